@@ -28,6 +28,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
                   glib-2.0 jansson yaml-0.1 sqlite3 libpcre2-8 libcurl libarchive)
+find_library(CIVETWEB civetweb REQUIRED)
 
 # A room is a folder of src/. It links only the rooms that it may use.
 function(room name)
@@ -38,7 +39,7 @@ function(room name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-room(base PkgConfig::DEPS Threads::Threads m)
+room(base PkgConfig::DEPS ${CIVETWEB} Threads::Threads m)
 room(kernels base)
 # The same scratch memory holds floats and packed values in turn.
 target_compile_options(kernels PRIVATE -fno-strict-aliasing)
@@ -53,6 +54,10 @@ room(run agent)
 room(learn teacher run)
 room(analysis learn)
 room(cli analysis)
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/serve)
+  room(serve agent)
+  target_link_libraries(cli PUBLIC serve)
+endif()
 
 # Their loops over weights need the vectoriser.
 if(NOT HAIRPIN_SANITIZE)

@@ -25,6 +25,7 @@ build)
     need libpcre2-dev pkg-config libpcre2-8
     need libcurl4-openssl-dev pkg-config libcurl
     need libarchive-dev pkg-config libarchive
+    need libcivetweb-dev cc -E -include civetweb.h -x c /dev/null
     ;;
 lint)
     need clang-format command -v clang-format

@@ -9,9 +9,9 @@ mkdir -p "$1"
 build=$(realpath "$1")
 root=$build/root
 libraries=(libglib2.0-dev libjansson-dev libyaml-dev libsqlite3-dev libpcre2-dev
-           libcurl4-openssl-dev libarchive-dev)
+           libcurl4-openssl-dev libarchive-dev libcivetweb-dev)
 
-if [ ! -e "$root/unpacked" ]; then
+if ! echo "${libraries[*]}" | cmp -s - "$root/unpacked"; then
     mkdir -p "$build"/apt/{lists,archives}/partial
     touch "$build/apt/status"
     apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
@@ -26,7 +26,7 @@ if [ ! -e "$root/unpacked" ]; then
         ln -sfn "$root$(readlink "$link")" "$link"
     done
     rm -r "$build/apt"
-    touch "$root/unpacked"
+    echo "${libraries[*]}" >"$root/unpacked"
 fi
 
 PKG_CONFIG_SYSROOT_DIR=$root \

@@ -27,6 +27,17 @@ json_t *hp_json_load(const char *path, size_t flags, GError **error)
     return g_steal_pointer(&value);
 }
 
+json_t *hp_json_parse(const char *text, size_t size_bytes, GError **error)
+{
+    json_error_t fault;
+    json_t *value = json_loadb(text, size_bytes, 0, &fault);
+    if (!value && json_error_code(&fault) == json_error_numeric_overflow)
+        value = json_loadb(text, size_bytes, JSON_DECODE_INT_AS_REAL, &fault);
+    if (!value)
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "column %d: %s", fault.column, fault.text);
+    return value;
+}
+
 bool hp_json_save(const json_t *value, const char *path, GError **error)
 {
     g_autofree char *text = json_dumps(value, JSON_INDENT(2));

@@ -11,6 +11,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
  * jansson's decoding flags. An error names the file, the line and the cause. */
 json_t *hp_json_load(const char *path, size_t flags, GError **error);
 
+/* An object or array. Integers stay integers, unless one is too big: then all become reals. An
+ * error names the column and the cause. */
+json_t *hp_json_parse(const char *text, size_t size_bytes, GError **error);
+
 /* Writes a value, indented, whole or not at all. */
 bool hp_json_save(const json_t *value, const char *path, GError **error);
 

@@ -1,10 +1,10 @@
 /* hairpin blame: the turn at which each episode of a run or a log went wrong. It stores nothing. */
 #include "analysis/blame.h"
 #include "analysis/log.h"
+#include "base/lines.h"
 #include "cli/blame_print.h"
 #include "cli/cast.h"
 #include "cli/command.h"
-#include "cli/lines.h"
 #include "cli/progress.h"
 #include "run/records.h"
 
@@ -81,7 +81,7 @@ static bool add_run(Reading *reading, const HpTarget *run, size_t step, GError *
 static bool read_episodes(Reading *reading, const HpTarget *source, size_t step, GError **error)
 {
     if (source->store ? !add_run(reading, source, step, error)
-                      : !hp_read_file_lines(reading->source, add_line, reading, error))
+                      : !hp_lines_read_file(reading->source, add_line, reading, error))
         return false;
     size_t n_skipped = json_array_size(reading->skipped);
     if (n_skipped > SKIPS_SHOWN)

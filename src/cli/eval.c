@@ -92,7 +92,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     if (!target || !read_flags(&target->recipe, arguments, error))
         return false;
     const HpRecipe *recipe = &target->recipe;
-    g_autoptr(HpEnv) env = hp_env_open(recipe->env, error);
+    g_autoptr(HpEnv) env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
     g_autoptr(GPtrArray) tasks =
         env ? hp_sample_tasks(env, recipe->eval_split, recipe->eval_tasks, error) : NULL;
     g_autoptr(HpCast) cast = hp_cast_new(recipe);

@@ -52,6 +52,12 @@ static const HpOption options[] = {
      .max = MAX_SEED},
 
     {RUN(PLAY, "env", env), .help = "The environment, such as household or alfworld:PATH."},
+    {RUN(PLAY, "replay", env_settings.replay), "false",
+     .help = "Go back in your own environment by repeating actions, if it offers no snapshots. "
+             "Say so only where they have no real effects."},
+    {RUN(PLAY, "env_timeout_seconds", env_settings.timeout_seconds), "60",
+     "The longest wait for an answer from an environment in another process.", .min = 0.01,
+     .max = 86400},
     {RUN(PLAY, "style", agent.style), "action", "What a reply is made of.",
      .choice = hp_style_name},
     {RUN(PLAY, "context", agent.context), "transcript", "What a prompt shows of earlier turns.",

@@ -7,19 +7,13 @@
 
 static bool render(const HpChat *chat, const json_t *conversation, GArray *ids, GError **error)
 {
-    const json_t *list = json_object_get(conversation, "messages");
-    if (!json_is_array(list))
-        return hp_fail(error, HP_ERROR_INPUT, "expected an object with a list \"messages\"");
-    g_autofree HpMessage *messages = g_new(HpMessage, json_array_size(list));
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *message = json_array_get(list, i);
-        messages[i] = (HpMessage){hp_json_get_string(message, "role"),
-                                  hp_json_get_string(message, "content")};
-        if (!messages[i].role || !messages[i].content)
-            return hp_fail(error, HP_ERROR_INPUT,
-                           "message %zu needs the strings \"role\" and \"content\"", i + 1);
-    }
-    return hp_chat_render(chat, messages, json_array_size(list), ids, error);
+    g_autoptr(json_t) messages = hp_messages_read(json_object_get(conversation, "messages"), error);
+    g_autoptr(json_t) tools =
+        messages ? hp_tools_read(json_object_get(conversation, "tools"), error) : NULL;
+    if (!tools || !hp_chat_check(chat, messages, tools, error))
+        return false;
+    hp_chat_render(chat, messages, tools, ids);
+    return true;
 }
 
 static bool print_scores(HpEngine *engine, const HpToken *ids, size_t n_ids, GError **error)
@@ -49,11 +43,9 @@ static bool print_scores(HpEngine *engine, const HpToken *ids, size_t n_ids, GEr
 static bool score_line(void *data, const GString *line, G_GNUC_UNUSED size_t number, GError **error)
 {
     const HpPolicy *policy = data;
-    json_error_t fault;
-    g_autoptr(json_t) conversation =
-        json_loadb(line->str, line->len, JSON_DECODE_INT_AS_REAL, &fault);
+    g_autoptr(json_t) conversation = hp_json_parse(line->str, line->len, error);
     if (!conversation)
-        return hp_fail(error, HP_ERROR_INPUT, "column %d: %s", fault.column, fault.text);
+        return false;
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
     return render(policy->model->chat, conversation, ids, error) &&
            print_scores(policy->engine, &g_array_index(ids, HpToken, 0), ids->len, error);

@@ -33,6 +33,13 @@ typedef struct {
 
 /* Opens an environment that need not be in the registry. */
 HpEnv *hp_env_new(const HpEnvOps *ops, const char *argument, GError **error);
+/* With NULL settings, it is the same. */
+HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSettings *settings,
+                       GError **error);
+
+/* For `open`. `traits` are bits of HpEnvTrait. */
+const HpEnvSettings *hp_env_get_settings(const HpEnv *env);
+void hp_env_add_traits(HpEnv *env, unsigned traits);
 
 /* For `open`. Both copy their strings. A task may be added to several splits, in any order, with
  * the same kind and data. The world owns `task_data`, which may be NULL. */

@@ -11,6 +11,8 @@ typedef struct {
 struct HpEnv {
     const HpEnvOps *ops;
     void *world;
+    HpEnvSettings settings;
+    unsigned traits;
     const char *instruction;
     unsigned turn_limit;
     GStringChunk *strings;
@@ -71,8 +73,15 @@ static void sort_catalogue(HpEnv *env)
 
 HpEnv *hp_env_new(const HpEnvOps *ops, const char *argument, GError **error)
 {
+    return hp_env_new_with(ops, argument, NULL, error);
+}
+
+HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSettings *settings,
+                       GError **error)
+{
     g_autoptr(HpEnv) env = g_new0(HpEnv, 1);
     env->ops = ops;
+    env->settings = settings ? *settings : (HpEnvSettings){.timeout_seconds = 60};
     env->strings = g_string_chunk_new(1 << 16);
     env->tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     env->splits =
@@ -98,6 +107,32 @@ void hp_env_free(HpEnv *env)
     g_hash_table_unref(env->tasks);
     g_string_chunk_free(env->strings);
     g_free(env);
+}
+
+const HpEnvSettings *hp_env_get_settings(const HpEnv *env)
+{
+    return &env->settings;
+}
+
+void hp_env_add_traits(HpEnv *env, unsigned traits)
+{
+    env->traits |= traits;
+}
+
+bool hp_env_has(const HpEnv *env, HpEnvTrait trait)
+{
+    return env->traits & trait;
+}
+
+bool hp_env_check_branching(const HpEnv *env, GError **error)
+{
+    if (!hp_env_has(env, HP_ENV_HAS_EFFECTS) || hp_env_can_dup(env) || env->settings.replay)
+        return true;
+    return hp_fail(error, HP_ERROR_USAGE,
+                   "going back to an earlier turn would repeat the actions before it, which may "
+                   "have real effects, and this %s environment offers no snapshots. If its actions "
+                   "are safe to repeat, set replay=true",
+                   env->ops->name);
 }
 
 const char *hp_env_get_instruction(const HpEnv *env)
@@ -172,7 +207,7 @@ bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **e
 
 bool hp_env_can_dup(const HpEnv *env)
 {
-    return env->ops->state_dup != NULL;
+    return env->ops->state_dup && !hp_env_has(env, HP_ENV_CANNOT_DUP);
 }
 
 HpEnvState *hp_env_state_dup(const HpEnvState *state, GError **error)

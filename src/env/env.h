@@ -2,7 +2,12 @@
  *
  * An HpEnv doesn't change once it is open, and any thread may use it. It must outlive its states.
  * One thread uses a state at a time, and states share nothing mutable. The same task, seed and
- * actions give the same steps. All text that an environment gives is valid UTF-8. */
+ * actions give the same steps. All text that an environment gives is valid UTF-8.
+ *
+ * In an environment that chats, an action is a reply in the text of base/calls.h, and an
+ * observation is a JSON object whose "messages", in the form of base/conversation.h, follow that
+ * reply. The first observation also has "tools", and its messages start with the system prompt, if
+ * any. */
 #pragma once
 
 #include "base/error.h"
@@ -22,11 +27,30 @@ typedef struct {
 /* What hp_env_distance gives in place of a number of turns. */
 enum { HP_DISTANCE_DEAD_END = -1, HP_DISTANCE_UNKNOWN = -2 };
 
+typedef struct {
+    bool replay;            /* the user allows actions with real effects to be repeated */
+    double timeout_seconds; /* the longest wait for an answer from another process */
+} HpEnvSettings;
+
 /* Opens "NAME" or "NAME:ARGUMENT", such as "household:hard" or "alfworld:games.zip".
  * An unknown name is an HP_ERROR_USAGE that lists the known ones. */
 HpEnv *hp_env_open(const char *spec, GError **error);
+/* hp_env_open allows no replay, and waits a minute. */
+HpEnv *hp_env_open_with(const char *spec, const HpEnvSettings *settings, GError **error);
 void hp_env_free(HpEnv *env);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpEnv, hp_env_free)
+
+typedef enum {
+    HP_ENV_CHATS = 1 << 0,
+    HP_ENV_WAITS = 1 << 1, /* on another process, so its states are best stepped side by side */
+    HP_ENV_HAS_EFFECTS = 1 << 2, /* its actions may do something real */
+    HP_ENV_CANNOT_DUP = 1 << 3,  /* though others of its kind can */
+} HpEnvTrait;
+
+bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
+
+/* Fails, saying why, if the way back to an earlier turn would repeat real effects unasked. */
+bool hp_env_check_branching(const HpEnv *env, GError **error);
 
 /* The spec with its path, if it has one, made absolute, so that it means the same in any folder. */
 char *hp_env_spec_absolute_dup(const char *spec);

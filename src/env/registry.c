@@ -30,9 +30,14 @@ static const HpEnvOps *find_ops(const char *spec, const char **argument, GError 
 
 HpEnv *hp_env_open(const char *spec, GError **error)
 {
+    return hp_env_open_with(spec, NULL, error);
+}
+
+HpEnv *hp_env_open_with(const char *spec, const HpEnvSettings *settings, GError **error)
+{
     const char *argument;
     const HpEnvOps *ops = find_ops(spec, &argument, error);
-    return ops ? hp_env_new(ops, argument, error) : NULL;
+    return ops ? hp_env_new_with(ops, argument, settings, error) : NULL;
 }
 
 char *hp_env_spec_absolute_dup(const char *spec)

@@ -27,7 +27,7 @@ struct HpDriver {
 static bool open_env(HpDriver *driver, GError **error)
 {
     const HpRecipe *recipe = driver->recipe;
-    driver->env = hp_env_open(recipe->env, error);
+    driver->env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
     if (!driver->env || !hp_env_get_tasks(driver->env, "train", NULL, error))
         return false;
     if (recipe->eval_tasks == 0)

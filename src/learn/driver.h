@@ -14,6 +14,7 @@ typedef struct {
     HpAgentSettings agent;
     HpSearchSettings search; /* each stage has a copy */
     HpHostedSettings hosted;
+    HpEnvSettings env_settings;
     const char *env, *teacher, *from;
     const char *eval_split;
     size_t eval_tasks, eval_seed;

@@ -1,12 +1,15 @@
 /* Turns conversations into ids under a chat format. */
 #include "text/chat.h"
 
+#include "base/calls.h"
 #include "text/template.h"
 
 #include <string.h>
 
 #define THINK_OPEN "<think>"
 #define THINK_CLOSE "</think>"
+#define RESULT_OPEN "<tool_response>"
+#define RESULT_CLOSE "</tool_response>"
 
 struct HpChat {
     const HpTokenizer *tokenizer;
@@ -118,17 +121,36 @@ static void turn_close(Turn *turn)
     turn_leave(turn);
 }
 
-void hp_chat_begin(const HpChat *chat, const char *system, GArray *ids)
+static void put_tools(Turn *turn, const json_t *tools)
+{
+    put_markup(turn, HP_TOOLS_BEFORE);
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        g_autofree char *tool = hp_json_spaced_dup(json_array_get(tools, i));
+        g_string_append_printf(turn->pending, "\n%s", tool);
+    }
+    put_markup(turn, HP_TOOLS_AFTER);
+}
+
+static void begin(const HpChat *chat, const char *system, const json_t *tools, GArray *ids)
 {
     const char *preamble = chat->format->preamble;
     const char *content = system ? system : chat->default_system;
+    bool has_tools = json_array_size(tools) > 0;
     hp_tokenizer_encode_trusted(chat->tokenizer, chat->format->markup->begin, ids);
-    if (!content && !preamble)
+    if (!content && !preamble && !has_tools)
         return;
     Turn turn = turn_open(chat, "system", ids);
     put_markup(&turn, preamble ? preamble : "");
     put_content(&turn, content ? content : "", true, true);
+    put_markup(&turn, content && has_tools ? "\n\n" : "");
+    if (has_tools)
+        put_tools(&turn, tools);
     turn_close(&turn);
+}
+
+void hp_chat_begin(const HpChat *chat, const char *system, GArray *ids)
+{
+    begin(chat, system, NULL, ids);
 }
 
 void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_parts, GArray *ids)
@@ -177,59 +199,130 @@ static char *thought_dup(const char *content)
     return g_strndup(start, (gsize)(end - start));
 }
 
-/* Qwen3 shows a reply's thought only after the last question, and an empty one only at the end. */
-static void put_thinking_reply(Turn *turn, const char *content, bool after_question, bool is_last)
+static const char *answer_of(const char *content)
 {
-    g_autofree char *thought = thought_dup(content);
     const char *close = g_strrstr(content, THINK_CLOSE);
-    const char *answer = close ? skip_newlines(close + strlen(THINK_CLOSE)) : content;
-    if (after_question && (is_last || *thought)) {
-        put_markup(turn, THINK_OPEN "\n");
+    return close ? skip_newlines(close + strlen(THINK_CLOSE)) : content;
+}
+
+/* `answer` stands in for the message's content. */
+static void put_answer(Turn *turn, const json_t *message, const char *answer, bool has_content)
+{
+    put_content(turn, answer, true, true);
+    const json_t *calls = json_object_get(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        g_autofree char *call = hp_call_text_dup(json_array_get(calls, i));
+        put_markup(turn, i > 0 || has_content ? "\n" HP_CALL_OPEN "\n" : HP_CALL_OPEN "\n");
+        put_content(turn, call, true, true);
+        put_markup(turn, "\n" HP_CALL_CLOSE);
+    }
+}
+
+typedef enum {
+    THOUGHT_DROPPED,
+    THOUGHT_IF_ANY,
+    THOUGHT_SHOWN,  /* even an empty one */
+    THOUGHT_OPENED, /* likewise, and the prompt has already opened it */
+} Thought;
+
+static void put_reply(Turn *turn, const json_t *message, Thought how)
+{
+    const char *content = hp_message_get_content(message);
+    if (!turn->chat->format->drops_thoughts) {
+        put_answer(turn, message, content, *content);
+        return;
+    }
+    g_autofree char *thought = thought_dup(content);
+    const char *answer = answer_of(content);
+    bool shows = how != THOUGHT_DROPPED && (how != THOUGHT_IF_ANY || *thought);
+    if (shows) {
+        put_markup(turn, how == THOUGHT_OPENED ? "" : THINK_OPEN "\n");
         put_content(turn, thought, true, true);
         put_markup(turn, "\n" THINK_CLOSE "\n\n");
-        answer = skip_newlines(answer);
     }
-    put_content(turn, answer, true, true);
+    put_answer(turn, message, shows ? skip_newlines(answer) : answer, *answer);
 }
 
-static bool has_role(const HpMessage *message, const char *role)
+static bool is_question(const json_t *message)
 {
-    return strcmp(message->role, role) == 0;
+    const char *content = hp_message_get_content(message);
+    return hp_message_is(message, "user") &&
+           !(g_str_has_prefix(content, RESULT_OPEN) && g_str_has_suffix(content, RESULT_CLOSE));
 }
 
-static bool is_question(const HpMessage *message)
+/* Tool results in a row share one turn. Returns the index after the last. */
+static size_t put_results(Turn *turn, const json_t *messages, size_t first, size_t n_messages)
 {
-    return has_role(message, "user") && !(g_str_has_prefix(message->content, "<tool_response>") &&
-                                          g_str_has_suffix(message->content, "</tool_response>"));
+    size_t i = first;
+    for (; i < n_messages && hp_message_is(json_array_get(messages, i), "tool"); i++) {
+        put_markup(turn, i > first ? "\n" RESULT_OPEN "\n" : RESULT_OPEN "\n");
+        put_content(turn, hp_message_get_content(json_array_get(messages, i)), true, true);
+        put_markup(turn, "\n" RESULT_CLOSE);
+    }
+    return i;
 }
 
-bool hp_chat_render(const HpChat *chat, const HpMessage *messages, size_t n_messages, GArray *ids,
-                    GError **error)
+static void render(const HpChat *chat, const json_t *messages, size_t n_messages,
+                   const json_t *tools, const char *note, GArray *ids)
 {
-    if (n_messages == 0)
-        return hp_fail(error, HP_ERROR_INPUT, "there are no messages");
     size_t last_question = n_messages - 1;
-    for (size_t i = 0; i < n_messages; i++) {
-        const HpMessage *message = &messages[i];
-        if (!has_role(message, "system") && !has_role(message, "user") &&
-            !has_role(message, "assistant"))
-            return hp_fail(error, HP_ERROR_INPUT,
-                           "message %zu has the role \"%s\", not system, user or assistant", i + 1,
-                           message->role);
-        if (is_question(message))
+    for (size_t i = 0; i < n_messages; i++)
+        if (is_question(json_array_get(messages, i)))
             last_question = i;
-    }
-    bool has_system = has_role(&messages[0], "system");
-    hp_chat_begin(chat, has_system ? messages[0].content : NULL, ids);
-    for (size_t i = has_system ? 1 : 0; i < n_messages; i++) {
-        Turn turn = turn_open(chat, messages[i].role, ids);
-        if (chat->format->drops_thoughts && has_role(&messages[i], "assistant"))
-            put_thinking_reply(&turn, messages[i].content, i > last_question, i + 1 == n_messages);
-        else
-            put_content(&turn, messages[i].content, true, true);
+    const json_t *first = json_array_get(messages, 0);
+    bool has_system = n_messages > 0 && hp_message_is(first, "system");
+    begin(chat, has_system ? hp_message_get_content(first) : NULL, tools, ids);
+    for (size_t i = has_system; i < n_messages;) {
+        const json_t *message = json_array_get(messages, i);
+        bool is_result = hp_message_is(message, "tool");
+        Turn turn = turn_open(chat, is_result ? "user" : hp_json_get_string(message, "role"), ids);
+        /* Qwen3 shows a thought only after the last question, and an empty one only at the end. */
+        Thought late = i + 1 == n_messages ? THOUGHT_SHOWN : THOUGHT_IF_ANY;
+        if (hp_message_is(message, "assistant"))
+            put_reply(&turn, message, i > last_question ? late : THOUGHT_DROPPED);
+        else if (!is_result)
+            put_content(&turn, hp_message_get_content(message), true, true);
+        i = is_result ? put_results(&turn, messages, i, n_messages) : i + 1;
+        if (note && i == n_messages) {
+            flush(&turn);
+            put_content(&turn, note, false, true);
+        }
         turn_close(&turn);
     }
+}
+
+bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *tools, GError **error)
+{
+    bool uses_tools = json_array_size(tools) > 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        uses_tools |= hp_message_is(message, "tool") || json_object_get(message, "tool_calls");
+    }
+    if (uses_tools && !chat->format->markup->has_tools)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the chat format %s can't show tools; those of SmolLM2 and Qwen can",
+                       chat->format->name);
+    return true;
+}
+
+void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids)
+{
+    render(chat, messages, json_array_size(messages), tools, NULL, ids);
     if (chat->format->always_opens)
         hp_chat_open_assistant(chat, false, ids);
-    return true;
+}
+
+void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_messages,
+                           const json_t *tools, const char *note, GArray *ids)
+{
+    render(chat, messages, n_messages, tools, note, ids);
+    hp_chat_open_assistant(chat, false, ids);
+}
+
+void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids)
+{
+    Turn turn = {chat, g_string_new(NULL), ids};
+    put_reply(&turn, message, chat->format->open_thinking ? THOUGHT_OPENED : THOUGHT_DROPPED);
+    put_markup(&turn, chat->format->markup->end_of_turn);
+    turn_leave(&turn);
 }

@@ -3,6 +3,7 @@
  * never changes once loaded, so threads may share it. */
 #pragma once
 
+#include "base/conversation.h"
 #include "text/tokenizer.h"
 
 typedef struct HpChat HpChat;
@@ -38,12 +39,20 @@ void hp_chat_close_assistant(const HpChat *chat, const int32_t *reply, size_t n_
 
 /* ---- A whole conversation ---- */
 
-typedef struct {
-    const char *role; /* "system", "user" or "assistant" */
-    const char *content;
-} HpMessage;
+/* Messages and tools are in the form of base/conversation.h, and `tools` may be NULL. Tools, calls
+ * and their results follow Qwen's convention, also in ChatML, which has none of its own. */
 
-/* What apply_chat_template gives when it is asked for no generation prompt.
- * Fails, appending nothing, on another role or on no messages. */
-bool hp_chat_render(const HpChat *chat, const HpMessage *messages, size_t n_messages, GArray *ids,
-                    GError **error);
+/* Fails if the conversation has any of those three and the format can't show them. */
+bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *tools, GError **error);
+
+/* What apply_chat_template gives when it is asked for no generation prompt. */
+void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids);
+
+/* What it gives for the first n_messages with a generation prompt and no thinking. `note` may be
+ * NULL, and else ends the last of them, encoded apart. */
+void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_messages,
+                           const json_t *tools, const char *note, GArray *ids);
+
+/* What the model is to write after such a prompt for an assistant's message, with the end of turn.
+ */
+void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids);

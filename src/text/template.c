@@ -8,9 +8,10 @@
 
 enum { MAX_TEMPLATE_BYTES = 1 << 16 };
 
-static const HpMarkup chatml = {"", "<|im_start|>", "\n", "<|im_end|>", "\n", false};
+static const HpMarkup chatml = {"", "<|im_start|>", "\n", "<|im_end|>", "\n", .has_tools = true};
 static const HpMarkup llama = {
-    "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>", "", true};
+    "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>", "",
+    .trims = true};
 
 #define NEWLINE "(?:\\\\n|\\r?\\n)"
 #define TRIM "\\|\\s*trim"

@@ -8,7 +8,17 @@
 typedef struct {
     const char *begin, *role_open, *role_close, *end_of_turn, *after_turn;
     bool trims; /* content loses the white space at its ends */
+    bool has_tools;
 } HpMarkup;
+
+/* What stands around the list of tools in Qwen's convention. Models were trained on these words. */
+#define HP_TOOLS_BEFORE                                                                            \
+    "# Tools\n\nYou may call one or more functions to assist with the user query.\n\nYou are "     \
+    "provided with function signatures within <tools></tools> XML tags:\n<tools>"
+#define HP_TOOLS_AFTER                                                                             \
+    "\n</tools>\n\nFor each function call, return a json object with function name and arguments " \
+    "within <tool_call></tool_call> XML tags:\n<tool_call>\n{\"name\": <function-name>, "          \
+    "\"arguments\": <args-json-object>}\n</tool_call>"
 
 typedef struct {
     const char *name;

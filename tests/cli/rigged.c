@@ -15,8 +15,13 @@
 
 HpEnv *hp_env_open(const char *spec, GError **error)
 {
+    return hp_env_open_with(spec, NULL, error);
+}
+
+HpEnv *hp_env_open_with(const char *spec, const HpEnvSettings *settings, GError **error)
+{
     const char *colon = strchr(spec, ':');
-    return hp_env_new(&coins_ops, colon ? colon + 1 : NULL, error);
+    return hp_env_new_with(&coins_ops, colon ? colon + 1 : NULL, settings, error);
 }
 
 char *hp_env_spec_absolute_dup(const char *spec)

@@ -265,7 +265,7 @@ static const struct Refusal {
     {"score-not-json", "printf '\\n{]' | hairpin score model", 1, "line 2: column 2"},
     {"score-no-messages", "echo '[]' | hairpin score model", 1, "a list \"messages\""},
     {"score-no-content", "echo '{\"messages\":[{\"role\":\"user\"}]}' | hairpin score model", 1,
-     "message 1 needs"},
+     "message 1 has no \"content\""},
     {"score-too-long",
      "echo '{\"messages\":[{\"role\":\"user\",\"content\":\"'$(seq 3000)'\"}]}' | hairpin score "
      "model",
