@@ -1,5 +1,6 @@
 #include "hosted/client.h"
 
+#include "base/conversation.h"
 #include "base/poster.h"
 #include "base/random.h"
 #include "hosted/completion.h"
@@ -111,8 +112,12 @@ void hp_client_ask(HpClient *client, HpQuestion question)
     Request *request = g_new0(Request, 1);
     request->owner = question.owner;
     request->properties = question.properties;
-    request->body = json_pack("{s:s*, s:o, s:f}", "model", client->address->model, "messages",
-                              question.messages, "temperature", question.temperature);
+    g_autoptr(json_t) messages = question.messages;
+    g_autoptr(json_t) tools = question.tools;
+    request->body =
+        json_pack("{s:s*, s:o, s:f, s:O*}", "model", client->address->model, "messages",
+                  hp_messages_for_wire_new(messages), "temperature", question.temperature, "tools",
+                  json_array_size(tools) > 0 ? tools : NULL);
     g_autofree char *words = json_dumps(request->body, JSON_COMPACT);
     g_autofree char *whole =
         g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", client->address->url, question.salt, words);

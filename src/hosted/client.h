@@ -13,19 +13,21 @@ void hp_client_free(HpClient *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpClient, hp_client_free)
 
 typedef struct {
-    json_t *messages; /* consumed; the last is the user's */
+    json_t *messages; /* consumed; in the form of base/conversation.h, not yet for the wire */
     /* Consumed. If set, the answer is a JSON object with properties of these schemas. It must also
-     * repeat a digest of the question, which no text within the question can hold. */
+     * repeat a digest of the question, which no text within the question can hold. The last message
+     * is then the user's. */
     json_t *properties;
     double temperature;
     uint64_t salt; /* tells questions with the same words apart in the cache */
     void *owner;
+    json_t *tools; /* consumed; those that the reply may call. NULL or empty for none. */
 } HpQuestion;
 
 typedef struct {
     void *owner;
     char *failure;  /* why there is no answer; else NULL */
-    char *text;     /* valid UTF-8, without reasoning */
+    char *text;     /* valid UTF-8, without reasoning, and with any calls as in base/calls.h */
     json_t *object; /* if properties were asked for. It has them all, but of any type. */
     size_t n_tokens;
 } HpAnswer;

@@ -1,5 +1,8 @@
 #include "hosted/completion.h"
 
+#include "base/calls.h"
+#include "base/conversation.h"
+
 #include <string.h>
 
 enum { MAX_OBJECTS_TRIED = 1000, MAX_ERROR_BYTES = 4096 };
@@ -15,7 +18,7 @@ char *hp_completion_body_dup(const json_t *request, unsigned quirks)
         json_object_set(body, "max_completion_tokens", json_object_get(body, "max_tokens"));
         json_object_del(body, "max_tokens");
     }
-    return json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    return json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
 unsigned hp_completion_quirks(const char *refusal)
@@ -41,10 +44,28 @@ char *hp_without_reasoning_dup(const char *text)
     return g_strstrip(opened ? g_strndup(text, (size_t)(opened - text)) : g_strdup(text));
 }
 
+/* A call that makes no sense is the model's mistake, so it is kept as the text that it is. */
+static char *calling_dup(const json_t *message, json_t *calls)
+{
+    g_autofree char *content = hp_json_content_dup(json_object_get(message, "content"));
+    g_autofree char *said = hp_without_reasoning_dup(content);
+    g_autoptr(json_t) reply = hp_json_message_new("assistant", said);
+    json_object_set(reply, "tool_calls", calls);
+    g_autoptr(json_t) read = hp_message_read(reply, NULL);
+    if (read)
+        return hp_reply_text_dup(read);
+    g_autofree char *garbled = hp_json_spaced_dup(calls);
+    return g_strconcat(said, *said ? "\n" : "", HP_CALL_OPEN "\n", garbled, "\n" HP_CALL_CLOSE,
+                       NULL);
+}
+
 /* A server that expects reasoning, from a model that gives none, files the answer under it. */
 static char *answer_dup(const json_t *message, bool is_cut)
 {
     static const char *const keys[] = {"content", "reasoning_content", "reasoning"};
+    json_t *calls = json_object_get(message, "tool_calls");
+    if (json_array_size(calls) > 0)
+        return is_cut ? NULL : calling_dup(message, calls);
     for (size_t i = 0; i < (is_cut ? 1 : G_N_ELEMENTS(keys)); i++) {
         g_autofree char *content = hp_json_content_dup(json_object_get(message, keys[i]));
         g_autofree char *text = hp_without_reasoning_dup(content);

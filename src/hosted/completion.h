@@ -16,8 +16,8 @@ char *hp_completion_body_dup(const json_t *request, unsigned quirks);
 unsigned hp_completion_quirks(const char *refusal);
 
 typedef struct {
-    char *text;      /* without reasoning; NULL if there is none */
-    bool is_cut;     /* by the limit on tokens */
+    char *text;  /* without reasoning, and with calls as in base/calls.h; NULL if there is none */
+    bool is_cut; /* by the limit on tokens */
     size_t n_tokens; /* of prompt and reply; 0 if the server doesn't say */
 } HpCompletion;
 

@@ -66,7 +66,7 @@ static void ask(const HpTeacher *teacher, Query query)
     const HpTurn *last = query.last;
     HpRandom salt = hp_random_fork(last->tree->random, last->episode ? last->episode->index : 0);
     hp_client_ask(teacher->client,
-                  (HpQuestion){messages, query.properties, 0, salt.key, query.owner});
+                  (HpQuestion){messages, query.properties, 0, salt.key, .owner = query.owner});
 }
 
 static bool take_answers(const HpTeacher *teacher, void (*take)(const HpAnswer *answer),

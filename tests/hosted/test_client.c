@@ -48,6 +48,8 @@ static HpAnswer *answer_new(const Line *line, GError **error)
 
 #define CHOICE(finish, message)                                                                    \
     "{'choices': [{'finish_reason': '" finish "', 'message': " message "}]}"
+#define CALL(arguments) "{'id': 'a', 'function': {'name': 'f', 'arguments': " arguments "}}"
+#define CALLED "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>"
 
 static const struct Fault {
     const char *name, *body; /* with ' for " */
@@ -63,6 +65,17 @@ static const struct Fault {
     {"beside-reasoning", CHOICE("stop", "{'content': 'yes', 'reasoning': 'no'}"), .says = "yes"},
     {"in-reasoning", CHOICE("stop", "{'content': null, 'reasoning': 'yes'}"), .says = "yes"},
     {"in-reasoning-content", CHOICE("stop", "{'reasoning_content': 'yes'}"), .says = "yes"},
+    {"calls",
+     CHOICE("tool_calls", "{'content': 'So.', 'tool_calls': [" CALL("{}") ", " CALL("''") "]}"),
+     .says = "So.\n" CALLED "\n" CALLED},
+    {"call-beside-reasoning",
+     CHOICE("tool_calls", "{'content': null, 'reasoning': 'no', 'tool_calls': [" CALL("'{}'") "]}"),
+     .says = CALLED},
+    {"garbled-call", CHOICE("tool_calls", "{'tool_calls': [{'arguments': '{'}]}"),
+     .says = "<tool_call>\n[{\"arguments\": \"{\"}]\n</tool_call>"},
+    {"no-calls", CHOICE("stop", "{'content': 'yes', 'tool_calls': []}"), .says = "yes"},
+    {"cut-call", CHOICE("length", "{'tool_calls': [" CALL("'{'") "]}"), .result = FAILED,
+     "max_tokens"},
     {"429", "{}", 429, .result = RETRIED},
     {"500", "oops", 500, .result = RETRIED},
     {"503-about-temperature", "temperature too high", 503, .result = RETRIED},
@@ -260,6 +273,41 @@ static void test_objects(void)
     g_assert_cmpuint(mock_chat_count_requests(line->chat), ==, 3 + 2);
 }
 
+/* ---- Tools ---- */
+
+static void keep_request(void *data, const MockRequest *request, MockResponse *response)
+{
+    json_array_append_new(data, json_deep_copy(request->body));
+    mock_reply(response, "good");
+}
+
+static void test_tools_on_the_wire(void)
+{
+    g_autoptr(json_t) bodies = json_array();
+    g_autoptr(Line) line = line_new(keep_request, bodies);
+    const char *offers[] = {
+        "[{'type': 'function', 'function': {'name': 'f', 'parameters': {'maximum': 1234567.5}}}]",
+        "[]"};
+    for (size_t i = 0; i < G_N_ELEMENTS(offers); i++) {
+        json_t *messages = hp_test_json(
+            "[{'role': 'assistant', 'content': '', 'tool_calls': [{'type': 'function', 'function': "
+            "{'name': 'f', 'arguments': {'n': 1}}}]}, {'role': 'tool', 'content': '2'}]");
+        g_autoptr(json_t) tools = hp_test_json(offers[i]);
+        hp_client_ask(line->client, (HpQuestion){messages, .tools = json_incref(tools)});
+        hp_answer_free(answer_new(line, NULL));
+        const char *id = NULL, *arguments = NULL, *answered = NULL;
+        json_t *sent = NULL;
+        g_assert_cmpint(json_unpack(json_array_get(bodies, i),
+                                    "{s:[{s:[{s:s, s:{s:s}}]}, {s:s}], s?o}", "messages",
+                                    "tool_calls", "id", &id, "function", "arguments", &arguments,
+                                    "tool_call_id", &answered, "tools", &sent),
+                        ==, 0);
+        g_assert_cmpstr(arguments, ==, "{\"n\": 1}");
+        g_assert_cmpstr(id, ==, answered);
+        g_assert_true(i == 0 ? json_equal(sent, tools) : !sent); /* OpenAI refuses an empty list */
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_setenv("OPENAI_API_KEY", KEY, TRUE);
@@ -274,5 +322,6 @@ int main(int argc, char **argv)
     g_test_add_func("/client/stops/most-fail", test_most_fail);
     g_test_add_func("/client/stops/budget", test_budget);
     g_test_add_func("/client/objects", test_objects);
+    g_test_add_func("/client/tools", test_tools_on_the_wire);
     return g_test_run();
 }
