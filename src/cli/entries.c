@@ -1,5 +1,7 @@
 #include "cli/entries.h"
 
+#include "base/lines.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <yaml.h>
@@ -53,6 +55,52 @@ bool hp_entries_override(GPtrArray *entries, GStrv overrides, GError **error)
             return hp_fail(error, HP_ERROR_USAGE, "%s: %s is set twice", *overrides, parts[0]);
         hp_entries_set(entries, parts[0], parts[1], *overrides);
     }
+    return true;
+}
+
+/* ---- Files of text ---- */
+
+typedef struct {
+    GString *text;
+    size_t last_number;
+} Prose;
+
+static bool add_line(void *data, const GString *line, size_t number, GError **error)
+{
+    Prose *prose = data;
+    if (!g_utf8_validate_len(line->str, line->len, NULL))
+        return hp_fail(error, HP_ERROR_USAGE, "this is not text in UTF-8");
+    if (prose->text->len > 0)
+        g_string_append(prose->text, number > prose->last_number + 1 ? "\n\n" : "\n");
+    prose->last_number = number;
+    return g_string_append(prose->text, line->str)->len <= HP_MAX_RECIPE_BYTES ||
+           hp_fail(error, HP_ERROR_USAGE, "the file may hold at most %d bytes",
+                   HP_MAX_RECIPE_BYTES);
+}
+
+static bool read_prose(const char *path, GString *text, GError **error)
+{
+    return hp_lines_read_file(path, add_line, &(Prose){.text = text}, error) &&
+           (text->len > 0 || hp_fail(error, HP_ERROR_USAGE, "%s is empty", path));
+}
+
+bool hp_entries_inline_file(GPtrArray *entries, const char *key, GError **error)
+{
+    const HpEntry *file = hp_entries_find(entries, key);
+    if (!file || !file->value || !*file->value)
+        return true;
+    g_autofree char *text_key = g_strconcat(key, "_text", NULL);
+    guint file_index = 0, text_index = 0;
+    g_ptr_array_find(entries, file, &file_index);
+    g_ptr_array_find(entries, hp_entries_find(entries, text_key), &text_index);
+    if (text_index <= file_index) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_autoptr(GError) fault = NULL;
+        if (!read_prose(file->value, text, &fault))
+            return hp_fail(error, HP_ERROR_USAGE, "%s: %s", file->place, fault->message);
+        hp_entries_set(entries, text_key, text->str, file->place);
+    }
+    hp_entries_remove(entries, key);
     return true;
 }
 

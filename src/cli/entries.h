@@ -23,3 +23,7 @@ const HpEntry *hp_entries_find(const GPtrArray *entries, const char *key);
 bool hp_entries_read_yaml(GPtrArray *entries, const char *path, GError **error);
 /* Sets each `key=value`, of which no two may have the same key. */
 bool hp_entries_override(GPtrArray *entries, GStrv overrides, GError **error);
+
+/* Replaces the entry `key`, which names a text file, by KEY_text with what that holds, unless
+ * KEY_text was set later. So a run stores the text, and outlives the file. */
+bool hp_entries_inline_file(GPtrArray *entries, const char *key, GError **error);

@@ -33,6 +33,14 @@ typedef struct {
     bool answered, won; /* no answer is not a loss */
 } HpVerdict;
 
+/* What the user asks of episodes. cli/options.c describes each field. A text may be NULL, and one
+ * that was given as a file has been read by now. */
+typedef struct {
+    const char *judge, *rubric, *instructions;
+    const char *rubric_file, *instructions_file;
+    double pass_score;
+} HpStandards;
+
 typedef struct HpTeacher HpTeacher;
 
 /* Each fills in the answers to an array of questions. An error means that the teacher can't work at
