@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "model/adapter.h"
 #include "model/layout.h"
 #include "model/shards.h"
 
@@ -12,14 +13,10 @@
 
 enum { PIECE_VALUES = 1 << 20 };
 
-static const char *const carried_files[] = {
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
+static const char *const tokenizer_files[] = {
+    "tokenizer.json",      "tokenizer_config.json",
+    "chat_template.jinja", "special_tokens_map.json",
+    "added_tokens.json",   "vocab.json",
     "merges.txt",
 };
 
@@ -46,15 +43,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Export, export_clear)
 
 static bool is_adapted(const Export *job, const HpTensor *tensor)
 {
-    return job->trained->lora_rank && g_str_has_suffix(tensor->name, "_proj.weight");
-}
-
-/* PEFT's name for the matrix 'A' or 'B' of an adapted tensor. */
-static char *adapter_name_dup(const HpTensor *tensor, char matrix)
-{
-    int module_size = (int)(strlen(tensor->name) - strlen(".weight"));
-    return g_strdup_printf("base_model.model.%.*s.lora_%c.weight", module_size, tensor->name,
-                           matrix);
+    return job->trained->lora_rank && hp_adapter_fits(tensor);
 }
 
 static bool expect(const Export *job, char *name, size_t rows, size_t cols, GHashTable *expected,
@@ -74,8 +63,8 @@ static bool check_trained(const Export *job, GError **error)
         if (!rank && !expect(job, g_strdup(t->name), t->rows, t->cols, expected, error))
             return false;
         if (is_adapted(job, t) &&
-            (!expect(job, adapter_name_dup(t, 'A'), rank, t->cols, expected, error) ||
-             !expect(job, adapter_name_dup(t, 'B'), t->rows, rank, expected, error)))
+            (!expect(job, hp_adapter_name_dup(t, 'A'), rank, t->cols, expected, error) ||
+             !expect(job, hp_adapter_name_dup(t, 'B'), t->rows, rank, expected, error)))
             return false;
     }
     for (size_t i = 0; i < hp_tensors_count(job->weights); i++) {
@@ -94,8 +83,8 @@ static bool add_adapter(const Export *job, const HpTensor *tensor, size_t first_
                         float *values, GError **error)
 {
     size_t rank = job->trained->lora_rank, cols = tensor->cols;
-    g_autofree char *a_name = adapter_name_dup(tensor, 'A');
-    g_autofree char *b_name = adapter_name_dup(tensor, 'B');
+    g_autofree char *a_name = hp_adapter_name_dup(tensor, 'A');
+    g_autofree char *b_name = hp_adapter_name_dup(tensor, 'B');
     g_autofree float *a = g_new(float, rank *cols);
     g_autofree float *b = g_new(float, n_rows *rank);
     if (!hp_tensors_read(job->weights, a_name, rank, cols, 0, rank, a, error) ||
@@ -143,6 +132,58 @@ static bool write_weights(const Export *job, const char *file, const HpTensors *
     return writer && hp_tensor_writer_commit(writer, error);
 }
 
+/* ---- The tokenizer and its template ---- */
+
+static bool carry_file(const Export *job, const char *file, GError **error)
+{
+    g_autofree char *from = g_build_filename(job->base->folder, file, NULL);
+    g_autofree char *to = g_build_filename(job->folder, file, NULL);
+    g_autofree char *bytes = NULL;
+    gsize size = 0;
+    return !g_file_test(from, G_FILE_TEST_EXISTS) ||
+           (g_file_get_contents(from, &bytes, &size, error) &&
+            hp_write_file(to, bytes, size, error));
+}
+
+/* Some readers prefer the template in tokenizer_config.json to the file. The value is replaced in
+ * the text, since jansson can't hold that file's huge integers. */
+static bool replace_in_config(const Export *job, const char *jinja, GError **error)
+{
+    g_autofree char *path = g_build_filename(job->folder, "tokenizer_config.json", NULL);
+    g_autofree char *text = NULL;
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return true;
+    if (!g_file_get_contents(path, &text, NULL, error))
+        return false;
+    g_autoptr(GRegex) key = g_regex_new("\"chat_template\"\\s*:\\s*", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    int start = 0;
+    if (!g_regex_match(key, text, 0, &match) || !g_match_info_fetch_pos(match, 0, NULL, &start))
+        return true;
+    json_error_t place;
+    g_autoptr(json_t) old =
+        json_loads(text + start, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &place);
+    if (!old)
+        return hp_fail(error, HP_ERROR_INPUT, "%s: chat_template in tokenizer_config.json: %s",
+                       job->base->name, place.text);
+    g_autoptr(json_t) string = json_string(jinja);
+    g_autofree char *value = json_dumps(string, JSON_ENCODE_ANY);
+    g_autofree char *changed =
+        g_strdup_printf("%.*s%s%s", start, text, value, text + start + place.position);
+    return hp_write_file(path, changed, strlen(changed), error);
+}
+
+static bool write_tokenizer(const Export *job, GError **error)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(tokenizer_files); i++)
+        if (!carry_file(job, tokenizer_files[i], error))
+            return false;
+    g_autofree char *jinja = hp_chat_jinja_dup(job->base->chat);
+    g_autofree char *path = g_build_filename(job->folder, "chat_template.jinja", NULL);
+    return !jinja || (hp_write_file(path, jinja, strlen(jinja), error) &&
+                      replace_in_config(job, jinja, error));
+}
+
 /* ---- The two formats ---- */
 
 static bool write_peft(const Export *job, GError **error)
@@ -156,12 +197,12 @@ static bool write_peft(const Export *job, GError **error)
         (double)(job->trained->lora_alpha), "lora_dropout", 0.0, "bias", "none", "inference_mode",
         true, "target_modules", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj",
         "down_proj");
-    g_autofree char *path = g_build_filename(job->folder, "adapter_config.json", NULL);
+    g_autofree char *path = g_build_filename(job->folder, HP_ADAPTER_CONFIG_FILE, NULL);
     g_autoptr(GArray) tensors = g_array_new(FALSE, FALSE, sizeof(HpTensor));
     for (size_t i = 0; i < hp_tensors_count(job->weights); i++)
         g_array_append_vals(tensors, hp_tensors_get(job->weights, i), 1);
-    return hp_json_save(config, path, error) &&
-           write_weights(job, "adapter_model.safetensors", job->weights, tensors, error);
+    return hp_json_save(config, path, error) && write_tokenizer(job, error) &&
+           write_weights(job, HP_ADAPTER_WEIGHTS_FILE, job->weights, tensors, error);
 }
 
 static bool write_config(const Export *job, GError **error)
@@ -178,24 +219,11 @@ static bool write_config(const Export *job, GError **error)
     return hp_json_save(config, to, error);
 }
 
-static bool carry_file(const Export *job, const char *file, GError **error)
-{
-    g_autofree char *from = g_build_filename(job->base->folder, file, NULL);
-    g_autofree char *to = g_build_filename(job->folder, file, NULL);
-    g_autofree char *bytes = NULL;
-    gsize size = 0;
-    return !g_file_test(from, G_FILE_TEST_EXISTS) ||
-           (g_file_get_contents(from, &bytes, &size, error) &&
-            hp_write_file(to, bytes, size, error));
-}
-
 static bool write_hf(const Export *job, GError **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(carried_files); i++)
-        if (!carry_file(job, carried_files[i], error))
-            return false;
     const HpTensors *source = job->trained->lora_rank ? job->base->weights : job->weights;
-    return write_config(job, error) &&
+    return write_config(job, error) && carry_file(job, "generation_config.json", error) &&
+           write_tokenizer(job, error) &&
            write_weights(job, HP_WEIGHTS_FILE, source, job->layout, error);
 }
 

@@ -1,5 +1,6 @@
 /* Trained weights as a folder that transformers or PEFT loads. `out` must be missing or an empty
- * folder, and the export appears there whole or not at all. */
+ * folder, and the export appears there whole or not at all. Both formats hold the base's tokenizer,
+ * and its chat template or else that of hp_chat_jinja_dup. */
 #pragma once
 
 #include "model/model.h"
@@ -15,7 +16,7 @@ typedef struct {
 bool hp_export_peft(const HpModel *base, const HpTrainedWeights *trained, const char *out,
                     GError **error);
 
-/* A whole model in `dtype`, BF16 or F32, with the base's configs, tokenizer and chat template. An
+/* A whole model in `dtype`, BF16 or F32, with the base's configs. An
  * adapter is merged in fp32, and the sum is rounded once. */
 bool hp_export_hf(const HpModel *base, const HpTrainedWeights *trained, HpDtype dtype,
                   const char *out, GError **error);

@@ -24,8 +24,14 @@ static HpModel *open_base(const HpTarget *target, GError **error)
         return NULL;
     }
     hp_target_note_unfinished(target);
-    return hp_policy_model_open(&target->recipe.policy, hp_target_get_origin(target),
-                                hp_progress_download(), error);
+    HpModel *base = hp_policy_model_open(&target->recipe.policy, hp_target_get_origin(target),
+                                         hp_progress_download(), error);
+    g_autofree char *jinja = base ? hp_chat_jinja_dup(base->chat) : NULL;
+    if (base && !jinja && !hp_chat_is_recognised(base->chat))
+        hp_progress_note("the run used chat_format=%s, but the export keeps the model's own "
+                         "template: see that the two agree",
+                         hp_chat_name(base->chat));
+    return base;
 }
 
 static HpTrainedWeights trained_weights(const HpTarget *target, const char *path)

@@ -57,9 +57,8 @@ bool hp_measure_merge_gap(const HpTarget *target, const char *merged, json_t *re
     g_autoptr(GPtrArray) texts = texts_new(episodes);
     g_autoptr(GArray) before =
         score_texts(target->recipe.policy, hp_target_get_origin(target), texts, error);
-    g_autoptr(GArray) after =
-        before ? score_texts((HpPolicySettings){.model = merged}, (HpOrigin){0}, texts, error)
-               : NULL;
+    HpPolicySettings settings = {.model = merged, .chat_format = target->recipe.policy.chat_format};
+    g_autoptr(GArray) after = before ? score_texts(settings, (HpOrigin){0}, texts, error) : NULL;
     if (!after || after->len == 0)
         return after;
     double sum = 0, largest = 0;

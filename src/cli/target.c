@@ -1,5 +1,6 @@
 #include "cli/target.h"
 
+#include "cli/adapter.h"
 #include "cli/progress.h"
 #include "cli/recipe.h"
 
@@ -55,13 +56,21 @@ HpTarget *hp_target_open(const char *operand, GStrv overrides, unsigned groups, 
     g_autofree char *folder = split_operand(operand, &stage);
     if (overrides && !hp_recipe_override(entries, overrides, groups, error))
         return NULL;
+    if (folder && hp_entries_find(entries, "adapter")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                    "%s is a run, which has its own weights: an adapter goes with a model",
+                    operand);
+        return NULL;
+    }
     if (!folder)
         hp_entries_set(entries, "model", operand, operand);
     else if (open_run(target, folder, stage, error))
         hp_recipe_inherit(entries, target->store, HP_KEYS_ALL & ~(HP_KEYS_MACHINE | HP_KEYS_STAGE));
     else
         return NULL;
-    return hp_recipe_read(&target->recipe, entries, error) ? g_steal_pointer(&target) : NULL;
+    bool ok = hp_recipe_read(&target->recipe, entries, error) &&
+              (folder || hp_recipe_adopt_adapter(&target->recipe, entries, error));
+    return ok ? g_steal_pointer(&target) : NULL;
 }
 
 HpTarget *hp_target_open_run(const char *operand, GError **error)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/http.h"
+#include "model/adapter.h"
 #include "model/config.h"
 #include "model/download.h"
 #include "model/shards.h"
@@ -28,7 +29,7 @@ static const struct {
 };
 
 typedef struct {
-    const char *name;
+    const char *name, *chat_format;
     HpProgress progress;
     char *endpoint, *token;
     char *folder, *locks;
@@ -119,10 +120,13 @@ static bool has_file(const Repo *repo, const char *file)
     return g_file_test(path, G_FILE_TEST_IS_REGULAR);
 }
 
-static bool is_cached(const Repo *repo)
+static bool has_adapter(const Repo *repo)
 {
-    if (!is_commit(repo->commit))
-        return false;
+    return has_file(repo, HP_ADAPTER_CONFIG_FILE) && has_file(repo, HP_ADAPTER_WEIGHTS_FILE);
+}
+
+static bool has_model(const Repo *repo)
+{
     for (size_t i = 0; i < G_N_ELEMENTS(small_files); i++)
         if (small_files[i].required && !has_file(repo, small_files[i].name))
             return false;
@@ -264,19 +268,13 @@ static bool fetch_weights(Repo *repo, GError **error)
 static bool check_template(const Repo *repo, GError **error)
 {
     g_autofree char *folder = snapshot_path(repo, NULL);
-    g_autofree char *default_system = NULL;
-    return hp_template_recognise(folder, &default_system, error) != NULL;
+    g_auto(HpTemplate) template = {0};
+    return hp_template_read(folder, repo->chat_format, &template, error);
 }
 
 /* An unknown architecture or template is refused before gigabytes of weights arrive. */
 static bool fetch_model(Repo *repo, GError **error)
 {
-    if (matches("^(?i:1|on|yes|true)$", setting("HF_HUB_OFFLINE")))
-        return hp_fail(error, HP_ERROR_IO, "%s is not cached in %s, and HF_HUB_OFFLINE is set",
-                       repo->name, repo->folder);
-    if (repo->token && !matches("^[!-~]+$", repo->token))
-        return hp_fail(error, HP_ERROR_INPUT, "the hub token has spaces or control characters");
-    g_clear_pointer(&repo->commit, g_free);
     for (size_t i = 0; i < G_N_ELEMENTS(small_files); i++) {
         if (!fetch_file(repo, small_files[i].name, small_files[i].required, error))
             return false;
@@ -287,13 +285,47 @@ static bool fetch_model(Repo *repo, GError **error)
     return check_template(repo, error) && fetch_weights(repo, error);
 }
 
-char *hp_hub_fetch(const char *name, HpProgress progress, GError **error)
+static bool fetch_adapter(Repo *repo, GError **error)
 {
-    g_assert(hp_hub_is_name(name));
+    return fetch_file(repo, HP_ADAPTER_CONFIG_FILE, true, error) &&
+           fetch_file(repo, "tokenizer_config.json", false, error) &&
+           fetch_file(repo, "chat_template.jinja", false, error) &&
+           fetch_file(repo, HP_ADAPTER_WEIGHTS_FILE, true, error);
+}
+
+static bool check_online(const Repo *repo, GError **error)
+{
+    if (matches("^(?i:1|on|yes|true)$", setting("HF_HUB_OFFLINE")))
+        return hp_fail(error, HP_ERROR_IO, "%s is not cached in %s, and HF_HUB_OFFLINE is set",
+                       repo->name, repo->folder);
+    if (repo->token && !matches("^[!-~]+$", repo->token))
+        return hp_fail(error, HP_ERROR_INPUT, "the hub token has spaces or control characters");
+    return true;
+}
+
+static char *snapshot_find(Repo *repo, bool (*is_whole)(const Repo *),
+                           bool (*fetch)(Repo *, GError **), GError **error)
+{
+    g_assert(hp_hub_is_name(repo->name));
+    g_autofree char *ref = g_build_filename(repo->folder, "refs", "main", NULL);
+    repo->commit = word_load(ref);
+    if (is_commit(repo->commit) && is_whole(repo))
+        return snapshot_path(repo, NULL);
+    g_clear_pointer(&repo->commit, g_free);
+    bool ok = check_online(repo, error) && fetch(repo, error) &&
+              hp_write_file(ref, repo->commit, strlen(repo->commit), error);
+    return ok ? snapshot_path(repo, NULL) : NULL;
+}
+
+char *hp_hub_fetch(const char *name, const char *chat_format, HpProgress progress, GError **error)
+{
     g_auto(Repo) repo = repo_from_settings(name, progress);
-    g_autofree char *ref = g_build_filename(repo.folder, "refs", "main", NULL);
-    repo.commit = word_load(ref);
-    bool ok = is_cached(&repo) || (fetch_model(&repo, error) &&
-                                   hp_write_file(ref, repo.commit, strlen(repo.commit), error));
-    return ok ? snapshot_path(&repo, NULL) : NULL;
+    repo.chat_format = chat_format;
+    return snapshot_find(&repo, has_model, fetch_model, error);
+}
+
+char *hp_hub_fetch_adapter(const char *name, HpProgress progress, GError **error)
+{
+    g_auto(Repo) repo = repo_from_settings(name, progress);
+    return snapshot_find(&repo, has_adapter, fetch_adapter, error);
 }

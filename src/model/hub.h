@@ -9,5 +9,7 @@ bool hp_hub_is_name(const char *name);
 
 /* The folder of the model's main revision, as a new string. A model that is cached whole needs no
  * network. Otherwise what is missing is downloaded; after a failure, the next call goes on from
- * the bytes that had arrived. */
-char *hp_hub_fetch(const char *name, HpProgress progress, GError **error);
+ * the bytes that had arrived. `chat_format` is as for hp_model_open_as. */
+char *hp_hub_fetch(const char *name, const char *chat_format, HpProgress progress, GError **error);
+/* The same for a PEFT adapter. */
+char *hp_hub_fetch_adapter(const char *name, HpProgress progress, GError **error);

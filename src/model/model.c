@@ -2,17 +2,19 @@
 #include "model/model.h"
 
 #include "base/json.h"
+#include "model/adapter.h"
 #include "model/hub.h"
 #include "model/layout.h"
 
 enum { IDENTITY_ROWS = 4 };
 
-static char *folder_find(const char *name, HpProgress progress, GError **error)
+static char *folder_find(const char *name, const char *chat_format, HpProgress progress,
+                         GError **error)
 {
     if (g_file_test(name, G_FILE_TEST_IS_DIR))
         return g_canonicalize_filename(name, NULL);
     if (hp_hub_is_name(name) && !g_file_test(name, G_FILE_TEST_EXISTS))
-        return hp_hub_fetch(name, progress, error);
+        return hp_hub_fetch(name, chat_format, progress, error);
     g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                 "the model \"%s\" is neither a folder nor a hub name such as owner/model", name);
     return NULL;
@@ -21,16 +23,16 @@ static char *folder_find(const char *name, HpProgress progress, GError **error)
 static bool open_config(HpModel *model, GError **error)
 {
     g_autofree char *path = g_build_filename(model->folder, "config.json", NULL);
-    g_autofree char *adapter = g_build_filename(model->folder, "adapter_config.json", NULL);
+    g_autofree char *adapter = g_build_filename(model->folder, HP_ADAPTER_CONFIG_FILE, NULL);
     if (!g_file_test(path, G_FILE_TEST_EXISTS) && g_file_test(adapter, G_FILE_TEST_EXISTS))
         return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "%s is a PEFT adapter, not a whole model: merge it first, as `hairpin "
-                       "export RUN --format hf` does",
-                       model->folder);
+                       "%s is a PEFT adapter, not a whole model: name its base as the model, and "
+                       "add adapter=%s",
+                       model->name, model->name);
     return hp_model_config_read(path, &model->config, error);
 }
 
-static bool open_text(HpModel *model, GError **error)
+static bool open_text(HpModel *model, const char *chat_format, GError **error)
 {
     g_autofree char *path = g_build_filename(model->folder, "tokenizer.json", NULL);
     model->tokenizer = hp_tokenizer_load(path, error);
@@ -41,7 +43,7 @@ static bool open_text(HpModel *model, GError **error)
         return hp_fail(error, HP_ERROR_INPUT,
                        "%s has %zu tokens, but the model's vocab_size is %zu", path,
                        model->n_tokens, model->config.vocab);
-    model->chat = hp_chat_load(model->folder, model->tokenizer, error);
+    model->chat = hp_chat_load(model->folder, chat_format, model->tokenizer, error);
     return model->chat != NULL;
 }
 
@@ -125,10 +127,16 @@ static bool open_weights(HpModel *model, GError **error)
 
 HpModel *hp_model_open(const char *name, HpProgress progress, GError **error)
 {
+    return hp_model_open_as(name, NULL, progress, error);
+}
+
+HpModel *hp_model_open_as(const char *name, const char *chat_format, HpProgress progress,
+                          GError **error)
+{
     g_autoptr(HpModel) model = g_new0(HpModel, 1);
     model->name = g_strdup(name);
-    model->folder = folder_find(name, progress, error);
-    if (!model->folder || !open_config(model, error) || !open_text(model, error))
+    model->folder = folder_find(name, chat_format, progress, error);
+    if (!model->folder || !open_config(model, error) || !open_text(model, chat_format, error))
         return NULL;
     add_stop_id(model, hp_chat_end_of_turn(model->chat));
     bool ok = read_stop_ids(model, "config.json", error) &&

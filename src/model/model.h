@@ -24,6 +24,9 @@ typedef struct {
 /* `name` is a folder, or else a hub name such as "HuggingFaceTB/SmolLM2-135M-Instruct", which is
  * downloaded unless it is cached. No weights are kept in memory. */
 HpModel *hp_model_open(const char *name, HpProgress progress, GError **error);
+/* The same, in the chat format of that name whatever its template says. NULL names none. */
+HpModel *hp_model_open_as(const char *name, const char *chat_format, HpProgress progress,
+                          GError **error);
 void hp_model_free(HpModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpModel, hp_model_free)
 

@@ -1,7 +1,6 @@
 #include "run/checkpoint.h"
 
 #include "base/file.h"
-#include "model/safetensors.h"
 
 enum { PIECE_FLOATS = 1 << 20 }; /* what is copied at a time, so that no second model is held */
 
@@ -105,5 +104,16 @@ bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments,
         if (!load_state(engine, files[i].state, path, error))
             return false;
     }
+    return true;
+}
+
+bool hp_checkpoint_load_some(HpEngine *engine, const HpTensors *weights, GError **error)
+{
+    size_t n_params = 0;
+    const HpParam *params = hp_engine_params(engine, &n_params);
+    for (size_t i = 0; i < n_params; i++)
+        if (hp_tensors_find(weights, params[i].name) &&
+            !load_param(engine, HP_STATE_WEIGHTS, &params[i], weights, error))
+            return false;
     return true;
 }

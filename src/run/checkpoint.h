@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "model/safetensors.h"
 
 /* The folder appears whole or not at all, and replaces any of that name. */
 bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_moments,
@@ -12,5 +13,8 @@ bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_mo
 /* Fails unless the folder holds exactly the engine's tensors, all finite. The engine's own values
  * are then undefined. */
 bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments, GError **error);
+
+/* Loads those of the engine's trained tensors that `weights` has, and leaves the others. */
+bool hp_checkpoint_load_some(HpEngine *engine, const HpTensors *weights, GError **error);
 
 char *hp_checkpoint_weights_path_dup(const char *folder);

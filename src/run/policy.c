@@ -1,6 +1,7 @@
 #include "run/policy.h"
 
 #include "hosted/address.h"
+#include "model/adapter.h"
 #include "run/checkpoint.h"
 
 static const struct {
@@ -29,7 +30,8 @@ HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
                     "this needs a model's weights and tokens, which a hosted model doesn't give");
         return NULL;
     }
-    g_autoptr(HpModel) model = hp_model_open(settings->model, download, error);
+    g_autoptr(HpModel) model =
+        hp_model_open_as(settings->model, settings->chat_format, download, error);
     if (model && origin.model_identity && !g_str_equal(model->identity, origin.model_identity)) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "%s is not the model that the run was trained on: its weights differ",
@@ -37,6 +39,16 @@ HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
         return NULL;
     }
     return g_steal_pointer(&model);
+}
+
+/* Whoever names a chat format has settled which template counts. */
+static HpAdapter *open_adapter(const HpPolicySettings *settings, const HpModel *model,
+                               HpProgress download, GError **error)
+{
+    g_autoptr(HpAdapter) adapter = hp_adapter_open(settings->adapter, download, error);
+    bool fits = adapter && hp_adapter_check_weights(adapter, model, error) &&
+                (settings->chat_format || hp_adapter_check_template(adapter, model, error));
+    return fits ? g_steal_pointer(&adapter) : NULL;
 }
 
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
@@ -56,9 +68,19 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
                                .lora_rank = settings->lora_rank,
                                .lora_alpha = (float)settings->lora_alpha,
                                .seed = seed};
+    g_autoptr(HpAdapter) adapter = NULL;
+    if (settings->adapter && !origin.checkpoint) {
+        adapter = open_adapter(settings, policy->model, download, error);
+        if (!adapter)
+            return NULL;
+        options.train = HP_TRAIN_LORA;
+        options.lora_rank = adapter->rank;
+        options.lora_alpha = (float)adapter->alpha;
+    }
     HpWeightSource source = {hp_model_read_rows, policy->model};
     policy->engine = hp_engine_new(&policy->model->config, source, &options, error);
     if (!policy->engine ||
+        (adapter && !hp_checkpoint_load_some(policy->engine, adapter->weights, error)) ||
         (origin.checkpoint && !hp_checkpoint_load(policy->engine, origin.checkpoint, false, error)))
         return NULL;
     return g_steal_pointer(&policy);

@@ -6,7 +6,11 @@
 
 typedef struct {
     const char *model;
-    const char *train; /* "lora" or "full"; NULL for a model that only plays */
+    /* A PEFT adapter to start from, unless there is a checkpoint. It brings its own `train`, rank
+     * and alpha. May be NULL. */
+    const char *adapter;
+    const char *chat_format; /* NULL for the one that the model's template is recognised as */
+    const char *train;       /* "lora" or "full"; NULL for a model that only plays */
     size_t lora_rank;
     double lora_alpha;
     /* Zero or NULL leaves each of these to the engine. */
@@ -33,7 +37,7 @@ HpTrainMode hp_train_mode(const HpPolicySettings *settings);
 HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
                               HpProgress download, GError **error);
 
-/* `seed` draws a new adapter. */
+/* `seed` draws a new adapter, or the parts that a given one lacks. */
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error);
 void hp_policy_free(HpPolicy *policy);

@@ -2,6 +2,7 @@
 #include "text/chat.h"
 
 #include "base/calls.h"
+#include "text/jinja.h"
 #include "text/template.h"
 
 #include <string.h>
@@ -13,19 +14,18 @@
 
 struct HpChat {
     const HpTokenizer *tokenizer;
-    const HpChatFormat *format;
-    char *default_system;
+    HpTemplate template;
     int32_t end_of_turn;
 };
 
-HpChat *hp_chat_load(const char *folder, const HpTokenizer *tokenizer, GError **error)
+HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokenizer *tokenizer,
+                     GError **error)
 {
     g_autoptr(HpChat) chat = g_new0(HpChat, 1);
     chat->tokenizer = tokenizer;
-    chat->format = hp_template_recognise(folder, &chat->default_system, error);
-    if (!chat->format)
+    if (!hp_template_read(folder, format_name, &chat->template, error))
         return NULL;
-    const HpMarkup *markup = chat->format->markup;
+    const HpMarkup *markup = chat->template.format->markup;
     /* As ordinary tokens, these could be forged by any message that spelt them. */
     const char *const controls[] = {markup->role_open, markup->end_of_turn};
     for (size_t i = 0; i < G_N_ELEMENTS(controls); i++) {
@@ -44,13 +44,26 @@ void hp_chat_free(HpChat *chat)
 {
     if (!chat)
         return;
-    g_free(chat->default_system);
+    hp_template_clear(&chat->template);
     g_free(chat);
 }
 
 const char *hp_chat_name(const HpChat *chat)
 {
-    return chat->format->name;
+    return chat->template.format->name;
+}
+
+char *hp_chat_jinja_dup(const HpChat *chat)
+{
+    const char *name = hp_chat_name(chat);
+    bool is_ours = g_str_equal(name, "chatml") ||
+                   (g_str_equal(name, "qwen2.5") && !chat->template.is_recognised);
+    return is_ours ? hp_jinja_dup(chat->template.default_system) : NULL;
+}
+
+bool hp_chat_is_recognised(const HpChat *chat)
+{
+    return chat->template.is_recognised;
 }
 
 int32_t hp_chat_end_of_turn(const HpChat *chat)
@@ -88,7 +101,7 @@ static bool is_space(const char *at)
 
 static void put_content(Turn *turn, const char *content, bool starts, bool ends)
 {
-    bool trims = turn->chat->format->markup->trims;
+    bool trims = turn->chat->template.format->markup->trims;
     g_autofree char *valid = g_utf8_make_valid(content, -1);
     const char *start = valid, *end = valid + strlen(valid);
     while (trims && starts && is_space(start))
@@ -101,9 +114,9 @@ static void put_content(Turn *turn, const char *content, bool starts, bool ends)
 static Turn turn_open(const HpChat *chat, const char *role, GArray *ids)
 {
     Turn turn = {chat, g_string_new(NULL), ids};
-    put_markup(&turn, chat->format->markup->role_open);
+    put_markup(&turn, chat->template.format->markup->role_open);
     put_markup(&turn, role);
-    put_markup(&turn, chat->format->markup->role_close);
+    put_markup(&turn, chat->template.format->markup->role_close);
     return turn;
 }
 
@@ -116,8 +129,8 @@ static void turn_leave(Turn *turn)
 
 static void turn_close(Turn *turn)
 {
-    put_markup(turn, turn->chat->format->markup->end_of_turn);
-    put_markup(turn, turn->chat->format->markup->after_turn);
+    put_markup(turn, turn->chat->template.format->markup->end_of_turn);
+    put_markup(turn, turn->chat->template.format->markup->after_turn);
     turn_leave(turn);
 }
 
@@ -128,15 +141,15 @@ static void put_tools(Turn *turn, const json_t *tools)
         g_autofree char *tool = hp_json_spaced_dup(json_array_get(tools, i));
         g_string_append_printf(turn->pending, "\n%s", tool);
     }
-    put_markup(turn, HP_TOOLS_AFTER);
+    put_markup(turn, turn->chat->template.tools_after);
 }
 
 static void begin(const HpChat *chat, const char *system, const json_t *tools, GArray *ids)
 {
-    const char *preamble = chat->format->preamble;
-    const char *content = system ? system : chat->default_system;
+    const char *preamble = chat->template.format->preamble;
+    const char *content = system ? system : chat->template.default_system;
     bool has_tools = json_array_size(tools) > 0;
-    hp_tokenizer_encode_trusted(chat->tokenizer, chat->format->markup->begin, ids);
+    hp_tokenizer_encode_trusted(chat->tokenizer, chat->template.format->markup->begin, ids);
     if (!content && !preamble && !has_tools)
         return;
     Turn turn = turn_open(chat, "system", ids);
@@ -165,7 +178,8 @@ void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_par
 
 void hp_chat_open_assistant(const HpChat *chat, bool thinking, GArray *ids)
 {
-    const char *opening = thinking ? chat->format->open_thinking : chat->format->open_answer;
+    const char *opening =
+        thinking ? chat->template.format->open_thinking : chat->template.format->open_answer;
     Turn turn = turn_open(chat, "assistant", ids);
     put_markup(&turn, opening ? opening : "");
     turn_leave(&turn);
@@ -176,7 +190,7 @@ void hp_chat_close_assistant(const HpChat *chat, const int32_t *reply, size_t n_
     g_array_append_vals(ids, reply, (guint)n_reply);
     if (n_reply == 0 || reply[n_reply - 1] != chat->end_of_turn)
         g_array_append_val(ids, chat->end_of_turn);
-    hp_tokenizer_encode_trusted(chat->tokenizer, chat->format->markup->after_turn, ids);
+    hp_tokenizer_encode_trusted(chat->tokenizer, chat->template.format->markup->after_turn, ids);
 }
 
 /* ---- Whole conversations ---- */
@@ -228,7 +242,7 @@ typedef enum {
 static void put_reply(Turn *turn, const json_t *message, Thought how)
 {
     const char *content = hp_message_get_content(message);
-    if (!turn->chat->format->drops_thoughts) {
+    if (!turn->chat->template.format->drops_thoughts) {
         put_answer(turn, message, content, *content);
         return;
     }
@@ -298,17 +312,22 @@ bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *too
         const json_t *message = json_array_get(messages, i);
         uses_tools |= hp_message_is(message, "tool") || json_object_get(message, "tool_calls");
     }
-    if (uses_tools && !chat->format->markup->has_tools)
+    if (uses_tools && !chat->template.format->markup->has_tools)
         return hp_fail(error, HP_ERROR_UNSUPPORTED,
                        "the chat format %s can't show tools; those of SmolLM2 and Qwen can",
-                       chat->format->name);
+                       chat->template.format->name);
+    if (uses_tools && !chat->template.tools_after)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the chat template can't show tools as %s does: it spells them another "
+                       "way. Set chat_format=%s to use that format's spelling all the same",
+                       hp_chat_name(chat), hp_chat_name(chat));
     return true;
 }
 
 void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids)
 {
     render(chat, messages, json_array_size(messages), tools, NULL, ids);
-    if (chat->format->always_opens)
+    if (chat->template.format->always_opens)
         hp_chat_open_assistant(chat, false, ids);
 }
 
@@ -322,7 +341,8 @@ void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_
 void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids)
 {
     Turn turn = {chat, g_string_new(NULL), ids};
-    put_reply(&turn, message, chat->format->open_thinking ? THOUGHT_OPENED : THOUGHT_DROPPED);
-    put_markup(&turn, chat->format->markup->end_of_turn);
+    put_reply(&turn, message,
+              chat->template.format->open_thinking ? THOUGHT_OPENED : THOUGHT_DROPPED);
+    put_markup(&turn, chat->template.format->markup->end_of_turn);
     turn_leave(&turn);
 }

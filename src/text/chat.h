@@ -9,13 +9,21 @@
 typedef struct HpChat HpChat;
 
 /* Recognises the template of a model folder: chat_template.jinja, or else the one in
- * tokenizer_config.json. An unknown template is refused. The tokenizer must outlive the result. */
-HpChat *hp_chat_load(const char *folder, const HpTokenizer *tokenizer, GError **error);
+ * tokenizer_config.json. An unknown template is refused, unless `format_name` says which format it
+ * means. The tokenizer must outlive the result. */
+HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokenizer *tokenizer,
+                     GError **error);
 void hp_chat_free(HpChat *chat);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpChat, hp_chat_free)
 
 /* "chatml", "qwen2.5", "qwen3", "llama3" and so on. */
 const char *hp_chat_name(const HpChat *chat);
+
+/* A Jinja template that gives this chat's ids, as a new string, where the folder's own can't be
+ * relied on to and hairpin has one: for ChatML, and Qwen2.5's format by name. Else NULL. */
+char *hp_chat_jinja_dup(const HpChat *chat);
+/* Whether the folder's template was recognised as this format, rather than named so. */
+bool hp_chat_is_recognised(const HpChat *chat);
 
 /* The id with which the model ends its turn. */
 int32_t hp_chat_end_of_turn(const HpChat *chat);

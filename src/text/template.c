@@ -3,6 +3,7 @@
 #include "text/template.h"
 
 #include "base/json.h"
+#include "text/jinja.h"
 
 #include <string.h>
 
@@ -49,6 +50,19 @@ static const HpChatFormat formats[] = {
     {"llama3", &llama, .needs = {"<\\|eot_id\\|>", "bos_token", TRIM}, .words = LLAMA_WORDS},
 };
 
+const char *hp_chat_format_name(size_t index)
+{
+    return index < G_N_ELEMENTS(formats) ? formats[index].name : NULL;
+}
+
+static const HpChatFormat *format_find(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        if (g_str_equal(formats[i].name, name))
+            return &formats[i];
+    return NULL;
+}
+
 /* The text that a template prints as it stands or quotes in its tags, without code or comments. */
 static char *literals_dup(const char *source)
 {
@@ -91,21 +105,52 @@ static bool fits(const HpChatFormat *format, const char *source, const char *lit
     return matches(only_words, literals);
 }
 
-static const HpChatFormat *recognise(const char *source, char **default_system)
+/* Fine-tunes of Qwen keep its turns, but may reword its tools or write calls another way. */
+static const char *tools_after_in(const char *source)
 {
-    g_autoptr(GRegex) system_turn = g_regex_new(DEFAULT_SYSTEM, 0, 0, NULL);
-    g_autofree char *rest = g_regex_replace_literal(system_turn, source, -1, 0, "", 0, NULL);
-    g_autofree char *literals = literals_dup(rest);
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-        if (!fits(&formats[i], source, literals))
-            continue;
-        g_autoptr(GMatchInfo) match = NULL;
-        bool has_system = g_regex_match(system_turn, source, 0, &match);
-        g_autofree char *escaped = has_system ? g_match_info_fetch(match, 1) : NULL;
-        *default_system = escaped ? g_strcompress(escaped) : NULL;
-        return &formats[i];
+    static const char *const marks[] = {
+        HP_TOOLS_BEFORE,   "<tool_call>\n{\"name\": \"", "\", \"arguments\": ",
+        "}\n</tool_call>", "\n<tool_response>\n",        "\n</tool_response>",
+    };
+    /* Some editions of Qwen2.5 double the braces. */
+    static const char *const endings[] = {HP_TOOLS_AFTER, HP_TOOLS_AFTER_WITH("{{", "}}")};
+    g_autofree char *padded = g_strconcat(source, " ", NULL); /* a last backslash needs company */
+    g_autofree char *text = g_strcompress(padded);
+    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+        if (!strstr(text, marks[i]))
+            return NULL;
+    if (!matches("\\btool\\s*\\|\\s*tojson\\b", source) || matches("tojson\\s*\\(", source))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+        const char *found = strstr(text, endings[i]);
+        if (found && g_str_has_prefix(found + strlen(endings[i]), chatml.end_of_turn))
+            return endings[i];
     }
     return NULL;
+}
+
+/* Leaves the format NULL if none fits. */
+static void recognise(const char *source, HpTemplate *out)
+{
+    if (hp_jinja_read(source, &out->default_system)) {
+        out->format = format_find("chatml");
+        out->tools_after = HP_TOOLS_AFTER;
+        return;
+    }
+    g_autoptr(GRegex) system_turn = g_regex_new(DEFAULT_SYSTEM, 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (g_regex_match(system_turn, source, 0, &match)) {
+        g_autofree char *escaped = g_match_info_fetch(match, 1);
+        out->default_system = g_strcompress(escaped);
+    }
+    g_autofree char *rest = g_regex_replace_literal(system_turn, source, -1, 0, "", 0, NULL);
+    g_autofree char *literals = literals_dup(rest);
+    for (size_t i = 0; !out->format && i < G_N_ELEMENTS(formats); i++)
+        if (fits(&formats[i], source, literals))
+            out->format = &formats[i];
+    /* A template of bare words has no convention for tools, and so is given Qwen's. */
+    if (out->format && out->format->markup->has_tools)
+        out->tools_after = out->format->words ? HP_TOOLS_AFTER : tools_after_in(source);
 }
 
 /* "chat_template" is one template, or a list of named ones. */
@@ -124,7 +169,10 @@ static char *source_load(const char *path, GError **error)
         g_autofree char *bytes = NULL;
         if (!g_file_get_contents(path, &bytes, NULL, error))
             return NULL;
-        return g_utf8_make_valid(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0), -1);
+        GString *text = g_string_new(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0));
+        g_string_replace(text, "\r\n", "\n", 0); /* as Jinja does */
+        g_autofree char *unix_text = g_string_free(text, FALSE);
+        return g_utf8_make_valid(unix_text, -1);
     }
     /* model_max_length is often too big for an integer. */
     g_autoptr(json_t) config = hp_json_load(path, JSON_DECODE_INT_AS_REAL, error);
@@ -132,28 +180,68 @@ static char *source_load(const char *path, GError **error)
     if (config && !source)
         g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
                     "%s has no chat_template, and there is no chat_template.jinja beside it: use "
-                    "an instruction-tuned model",
+                    "an instruction-tuned model, or set chat_format",
                     path);
     return g_strdup(source);
 }
 
-const HpChatFormat *hp_template_recognise(const char *folder, char **default_system, GError **error)
+static char *source_path_dup(const char *folder)
 {
     g_autofree char *jinja = g_build_filename(folder, "chat_template.jinja", NULL);
-    g_autofree char *config = g_build_filename(folder, "tokenizer_config.json", NULL);
-    const char *path = g_file_test(jinja, G_FILE_TEST_EXISTS) ? jinja : config;
-    g_autofree char *source = source_load(path, error);
-    if (!source)
-        return NULL;
-    const HpChatFormat *format =
-        strlen(source) <= MAX_TEMPLATE_BYTES ? recognise(source, default_system) : NULL;
-    if (!format) {
-        g_autofree char *start = g_strndup(source, 80);
-        g_autofree char *shown = g_strescape(start, NULL);
-        g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
-                    "%s: unknown chat template \"%s...\"; the supported ones are ChatML and those "
-                    "of SmolLM2, Qwen2, Qwen2.5, Qwen3 and Llama 3",
-                    path, shown);
-    }
-    return format;
+    return g_file_test(jinja, G_FILE_TEST_EXISTS)
+               ? g_steal_pointer(&jinja)
+               : g_build_filename(folder, "tokenizer_config.json", NULL);
+}
+
+bool hp_template_exists(const char *folder)
+{
+    g_autofree char *path = source_path_dup(folder);
+    g_autofree char *source = source_load(path, NULL);
+    return source;
+}
+
+static char *names_dup(void)
+{
+    GString *names = g_string_new(formats[0].name);
+    for (size_t i = 1; i < G_N_ELEMENTS(formats); i++)
+        g_string_append_printf(names, ", %s", formats[i].name);
+    return g_string_free(names, FALSE);
+}
+
+static bool impose(const char *format_name, HpTemplate *out, GError **error)
+{
+    const HpChatFormat *format = format_find(format_name);
+    if (!format)
+        return hp_fail(error, HP_ERROR_USAGE, "there is no chat format \"%s\"", format_name);
+    if (format == out->format && (out->tools_after || !format->markup->has_tools))
+        return true;
+    out->format = format;
+    out->tools_after = format->markup->has_tools ? HP_TOOLS_AFTER : NULL;
+    out->is_recognised = false;
+    return true;
+}
+
+bool hp_template_read(const char *folder, const char *format_name, HpTemplate *out, GError **error)
+{
+    *out = (HpTemplate){.is_recognised = true};
+    g_autofree char *path = source_path_dup(folder);
+    g_autofree char *source = source_load(path, format_name ? NULL : error);
+    if (source && strlen(source) <= MAX_TEMPLATE_BYTES)
+        recognise(source, out);
+    if (format_name)
+        return impose(format_name, out, error);
+    if (!source || out->format)
+        return source;
+    g_autofree char *start = g_strndup(source, 80);
+    g_autofree char *shown = g_strescape(start, NULL);
+    g_autofree char *names = names_dup();
+    return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                   "%s: unknown chat template \"%s...\"; if it means one of the known formats, set "
+                   "chat_format to that: %s",
+                   path, shown, names);
+}
+
+void hp_template_clear(HpTemplate *template)
+{
+    g_clear_pointer(&template->default_system, g_free);
 }

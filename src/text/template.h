@@ -15,10 +15,11 @@ typedef struct {
 #define HP_TOOLS_BEFORE                                                                            \
     "# Tools\n\nYou may call one or more functions to assist with the user query.\n\nYou are "     \
     "provided with function signatures within <tools></tools> XML tags:\n<tools>"
-#define HP_TOOLS_AFTER                                                                             \
+#define HP_TOOLS_AFTER_WITH(open, close)                                                           \
     "\n</tools>\n\nFor each function call, return a json object with function name and arguments " \
-    "within <tool_call></tool_call> XML tags:\n<tool_call>\n{\"name\": <function-name>, "          \
-    "\"arguments\": <args-json-object>}\n</tool_call>"
+    "within <tool_call></tool_call> XML tags:\n<tool_call>\n" open "\"name\": <function-name>, "   \
+    "\"arguments\": <args-json-object>" close "\n</tool_call>"
+#define HP_TOOLS_AFTER HP_TOOLS_AFTER_WITH("{", "}")
 
 typedef struct {
     const char *name;
@@ -36,7 +37,20 @@ typedef struct {
     const char *words;
 } HpChatFormat;
 
-/* Recognises the template of a model folder. *default_system becomes a new string, or NULL if the
- * template gives conversations no system text of its own. */
-const HpChatFormat *hp_template_recognise(const char *folder, char **default_system,
-                                          GError **error);
+/* The formats' names, by index; NULL past the last. */
+const char *hp_chat_format_name(size_t index);
+
+typedef struct {
+    const HpChatFormat *format;
+    char *default_system;    /* NULL if conversations get no system text of the template's own */
+    const char *tools_after; /* what follows the list of tools; NULL if they can't be shown */
+    bool is_recognised;      /* as that format, rather than named so by the user */
+} HpTemplate;
+
+/* Reads the template of a model folder. With a `format_name`, it need not be recognised or even be
+ * there, and gives only its default system text. `out` is to be cleared either way. */
+bool hp_template_read(const char *folder, const char *format_name, HpTemplate *out, GError **error);
+void hp_template_clear(HpTemplate *template);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpTemplate, hp_template_clear)
+
+bool hp_template_exists(const char *folder);

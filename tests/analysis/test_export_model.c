@@ -5,11 +5,13 @@
 #include "model/layout.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "text/jinja.h"
 
 #include <string.h>
 
 #define PEFT_PREFIX "base_model.model."
 #define TEMPLATE "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}<|im_start|><|im_end|>\n"
+#define QWEN_TEMPLATE "functions to assist with the user query <tool_response>" TEMPLATE
 
 enum { RANK = 2, ALPHA = 4 };
 
@@ -118,11 +120,33 @@ static void assert_merged(const Scene *scene)
 
 EXPORT_TEST(test_template_file_is_carried)
 {
+    hp_test_write(scene->base->folder, "chat_template.jinja", QWEN_TEMPLATE);
+    g_autoptr(HpModel) base = model_open(scene->base->folder);
     HpTrainedWeights trained = save_adapter(scene);
-    g_assert_true(hp_export_hf(scene->base, &trained, HP_DTYPE_BF16, scene->out, NULL));
+    g_assert_true(hp_export_hf(base, &trained, HP_DTYPE_BF16, scene->out, NULL));
     g_autoptr(GBytes) carried = hp_test_read(scene->out, "chat_template.jinja");
-    g_assert_cmpmem(g_bytes_get_data(carried, NULL), g_bytes_get_size(carried), TEMPLATE,
-                    strlen(TEMPLATE));
+    g_assert_cmpmem(g_bytes_get_data(carried, NULL), g_bytes_get_size(carried), QWEN_TEMPLATE,
+                    strlen(QWEN_TEMPLATE));
+}
+
+EXPORT_TEST(test_chatml_gains_tools_in_both_places)
+{
+    const char *before = "{\"model_max_length\": 1000000000000000019884624838656,\r\n "
+                         "\"chat_template\" : ";
+    g_autofree char *config = g_strconcat(before, "\"é \\\"old\\\"\", \"n\": 1}", NULL);
+    hp_test_write(scene->base->folder, "tokenizer_config.json", config);
+    HpTrainedWeights trained = save_adapter(scene);
+    g_assert_true(hp_export_peft(scene->base, &trained, scene->out, NULL));
+
+    g_autofree char *jinja = hp_jinja_dup("Be brief.");
+    g_autoptr(GBytes) file = hp_test_read(scene->out, "chat_template.jinja");
+    g_assert_cmpstr(g_bytes_get_data(file, NULL), ==, jinja);
+    g_autoptr(GBytes) text = hp_test_read(scene->out, "tokenizer_config.json");
+    g_assert_true(g_str_has_prefix(g_bytes_get_data(text, NULL), before));
+    g_autoptr(json_t) read =
+        json_loads(g_bytes_get_data(text, NULL), JSON_DECODE_INT_AS_REAL, NULL);
+    g_assert_cmpstr(hp_json_get_string(read, "chat_template"), ==, jinja);
+    g_assert_cmpfloat(hp_json_get_number(read, "n"), ==, 1);
 }
 
 EXPORT_TEST(test_missing_key)
@@ -175,6 +199,7 @@ int main(int argc, char **argv)
         void (*run)(Scene *scene, gconstpointer data);
     } tests[] = {
         {"/export/template-file-is-carried", test_template_file_is_carried},
+        {"/export/chatml-gains-tools-in-both-places", test_chatml_gains_tools_in_both_places},
         {"/export/missing-adapter-key", test_missing_key},
         {"/export/unused-adapter-key", test_unused_key},
         {"/export/occupied-folder-is-kept", test_occupied_folder},

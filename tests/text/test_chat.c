@@ -40,7 +40,7 @@ static HpChat *load(const HpTokenizer *tokenizer, const char *jinja, const char 
     g_autofree char *config_path = g_build_filename(folder, "tokenizer_config.json", NULL);
     g_assert_true(!jinja || g_file_set_contents(jinja_path, jinja, -1, NULL));
     g_assert_true(!config || g_file_set_contents(config_path, config, -1, NULL));
-    return hp_chat_load(folder, tokenizer, error);
+    return hp_chat_load(folder, NULL, tokenizer, error);
 }
 
 /* `turns` is a list of [role, content]. */

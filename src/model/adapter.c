@@ -1,0 +1,228 @@
+#include "model/adapter.h"
+
+#include "model/hub.h"
+#include "model/layout.h"
+#include "text/template.h"
+
+#include <math.h>
+#include <string.h>
+
+/* ---- The config ---- */
+
+/* The keys that are read here, or that have no bearing on what a trained adapter computes. PEFT
+ * keeps adding variants, so any other key must be off. */
+static const char *const known_keys[] = {
+    "r",
+    "lora_alpha",
+    "use_rslora",
+    "target_modules",
+    "exclude_modules",
+    "layers_to_transform",
+    "layers_pattern",
+    "base_model_name_or_path",
+    "peft_type",
+    "peft_version",
+    "task_type",
+    "revision",
+    "auto_mapping",
+    "inference_mode",
+    "lora_dropout",
+    "fan_in_fan_out",
+    "ensure_weight_tying",
+    "eva_config",
+    "runtime_config",
+    "megatron_core",
+    "qalora_group_size",
+    NULL,
+};
+
+static bool is_off(const json_t *value)
+{
+    return json_is_null(value) || json_is_false(value) ||
+           (json_is_object(value) && json_object_size(value) == 0) ||
+           (json_is_array(value) && json_array_size(value) == 0) ||
+           g_strcmp0(json_string_value(value), "none") == 0;
+}
+
+/* PiSSA and its kind also change the base's weights. */
+static bool is_plain_start(const json_t *value)
+{
+    static const char *const starts[] = {"gaussian", "eva", "orthogonal", NULL};
+    return !json_is_string(value) || g_strv_contains(starts, json_string_value(value));
+}
+
+static bool check_plain(json_t *config, const char *path, GError **error)
+{
+    const char *type = hp_json_get_string(config, "peft_type");
+    if (g_strcmp0(type, "LORA") != 0)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED, "%s: peft_type is %.40s, not LORA", path,
+                       type ? type : "missing");
+    for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
+        const char *key = json_object_iter_key(at);
+        const json_t *value = json_object_iter_value(at);
+        if (g_str_equal(key, "init_lora_weights")
+                ? !is_plain_start(value)
+                : !is_off(value) && !g_strv_contains(known_keys, key))
+            return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                           "%s: %s makes this more than plain LoRA: merge it with PEFT's "
+                           "merge_and_unload, and name the result as the model",
+                           path, key);
+    }
+    return true;
+}
+
+static bool read_config(HpAdapter *adapter, GError **error)
+{
+    g_autofree char *path = g_build_filename(adapter->folder, HP_ADAPTER_CONFIG_FILE, NULL);
+    json_t *config = adapter->config = hp_json_load(path, 0, error);
+    if (!config || !check_plain(config, path, error))
+        return false;
+    json_int_t rank = json_integer_value(json_object_get(config, "r"));
+    double alpha = hp_json_get_number(config, "lora_alpha");
+    if (rank < 1 || alpha <= 0)
+        return hp_fail(error, HP_ERROR_INPUT, "%s: r and lora_alpha must be numbers above 0", path);
+    adapter->rank = (size_t)rank;
+    /* rsLoRA scales by alpha / sqrt(rank). */
+    bool is_stabilised = json_is_true(json_object_get(config, "use_rslora"));
+    adapter->alpha = is_stabilised ? alpha * sqrt((double)rank) : alpha;
+    const char *base = hp_json_get_string(config, "base_model_name_or_path");
+    adapter->base = base && *base ? base : NULL;
+    return true;
+}
+
+static bool open_weights(HpAdapter *adapter, GError **error)
+{
+    g_autofree char *path = g_build_filename(adapter->folder, HP_ADAPTER_WEIGHTS_FILE, NULL);
+    adapter->weights = hp_tensors_open(path, error);
+    return adapter->weights;
+}
+
+HpAdapter *hp_adapter_open(const char *name, HpProgress progress, GError **error)
+{
+    g_autoptr(HpAdapter) adapter = g_new0(HpAdapter, 1);
+    if (g_file_test(name, G_FILE_TEST_IS_DIR))
+        adapter->folder = g_canonicalize_filename(name, NULL);
+    else if (hp_hub_is_name(name) && !g_file_test(name, G_FILE_TEST_EXISTS))
+        adapter->folder = hp_hub_fetch_adapter(name, progress, error);
+    else
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
+                    "the adapter \"%s\" is neither a folder nor a hub name", name);
+    bool ok = adapter->folder && read_config(adapter, error) && open_weights(adapter, error);
+    return ok ? g_steal_pointer(&adapter) : NULL;
+}
+
+void hp_adapter_free(HpAdapter *adapter)
+{
+    if (!adapter)
+        return;
+    hp_tensors_free(adapter->weights);
+    json_decref(adapter->config);
+    g_free(adapter->folder);
+    g_free(adapter);
+}
+
+/* ---- Against a model ---- */
+
+bool hp_adapter_fits(const HpTensor *tensor)
+{
+    return g_str_has_suffix(tensor->name, "_proj.weight");
+}
+
+static char *module_dup(const HpTensor *tensor)
+{
+    return g_strndup(tensor->name, strlen(tensor->name) - strlen(".weight"));
+}
+
+char *hp_adapter_name_dup(const HpTensor *tensor, char matrix)
+{
+    g_autofree char *module = module_dup(tensor);
+    return g_strdup_printf("base_model.model.%s.lora_%c.weight", module, matrix);
+}
+
+/* As in PEFT, a string is a pattern for the whole name, and a list holds the ends of names. */
+static bool selects(const json_t *selection, const char *module)
+{
+    const char *pattern = json_string_value(selection);
+    if (pattern) {
+        g_autofree char *whole = g_strconcat("^(?:", pattern, ")$", NULL);
+        return g_str_equal(pattern, "all-linear") || g_regex_match_simple(whole, module, 0, 0);
+    }
+    for (size_t i = 0; i < json_array_size(selection); i++) {
+        g_autofree char *end =
+            g_strconcat(".", json_string_value(json_array_get(selection, i)), NULL);
+        if (g_str_has_suffix(module, end) || g_str_equal(module, end + 1))
+            return true;
+    }
+    return false;
+}
+
+static bool is_targeted(const json_t *config, const HpTensor *tensor)
+{
+    g_autofree char *module = module_dup(tensor);
+    if (!selects(json_object_get(config, "target_modules"), module) ||
+        selects(json_object_get(config, "exclude_modules"), module))
+        return false;
+    const json_t *layers = json_object_get(config, "layers_to_transform");
+    gint64 layer = g_ascii_strtoll(module + strlen("model.layers."), NULL, 10);
+    if (json_is_integer(layers))
+        return json_integer_value(layers) == layer;
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        if (json_integer_value(json_array_get(layers, i)) == layer)
+            return true;
+    return json_array_size(layers) == 0;
+}
+
+/* A tensor that is missing, or that nothing uses, would leave the base model answering. */
+bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GError **error)
+{
+    g_autoptr(GArray) layout = hp_model_layout_new(&model->config);
+    g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < layout->len; i++) {
+        const HpTensor *tensor = &g_array_index(layout, HpTensor, i);
+        if (!hp_adapter_fits(tensor) || !is_targeted(adapter->config, tensor))
+            continue;
+        char *a = hp_adapter_name_dup(tensor, 'A'), *b = hp_adapter_name_dup(tensor, 'B');
+        g_hash_table_add(used, a);
+        g_hash_table_add(used, b);
+        if (!hp_tensors_check(adapter->weights, a, adapter->rank, tensor->cols, error) ||
+            !hp_tensors_check(adapter->weights, b, tensor->rows, adapter->rank, error)) {
+            g_prefix_error(error, "the adapter doesn't fit %s: ", model->name);
+            return false;
+        }
+    }
+    for (size_t i = 0; i < hp_tensors_count(adapter->weights); i++) {
+        const char *name = hp_tensors_get(adapter->weights, i)->name;
+        if (!g_hash_table_contains(used, name))
+            return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                           "%s: %s is no matrix of a targeted projection in a layer of %s",
+                           adapter->folder, name, model->name);
+    }
+    return g_hash_table_size(used) > 0 ||
+           hp_fail(error, HP_ERROR_INPUT, "%s adapts no part of %s", adapter->folder, model->name);
+}
+
+static GArray *sample_prompt_new(const HpChat *chat)
+{
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    hp_chat_begin(chat, NULL, ids);
+    hp_chat_open_assistant(chat, false, ids);
+    return ids;
+}
+
+bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, GError **error)
+{
+    if (!hp_template_exists(adapter->folder))
+        return true;
+    g_autoptr(HpChat) chat = hp_chat_load(adapter->folder, NULL, model->tokenizer, error);
+    if (!chat)
+        return false;
+    g_autoptr(GArray) theirs = sample_prompt_new(chat);
+    g_autoptr(GArray) ours = sample_prompt_new(model->chat);
+    if (theirs->len == ours->len &&
+        memcmp(theirs->data, ours->data, ours->len * sizeof(int32_t)) == 0)
+        return true;
+    return hp_fail(error, HP_ERROR_INPUT,
+                   "the chat template of %s (%s) makes other prompts than that of %s (%s): set "
+                   "chat_format to choose, and give your own system message",
+                   adapter->folder, hp_chat_name(chat), model->name, hp_chat_name(model->chat));
+}

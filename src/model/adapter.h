@@ -1,0 +1,32 @@
+/* A LoRA adapter as PEFT saves it: adapter_config.json and adapter_model.safetensors. */
+#pragma once
+
+#include "model/model.h"
+
+#define HP_ADAPTER_CONFIG_FILE "adapter_config.json"
+#define HP_ADAPTER_WEIGHTS_FILE "adapter_model.safetensors"
+
+/* Read-only for callers. */
+typedef struct {
+    char *folder;
+    json_t *config;
+    const char *base; /* the model that it says it was trained on; may be NULL */
+    size_t rank;
+    double alpha; /* its output is scaled by alpha / rank, also where the config says rslora */
+    HpTensors *weights;
+} HpAdapter;
+
+/* `name` is a folder or a hub name. Whatever is more than plain LoRA is refused by name. */
+HpAdapter *hp_adapter_open(const char *name, HpProgress progress, GError **error);
+void hp_adapter_free(HpAdapter *adapter);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpAdapter, hp_adapter_free)
+
+/* Fails unless it holds both matrices of each of the model's projections that its config targets,
+ * and nothing else. */
+bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GError **error);
+/* Fails if it was saved with a chat template that makes other prompts than the model's. */
+bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, GError **error);
+
+/* Whether LoRA adapts this tensor of a model, and PEFT's name for its matrix 'A' or 'B'. */
+bool hp_adapter_fits(const HpTensor *tensor);
+char *hp_adapter_name_dup(const HpTensor *tensor, char matrix);
