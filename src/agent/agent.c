@@ -5,21 +5,45 @@
 #include "agent/style.h"
 #include "agent/writer.h"
 
+enum { LINE_TOKENS = 64, MESSAGE_TOKENS = 512 };
+
+static bool check_fit(const HpStyle *style, const char *context, bool chats, GError **error)
+{
+    if (style->chats && !chats)
+        return hp_fail(
+            error, HP_ERROR_USAGE,
+            "the style tools needs an environment whose reset gives \"system\" or \"tools\"");
+    if (chats && !(style->chats && g_str_equal(context, "transcript")))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "conversations are shown as they are deployed, which takes style=tools and "
+                       "context=transcript");
+    return true;
+}
+
 HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
                       const HpAgentSettings *settings, GError **error)
 {
-    g_assert(settings->max_reply_tokens > 0 && settings->live_episodes > 0);
-    const HpStyle *style = hp_style_find(settings->style);
+    g_assert(settings->live_episodes > 0);
+    bool chats = !env || hp_env_has(env, HP_ENV_CHATS);
+    const char *own_style = chats ? "tools" : "action";
+    const HpStyle *style = hp_style_find(settings->style ? settings->style : own_style);
     const HpContext *context = hp_context_find(settings->context);
     if (!style || !context) {
         g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "there is no %s \"%s\"",
                     style ? "context" : "style", style ? settings->context : settings->style);
         return NULL;
     }
+    if (!check_fit(style, settings->context, chats, error))
+        return NULL;
     HpAgent *agent = g_new(HpAgent, 1);
     *agent = (HpAgent){engine, model, env, *settings, style, context, .writer = &hp_engine_writer};
-    if (!settings->max_turns)
+    agent->settings.style = style->name;
+    if (!settings->max_turns && env)
         agent->settings.max_turns = hp_env_turn_limit(env);
+    if (!settings->max_reply_tokens)
+        agent->settings.max_reply_tokens = chats ? MESSAGE_TOKENS : LINE_TOKENS;
+    if (model && env && chats && settings->constrain)
+        agent->lexicon = hp_lexicon_new(model);
     return agent;
 }
 
@@ -40,6 +64,7 @@ void hp_agent_free(HpAgent *agent)
     if (!agent)
         return;
     hp_client_free(agent->client);
+    hp_lexicon_free(agent->lexicon);
     g_clear_pointer(&agent->pending, g_hash_table_unref);
     g_free(agent);
 }

@@ -1,18 +1,19 @@
 /* An agent: a model set to play an environment in one style and context. */
 #pragma once
 
+#include "agent/guide.h"
 #include "engine/engine.h"
 #include "env/env.h"
 #include "hosted/client.h"
 #include "model/model.h"
 
 typedef struct {
-    const char *style;       /* a name from hp_style_name */
+    const char *style;       /* a name from hp_style_name; NULL for what suits the environment */
     const char *context;     /* a name from hp_context_name */
     size_t window;           /* earlier turns that the context "window" shows */
     size_t max_turns;        /* of an episode; 0 for the environment's own limit */
-    size_t max_reply_tokens; /* of freely written text in a reply, at least 1 */
-    bool constrain;          /* decode along the actions that the environment lists */
+    size_t max_reply_tokens; /* of freely written text in a reply; 0 for the style's own */
+    bool constrain;          /* decode along the actions that the environment lists, or its tools */
     bool list_actions;       /* show those actions in the prompt */
     size_t live_episodes;    /* most episodes under way at once, at least 1 */
     double temperature;      /* in training, above 0 */
@@ -32,17 +33,19 @@ typedef struct {
     HpEngine *engine; /* this and the model are NULL in a hosted agent */
     const HpModel *model;
     const HpEnv *env;
-    HpAgentSettings settings; /* with max_turns filled in */
+    HpAgentSettings settings; /* with the style and the limits filled in */
     const HpStyle *style;
     const HpContext *context;
     const HpReplyWriter *writer;
+    HpLexicon *lexicon;  /* if it is held to tools; else NULL */
     bool is_reader;      /* the turns that it is shown hold another model's ids */
     HpClient *client;    /* of a hosted agent; else NULL */
     GHashTable *pending; /* the replies that it awaits */
 } HpAgent;
 
-/* The engine, model and environment are lent for the agent's life. An unknown style or context is
- * an HP_ERROR_USAGE. */
+/* The engine, model and environment are lent for the agent's life. An agent that only reads logs
+ * has a NULL environment. A style or context that is unknown or doesn't suit is an HP_ERROR_USAGE.
+ */
 HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
                       const HpAgentSettings *settings, GError **error);
 /* `spec` and `account` are as for hp_client_new. */

@@ -2,8 +2,10 @@
  * the other lines are free. Without one, the model writes the whole reply and it is parsed. */
 #include "agent/draft.h"
 
+#include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/style.h"
+#include "base/calls.h"
 
 #include <string.h>
 
@@ -54,6 +56,12 @@ static void add_line_end(const HpAgent *agent, const HpLine *line, GArray *ids)
 /* What follows the line's label. It is kept to one line, so that no action starts with another. */
 static GArray *line_body_new(const HpAgent *agent, const HpLine *line, const char *subject)
 {
+    if (agent->style->chats) {
+        g_autoptr(json_t) message = hp_reply_parse(subject);
+        GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+        hp_chat_render_reply(agent->model->chat, message, ids);
+        return ids;
+    }
     g_autofree char *text = g_strconcat(line->opening, subject, NULL);
     GArray *ids = encode(agent, g_strdelimit(text, "\n", ' '));
     add_line_end(agent, line, ids);
@@ -174,6 +182,22 @@ static size_t plan_lines(HpDraft *draft)
     return n_fixed + draft->action_tokens + n_free_lines * draft->line_tokens;
 }
 
+/* Returns whether the chat format can show the conversation. */
+static bool plan_calls(HpDraft *draft, bool is_listed)
+{
+    const HpAgent *agent = draft->agent;
+    g_autoptr(json_t) start = hp_conversation_new(draft->turn->tree->root);
+    const json_t *tools = json_object_get(start, "tools");
+    g_autoptr(GError) error = NULL;
+    if (!hp_chat_check(agent->model->chat, NULL, tools, &error)) {
+        hp_episode_fail(draft->turn->episode, error);
+        return false;
+    }
+    if (agent->lexicon && !is_listed && json_array_size(tools) > 0)
+        draft->generation.guide = hp_call_guide_new(agent->lexicon, tools, false);
+    return true;
+}
+
 HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
     HpDraft *draft = g_new0(HpDraft, 1);
@@ -195,7 +219,8 @@ HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperatu
     };
     bool constrained = agent->settings.constrain && turn->parent->actions;
     size_t n_reply = constrained ? plan_lines(draft) : agent->settings.max_reply_tokens;
-    if (!check_room(agent, turn, draft->prompt->len, n_reply))
+    if ((agent->style->chats && !plan_calls(draft, constrained)) ||
+        !check_room(agent, turn, draft->prompt->len, n_reply))
         g_clear_pointer(&draft, hp_draft_free);
     return draft;
 }
@@ -209,6 +234,7 @@ void hp_draft_free(HpDraft *draft)
     g_clear_pointer(&draft->choices, g_ptr_array_unref);
     hp_trie_free(draft->trie);
     hp_trie_free(draft->unbarred);
+    hp_call_guide_free(draft->generation.guide);
     g_free(draft);
 }
 

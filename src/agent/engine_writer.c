@@ -13,15 +13,16 @@ static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, 
 static bool next(const HpAgent *agent, void **owner, HpTurn **turn, G_GNUC_UNUSED GError **error)
 {
     *owner = NULL;
-    for (HpGeneration *finished = NULL; (finished = hp_engine_poll(agent->engine));) {
-        HpDraft *draft = finished->data;
-        HpGeneration *sequel = hp_draft_next(draft);
-        if (!sequel) {
-            *owner = hp_draft_get_owner(draft);
-            *turn = hp_draft_finish(draft);
-            break;
-        }
+    HpGeneration *finished = hp_engine_advance(agent->engine);
+    if (!finished)
+        return true;
+    HpDraft *draft = finished->data;
+    HpGeneration *sequel = hp_draft_next(draft);
+    if (sequel) {
         hp_engine_submit(agent->engine, sequel);
+    } else {
+        *owner = hp_draft_get_owner(draft);
+        *turn = hp_draft_finish(draft);
     }
     return true;
 }

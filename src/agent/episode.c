@@ -93,13 +93,22 @@ bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state)
     return true;
 }
 
+void hp_turn_keep(HpTurn *turn, char *observation)
+{
+    turn->observation = observation;
+    g_ptr_array_add(turn->episode->turns, turn);
+}
+
 static bool check_record(const HpTurn *turn, const HpStep *step, GError **error)
 {
     if (g_str_equal(step->observation, turn->observation) && step->reward == turn->reward &&
         step->done == turn->done)
         return true;
-    return hp_fail(error, HP_ERROR_INPUT, "a replay of %s left the record at turn %zu",
-                   turn->tree->task, turn->depth);
+    return hp_fail(error, HP_ERROR_INPUT,
+                   "a replay of %s left the record at turn %zu: it gave \"%.200s\" and reward %g, "
+                   "not \"%.200s\" and %g",
+                   turn->tree->task, turn->depth, step->observation, step->reward,
+                   turn->observation, turn->reward);
 }
 
 /* The first reset makes the record that later ones are held to. */
@@ -116,7 +125,18 @@ static HpEnvState *reset(HpTree *tree, GError **error)
     return keep_clone(tree->root, state, error) ? g_steal_pointer(&state) : NULL;
 }
 
-bool hp_turn_follow(const HpTurn *turn, HpEnvState **state, GError **error)
+static HpEnvState *restore_root(HpTree *tree, GError **error)
+{
+    pthread_mutex_lock(&tree->lock);
+    bool is_first = !tree->root->observation;
+    HpEnvState *state = is_first ? reset(tree, error) : NULL;
+    pthread_mutex_unlock(&tree->lock);
+    if (is_first)
+        return state;
+    return tree->root->state ? hp_env_state_dup(tree->root->state, error) : reset(tree, error);
+}
+
+static bool follow(const HpTurn *turn, HpEnvState **state, GError **error)
 {
     if (turn->state) {
         hp_env_state_free(*state);
@@ -124,23 +144,47 @@ bool hp_turn_follow(const HpTurn *turn, HpEnvState **state, GError **error)
         return *state != NULL;
     }
     HpStep step;
-    return send_action(turn, *state, &step, error) && check_record(turn, &step, error);
+    return hp_env_check_branching(turn->tree->env, error) &&
+           send_action(turn, *state, &step, error) && check_record(turn, &step, error);
+}
+
+/* Consumes `failure`, and returns whether that is NULL. */
+static bool count_replay(HpTree *tree, GError *failure, GError **error)
+{
+    pthread_mutex_lock(&tree->lock);
+    tree->n_replays++;
+    if (failure) {
+        tree->n_lost++;
+        g_free(tree->why_lost);
+        tree->why_lost = g_strdup(failure->message);
+    }
+    pthread_mutex_unlock(&tree->lock);
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
+}
+
+bool hp_turn_follow(const HpTurn *turn, HpEnvState **state, GError **error)
+{
+    GError *failure = NULL;
+    follow(turn, state, &failure);
+    return count_replay(turn->tree, failure, error);
 }
 
 HpEnvState *hp_turn_restore(HpTurn *turn, GError **error)
 {
+    if (!turn->parent)
+        return restore_root(turn->tree, error);
     g_autoptr(GPtrArray) replayed = g_ptr_array_new();
     for (; turn->parent && !turn->state; turn = turn->parent)
         g_ptr_array_add(replayed, turn);
 
+    GError *failure = NULL;
     g_autoptr(HpEnvState) state =
-        turn->state ? hp_env_state_dup(turn->state, error) : reset(turn->tree, error);
-    if (!state)
-        return NULL;
-    for (size_t i = replayed->len; i-- > 0;)
-        if (!hp_turn_follow(replayed->pdata[i], &state, error))
-            return NULL;
-    return g_steal_pointer(&state);
+        turn->parent ? hp_env_state_dup(turn->state, &failure) : restore_root(turn->tree, &failure);
+    for (size_t i = replayed->len; !failure && i-- > 0;)
+        follow(replayed->pdata[i], &state, &failure);
+    return count_replay(turn->tree, failure, error) ? g_steal_pointer(&state) : NULL;
 }
 
 /* ---- Episodes ---- */
@@ -221,6 +265,7 @@ HpTree *hp_tree_new(const HpEnv *env, const char *task, HpRandom random)
 {
     HpTree *tree = g_new0(HpTree, 1);
     tree->env = env;
+    pthread_mutex_init(&tree->lock, NULL);
     tree->task = g_strdup(task);
     tree->random = hp_random_fork_text(random, task);
     HpRandom for_env = hp_random_fork_text(tree->random, "environment");
@@ -239,6 +284,7 @@ void hp_tree_free(HpTree *tree)
     g_ptr_array_unref(tree->episodes);
     hp_turn_free(tree->root);
     g_free(tree->goal);
+    g_free(tree->why_lost);
     g_free(tree->task);
     g_free(tree);
 }

@@ -1,11 +1,14 @@
 /* The episode tree: everything that was played on one task, as turns that branch from a shared
  * past. A tree owns its episodes, and an episode owns the turns that it added. A turn is named by
- * its episode's index and its depth, neither of which depends on the order of play. */
+ * its episode's index and its depth, neither of which depends on the order of play. Threads may
+ * restore and play different episodes of a tree at once. */
 #pragma once
 
 #include "base/random.h"
 #include "engine/engine.h"
 #include "env/env.h"
+
+#include <pthread.h>
 
 typedef struct HpTree HpTree;
 typedef struct HpEpisode HpEpisode;
@@ -77,6 +80,10 @@ struct HpTree {
     char *goal;      /* NULL until the root is reached */
     HpTurn *root;
     GPtrArray *episodes; /* HpEpisode */
+    size_t n_replays,
+        n_lost;           /* of ways back to a turn after the root: all, and those that failed */
+    char *why_lost;       /* the last time */
+    pthread_mutex_t lock; /* of those three, and of the root until it is reached */
 };
 
 /* The environment is first reset when a turn is restored. It must outlive the tree. */
@@ -116,6 +123,8 @@ void hp_turn_free(HpTurn *turn);
  * the turn to its episode. With keep_state it keeps a clone, if the environment can make one.
  * If the environment breaks, the turn is freed and its episode fails. */
 bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state);
+/* Gives the turn to its episode unplayed, and takes `observation`, which may be NULL. */
+void hp_turn_keep(HpTurn *turn, char *observation);
 
 /* A new state that stands just after `turn`: a copy of the nearest clone or else a reset, then a
  * replay of the turns between. A replay that differs from the record is an error. */

@@ -1,6 +1,7 @@
 /* The table of contexts, and the prompts that they make. */
 #include "agent/prompt.h"
 
+#include "agent/conversation.h"
 #include "agent/style.h"
 
 struct HpContext {
@@ -141,8 +142,17 @@ static void add_conversation(const Page *page, const HpTurn *after, const char *
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note)
 {
     Page page = {agent, .ids = g_array_new(FALSE, FALSE, sizeof(HpToken))};
-    add_conversation(&page, after, note);
-    hp_chat_open_assistant(agent->model->chat, false, page.ids);
+    if (agent->style->chats) {
+        /* Earlier replies are tokenised again, as a server would, so this is the deployed prompt.
+         */
+        g_autoptr(json_t) conversation = hp_conversation_new(after);
+        const json_t *messages = json_object_get(conversation, "messages");
+        hp_chat_render_prompt(agent->model->chat, messages, json_array_size(messages),
+                              json_object_get(conversation, "tools"), note, page.ids);
+    } else {
+        add_conversation(&page, after, note);
+        hp_chat_open_assistant(agent->model->chat, false, page.ids);
+    }
     return page.ids;
 }
 

@@ -1,7 +1,8 @@
 /* Action resolution: a list of ever looser rules. */
 #include "agent/resolve.h"
 
-#include <glib.h>
+#include "base/calls.h"
+
 #include <string.h>
 
 #define MIN_OVERLAP 0.6
@@ -27,10 +28,21 @@ static gboolean is_not_space(gunichar c)
     return !g_unichar_isspace(c);
 }
 
+/* NULL if it makes none. */
+static json_t *calls_new(const char *action)
+{
+    g_autoptr(json_t) message = strstr(action, HP_CALL_OPEN) ? hp_reply_parse(action) : NULL;
+    return json_incref(json_object_get(message, "tool_calls"));
+}
+
 bool hp_action_equal(const char *a, const char *b)
 {
     if (!a || !b)
         return false;
+    g_autoptr(json_t) a_calls = calls_new(a);
+    g_autoptr(json_t) b_calls = calls_new(b);
+    if (a_calls || b_calls)
+        return json_equal(a_calls, b_calls);
     g_autofree char *a_words = words_new(a, is_not_space);
     g_autofree char *b_words = words_new(b, is_not_space);
     return g_str_equal(a_words, b_words);

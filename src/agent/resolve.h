@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-/* Whether two actions are equal but for case and spacing. NULL, for no action, equals nothing. */
+/* Whether two actions are equal but for case and spacing. Replies that call tools are equal if
+ * their calls are. NULL, for no action, equals nothing. */
 bool hp_action_equal(const char *a, const char *b);
 bool hp_action_is_among(const char *action, const char *const *actions);
 

@@ -1,19 +1,27 @@
 /* Batched rollouts. Each live episode has one reply under way, and moves on as soon as that is
- * whole. */
+ * whole. An environment that waits is called beside the model, so a slow step stalls no other
+ * episode. */
 #include "agent/rollout.h"
 
+#include "agent/errands.h"
 #include "agent/writer.h"
+
+enum { WATCH_INTERVAL_US = 100 * 1000 };
 
 typedef struct {
     const HpAgent *agent;
     const HpRollout *options;
     GHashTable *players; /* of the live episodes */
+    HpErrands *errands;  /* NULL unless the environment waits */
+    size_t n_writing;
     HpTally through;
 } Table;
 
 typedef struct {
     HpEpisode *episode;
     HpEnvState *state;
+    HpTurn *turn; /* whole, and yet to be played */
+    bool keeps_states;
     size_t n_played;
 } Player;
 
@@ -35,44 +43,83 @@ static void begin_turn(Table *table, Player *player)
     const HpAgent *agent = table->agent;
     bool paused = table->options->n_turns && player->n_played == table->options->n_turns;
     if (hp_episode_goes_on(player->episode, agent->settings.max_turns) && !paused &&
-        agent->writer->begin(agent, player->episode, table->options->temperature, player))
+        agent->writer->begin(agent, player->episode, table->options->temperature, player)) {
+        table->n_writing++;
         return;
+    }
     hp_tally_add(&table->through, player->episode);
     g_hash_table_remove(table->players, player);
 }
 
+/* All that a player asks of the environment. It touches no other player's episode. */
+static void act(void *data)
+{
+    Player *player = data;
+    if (player->turn)
+        player->n_played +=
+            hp_turn_play(g_steal_pointer(&player->turn), player->state, player->keeps_states);
+    else if (player->episode->end == HP_END_OPEN)
+        player->state = hp_episode_restore(player->episode);
+}
+
+static void move(Table *table, Player *player)
+{
+    if (table->errands) {
+        hp_errands_start(table->errands, act, player);
+    } else {
+        act(player);
+        begin_turn(table, player);
+    }
+}
+
 static void join(Table *table, HpEpisode *episode)
 {
-    Player *player = g_new0(Player, 1);
-    player->episode = episode;
+    Player *player = g_new(Player, 1);
+    *player = (Player){episode, .keeps_states = table->options->keep_states};
     g_hash_table_add(table->players, player);
-    if (episode->end == HP_END_OPEN)
-        player->state = hp_episode_restore(episode);
-    begin_turn(table, player);
+    move(table, player);
+}
+
+/* Moves on those whom the environment has answered, or else lets the writer work. */
+static bool advance(Table *table, GError **error)
+{
+    gint64 wait_us = table->n_writing ? 0 : WATCH_INTERVAL_US;
+    Player *answered = table->errands ? hp_errands_collect(table->errands, wait_us) : NULL;
+    if (answered)
+        begin_turn(table, answered);
+    if (answered || table->n_writing == 0)
+        return true;
+    void *owner = NULL;
+    HpTurn *turn = NULL;
+    if (!table->agent->writer->next(table->agent, &owner, &turn, error))
+        return false;
+    if (owner) {
+        table->n_writing--;
+        ((Player *)owner)->turn = turn;
+        move(table, owner);
+    }
+    return true;
 }
 
 bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
                 GError **error)
 {
     g_autoptr(GHashTable) players = g_hash_table_new_full(NULL, NULL, player_free, NULL);
-    Table table = {agent, rollout, .players = players};
+    g_autoptr(HpErrands) errands = hp_env_has(agent->env, HP_ENV_WAITS) ? hp_errands_new() : NULL;
+    Table table = {agent, rollout, players, .errands = errands};
     for (size_t n_joined = 0;;) {
         while (n_joined < episodes->len &&
                g_hash_table_size(players) < agent->settings.live_episodes)
             join(&table, episodes->pdata[n_joined++]);
-        void *owner = NULL;
-        HpTurn *turn = NULL;
+        bool is_over = g_hash_table_size(players) == 0;
         if (!hp_watcher_report(rollout->watcher, rollout->phase, &table.through, episodes->len,
                                error) ||
-            !agent->writer->next(agent, &owner, &turn, error)) {
+            !advance(&table, error)) {
             agent->writer->cancel(agent);
             return false;
         }
-        Player *player = owner;
-        if (!player)
+        if (is_over)
             return true;
-        player->n_played += turn && hp_turn_play(turn, player->state, rollout->keep_states);
-        begin_turn(&table, player);
     }
 }
 

@@ -1,6 +1,7 @@
 /* The table of response styles. Every token of a prompt costs time, so the wording is terse. */
 #include "agent/style.h"
 
+#include "base/calls.h"
 #include "hosted/completion.h"
 
 #include <string.h>
@@ -24,11 +25,12 @@ static const HpLine agentq_lines[] = {
 /* In each hint the action is spelt with the very ids of a reply that obeys it, which a small model
  * finds easiest to copy. A reply that is an action alone has no room to mention the hint. */
 static const HpStyle styles[] = {
-    {"action", "", "\nHint:\n", action_lines, G_N_ELEMENTS(action_lines)},
+    {"action", "", "\nHint:\n", action_lines, G_N_ELEMENTS(action_lines), false},
     {"react", " Reply in two lines, Thought: and Action:.",
-     "\nHint (never mention it): ", react_lines, G_N_ELEMENTS(react_lines)},
+     "\nHint (never mention it): ", react_lines, G_N_ELEMENTS(react_lines), false},
     {"agentq", " Reply in lines: Plan: (first turn only), Thought:, Action: and Explanation:.",
-     "\nHint (never mention it): ", agentq_lines, G_N_ELEMENTS(agentq_lines)},
+     "\nHint (never mention it): ", agentq_lines, G_N_ELEMENTS(agentq_lines), false},
+    {"tools", "", "\nHint:\n", action_lines, G_N_ELEMENTS(action_lines), true},
 };
 
 const char *hp_style_name(size_t index)
@@ -46,6 +48,11 @@ const HpStyle *hp_style_find(const char *name)
 
 char *hp_style_parse(const HpStyle *style, const char *text)
 {
+    if (style->chats) {
+        g_autofree char *reply = hp_without_reasoning_dup(text);
+        g_autofree char *action = hp_reply_canonical_dup(reply);
+        return *action ? g_steal_pointer(&action) : NULL;
+    }
     const HpLine *wanted = style->lines;
     while (!wanted->is_action)
         wanted++;
@@ -76,6 +83,8 @@ char *hp_find_action(const char *text)
 
 char *hp_style_write(const HpStyle *style, const char *goal, const char *action, bool is_first)
 {
+    if (style->chats)
+        return g_strdup(action);
     const char *subjects[] = {
         [HP_SUBJECT_NONE] = "", [HP_SUBJECT_GOAL] = goal, [HP_SUBJECT_ACTION] = action};
     GString *text = g_string_new(NULL);

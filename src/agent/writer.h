@@ -7,8 +7,8 @@
 struct HpReplyWriter {
     /* Starts the next turn of an open episode. False if it has ended instead. */
     bool (*begin)(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner);
-    /* Waits for one of those, and sets *owner, or NULL if none is under way. *turn is ready for
-     * hp_turn_play, or NULL if the episode has failed. After an error none is under way. */
+    /* Works on those for a while, and sets *owner to one that is whole, or to NULL. *turn is ready
+     * for hp_turn_play, or NULL if the episode has failed. After an error none is under way. */
     bool (*next)(const HpAgent *agent, void **owner, HpTurn **turn, GError **error);
     void (*cancel)(const HpAgent *agent);
 };

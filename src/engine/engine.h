@@ -95,12 +95,22 @@ typedef enum {
     HP_STOP_CONTEXT, /* the sequence reached max_context, or the prompt was already too long */
 } HpStop;
 
+/* Says token by token what may be written, where the choices are too many for a trie. */
+typedef struct HpGuide HpGuide;
+struct HpGuide {
+    /* The ids that may come next, ascending and lent until the next call; none for any id. */
+    const HpToken *(*allow)(HpGuide *guide, size_t *n_allowed);
+    /* Only where any id was allowed may it refuse one, and it must then allow a list. */
+    bool (*take)(HpGuide *guide, HpToken id);
+};
+
 typedef struct {
     const HpToken *prompt; /* at least one token; everything here is lent until the result */
     size_t n_prompt;
     size_t max_tokens;       /* new tokens */
     HpRandom random;         /* the draw for a token is keyed by this and the token's position */
     const HpTrie *trie;      /* if set, the new tokens are one of its sequences */
+    HpGuide *guide;          /* optional, in place of a trie */
     const HpToken *stop_ids; /* unused with a trie */
     size_t n_stop_ids;
     bool (*should_stop)(void *data, const HpReply *reply); /* optional; asked after each token */
@@ -119,6 +129,8 @@ void hp_engine_submit(HpEngine *engine, HpGeneration *generation);
 /* Runs the model until a generation has finished, and returns it; NULL when none is pending.
  * Scoring, the backward pass and changes of weights need every generation to have been returned. */
 HpGeneration *hp_engine_poll(HpEngine *engine);
+/* The same, but it makes one pass at most, so it may return NULL while some are pending. */
+HpGeneration *hp_engine_advance(HpEngine *engine);
 /* Submits them all and polls until none is pending. */
 void hp_engine_generate(HpEngine *engine, HpGeneration *generations, size_t n);
 

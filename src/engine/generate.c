@@ -8,9 +8,12 @@ enum { MAX_RUNNING = 128 };
 typedef struct {
     HpGeneration *generation;
     HpPath path;
-    const HpTrie *trie; /* what may follow the tokens so far */
+    const HpTrie *trie;     /* what may follow the tokens so far */
+    const HpToken *allowed; /* next, by the trie or the guide */
+    size_t n_allowed;
     size_t n_new;
-    size_t n_pages; /* set aside for it, as if it shared none */
+    bool draws_again; /* as the guide refused a token */
+    size_t n_pages;   /* set aside for it, as if it shared none */
     bool is_finished;
 } Running;
 
@@ -43,9 +46,11 @@ static bool is_stop_id(const HpGeneration *generation, HpToken token)
 static void append(Running *running, HpToken token, float logp)
 {
     HpGeneration *generation = running->generation;
-    size_t n_allowed = 0, n_next = 0;
-    const HpToken *allowed = running->trie ? hp_trie_next(running->trie, &n_allowed) : NULL;
-    hp_reply_add(generation->reply, token, logp, allowed, n_allowed);
+    running->draws_again = generation->guide && !generation->guide->take(generation->guide, token);
+    if (running->draws_again)
+        return;
+    size_t n_next = 0;
+    hp_reply_add(generation->reply, token, logp, running->allowed, running->n_allowed);
     running->n_new++;
     if (running->trie) {
         running->trie = hp_trie_child(running->trie, token);
@@ -62,16 +67,19 @@ static void append(Running *running, HpToken token, float logp)
 static void advance(const HpEngine *engine, Running *running)
 {
     while (!running->is_finished) {
-        size_t n_allowed = 0;
-        const HpToken *allowed = running->trie ? hp_trie_next(running->trie, &n_allowed) : NULL;
-        if (running->trie && n_allowed == 0)
+        HpGuide *guide = running->generation->guide;
+        if (running->trie)
+            running->allowed = hp_trie_next(running->trie, &running->n_allowed);
+        else if (guide)
+            running->allowed = guide->allow(guide, &running->n_allowed);
+        if (running->trie && running->n_allowed == 0)
             finish(running, HP_STOP_END);
         else if (running->n_new >= running->generation->max_tokens)
             finish(running, HP_STOP_LENGTH);
         else if (length_of(running->generation) >= engine->plan.max_context)
             finish(running, HP_STOP_CONTEXT);
-        else if (n_allowed == 1)
-            append(running, allowed[0], 0);
+        else if (running->n_allowed == 1)
+            append(running, running->allowed[0], 0);
         else
             return;
     }
@@ -137,14 +145,15 @@ static HpChoice choice_of(Running *running, int32_t row)
 {
     const HpGeneration *generation = running->generation;
     HpRandom random = hp_random_fork(generation->random, length_of(generation));
-    HpChoice choice = {.row = row,
-                       .temperature = generation->temperature,
-                       .token = generation->temperature > 0 ? HP_PICK_SAMPLE : HP_PICK_LIKELIEST,
-                       .uniform = hp_random_uniform(&random),
-                       .owner = running};
-    if (running->trie)
-        choice.allowed = hp_trie_next(running->trie, &choice.n_allowed);
-    return choice;
+    if (running->draws_again)
+        random = hp_random_fork_text(random, "again");
+    return (HpChoice){.row = row,
+                      .temperature = generation->temperature,
+                      .token = generation->temperature > 0 ? HP_PICK_SAMPLE : HP_PICK_LIKELIEST,
+                      .uniform = hp_random_uniform(&random),
+                      .allowed = running->n_allowed ? running->allowed : NULL,
+                      .n_allowed = running->n_allowed,
+                      .owner = running};
 }
 
 static void run_pass(HpEngine *engine)
@@ -172,9 +181,14 @@ void hp_engine_submit(HpEngine *engine, HpGeneration *generation)
     g_queue_push_tail(&engine->waiting, generation);
 }
 
-HpGeneration *hp_engine_poll(HpEngine *engine)
+static bool is_busy(const HpEngine *engine)
 {
-    while (engine->finished.length == 0 && engine->waiting.length + engine->running.length > 0) {
+    return engine->waiting.length + engine->running.length > 0;
+}
+
+HpGeneration *hp_engine_advance(HpEngine *engine)
+{
+    if (engine->finished.length == 0 && is_busy(engine)) {
         admit(engine);
         retire(engine);
         /* What finished without the model is returned first, so that its sequel joins the pass. */
@@ -184,6 +198,14 @@ HpGeneration *hp_engine_poll(HpEngine *engine)
         }
     }
     return g_queue_pop_head(&engine->finished);
+}
+
+HpGeneration *hp_engine_poll(HpEngine *engine)
+{
+    HpGeneration *finished = hp_engine_advance(engine);
+    while (!finished && is_busy(engine))
+        finished = hp_engine_advance(engine);
+    return finished;
 }
 
 void hp_engine_generate(HpEngine *engine, HpGeneration *generations, size_t n)

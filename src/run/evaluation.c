@@ -47,7 +47,7 @@ json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)
                       hp_end_name(episode->end), "error",
                       episode->error ? hp_json_string_new(episode->error) : NULL));
     }
-    bool constrained = agent->settings.constrain && actions_listed;
+    bool constrained = agent->lexicon || (agent->settings.constrain && actions_listed);
     const char *held = agent->client ? "listed" : "constrained";
     return json_pack("{s:s, s:o}", "decoding", constrained ? held : "free", "outcomes", outcomes);
 }

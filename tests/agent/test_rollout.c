@@ -294,7 +294,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     static RigOptions settings[8][8][2];
-    for (size_t i = 0; hp_style_name(i); i++)
+    for (size_t i = 0; !hp_style_find(hp_style_name(i))->chats; i++)
         for (size_t j = 0; hp_context_name(j); j++)
             add_settings(hp_style_name(i), hp_context_name(j), settings[i][j]);
     g_test_add_func("/rollout/ids-are-kept-and-text-is-repaired", test_ids_are_kept);

@@ -1,0 +1,12 @@
+/* An episode in an environment that chats, as the conversation that it is. */
+#pragma once
+
+#include "agent/episode.h"
+#include "base/conversation.h"
+
+/* {"messages", "tools"}, from the start up to and with the observation after `turn`. */
+json_t *hp_conversation_new(const HpTurn *turn);
+
+/* The observation that holds the messages from *next up to an assistant's, where it leaves *next.
+ * `tools` is NULL but for the first observation. */
+char *hp_observation_dup(const json_t *messages, size_t *next, const json_t *tools);

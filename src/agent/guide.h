@@ -1,0 +1,19 @@
+/* Holds a reply to its tools. The model writes freely until it opens a call. From there it may only
+ * name one of the tools and give arguments that fit its schema, and then open another call or end.
+ */
+#pragma once
+
+#include "engine/engine.h"
+#include "model/model.h"
+
+/* A model's tokens in the order of their bytes. Slow to make, so keep it. The model is lent. */
+typedef struct HpLexicon HpLexicon;
+
+HpLexicon *hp_lexicon_new(const HpModel *model);
+void hp_lexicon_free(HpLexicon *lexicon);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpLexicon, hp_lexicon_free)
+
+/* For one generation, as its `guide`. `tools` are in the form of base/conversation.h, at least one,
+ * and are used only during the call. With must_call, the reply starts with a call. */
+HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool must_call);
+void hp_call_guide_free(HpGuide *guide);
