@@ -28,7 +28,14 @@ typedef struct HpStyle HpStyle;
 typedef struct HpContext HpContext;
 typedef struct HpReplyWriter HpReplyWriter;
 
-/* Read-only once made. */
+/* Puts its own outcome in place of the environment's. `score` is given each HpEpisode that a
+ * rollout has played, and fails only if it can't work at all. NULL for none. */
+typedef struct {
+    bool (*score)(void *data, const GPtrArray *episodes, GError **error);
+    void *data;
+} HpReferee;
+
+/* Read-only once it plays. */
 typedef struct {
     HpEngine *engine; /* this and the model are NULL in a hosted agent */
     const HpModel *model;
@@ -41,6 +48,8 @@ typedef struct {
     bool is_reader;      /* the turns that it is shown hold another model's ids */
     HpClient *client;    /* of a hosted agent; else NULL */
     GHashTable *pending; /* the replies that it awaits */
+    HpReferee referee;
+    const char *briefing; /* a paragraph that ends the system prompt, for a teacher; or NULL */
 } HpAgent;
 
 /* The engine, model and environment are lent for the agent's life. An agent that only reads logs

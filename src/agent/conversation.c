@@ -19,6 +19,12 @@ json_t *hp_conversation_new(const HpTurn *turn)
     return conversation;
 }
 
+json_t *hp_tree_tools_new(const HpTree *tree)
+{
+    g_autoptr(json_t) start = hp_conversation_new(tree->root);
+    return json_incref(json_object_get(start, "tools"));
+}
+
 char *hp_observation_dup(const json_t *messages, size_t *next, const json_t *tools)
 {
     json_t *seen = json_array();

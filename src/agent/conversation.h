@@ -6,6 +6,7 @@
 
 /* {"messages", "tools"}, from the start up to and with the observation after `turn`. */
 json_t *hp_conversation_new(const HpTurn *turn);
+json_t *hp_tree_tools_new(const HpTree *tree);
 
 /* The observation that holds the messages from *next up to an assistant's, where it leaves *next.
  * `tools` is NULL but for the first observation. */

@@ -186,8 +186,7 @@ static size_t plan_lines(HpDraft *draft)
 static bool plan_calls(HpDraft *draft, bool is_listed)
 {
     const HpAgent *agent = draft->agent;
-    g_autoptr(json_t) start = hp_conversation_new(draft->turn->tree->root);
-    const json_t *tools = json_object_get(start, "tools");
+    g_autoptr(json_t) tools = hp_tree_tools_new(draft->turn->tree);
     g_autoptr(GError) error = NULL;
     if (!hp_chat_check(agent->model->chat, NULL, tools, &error)) {
         hp_episode_fail(draft->turn->episode, error);

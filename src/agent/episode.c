@@ -63,7 +63,7 @@ static bool send_action(const HpTurn *turn, HpEnvState *state, HpStep *step, GEr
 static void record(HpTurn *turn, HpEnvState *state, const HpStep *step)
 {
     turn->observation = g_strdup(step->observation);
-    turn->reward = step->reward;
+    turn->reward = turn->env_reward = step->reward;
     turn->done = step->done;
     turn->success = step->success;
     if (!step->done)
@@ -101,14 +101,14 @@ void hp_turn_keep(HpTurn *turn, char *observation)
 
 static bool check_record(const HpTurn *turn, const HpStep *step, GError **error)
 {
-    if (g_str_equal(step->observation, turn->observation) && step->reward == turn->reward &&
+    if (g_str_equal(step->observation, turn->observation) && step->reward == turn->env_reward &&
         step->done == turn->done)
         return true;
     return hp_fail(error, HP_ERROR_INPUT,
                    "a replay of %s left the record at turn %zu: it gave \"%.200s\" and reward %g, "
                    "not \"%.200s\" and %g",
                    turn->tree->task, turn->depth, step->observation, step->reward,
-                   turn->observation, turn->reward);
+                   turn->observation, turn->env_reward);
 }
 
 /* The first reset makes the record that later ones are held to. */
@@ -314,6 +314,7 @@ void hp_tally_add(HpTally *tally, const HpEpisode *episode)
     tally->successes += hp_episode_get_last(episode)->success;
     tally->truncated += episode->end == HP_END_TRUNCATED;
     tally->errors += episode->end == HP_END_ERROR;
+    tally->unjudged += episode->unjudged;
     tally->turns += episode->turns->len;
     tally->reward += hp_episode_return(episode);
 }

@@ -35,7 +35,8 @@ struct HpTurn {
 
     char *observation; /* NULL at a root that was never reached, as the reset failed */
     char **actions;    /* admissible next, or NULL for any text */
-    double reward;
+    double reward;     /* this and `success` are the referee's, if the agent has one */
+    double env_reward; /* what a replay must earn */
     bool done, success;
     HpEnvState *state; /* a clone to branch from, or NULL */
 };
@@ -69,7 +70,8 @@ struct HpEpisode {
     char **next_barred; /* owned: listed actions that the next turn alone may not take, or NULL */
     char *lesson;       /* the teacher's, or NULL */
     HpEnd end;
-    char *error; /* the cause of HP_END_ERROR or HP_END_TRUNCATED */
+    char *error;   /* the cause of HP_END_ERROR or HP_END_TRUNCATED */
+    bool unjudged; /* its HP_END_ERROR is only that the referee gave no answer */
 };
 
 struct HpTree {
@@ -136,6 +138,7 @@ bool hp_turn_follow(const HpTurn *turn, HpEnvState **state, GError **error);
 /* Sums over episodes. Every episode counts, however it ended. */
 typedef struct {
     size_t episodes, successes, truncated, errors, turns;
+    size_t unjudged; /* among the errors; these have no part in a mean of success or reward */
     double reward;
 } HpTally;
 

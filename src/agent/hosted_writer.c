@@ -1,5 +1,6 @@
 /* Replies from a hosted model. It can't be held to a list of actions, so it is shown the list, and
  * what it names is matched against that. */
+#include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/resolve.h"
 #include "agent/style.h"
@@ -18,6 +19,7 @@ static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, 
     g_hash_table_add(agent->pending, pending);
     hp_client_ask(agent->client,
                   (HpQuestion){.messages = hp_hosted_prompt_new(agent, last, barred),
+                               .tools = agent->style->chats ? hp_tree_tools_new(last->tree) : NULL,
                                .temperature = temperature,
                                .salt = hp_episode_random(episode, last->depth + 1, "reply").key,
                                .owner = pending});
@@ -31,7 +33,8 @@ static HpTurn *turn_new(const HpAgent *agent, HpEpisode *episode, const HpAnswer
         hp_episode_fail(episode, cause);
         return NULL;
     }
-    g_autofree char *named = hp_find_action(answer->text);
+    g_autofree char *named = agent->style->chats ? hp_style_parse(agent->style, answer->text)
+                                                 : hp_find_action(answer->text);
     const char *const *listed = (const char *const *)hp_episode_get_last(episode)->actions;
     const char *resolved =
         named && agent->settings.constrain ? hp_action_resolve(named, listed) : NULL;

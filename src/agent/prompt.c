@@ -66,7 +66,8 @@ static void add_system(const Page *page)
 {
     const HpAgent *agent = page->agent;
     g_autofree char *system =
-        g_strconcat(hp_env_get_instruction(agent->env), agent->style->instruction, NULL);
+        g_strconcat(hp_env_get_instruction(agent->env), agent->style->instruction,
+                    agent->briefing ? "\n\n" : NULL, agent->briefing, NULL);
     if (page->ids)
         hp_chat_begin(agent->model->chat, system, page->ids);
     else
@@ -139,13 +140,27 @@ static void add_conversation(const Page *page, const HpTurn *after, const char *
     add_user(page, message, note);
 }
 
+static json_t *briefed_conversation_new(const HpAgent *agent, const HpTurn *after)
+{
+    json_t *conversation = hp_conversation_new(after);
+    json_t *messages = json_object_get(conversation, "messages"),
+           *first = json_array_get(messages, 0);
+    if (agent->briefing && hp_message_is(first, "system"))
+        json_object_set_new(
+            first, "content",
+            json_sprintf("%s\n\n%s", hp_message_get_content(first), agent->briefing));
+    else if (agent->briefing)
+        json_array_insert_new(messages, 0, hp_json_message_new("system", agent->briefing));
+    return conversation;
+}
+
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note)
 {
     Page page = {agent, .ids = g_array_new(FALSE, FALSE, sizeof(HpToken))};
     if (agent->style->chats) {
         /* Earlier replies are tokenised again, as a server would, so this is the deployed prompt.
          */
-        g_autoptr(json_t) conversation = hp_conversation_new(after);
+        g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
         const json_t *messages = json_object_get(conversation, "messages");
         hp_chat_render_prompt(agent->model->chat, messages, json_array_size(messages),
                               json_object_get(conversation, "tools"), note, page.ids);
@@ -158,6 +173,14 @@ GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const
 
 json_t *hp_hosted_prompt_new(const HpAgent *agent, const HpTurn *after, char **barred)
 {
+    if (agent->style->chats) {
+        /* Actions keep no ids of calls, so results are matched with those by their order. */
+        g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
+        json_t *messages = json_object_get(conversation, "messages");
+        for (size_t i = 0; i < json_array_size(messages); i++)
+            json_object_del(json_array_get(messages, i), "tool_call_id");
+        return json_incref(messages);
+    }
     g_autoptr(GString) note = g_string_new(NULL);
     bool lists = agent->settings.constrain && (barred || !agent->settings.list_actions);
     for (char **action = after->actions; lists && action && *action; action++)

@@ -17,6 +17,6 @@ GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const
 GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const char *action);
 GArray *hp_prompt_new_with_lesson(const HpAgent *agent, const HpTurn *after, const char *lesson);
 
-/* The chat messages for a hosted agent. If it is constrained, they end with the listed actions that
- * are not among `barred`, which may be NULL. */
+/* The chat messages for a hosted agent. If it is constrained, they end with the
+ * listed actions that are not among `barred`, which may be NULL. */
 json_t *hp_hosted_prompt_new(const HpAgent *agent, const HpTurn *after, char **barred);

@@ -101,8 +101,8 @@ static bool advance(Table *table, GError **error)
     return true;
 }
 
-bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
-                GError **error)
+static bool play(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
+                 GError **error)
 {
     g_autoptr(GHashTable) players = g_hash_table_new_full(NULL, NULL, player_free, NULL);
     g_autoptr(HpErrands) errands = hp_env_has(agent->env, HP_ENV_WAITS) ? hp_errands_new() : NULL;
@@ -121,6 +121,17 @@ bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout
         if (is_over)
             return true;
     }
+}
+
+bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
+                GError **error)
+{
+    g_autoptr(GPtrArray) open = g_ptr_array_new();
+    for (size_t i = 0; i < episodes->len; i++)
+        if (((const HpEpisode *)episodes->pdata[i])->end == HP_END_OPEN)
+            g_ptr_array_add(open, episodes->pdata[i]);
+    return play(agent, episodes, rollout, error) &&
+           (!agent->referee.score || agent->referee.score(agent->referee.data, open, error));
 }
 
 GPtrArray *hp_evaluation_trees_new(const HpEnv *env, const char *const *tasks, size_t n_tasks,

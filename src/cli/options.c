@@ -82,6 +82,21 @@ static const HpOption options[] = {
     {RUN(PLAY, "temperature", agent.temperature), "1", "The temperature of training.", .min = 0.01,
      .max = 100},
 
+    {RUN(PLAY, "judge", standards.judge),
+     .help = "Who scores each episode in place of the environment: self, a model, a run or "
+             "URL#MODEL; or none."},
+    {RUN(PLAY, "rubric", standards.rubric_file),
+     .help =
+         "A text file by which the judge scores from 0 to 1. Without one, it says won or lost."},
+    {RUN(PLAY, "rubric_text", standards.rubric),
+     .help = "The rubric itself, which is what a run stores."},
+    {RUN(PLAY, "pass_score", standards.pass_score), "0.7",
+     "The least score by the rubric that counts as a win.", .max = 1},
+    {RUN(PLAY, "instructions", standards.instructions_file),
+     .help = "A text file of your own instructions to the teacher and the critic."},
+    {RUN(PLAY, "instructions_text", standards.instructions),
+     .help = "The instructions themselves, which are what a run stores."},
+
     {RUN(EVALUATION, "eval_split", eval_split), "test",
      .help = "The split that is evaluated. Tune on validation."},
     {RUN(EVALUATION, "eval_tasks", eval_tasks), "200",

@@ -157,7 +157,8 @@ void hp_meter_step(HpMeter *meter, const json_t *record)
     json_t *metrics = json_object_get(record, "metrics");
     meter->n_done++;
     meter->stepped_us = g_get_monotonic_time();
-    meter->success = hp_json_get_number(metrics, "success");
+    meter->success =
+        json_object_get(metrics, "success") ? hp_json_get_number(metrics, "success") : NAN;
     g_autoptr(GString) text = g_string_new(meter->label);
     g_string_append_printf(text, " step %zu/%zu", meter->n_done, meter->n_steps);
     append_figures(text, meter, meter->success, seconds_of_steps_left(meter));

@@ -69,7 +69,9 @@ bool hp_recipe_override(GPtrArray *entries, GStrv overrides, unsigned groups, GE
         if (read_key(name, &key, NULL) && !(key.option->group & groups))
             return hp_fail(error, HP_ERROR_USAGE, "%s: this command can't set %s", *override, name);
     }
-    return hp_entries_override(entries, overrides, error);
+    return hp_entries_override(entries, overrides, error) &&
+           hp_entries_inline_file(entries, "rubric", error) &&
+           hp_entries_inline_file(entries, "instructions", error);
 }
 
 /* ---- Reading ---- */

@@ -4,7 +4,8 @@
 #include "cli/entries.h"
 #include "cli/options.h"
 
-/* Sets the `key=value` arguments, and refuses keys outside those groups. */
+/* Sets the `key=value` arguments, and refuses keys outside those groups. Then reads the files of
+ * text that entries name. */
 bool hp_recipe_override(GPtrArray *entries, GStrv overrides, unsigned groups, GError **error);
 
 /* Fills the recipe with the defaults and then the entries. An error names the entry's place. */

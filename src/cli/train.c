@@ -99,10 +99,12 @@ static char *default_folder_dup(const char *recipe_path)
  * run has nothing to evaluate. */
 static bool pin_models(HpRecipe *recipe, GPtrArray *entries, GError **error)
 {
-    const char *keys[] = {"teacher", "search.critic"};
-    const char *specs[] = {recipe->teacher, recipe->search.critic};
+    const char *keys[] = {"teacher", "search.critic", "judge"};
+    const char *specs[] = {recipe->teacher, recipe->search.critic, recipe->standards.judge};
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-        g_autofree char *pinned = hp_cast_pin_dup(specs[i], i == 1, error);
+        if (!specs[i])
+            continue;
+        g_autofree char *pinned = hp_cast_pin_dup(specs[i], i > 0, error);
         if (!pinned) {
             g_prefix_error(error, "%s: ", keys[i]);
             return false;

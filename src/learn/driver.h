@@ -15,6 +15,7 @@ typedef struct {
     HpSearchSettings search; /* each stage has a copy */
     HpHostedSettings hosted;
     HpEnvSettings env_settings;
+    HpStandards standards;
     const char *env, *teacher, *from;
     const char *eval_split;
     size_t eval_tasks, eval_seed;

@@ -44,12 +44,14 @@ bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, H
 {
     HpTally tally = hp_tally(episodes);
     double n = (double)tally.episodes;
-    hp_step_result_add(result, "success", (double)tally.successes / n);
-    hp_step_result_add(result, "reward", tally.reward / n);
+    hp_step_result_add_mean(result, "success", (double)tally.successes, n - (double)tally.unjudged);
+    hp_step_result_add_mean(result, "reward", tally.reward, n - (double)tally.unjudged);
     hp_step_result_add(result, "turns", (double)tally.turns / n);
     hp_step_result_add(result, "episodes", n);
     hp_step_result_add(result, "truncated", (double)tally.truncated);
     hp_step_result_add(result, "errors", (double)tally.errors);
+    if (context->agent->referee.score)
+        hp_step_result_add(result, "unjudged", (double)tally.unjudged);
 
     *context->n_barren = is_barren(episodes) ? *context->n_barren + 1 : 0;
     size_t n_steps = hp_method_find(context->settings->method)->n_steps(context->settings);

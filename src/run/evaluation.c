@@ -40,12 +40,12 @@ json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)
         const HpTurn *last = hp_episode_get_last(episode);
         actions_listed |= met_a_list(last);
         json_array_append_new(
-            outcomes,
-            json_pack("{s:s, s:s, s:b, s:f, s:I, s:s, s:o*}", "task", tree->task, "kind",
-                      hp_env_get_kind(agent->env, tree->task), "success", last->success, "reward",
-                      hp_episode_return(episode), "turns", (json_int_t)last->depth, "ending",
-                      hp_end_name(episode->end), "error",
-                      episode->error ? hp_json_string_new(episode->error) : NULL));
+            outcomes, json_pack("{s:s, s:s, s:b, s:f, s:I, s:s, s:o*, s:o*}", "task", tree->task,
+                                "kind", hp_env_get_kind(agent->env, tree->task), "success",
+                                last->success, "reward", hp_episode_return(episode), "turns",
+                                (json_int_t)last->depth, "ending", hp_end_name(episode->end),
+                                "error", episode->error ? hp_json_string_new(episode->error) : NULL,
+                                "unjudged", episode->unjudged ? json_true() : NULL));
     }
     bool constrained = agent->lexicon || (agent->settings.constrain && actions_listed);
     const char *held = agent->client ? "listed" : "constrained";
@@ -57,6 +57,11 @@ static bool won(const json_t *outcomes, size_t index)
     return json_is_true(json_object_get(json_array_get(outcomes, index), "success"));
 }
 
+static bool is_unjudged(const json_t *outcomes, size_t index)
+{
+    return json_is_true(json_object_get(json_array_get(outcomes, index), "unjudged"));
+}
+
 static bool ended(const json_t *outcome, HpEnd end)
 {
     return g_strcmp0(hp_json_get_string(outcome, "ending"), hp_end_name(end)) == 0;
@@ -64,21 +69,25 @@ static bool ended(const json_t *outcome, HpEnd end)
 
 static json_t *totals_new(const json_t *outcomes)
 {
-    size_t n = json_array_size(outcomes), n_won = 0;
+    size_t n = json_array_size(outcomes), n_won = 0, n_scored = 0;
     json_int_t n_truncated = 0, n_errors = 0;
     double reward = 0, turns = 0;
     for (size_t i = 0; i < n; i++) {
         const json_t *outcome = json_array_get(outcomes, i);
         n_won += won(outcomes, i);
+        n_scored += !is_unjudged(outcomes, i);
         n_truncated += ended(outcome, HP_END_TRUNCATED);
         n_errors += ended(outcome, HP_END_ERROR);
         reward += hp_json_get_number(outcome, "reward");
         turns += hp_json_get_number(outcome, "turns");
     }
-    HpEstimate rate = hp_estimate_rate(n_won, n);
-    return json_pack("{s:I, s:f, s:[f, f], s:f, s:f, s:I, s:I}", "tasks", (json_int_t)n, "success",
-                     rate.value, "interval", rate.low, rate.high, "reward", reward / (double)n,
-                     "turns", turns / (double)n, "truncated", n_truncated, "errors", n_errors);
+    HpEstimate rate = n_scored ? hp_estimate_rate(n_won, n_scored) : (HpEstimate){.high = 1};
+    return json_pack("{s:I, s:o, s:[f, f], s:o, s:f, s:I, s:I, s:o*}", "tasks", (json_int_t)n,
+                     "success", n_scored ? json_real(rate.value) : json_null(), "interval",
+                     rate.low, rate.high, "reward",
+                     n_scored ? json_real(reward / (double)n_scored) : json_null(), "turns",
+                     turns / (double)n, "truncated", n_truncated, "errors", n_errors, "unjudged",
+                     n_scored < n ? json_integer((json_int_t)(n - n_scored)) : NULL);
 }
 
 static json_t *totals_by_kind_new(const json_t *outcomes)
@@ -121,11 +130,16 @@ json_t *hp_evaluation_gain_new(const json_t *before, const json_t *after)
     const json_t *second = json_object_get(after, "outcomes");
     if (!have_same_tasks(first, second))
         return json_null();
-    size_t n = json_array_size(first), n_gained = 0, n_lost = 0;
-    for (size_t i = 0; i < n; i++) {
+    size_t n = 0, n_gained = 0, n_lost = 0;
+    for (size_t i = 0; i < json_array_size(first); i++) {
+        if (is_unjudged(first, i) || is_unjudged(second, i))
+            continue;
+        n++;
         n_gained += !won(first, i) && won(second, i);
         n_lost += won(first, i) && !won(second, i);
     }
+    if (n == 0)
+        return json_null();
     HpEstimate gain = hp_estimate_paired_gain(n_gained, n_lost, n);
     return json_pack("{s:f, s:[f, f], s:I, s:I}", "gain", gain.value, "interval", gain.low,
                      gain.high, "gained", (json_int_t)n_gained, "lost", (json_int_t)n_lost);

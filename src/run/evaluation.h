@@ -15,7 +15,9 @@ GPtrArray *hp_sample_tasks(const HpEnv *env, const char *split, size_t n, GError
 json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes);
 
 /* The evaluation with its totals: "tasks", "success", "interval", "reward", "turns", "truncated",
- * "errors" and "by_kind". Every task counts, however its episode ended. */
+ * "errors" and "by_kind". Every task counts, however its episode ended, but for those that a judge
+ * gave no answer on. Their outcomes are marked "unjudged", and the totals count them under that
+ * name. Success and reward leave them out, and are null if that leaves none. */
 json_t *hp_evaluation_summary_new(const json_t *evaluation);
 
 /* "gain" in success with its "interval", and the tasks "gained" and "lost", between two evaluations

@@ -287,7 +287,9 @@ static void test_replay_is_checked(void)
     last->observation[0] = '?';
     g_autoptr(GError) error = NULL;
     g_assert_null(hp_turn_restore(last, &error));
-    g_assert_cmpstr(error->message, ==, "a replay of cues-02 left the record at turn 2");
+    g_assert_cmpstr(error->message, ==,
+                    "a replay of cues-02 left the record at turn 2: it gave "
+                    "\"Nothing egg\" and reward 0, not \"?othing egg\" and 0");
 }
 
 int main(int argc, char **argv)
