@@ -46,7 +46,7 @@ lint: configure peers
 	$(PYTHON) -m mypy
 
 test-peers: all peers
-	cmake --build build --target tokenize one_step bench_peers
+	cmake --build build --target tokenize render one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
 
 test-server: all peers

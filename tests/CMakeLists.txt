@@ -42,6 +42,10 @@ endforeach()
 add_executable(tokenize peers/tokenize.c)
 target_link_libraries(tokenize PRIVATE text)
 
+# What it compares with transformers' generation prompts.
+add_executable(render peers/render.c)
+target_link_libraries(render PRIVATE text)
+
 # What it compares with PyTorch's losses.
 add_executable(one_step peers/one_step.c)
 target_link_libraries(one_step PRIVATE learn_support)

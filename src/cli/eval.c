@@ -120,7 +120,8 @@ static bool run_eval(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_eval = {
     .name = "eval",
     .operand = "MODEL|RUN",
-    .keys = HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_SEARCH | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
+    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_SEARCH |
+            HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Play held-out tasks once each, and print success with its interval.",
     .flags =
         (const HpFlag[]){

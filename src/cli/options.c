@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include "text/template.h"
+
 #include <stddef.h>
 
 #define TYPE_OF(field)                                                                             \
@@ -42,6 +44,13 @@ static const HpOption options[] = {
      .max = 256},
     {RUN(WEIGHTS, "lora_alpha", policy.lora_alpha), "32",
      "The adapter's output is scaled by lora_alpha / lora_rank.", .min = 1e-3, .max = 1e4},
+
+    {RUN(OWN_MODEL, "adapter", policy.adapter),
+     .help = "A PEFT LoRA adapter to start from: its hub name or folder. It brings its own "
+             "lora_rank and lora_alpha."},
+    {RUN(OWN_MODEL, "chat_format", policy.chat_format),
+     .help = "The chat format to use, where the model's template isn't recognised.",
+     .choice = hp_chat_format_name},
 
     {RUN(TRAINING, "from", from),
      .help = "RUN or RUN@STAGE: start from the weights that a finished stage of another run left. "
@@ -266,6 +275,6 @@ const char *hp_key_group_title(HpKeyGroup group)
 {
     static const char *const titles[] = {"The model",     "The run",     "The agent",
                                          "Evaluation",    "Tree search", "The machine",
-                                         "Hosted models", "A stage"};
+                                         "Hosted models", "A stage",     "Your own model"};
     return titles[g_bit_nth_lsf(group, -1)];
 }

@@ -65,7 +65,7 @@ static bool run_score(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_score = {
     .name = "score",
     .operand = "MODEL|RUN",
-    .keys = HP_KEYS_MACHINE,
+    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
     .summary = "Read lines of {\"messages\":[...]}, and print each one's token ids and log-probs.",
     .run = run_score,
 };

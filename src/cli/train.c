@@ -1,4 +1,5 @@
 /* hairpin train: reads a recipe, starts a run's folder, and trains. */
+#include "cli/adapter.h"
 #include "cli/cast.h"
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -35,7 +36,7 @@ static HpTarget *open_source(HpRecipe *recipe, GPtrArray *entries, GError **erro
     }
     g_autofree char *exact = hp_target_exact_name_dup(source);
     hp_entries_set(entries, "from", exact, "from");
-    hp_recipe_inherit(entries, source->store, HP_KEYS_WEIGHTS);
+    hp_recipe_inherit(entries, source->store, HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
     if (!hp_recipe_read(recipe, entries, error) ||
         !check_same_weights(&recipe->policy, &source->recipe.policy, exact, error))
         return NULL;
@@ -123,7 +124,8 @@ static bool run_train(const HpArguments *arguments, GError **error)
     g_autoptr(GPtrArray) entries = hp_entries_new();
     if (!hp_entries_read_yaml(entries, arguments->operand, error) ||
         !hp_recipe_override(entries, arguments->overrides, HP_KEYS_ALL, error) ||
-        !hp_recipe_read(&recipe, entries, error))
+        !hp_recipe_read(&recipe, entries, error) ||
+        !hp_recipe_adopt_adapter(&recipe, entries, error))
         return false;
     g_autoptr(HpTarget) source = recipe.from ? open_source(&recipe, entries, error) : NULL;
     const char *out = hp_flag_text(arguments, "out", NULL);

@@ -354,11 +354,12 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
            hp_store_commit(driver->store, error);
 }
 
-/* Weights from another run are copied, so that this one outlives it. */
+/* Weights from another run or an adapter are copied, so that this one outlives it. */
 static bool keep_start(HpDriver *driver, GError **error)
 {
     HpPosition start = {.stage = HP_STAGE_START, .finished = true};
-    return !driver->recipe->from || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
+    bool is_given = driver->recipe->from || driver->recipe->policy.adapter;
+    return !is_given || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
            hp_store_checkpoint(driver->store, driver->policy->engine, start, error);
 }
 
