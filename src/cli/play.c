@@ -1,4 +1,5 @@
 /* hairpin play: an environment at the keyboard, or served in the JSON protocol. */
+#include "base/calls.h"
 #include "cli/command.h"
 #include "cli/lines.h"
 #include "cli/print.h"
@@ -16,7 +17,7 @@ typedef struct {
     HpEnvState *state;
     size_t n_turns;
     double reward;
-    bool done;
+    bool chats, done;
 } Game;
 
 static void print_actions(const char *const *actions, const char *none)
@@ -27,11 +28,42 @@ static void print_actions(const char *const *actions, const char *none)
         hp_print_text(stdout, "  ", *actions);
 }
 
+static void print_chat(const char *observation)
+{
+    g_autoptr(json_t) chat = json_loads(observation, 0, NULL);
+    const json_t *tools = json_object_get(chat, "tools"), *said = json_object_get(chat, "messages");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        g_autofree char *tool = hp_call_text_dup(json_array_get(tools, i));
+        hp_print_text(stdout, "offered: ", tool);
+    }
+    for (size_t i = 0; i < json_array_size(said); i++) {
+        const json_t *message = json_array_get(said, i);
+        g_autofree char *label = g_strconcat(hp_json_get_string(message, "role"), ": ", NULL);
+        g_autofree char *text = hp_reply_text_dup(message);
+        hp_print_text(stdout, label, text);
+    }
+}
+
+/* A call may be typed as `name {"key": "value"}`. */
+static char *action_dup(const Game *game, const char *typed)
+{
+    size_t n_name = strspn(typed, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.");
+    g_autoptr(json_t) arguments = json_loads(typed + n_name, 0, NULL);
+    if (!game->chats || n_name == 0 || !json_is_object(arguments))
+        return g_strdup(typed);
+    g_autoptr(json_t) message = json_pack("{s:[{s:{s:s%, s:O}}]}", "tool_calls", "function", "name",
+                                          typed, n_name, "arguments", arguments);
+    return hp_reply_text_dup(message);
+}
+
 static void print_step(Game *game, const HpStep *step)
 {
     game->reward += step->reward;
     game->done = step->done;
-    hp_print_text(stdout, "", step->observation);
+    if (game->chats)
+        print_chat(step->observation);
+    else
+        hp_print_text(stdout, "", step->observation);
     if (step->done)
         printf("%s after %zu turns, with reward %g.\n", step->success ? "Won" : "Not won",
                game->n_turns, game->reward);
@@ -40,12 +72,13 @@ static void print_step(Game *game, const HpStep *step)
 static bool take_turn(void *data, const GString *line, G_GNUC_UNUSED size_t number, GError **error)
 {
     Game *game = data;
+    g_autofree char *action = action_dup(game, line->str);
     HpStep step;
     if (g_str_equal(line->str, "?")) {
         print_actions(hp_env_get_actions(game->state), "Any text may be an action.");
     } else if (g_str_equal(line->str, "!")) {
         print_actions(hp_env_get_expert(game->state), "This environment has no expert.");
-    } else if (hp_env_step(game->state, line->str, &step, error)) {
+    } else if (hp_env_step(game->state, action, &step, error)) {
         game->n_turns++;
         print_step(game, &step);
     } else {
@@ -62,8 +95,10 @@ static bool play(const HpEnv *env, const char *task, GError **error)
     g_autoptr(HpEnvState) state = hp_env_reset(env, task, 0, &step, error);
     if (!state)
         return false;
-    Game game = {.state = state};
+    Game game = {.state = state, .chats = hp_env_has(env, HP_ENV_CHATS)};
     hp_print_text(stdout, "Task ", task);
+    if (game.chats)
+        puts("Call a tool by typing its name and then its arguments: name {\"key\": \"value\"}");
     puts("Type an action, ? for the list of actions, or ! for the expert's. Ctrl-D leaves.\n");
     print_step(&game, &step);
     fputs("> ", stdout);

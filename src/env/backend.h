@@ -29,6 +29,8 @@ typedef struct {
     const char *const *(*get_actions)(void *state);
     const char *const *(*get_expert)(void *state);
     int (*distance)(void *state);
+    size_t (*max_states)(void *world);
+    char *(*absolute_dup)(const char *argument); /* where takes_path is not enough */
 } HpEnvOps;
 
 /* Opens an environment that need not be in the registry. */
@@ -40,6 +42,9 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
 /* For `open`. `traits` are bits of HpEnvTrait. */
 const HpEnvSettings *hp_env_get_settings(const HpEnv *env);
 void hp_env_add_traits(HpEnv *env, unsigned traits);
+/* Adds HP_ENV_CANNOT_DUP. The reason is a sentence for the user. */
+void hp_env_forgo_dup(HpEnv *env, const char *reason);
+void hp_env_add_note(HpEnv *env, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* For `open`. Both copy their strings. A task may be added to several splits, in any order, with
  * the same kind and data. The world owns `task_data`, which may be NULL. */

@@ -13,12 +13,13 @@ struct HpEnv {
     void *world;
     HpEnvSettings settings;
     unsigned traits;
-    const char *instruction;
+    const char *instruction, *why_no_dup;
     unsigned turn_limit;
     GStringChunk *strings;
     GHashTable *tasks;      /* id -> Task */
     GHashTable *splits;     /* name -> GPtrArray of ids */
     GPtrArray *split_names; /* the three that every environment has come first */
+    GPtrArray *notes;
 };
 
 struct HpEnvState {
@@ -87,6 +88,7 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
     env->splits =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
     env->split_names = g_ptr_array_new_null_terminated(1, NULL, TRUE);
+    env->notes = g_ptr_array_new_null_terminated(1, g_free, TRUE);
     for (size_t i = 0; i < HP_ENV_N_STANDARD_SPLITS; i++)
         ensure_split(env, STANDARD_SPLITS[i]);
     env->world = ops->open(env, argument, error);
@@ -102,6 +104,7 @@ void hp_env_free(HpEnv *env)
         return;
     if (env->world)
         env->ops->close(env->world);
+    g_ptr_array_unref(env->notes);
     g_ptr_array_unref(env->split_names);
     g_hash_table_unref(env->splits);
     g_hash_table_unref(env->tasks);
@@ -124,15 +127,40 @@ bool hp_env_has(const HpEnv *env, HpEnvTrait trait)
     return env->traits & trait;
 }
 
+void hp_env_forgo_dup(HpEnv *env, const char *reason)
+{
+    env->traits |= HP_ENV_CANNOT_DUP;
+    env->why_no_dup = g_string_chunk_insert(env->strings, reason);
+}
+
+void hp_env_add_note(HpEnv *env, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    g_ptr_array_add(env->notes, g_strdup_vprintf(format, values));
+    va_end(values);
+}
+
+const char *const *hp_env_get_notes(const HpEnv *env)
+{
+    return (const char *const *)env->notes->pdata;
+}
+
+size_t hp_env_max_states(const HpEnv *env)
+{
+    return env->ops->max_states ? env->ops->max_states(env->world) : SIZE_MAX;
+}
+
 bool hp_env_check_branching(const HpEnv *env, GError **error)
 {
     if (!hp_env_has(env, HP_ENV_HAS_EFFECTS) || hp_env_can_dup(env) || env->settings.replay)
         return true;
     return hp_fail(error, HP_ERROR_USAGE,
                    "going back to an earlier turn would repeat the actions before it, which may "
-                   "have real effects, and this %s environment offers no snapshots. If its actions "
-                   "are safe to repeat, set replay=true",
-                   env->ops->name);
+                   "have real effects, and this %s environment offers no snapshots. %s%sIf its "
+                   "actions are safe to repeat, set replay=true",
+                   env->ops->name, env->why_no_dup ? env->why_no_dup : "",
+                   env->why_no_dup ? "\n" : "");
 }
 
 const char *hp_env_get_instruction(const HpEnv *env)
@@ -239,7 +267,7 @@ const char *const *hp_env_get_actions(HpEnvState *state)
 
 bool hp_env_has_unlisted_actions(const HpEnv *env)
 {
-    return env->ops->has_unlisted_actions;
+    return env->ops->has_unlisted_actions || hp_env_has(env, HP_ENV_HAS_UNLISTED_ACTIONS);
 }
 
 const char *const *hp_env_get_expert(HpEnvState *state)

@@ -43,8 +43,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpEnv, hp_env_free)
 typedef enum {
     HP_ENV_CHATS = 1 << 0,
     HP_ENV_WAITS = 1 << 1, /* on another process, so its states are best stepped side by side */
-    HP_ENV_HAS_EFFECTS = 1 << 2, /* its actions may do something real */
-    HP_ENV_CANNOT_DUP = 1 << 3,  /* though others of its kind can */
+    HP_ENV_HAS_EFFECTS = 1 << 2,          /* its actions may do something real */
+    HP_ENV_CANNOT_DUP = 1 << 3,           /* though others of its kind can */
+    HP_ENV_HAS_UNLISTED_ACTIONS = 1 << 4, /* likewise; see hp_env_has_unlisted_actions */
 } HpEnvTrait;
 
 bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
@@ -52,7 +53,15 @@ bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
 /* Fails, saying why, if the way back to an earlier turn would repeat real effects unasked. */
 bool hp_env_check_branching(const HpEnv *env, GError **error);
 
-/* The spec with its path, if it has one, made absolute, so that it means the same in any folder. */
+/* How many states can be in play at once: at least 1, and SIZE_MAX if there is no limit. A reset
+ * beyond that waits for one to end or be freed, and fails if none does in time. */
+size_t hp_env_max_states(const HpEnv *env);
+
+/* What was decided for the user on opening, such as a split that was held out. One sentence each,
+ * NULL-terminated. */
+const char *const *hp_env_get_notes(const HpEnv *env);
+
+/* The spec, changed if need be so that it means the same in any folder. */
 char *hp_env_spec_absolute_dup(const char *spec);
 
 /* One line for the system prompt that says what the agent is to do. */

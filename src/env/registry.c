@@ -1,5 +1,6 @@
 /* The environments that a spec can name. */
 #include "env/alfworld/alfworld.h"
+#include "env/exec/exec.h"
 #include "env/household/household.h"
 #include "env/webshop/webshop.h"
 
@@ -9,6 +10,7 @@ static const HpEnvOps *const ENVIRONMENTS[] = {
     &hp_household_ops,
     &hp_alfworld_ops,
     &hp_webshop_ops,
+    &hp_exec_ops,
 };
 
 /* Sets *argument to what follows the colon, or to NULL. */
@@ -44,6 +46,10 @@ char *hp_env_spec_absolute_dup(const char *spec)
 {
     const char *path;
     const HpEnvOps *ops = find_ops(spec, &path, NULL);
+    if (ops && ops->absolute_dup && path && *path) {
+        g_autofree char *argument = ops->absolute_dup(path);
+        return g_strconcat(ops->name, ":", argument, NULL);
+    }
     if (!ops || !ops->takes_path || !path || !*path || g_path_is_absolute(path))
         return g_strdup(spec);
     g_autofree char *folder = g_get_current_dir();

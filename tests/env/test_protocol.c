@@ -9,13 +9,19 @@
 static const struct {
     const char *request, *reply;
 } conversation[] = {
-    {"{'op':'tasks','split':'train'}", "{'tasks':['train/heat-1/trial']}"},
+    {"{'op':'tasks','split':'train'}",
+     "{'tasks':['train/heat-1/trial'],'kinds':{'train/heat-1/trial':'heat'},'instruction':'*',"
+     "'max_turns':30}"},
     {"{'op':'tasks','split':'dev'}", "{'error':'*train, validation, test, valid_unseen'}"},
     {"{'op':'step','action':'look'}", "{'error':'there is no episode*'}"},
     {"{'op':'reset','task':'train/heat-1/trial','seed':7}\r",
      "{'observation':'-= Welcome*=-\\n\\nYou*','actions':['go to countertop 1',*,'look'],"
-     "'reward':0.0,'done':false,'success':false,'distance':7,'expert':['go to fridge 1',*]}"},
+     "'reward':0.0,'done':false,'success':false,'distance':7,'expert':['go to fridge 1',*],"
+     "'goal':'*apple*'}"},
     {"{'op':'step','action':'go to fridge 1'}", "*'distance':6,'expert':['open fridge 1']}"},
+    {"{'op':'snapshot'}",
+     "{'snapshot':{'task':'train/heat-1/trial','seed':7,'actions':['go to fridge 1']}}"},
+    {"{'op':'restore','snapshot':1}", "{'error':'the request needs a *'}"},
     {"", "{'error':'the request is not JSON: *'}"},
     {"{'op':'step','action':'\xe2\x82'}", "{'error':'the request is not JSON: *'}"},
     {"[1]", "{'error':'the request needs a string \\'op\\''}"},
@@ -33,6 +39,9 @@ static const struct {
      "*'reward':1.0,'done':true,'success':true,'distance':0}"},
     {"{'op':'step','action':'look'}", "{'error':'the episode has ended*'}"},
     {"{'op':'reset','task':'train/heat-1/trial'}", "*'distance':7,*"},
+    {"{'op':'restore','snapshot':{'task':'train/heat-1/trial','actions':['go to fridge 1']}}",
+     "{}"},
+    {"{'op':'step','action':'open fridge 1'}", "*'distance':5,*"},
 };
 
 static void test_conversation(void)
