@@ -49,6 +49,21 @@ void hp_print_first_cause(const json_t *summary)
     }
 }
 
+static void print_held_out(const json_t *stage)
+{
+    const json_t *history = json_object_get(stage, "history");
+    const json_t *first = json_object_get(json_array_get(history, 0), "metrics");
+    const json_t *last =
+        json_object_get(json_array_get(history, json_array_size(history) - 1), "metrics");
+    if (!json_object_get(last, "held_out_loss"))
+        return;
+    printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"),
+           hp_json_get_number(last, "held_out_loss"));
+    if (json_object_get(first, "held_out_loss_before"))
+        printf(", from %.4f", hp_json_get_number(first, "held_out_loss_before"));
+    printf("\n");
+}
+
 void hp_print_stage(const json_t *summary, int stage)
 {
     const json_t *before = json_object_get(summary, "before");
@@ -60,6 +75,7 @@ void hp_print_stage(const json_t *summary, int stage)
         hp_print_first_cause(before);
     }
     const json_t *row = json_array_get(json_object_get(summary, "stages"), (size_t)stage);
+    print_held_out(row);
     if (json_is_object(json_object_get(row, "evaluation"))) {
         g_autofree char *label = g_strconcat("after ", hp_json_get_string(row, "method"), NULL);
         hp_print_success(label, json_object_get(row, "evaluation"), json_object_get(row, "gain"));

@@ -117,16 +117,25 @@ bool hp_recipe_read(HpRecipe *recipe, const GPtrArray *entries, GError **error)
 
 bool hp_recipe_check(const HpRecipe *recipe, const char *path, GError **error)
 {
-    const char *missing = !recipe->policy.model ? "model"
-                          : !recipe->env        ? "env"
-                          : !recipe->n_stages   ? "stages"
-                                                : NULL;
+    bool plays = recipe->n_stages == 0;
+    for (size_t i = 0; i < recipe->n_stages; i++)
+        plays |= !recipe->stages[i].data;
+    const char *missing = !recipe->policy.model   ? "model"
+                          : plays && !recipe->env ? "env"
+                          : !recipe->n_stages     ? "stages"
+                                                  : NULL;
     if (missing)
         return hp_fail(error, HP_ERROR_USAGE, "%s: the key %s is missing", path, missing);
-    for (size_t i = 0; i < recipe->n_stages; i++)
-        if (!recipe->stages[i].method)
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        const HpStageSettings *stage = &recipe->stages[i];
+        if (!stage->method)
             return hp_fail(error, HP_ERROR_USAGE,
                            "%s: stages.%zu has no method (stages count from 0)", path, i);
+        if (stage->data && !hp_stage_method(stage)->read_example)
+            return hp_fail(error, HP_ERROR_USAGE,
+                           "%s: stages.%zu has data, but %s learns only from an environment", path,
+                           i, stage->method);
+    }
     return true;
 }
 

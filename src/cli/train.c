@@ -53,8 +53,17 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
         g_autofree char *model = g_canonicalize_filename(recipe->policy.model, NULL);
         json_object_set_new(settings, "model", hp_json_string_new(model));
     }
-    g_autofree char *env = hp_env_spec_absolute_dup(recipe->env);
-    json_object_set_new(settings, "env", hp_json_string_new(env));
+    if (recipe->env) {
+        g_autofree char *env = hp_env_spec_absolute_dup(recipe->env);
+        json_object_set_new(settings, "env", hp_json_string_new(env));
+    }
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        if (!hp_stage_method(&recipe->stages[i])->read_example)
+            continue;
+        g_autofree char *key = g_strdup_printf("stages.%zu.data", i);
+        g_autofree char *path = g_canonicalize_filename(recipe->stages[i].data, NULL);
+        json_object_set_new(settings, key, hp_json_string_new(path));
+    }
     if (!policy->engine)
         return;
     HpEngineInfo info = hp_engine_info(policy->engine);
@@ -64,17 +73,15 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
     json_object_set_new(settings, "chunk_tokens", json_sprintf("%zu", info.chunk_tokens));
 }
 
-static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, const HpPolicy *policy,
-                        const HpTarget *source)
+static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, HpDriver *driver,
+                        const HpTarget *source, GError **error)
 {
-    json_t *settings = hp_recipe_settings_new(recipe, entries), *stages = json_array();
+    json_t *stages = hp_driver_plan_stages_new(driver, error);
+    if (!stages)
+        return NULL;
+    const HpPolicy *policy = hp_driver_get_policy(driver);
+    json_t *settings = hp_recipe_settings_new(recipe, entries);
     pin_settings(settings, recipe, policy);
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        const HpStageSettings *stage = &recipe->stages[i];
-        json_array_append_new(stages,
-                              json_pack("{s:s, s:I}", "method", stage->method, "steps",
-                                        (json_int_t)hp_method_find(stage->method)->n_steps(stage)));
-    }
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
     return json_pack("{s:s, s:o, s:o, s:I}", "model_identity",
@@ -140,9 +147,9 @@ static bool run_train(const HpArguments *arguments, GError **error)
     g_autoptr(HpCast) cast = hp_cast_new(&recipe);
     g_autoptr(HpDriver) driver =
         hp_driver_new(&recipe, start, &cast->faculty, hp_progress_download(), error);
-    if (!driver)
+    g_autoptr(json_t) plan = driver ? plan_new(&recipe, entries, driver, source, error) : NULL;
+    if (!plan)
         return false;
-    g_autoptr(json_t) plan = plan_new(&recipe, entries, hp_driver_get_policy(driver), source);
     g_autofree char *folder = out ? g_strdup(out) : default_folder_dup(arguments->operand);
     g_autoptr(HpStore) store = hp_store_create(folder, plan, error);
     return store && hp_train_and_print(driver, store, arguments->json, error);

@@ -177,9 +177,9 @@ static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
 
 const HpMethod hp_agentq = {
     .name = "agentq",
+    .branches = true,
     .searches = true,
     .lr = lr,
     .n_steps = hp_grpo_n_steps,
-    .needs_reference = hp_preferences_need_reference,
     .step = step,
 };

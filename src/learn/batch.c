@@ -109,6 +109,14 @@ HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn)
     return sample;
 }
 
+const char *hp_batch_random_action(const HpBatch *batch, HpRandom random)
+{
+    if (batch->entries->len == 0)
+        return NULL;
+    const Entry *entry = batch->entries->pdata[hp_random_below(&random, batch->entries->len)];
+    return entry->sample.turn->action;
+}
+
 bool hp_reply_chose(const HpReply *reply, size_t index)
 {
     const uint32_t *starts = hp_reply_masks(reply).starts;
@@ -135,6 +143,18 @@ HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double 
         .temperature = (float)temperature,
         .logp = logp,
     };
+}
+
+void hp_score_as_reference(const HpStepContext *context, const HpSequence *sequences, size_t n)
+{
+    g_assert(context->reference);
+    HpEngine *engine = context->agent->engine;
+    size_t n_trained = hp_engine_n_trained(engine);
+    g_autofree float *policy = g_new(float, n_trained);
+    hp_engine_read(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
+    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, context->reference);
+    hp_engine_score(engine, sequences, n);
+    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
 }
 
 /* ---- One update ---- */
@@ -237,7 +257,6 @@ static double backward(Update *update)
 
 static void score_reference(const HpBatch *batch)
 {
-    g_assert(batch->context->reference);
     size_t n = 0;
     g_autofree HpSequence *sequences = g_new(HpSequence, batch->entries->len);
     for (size_t i = 0; i < batch->entries->len; i++) {
@@ -245,13 +264,7 @@ static void score_reference(const HpBatch *batch)
         if (entry->objective == HP_OBJECTIVE_POLICY)
             sequences[n++] = entry_sequence(batch, entry, entry->reference_logp);
     }
-    HpEngine *engine = batch->context->agent->engine;
-    size_t n_trained = hp_engine_n_trained(engine);
-    g_autofree float *policy = g_new(float, n_trained);
-    hp_engine_read(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
-    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, batch->context->reference);
-    hp_engine_score(engine, sequences, n);
-    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
+    hp_score_as_reference(batch->context, sequences, n);
 }
 
 static size_t backward_update(void *data, size_t index, double *loss)

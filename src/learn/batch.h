@@ -34,6 +34,8 @@ HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight);
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn);
 /* The sample of a turn that was added. */
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn);
+/* The action of any of its turns; NULL if that has none. */
+const char *hp_batch_random_action(const HpBatch *batch, HpRandom random);
 
 /* Whether the policy had a choice at that token. Forced tokens are neither trained nor counted. */
 bool hp_reply_chose(const HpReply *reply, size_t index);
@@ -42,6 +44,8 @@ double hp_reply_prob(const HpReply *reply, const float *logp);
 /* The reply after `prompt`, under the masks that it was sampled with. */
 HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
                              float *logp);
+/* As hp_engine_score, with the weights that the stage began with. */
+void hp_score_as_reference(const HpStepContext *context, const HpSequence *sequences, size_t n);
 
 /* Takes the step's updates with hp_optimise, dealing whole tasks out to them. Each loss is a mean
  * over its update's tokens, weightless ones included. An update with no weight is left out. */

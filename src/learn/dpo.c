@@ -1,6 +1,7 @@
 /* Each step plays a group of attempts at each task, and pairs its nth win with its nth loss. */
 #include "learn/dpo.h"
 
+#include "learn/dpo_file.h"
 #include "learn/grpo.h"
 #include "learn/preference.h"
 
@@ -37,15 +38,15 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     return hp_preferences_learn(context, pairs, NULL, result, error);
 }
 
-static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+double hp_dpo_lr(G_GNUC_UNUSED const HpStageSettings *settings)
 {
     return 1e-4;
 }
 
 const HpMethod hp_dpo = {
     .name = "dpo",
-    .lr = lr,
+    .from_data = &hp_dpo_file,
+    .lr = hp_dpo_lr,
     .n_steps = hp_grpo_n_steps,
-    .needs_reference = hp_preferences_need_reference,
     .step = step,
 };

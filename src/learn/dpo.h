@@ -4,3 +4,5 @@
 #include "learn/method.h"
 
 extern const HpMethod hp_dpo;
+
+double hp_dpo_lr(const HpStageSettings *settings);

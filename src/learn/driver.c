@@ -1,5 +1,7 @@
 #include "learn/driver.h"
 
+#include "learn/dataset.h"
+#include "learn/tasks.h"
 #include "run/answers.h"
 #include "run/checkpoint.h"
 #include "run/evaluation.h"
@@ -7,10 +9,12 @@
 
 struct HpDriver {
     const HpRecipe *recipe;
-    HpEnv *env;
+    HpStageSettings stages[HP_MAX_STAGES]; /* the recipe's, with their data */
+    HpEnv *env;            /* NULL if every stage has data, and the recipe names none */
     GPtrArray *eval_tasks; /* NULL if nothing is to be evaluated */
     HpPolicy *policy;
-    HpAgent *agent;
+    HpAgent *agent;  /* likewise */
+    HpAgent *scribe; /* writes out logged conversations; NULL until a stage has data */
     const HpFaculty *faculty;
     HpTeacher *teacher, *critic; /* NULL unless a stage needs them; they may be one */
     int held;                    /* the stage whose last weights the engine holds, between stages */
@@ -27,9 +31,23 @@ struct HpDriver {
 static bool open_env(HpDriver *driver, GError **error)
 {
     const HpRecipe *recipe = driver->recipe;
+    if (!recipe->env)
+        return true;
     driver->env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
-    if (!driver->env || !hp_env_get_tasks(driver->env, "train", NULL, error))
+    if (!driver->env)
         return false;
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        const HpMethod *method = hp_stage_method(&recipe->stages[i]);
+        if (!method->read_example && !hp_env_get_tasks(driver->env, "train", NULL, error))
+            return false;
+        /* The expert is asked at each turn of an episode that is over. */
+        bool goes_back =
+            method->branches || (method->uses_teacher && g_str_equal(recipe->teacher, "expert"));
+        if (goes_back && !hp_env_check_branching(driver->env, error)) {
+            g_prefix_error(error, "%s can't run here: ", method->name);
+            return false;
+        }
+    }
     if (recipe->eval_tasks == 0)
         return true;
     driver->eval_tasks =
@@ -43,10 +61,10 @@ static bool open_agent(HpDriver *driver, HpOrigin start, HpProgress download, GE
     if (!hp_is_hosted(recipe->policy.model)) {
         HpPolicy *policy = hp_policy_open(&recipe->policy, start, recipe->seed, download, error);
         driver->policy = policy;
-        if (policy)
+        if (policy && driver->env)
             driver->agent =
                 hp_agent_new(policy->engine, policy->model, driver->env, &recipe->agent, error);
-        return driver->agent;
+        return driver->agent || (policy && !driver->env);
     }
     for (size_t i = 0; i < recipe->n_stages; i++)
         if (!hp_method_find(recipe->stages[i].method)->searches)
@@ -65,7 +83,7 @@ static bool open_teachers(HpDriver *driver, GError **error)
     bool teaches = false, scores = false, ranks = false;
     for (const HpStageSettings *stage = recipe->stages; stage < recipe->stages + recipe->n_stages;
          stage++) {
-        const HpMethod *method = hp_method_find(stage->method);
+        const HpMethod *method = hp_stage_method(stage);
         teaches |= method->uses_teacher;
         scores |= method->needs_scorer && method->needs_scorer(stage);
         ranks |= method->searches && hp_recipe_get_critic(recipe);
@@ -97,6 +115,7 @@ HpDriver *hp_driver_new(const HpRecipe *recipe, HpOrigin start, const HpFaculty 
 {
     g_autoptr(HpDriver) driver = g_new(HpDriver, 1);
     *driver = (HpDriver){.recipe = recipe, .faculty = faculty, .held = HP_STAGE_START};
+    memcpy(driver->stages, recipe->stages, sizeof driver->stages);
     bool opened = open_env(driver, error) && open_agent(driver, start, download, error) &&
                   open_teachers(driver, error);
     return opened ? g_steal_pointer(&driver) : NULL;
@@ -110,6 +129,9 @@ void hp_driver_free(HpDriver *driver)
         hp_teacher_free(driver->critic);
     hp_teacher_free(driver->teacher);
     hp_database_free(driver->answers);
+    for (size_t i = 0; i < driver->recipe->n_stages; i++)
+        hp_dataset_free(driver->stages[i].dataset);
+    hp_agent_free(driver->scribe);
     hp_agent_free(driver->agent);
     hp_policy_free(driver->policy);
     g_clear_pointer(&driver->eval_tasks, g_ptr_array_unref);
@@ -120,6 +142,49 @@ void hp_driver_free(HpDriver *driver)
 const HpPolicy *hp_driver_get_policy(const HpDriver *driver)
 {
     return driver->policy;
+}
+
+/* ---- Data ---- */
+
+static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
+{
+    HpExampleReader reader = hp_stage_method(stage)->read_example;
+    if (!reader || stage->dataset)
+        return true;
+    const HpPolicy *policy = driver->policy;
+    HpAgentSettings plain = {.context = "transcript", .live_episodes = 1, .temperature = 1};
+    if (!driver->scribe)
+        driver->scribe = hp_agent_new(policy->engine, policy->model, NULL, &plain, NULL);
+    stage->dataset = hp_dataset_open(stage, reader, policy->model->chat, error);
+    return stage->dataset;
+}
+
+json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
+{
+    g_autoptr(json_t) stages = json_array();
+    for (size_t i = 0; i < driver->recipe->n_stages; i++) {
+        HpStageSettings *stage = &driver->stages[i];
+        if (!open_data(driver, stage, error))
+            return NULL;
+        g_autofree char *digest = stage->dataset ? hp_dataset_digest_dup(stage->dataset) : NULL;
+        json_array_append_new(stages,
+                              json_pack("{s:s, s:I, s:s*}", "method", stage->method, "steps",
+                                        (json_int_t)hp_stage_method(stage)->n_steps(stage),
+                                        "data_digest", digest));
+    }
+    return g_steal_pointer(&stages);
+}
+
+static bool check_data(const HpDriver *driver, int stage, GError **error)
+{
+    const HpStageSettings *settings = &driver->stages[stage];
+    const json_t *stages = json_object_get(hp_store_get_plan(driver->store), "stages");
+    const char *planned = hp_json_get_string(json_array_get(stages, (size_t)stage), "data_digest");
+    g_autofree char *digest = settings->dataset ? hp_dataset_digest_dup(settings->dataset) : NULL;
+    return g_strcmp0(digest, planned) == 0 ||
+           hp_fail(error, HP_ERROR_INPUT,
+                   "%s has changed since the run began; put it back, or start a new run",
+                   settings->data);
 }
 
 /* ---- Weights ---- */
@@ -245,11 +310,13 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     return true;
 }
 
-/* A step that was cancelled, or that a hosted model let down, has changed no weight, so the engine
- * still stands at `position`. A failure to save takes the place of that error. */
-static void save_before_broken_step(HpDriver *driver, HpPosition position, GError **error)
+/* A step that was cancelled, was barren, or that a hosted model let down, has changed no weight, so
+ * the engine still stands at `position`. A failure to save takes the place of that error. */
+static void save_before_broken_step(HpDriver *driver, HpPosition position, bool is_barren,
+                                    GError **error)
 {
-    if (!driver->cancelled && !(error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE)))
+    if (!driver->cancelled && !is_barren &&
+        !(error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE)))
         return;
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, position.stage);
     if (position.n_steps == (saved ? saved->n_steps : 0))
@@ -262,24 +329,40 @@ static void save_before_broken_step(HpDriver *driver, HpPosition position, GErro
     g_propagate_error(error, failure);
 }
 
-static bool give_up(const HpStepContext *context, const HpStepResult *last, GError **error)
+/* Steps in a row that went wrong. */
+typedef struct {
+    size_t n_idle, n_failing;
+} Streaks;
+
+/* Why the run should stop after this step, as a new string; else NULL. */
+static char *objection_dup(const HpStageSettings *settings, const HpStepResult *result,
+                           Streaks *streaks)
 {
-    const GPtrArray *notes = last->notes;
-    return hp_fail(error, HP_ERROR_INPUT,
-                   "%s has learnt nothing for %zu steps, so the run is saved and stopped (`resume` "
-                   "tries as many more). In the last, %s",
-                   context->settings->method, context->settings->patience,
-                   notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
+    g_autofree char *failure = hp_trees_failure_dup(result->trees);
+    streaks->n_failing = failure ? streaks->n_failing + 1 : 0;
+    streaks->n_idle = is_idle(result) ? streaks->n_idle + 1 : 0;
+    if (streaks->n_failing >= HP_MAX_FAILING_STEPS)
+        return g_strdup_printf("the environment has kept failing for %d steps, so the run is saved "
+                               "and stopped. In the last, %s",
+                               HP_MAX_FAILING_STEPS, failure);
+    if (!settings->patience || streaks->n_idle < settings->patience)
+        return NULL;
+    const GPtrArray *notes = result->notes;
+    return g_strdup_printf(
+        "%s has learnt nothing for %zu steps, so the run is saved and stopped (`resume` "
+        "tries as many more). In the last, %s",
+        settings->method, settings->patience,
+        notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
 }
 
 static bool take_steps(HpDriver *driver, HpPosition position, const float *reference,
                        GError **error)
 {
-    const HpStageSettings *settings = &driver->recipe->stages[position.stage];
-    const HpMethod *method = hp_method_find(settings->method);
+    const HpStageSettings *settings = &driver->stages[position.stage];
+    const HpMethod *method = hp_stage_method(settings);
     size_t n_steps = method->n_steps(settings), n_barren = 0;
     HpStepContext context = {
-        .agent = driver->agent,
+        .agent = settings->dataset ? driver->scribe : driver->agent,
         .teacher = driver->teacher,
         .critic = driver->critic,
         .settings = settings,
@@ -293,23 +376,23 @@ static bool take_steps(HpDriver *driver, HpPosition position, const float *refer
     };
     driver->audience.began(driver->audience.watcher.data, position.stage, position.n_steps,
                            n_steps);
-    size_t n_idle = 0;
+    Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
         if (!take_step(driver, method, &context, &position, result, error)) {
-            save_before_broken_step(driver, position, error);
+            save_before_broken_step(driver, position, n_barren >= HP_MAX_FAILING_STEPS, error);
             return false;
         }
         position.finished = position.n_steps >= n_steps;
-        n_idle = is_idle(result) ? n_idle + 1 : 0;
-        bool gives_up = !position.finished && settings->patience && n_idle >= settings->patience;
-        if (!position.finished && !gives_up &&
+        g_autofree char *objection =
+            position.finished ? NULL : objection_dup(settings, result, &streaks);
+        if (!position.finished && !objection &&
             seconds_since(saved_us) < (double)driver->recipe->checkpoint_seconds)
             continue;
         if (!hp_store_checkpoint(driver->store, driver->policy->engine, position, error))
             return false;
-        if (gives_up)
-            return give_up(&context, result, error);
+        if (objection)
+            return hp_fail(error, HP_ERROR_INPUT, "%s", objection);
         saved_us = g_get_monotonic_time();
     }
     driver->held = position.stage;
@@ -321,10 +404,12 @@ static bool train(HpDriver *driver, int stage, GError **error)
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, stage);
     if (saved && saved->finished)
         return true;
-    if (!hold(driver, stage - 1, error))
+    HpStageSettings *settings = &driver->stages[stage];
+    if (!open_data(driver, settings, error) || !check_data(driver, stage, error) ||
+        !hold(driver, stage - 1, error))
         return false;
-    const HpStageSettings *settings = &driver->recipe->stages[stage];
-    g_autofree float *reference = hp_method_find(settings->method)->needs_reference(settings)
+    const HpMethod *method = hp_stage_method(settings);
+    g_autofree float *reference = method->needs_reference && method->needs_reference(settings)
                                       ? weights_dup(driver->policy->engine)
                                       : NULL;
     if (saved)

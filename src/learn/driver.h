@@ -50,5 +50,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpDriver, hp_driver_free)
 /* A hosted model has neither model nor engine. */
 const HpPolicy *hp_driver_get_policy(const HpDriver *driver);
 
+/* The "stages" of a new run's plan. It reads and checks the data that they name. */
+json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
+
 /* May be called once. */
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error);

@@ -28,6 +28,12 @@ const HpMethod *hp_method_find(const char *name)
     return NULL;
 }
 
+const HpMethod *hp_stage_method(const HpStageSettings *settings)
+{
+    const HpMethod *method = hp_method_find(settings->method);
+    return settings->data && method->from_data ? method->from_data : method;
+}
+
 HpStepResult *hp_step_result_new(void)
 {
     HpStepResult *result = g_new0(HpStepResult, 1);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/rollout.h"
+#include "learn/example.h"
 #include "learn/settings.h"
 #include "run/store.h"
 #include "teacher/teacher.h"
@@ -32,9 +33,9 @@ typedef struct {
 
 typedef struct {
     GPtrArray *trees; /* HpTree: all that the step played */
-    /* HpMetric. Every method gives "success", "reward" and "turns" (means over its episodes),
-     * "episodes", "truncated" and "errors" (counts), and if it trains, "loss", "grad_norm" and
-     * "lr". */
+    /* HpMetric. Every method that plays gives "success", "reward" and "turns" (means over its
+     * episodes), "episodes", "truncated" and "errors" (counts), and if it trains, "loss",
+     * "grad_norm" and "lr". */
     GArray *metrics;
     GPtrArray *notes; /* sentences for the user, such as why nothing was trained */
     bool is_idle;     /* it taught nothing about the task, and the last note says why */
@@ -51,20 +52,26 @@ void hp_step_result_set_idle(HpStepResult *result, const char *format, ...) G_GN
 /* NAN if there is no such metric. */
 double hp_step_result_get(const HpStepResult *result, const char *name);
 
-typedef struct {
+typedef struct HpMethod HpMethod;
+struct HpMethod {
     const char *name;
+    const HpMethod *from_data;    /* what takes its place in a stage that has `data`; optional */
+    HpExampleReader read_example; /* of such a method, which uses no environment */
+    bool branches;                /* goes back to earlier turns, whoever teaches */
     bool uses_teacher;
     bool searches; /* so it has a critic, and gives data even where a hosted agent plays */
     /* Optional: whether the teacher must pass hp_teacher_check_scores. */
     bool (*needs_scorer)(const HpStageSettings *settings);
     double (*lr)(const HpStageSettings *settings); /* for an adapter, where they give none */
     size_t (*n_steps)(const HpStageSettings *settings);
-    bool (*needs_reference)(const HpStageSettings *settings);
+    bool (*needs_reference)(const HpStageSettings *settings); /* optional */
     /* Plays, learns, and fills `result`, which starts empty. */
     bool (*step)(const HpStepContext *context, HpStepResult *result, GError **error);
-} HpMethod;
+};
 
 /* The methods' names, by index; NULL past the last. */
 const char *hp_method_name(size_t index);
 /* NULL if there is no such method. */
 const HpMethod *hp_method_find(const char *name);
+/* The method that runs a stage. */
+const HpMethod *hp_stage_method(const HpStageSettings *settings);

@@ -19,7 +19,7 @@ double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t
 static HpAdamW adamw_for(const HpStepContext *context)
 {
     const HpOptimiserSettings *settings = &context->settings->optimiser;
-    const HpMethod *method = hp_method_find(context->settings->method);
+    const HpMethod *method = hp_stage_method(context->settings);
     bool is_full = hp_engine_info(context->agent->engine).train == HP_TRAIN_FULL;
     double own = method->lr(context->settings) / (is_full ? FULL_TRAINING_SLOWDOWN : 1);
     double peak = settings->lr > 0 ? settings->lr : own;

@@ -214,6 +214,7 @@ static double lr(const HpStageSettings *settings)
 const HpMethod hp_pivotopd = {
     .name = "pivotopd",
     .lr = lr,
+    .branches = true,
     .uses_teacher = true,
     .needs_scorer = needs_scorer,
     .n_steps = hp_grpo_n_steps,

@@ -8,8 +8,7 @@
 
 typedef struct {
     const HpStepContext *context;
-    GPtrArray *pairs;
-    const GPtrArray *wins;
+    const GPtrArray *pairs, *wins;
     GHashTable *task_numbers; /* task -> its place among the pairs' tasks */
     /* Sums over the pairs, each as its update found it. */
     double logp[HP_N_SIDES], margin, n_ordered;
@@ -22,28 +21,25 @@ HpLoss hp_loss_dpo(double margin, double beta)
     return (HpLoss){fmax(-x, 0) + log1p(exp(-fabs(x))), -beta / (1 + exp(x))};
 }
 
-bool hp_preferences_need_reference(G_GNUC_UNUSED const HpStageSettings *settings)
-{
-    return false;
-}
-
 static void sequence_clear(void *data)
 {
     g_free(((HpSequence *)data)->logp);
 }
 
-/* Every move of the pairs, in order, with room for its log-probs. */
-static GArray *sequences_new(const GPtrArray *pairs, double temperature)
+/* Every move of the pairs, in order. Its log-probs go to new room, or else replace its own. */
+static GArray *sequences_new(const GPtrArray *pairs, double temperature, bool in_place)
 {
     GArray *sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
-    g_array_set_clear_func(sequences, sequence_clear);
+    g_array_set_clear_func(sequences, in_place ? NULL : sequence_clear);
     for (size_t i = 0; i < pairs->len; i++) {
         const HpPair *pair = pairs->pdata[i];
         for (HpSide side = 0; side < HP_N_SIDES; side++) {
             for (size_t j = 0; j < pair->sides[side]->len; j++) {
                 const HpMove *move = &g_array_index(pair->sides[side], HpMove, j);
-                HpSequence sequence = hp_reply_sequence(move->reply, move->prompt, temperature,
-                                                        g_new(float, move->reply->ids->len));
+                float *logp = in_place ? (float *)move->reply->logp->data
+                                       : g_new(float, move->reply->ids->len);
+                HpSequence sequence =
+                    hp_reply_sequence(move->reply, move->prompt, temperature, logp);
                 g_array_append_val(sequences, sequence);
             }
         }
@@ -129,7 +125,7 @@ static size_t backward(void *data, size_t index, double *loss)
     deal(training, training->pairs, index, pairs);
     size_t n_pairs = pairs->len;
     deal(training, training->wins, index, pairs);
-    g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature);
+    g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
     const HpSequence *sequences = (const HpSequence *)moves->data;
     hp_engine_score(agent->engine, sequences, moves->len);
 
@@ -150,17 +146,9 @@ static size_t backward(void *data, size_t index, double *loss)
     return n_tokens;
 }
 
-bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
+bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs,
                           const GPtrArray *wins, HpStepResult *result, GError **error)
 {
-    if (!hp_pairs_save(context->store, context->stage, context->step, fresh, error))
-        return false;
-    size_t first_step = context->step - MIN(context->step, context->settings->buffer - 1);
-    g_autoptr(GPtrArray) pairs =
-        hp_pairs_load(context->store, context->stage, first_step, context->step, error);
-    if (!pairs)
-        return false;
-
     g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < pairs->len; i++) {
         HpPair *pair = pairs->pdata[i];
@@ -172,8 +160,6 @@ bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
     if (!hp_optimise(context, n_updates, backward, &training, result, error))
         return false;
 
-    hp_step_result_add(result, "pairs", fresh->len);
-    hp_step_result_add(result, "buffer_pairs", pairs->len);
     hp_step_result_add_mean(result, "chosen_logp", training.logp[HP_CHOSEN], pairs->len);
     hp_step_result_add_mean(result, "rejected_logp", training.logp[HP_REJECTED], pairs->len);
     hp_step_result_add_mean(result, "margin", training.margin, pairs->len);
@@ -181,4 +167,41 @@ bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
     if (wins && n_updates > 0)
         hp_step_result_add_mean(result, "wins_logp", training.wins_logp, wins->len);
     return true;
+}
+
+bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
+                          const GPtrArray *wins, HpStepResult *result, GError **error)
+{
+    if (!hp_pairs_save(context->store, context->stage, context->step, fresh, error))
+        return false;
+    size_t first_step = context->step - MIN(context->step, context->settings->buffer - 1);
+    g_autoptr(GPtrArray) pairs =
+        hp_pairs_load(context->store, context->stage, first_step, context->step, error);
+    if (!pairs)
+        return false;
+    hp_step_result_add(result, "pairs", fresh->len);
+    hp_step_result_add(result, "buffer_pairs", pairs->len);
+    return hp_preferences_train(context, pairs, wins, result, error);
+}
+
+void hp_preferences_score_reference(const HpStepContext *context, const GPtrArray *pairs)
+{
+    g_autoptr(GArray) moves = sequences_new(pairs, context->agent->settings.temperature, true);
+    hp_score_as_reference(context, (const HpSequence *)moves->data, moves->len);
+}
+
+double hp_preferences_sum_loss(const HpStepContext *context, const GPtrArray *pairs)
+{
+    g_autoptr(GArray) moves = sequences_new(pairs, context->agent->settings.temperature, false);
+    const HpSequence *sequences = (const HpSequence *)moves->data;
+    hp_engine_score(context->agent->engine, sequences, moves->len);
+    g_autofree double *dlogp = g_new(double, moves->len);
+    Training training = {.context = context};
+    double loss = 0;
+    for (size_t i = 0, n_tokens = 0; i < pairs->len; i++) {
+        const HpPair *pair = pairs->pdata[i];
+        loss += weigh_pair(&training, pair, sequences, dlogp, &n_tokens);
+        sequences += pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
+    }
+    return loss;
 }

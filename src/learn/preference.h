@@ -9,12 +9,16 @@
  * log-prob has risen over its reference than the loser's has. */
 HpLoss hp_loss_dpo(double margin, double beta);
 
-/* Saves the step's new pairs, trains on those of the last `buffer` steps, and adds the metrics of
- * hp_optimise and of the pairs. Each loss is a mean over its update's pairs. `wins` may be NULL,
- * and else holds HpPair with a chosen side alone, whose cross-entropy joins the gradient but not
- * the metric "loss". */
+/* Trains on the pairs, and adds the metrics of hp_optimise and of the pairs. Each loss is a mean
+ * over its update's pairs. `wins` may be NULL, and else holds HpPair with a chosen side alone,
+ * whose cross-entropy joins the gradient but not the metric "loss". */
+bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs,
+                          const GPtrArray *wins, HpStepResult *result, GError **error);
+/* Saves the step's new pairs, and trains so on those of the last `buffer` steps. */
 bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
                           const GPtrArray *wins, HpStepResult *result, GError **error);
 
-/* The needs_reference of such a method: false, since each pair carries its own. */
-bool hp_preferences_need_reference(const HpStageSettings *settings);
+/* Gives pairs that no policy sampled the log-probs of the stage's first weights. */
+void hp_preferences_score_reference(const HpStepContext *context, const GPtrArray *pairs);
+/* The sum of their losses under the present weights. */
+double hp_preferences_sum_loss(const HpStepContext *context, const GPtrArray *pairs);

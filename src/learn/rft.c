@@ -3,11 +3,6 @@
 
 #include "learn/grpo.h"
 
-static bool needs_reference(G_GNUC_UNUSED const HpStageSettings *settings)
-{
-    return false;
-}
-
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     if (!hp_grpo_roll_out(context, false, result, error))
@@ -34,6 +29,5 @@ const HpMethod hp_rft = {
     .name = "rft",
     .lr = lr,
     .n_steps = hp_grpo_n_steps,
-    .needs_reference = needs_reference,
     .step = step,
 };

@@ -15,6 +15,8 @@ typedef struct {
     double grad_clip; /* largest norm of a gradient, or 0 for any */
 } HpOptimiserSettings;
 
+typedef struct HpDataset HpDataset;
+
 typedef struct {
     const char *method; /* a name from hp_method_name */
     size_t steps;       /* 0 for the method's own */
@@ -26,6 +28,12 @@ typedef struct {
     size_t episodes; /* demonstrations, spread over the steps; at least 1 */
     double hinted;   /* mean number of examples that obey a random hint, per turn */
     double noise;    /* chance that a turn plays a random action, untrained */
+
+    /* sft and dpo from a file. A step takes `tasks` lines. */
+    const char *data;   /* its path, or NULL to learn from the environment */
+    HpDataset *dataset; /* that file, once the driver has opened it */
+    double epochs;      /* passes over it, unless `steps` is set */
+    double held_out;    /* share of its lines that measure the loss, and are not trained; below 1 */
 
     /* grpo and the methods that build on it */
     size_t tasks;     /* in a step, at least 1 */

@@ -3,6 +3,7 @@
 
 #include "agent/draft.h"
 #include "learn/obedience.h"
+#include "learn/sft_logs.h"
 #include "learn/tasks.h"
 #include "teacher/expert.h"
 
@@ -13,11 +14,6 @@ static size_t n_steps(const HpStageSettings *settings)
     if (settings->steps)
         return MIN(settings->steps, settings->episodes);
     return (settings->episodes + EPISODES_PER_STEP - 1) / EPISODES_PER_STEP;
-}
-
-static bool needs_reference(G_GNUC_UNUSED const HpStageSettings *settings)
-{
-    return false;
 }
 
 /* A random action for the episode's next turn, as often as the setting `noise` says; else NULL. */
@@ -52,22 +48,6 @@ static bool demonstrate(const HpStepContext *context, HpEpisode *episode, HpBatc
     return true;
 }
 
-/* How likely the model was to obey the step's hints, before it was trained on them. */
-static void account_hints(const HpBatch *batch, HpStepResult *result)
-{
-    g_autoptr(GPtrArray) examples = hp_trees_list(result->trees, HP_EPISODE_HINTED);
-    double sum = 0, n = 0;
-    for (size_t i = 0; i < examples->len; i++) {
-        const HpEpisode *example = examples->pdata[i];
-        if (example->error)
-            continue;
-        const HpSample *sample = hp_batch_get(batch, hp_episode_get_last(example));
-        sum += hp_reply_prob(sample->turn->reply, sample->logp);
-        n++;
-    }
-    hp_step_result_add_mean(result, "hinted_prob", sum, n);
-}
-
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const HpStageSettings *settings = context->settings;
@@ -87,19 +67,19 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (!hp_tasks_account(context, episodes, result, error) ||
         !hp_batch_update(batch, result, error))
         return false;
-    account_hints(batch, result);
+    hp_obedience_account(result->trees, batch, result);
     return true;
 }
 
-static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+double hp_sft_lr(G_GNUC_UNUSED const HpStageSettings *settings)
 {
     return 1e-3;
 }
 
 const HpMethod hp_sft = {
     .name = "sft",
-    .lr = lr,
+    .from_data = &hp_sft_logs,
+    .lr = hp_sft_lr,
     .n_steps = n_steps,
-    .needs_reference = needs_reference,
     .step = step,
 };

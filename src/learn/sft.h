@@ -4,3 +4,5 @@
 #include "learn/method.h"
 
 extern const HpMethod hp_sft;
+
+double hp_sft_lr(const HpStageSettings *settings);

@@ -1,9 +1,22 @@
 /* Tasks are found by position, so that a resumed run needs no record of what was drawn. */
 #include "learn/tasks.h"
 
-#include <string.h>
-
-#define MAX_BARREN_STEPS 3
+size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, size_t n_items)
+{
+    HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
+    g_autofree size_t *order = g_new(size_t, n_items);
+    size_t *drawn = g_new(size_t, n);
+    for (size_t position = first; position < first + n; position++) {
+        if (position == first || position % n_items == 0) {
+            HpRandom pass = hp_random_fork(hp_random_fork_text(stage, "tasks"), position / n_items);
+            for (size_t i = 0; i < n_items; i++)
+                order[i] = i;
+            hp_random_shuffle(&pass, order, n_items, sizeof *order);
+        }
+        drawn[position - first] = order[position % n_items];
+    }
+    return drawn;
+}
 
 bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepResult *result,
                    GError **error)
@@ -16,16 +29,10 @@ bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepR
 
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
     HpRandom step = hp_random_fork(stage, context->step);
-    g_autofree const char **order = g_new(const char *, n_tasks);
-    for (size_t position = first; position < first + n; position++) {
-        if (position == first || position % n_tasks == 0) {
-            HpRandom pass = hp_random_fork(hp_random_fork_text(stage, "tasks"), position / n_tasks);
-            memcpy((void *)order, (const void *)tasks, n_tasks * sizeof *order);
-            hp_random_shuffle(&pass, (void *)order, n_tasks, sizeof *order);
-        }
-        g_ptr_array_add(result->trees, hp_tree_new(env, order[position % n_tasks],
-                                                   hp_random_fork(step, position)));
-    }
+    g_autofree size_t *drawn = hp_indices_draw(context, first, n, n_tasks);
+    for (size_t i = 0; i < n; i++)
+        g_ptr_array_add(result->trees,
+                        hp_tree_new(env, tasks[drawn[i]], hp_random_fork(step, first + i)));
     return true;
 }
 
@@ -53,17 +60,49 @@ bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, H
     if (context->agent->referee.score)
         hp_step_result_add(result, "unjudged", (double)tally.unjudged);
 
-    *context->n_barren = is_barren(episodes) ? *context->n_barren + 1 : 0;
-    size_t n_steps = hp_method_find(context->settings->method)->n_steps(context->settings);
     const HpEpisode *first = episodes->pdata[0];
-    if (*context->n_barren > 0)
-        hp_step_result_note(result, "no episode can be trained on; in %s: %s",
-                            first->from->tree->task, first->error);
-    if (*context->n_barren < MIN(MAX_BARREN_STEPS, n_steps))
+    return hp_tasks_check_barren(context, is_barren(episodes) ? first : NULL,
+                                 first->from->tree->task, result, error);
+}
+
+bool hp_tasks_check_barren(const HpStepContext *context, const HpEpisode *cause, const char *place,
+                           HpStepResult *result, GError **error)
+{
+    *context->n_barren = cause ? *context->n_barren + 1 : 0;
+    if (!cause)
         return true;
-    return hp_fail(error, first->end == HP_END_TRUNCATED ? HP_ERROR_LIMIT : HP_ERROR_INPUT,
+    hp_step_result_note(result, "no episode can be trained on; in %s: %s", place, cause->error);
+    size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
+    if (*context->n_barren < MIN(HP_MAX_FAILING_STEPS, n_steps))
+        return true;
+    return hp_fail(error, cause->end == HP_END_TRUNCATED ? HP_ERROR_LIMIT : HP_ERROR_INPUT,
                    "no episode of the last %zu step(s) can be trained on; in %s: %s",
-                   *context->n_barren, first->from->tree->task, first->error);
+                   *context->n_barren, place, cause->error);
+}
+
+char *hp_trees_failure_dup(const GPtrArray *trees)
+{
+    size_t n_episodes = 0, n_broken = 0, n_replays = 0, n_lost = 0;
+    const char *why_broken = NULL, *why_lost = NULL;
+    for (size_t i = 0; i < trees->len; i++) {
+        const HpTree *tree = trees->pdata[i];
+        n_replays += tree->n_replays;
+        n_lost += tree->n_lost;
+        why_lost = tree->why_lost ? tree->why_lost : why_lost;
+        for (size_t j = 0; j < tree->episodes->len; j++) {
+            const HpEpisode *episode = tree->episodes->pdata[j];
+            n_episodes += episode->end != HP_END_OPEN;
+            n_broken += episode->end == HP_END_ERROR;
+            why_broken = episode->end == HP_END_ERROR ? episode->error : why_broken;
+        }
+    }
+    if (2 * n_broken > n_episodes)
+        return g_strdup_printf("%zu of %zu episodes failed, the last with: %s", n_broken,
+                               n_episodes, why_broken);
+    if (2 * n_lost > n_replays)
+        return g_strdup_printf("%zu of %zu replays failed, the last with: %s", n_lost, n_replays,
+                               why_lost);
+    return NULL;
 }
 
 const char *hp_random_action(const HpTurn *turn, HpRandom random)

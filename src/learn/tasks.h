@@ -3,16 +3,28 @@
 
 #include "learn/method.h"
 
-/* Adds a tree to the result for each of the positions [first, first + n) in the stage's endless
- * list of tasks: the train split, shuffled anew by the seed for each pass. */
+enum { HP_MAX_FAILING_STEPS = 3 }; /* in a row, before a run stops */
+
+/* A new array with the entries at the positions [first, first + n) of the stage's endless list of
+ * the numbers below n_items, which the seed shuffles anew for each pass. */
+size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, size_t n_items);
+
+/* Adds a tree to the result for each task of the train split that is drawn so. */
 bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepResult *result,
                    GError **error);
 
-/* Adds the metrics of the episodes. A step is barren if errors or the context's limit left none of
- * them with a turn to learn from. Fails, with the cause, at the third barren step in a row, or at
- * the last step of a stage that has had no other kind. */
+/* Adds the metrics of the episodes. The step is barren if errors or the context's limit left none
+ * of them with a turn to learn from. */
 bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,
                       GError **error);
+/* `cause` is NULL, or else an episode at `place` that tells why the step is barren. Fails at the
+ * third barren step in a row, or at the last step of a stage that has had no other kind. */
+bool hp_tasks_check_barren(const HpStepContext *context, const HpEpisode *cause, const char *place,
+                           HpStepResult *result, GError **error);
+
+/* Why most of the trees' episodes broke, or most of their replays did, as a new string; else NULL.
+ */
+char *hp_trees_failure_dup(const GPtrArray *trees);
 
 /* One of the actions that are admissible after `turn`; NULL if they are not listed. */
 const char *hp_random_action(const HpTurn *turn, HpRandom random);

@@ -1,0 +1,29 @@
+/* A file of examples, one a line. Only each line's place is held, so memory is 24 bytes a line. */
+#pragma once
+
+#include "learn/example.h"
+#include "learn/method.h"
+
+/* Reads and checks every line, and sets the stage's share of them aside: those of the lowest
+ * hashes, so that copies of a line are on one side. */
+HpDataset *hp_dataset_open(const HpStageSettings *settings, HpExampleReader reader,
+                           const HpChat *chat, GError **error);
+void hp_dataset_free(HpDataset *dataset);
+
+/* Changes with what any line means. */
+char *hp_dataset_digest_dup(const HpDataset *dataset);
+
+/* The n_steps of a method that reads settings->dataset. */
+size_t hp_dataset_n_steps(const HpStageSettings *settings);
+
+/* Each gives a new array that owns HpExample: the step's, or those that were set aside. */
+GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error);
+GArray *hp_dataset_read_held_out(const HpDataset *dataset, GError **error);
+
+/* The stream for the index-th example of the step. */
+HpRandom hp_dataset_random(const HpStepContext *context, size_t index);
+
+/* Adds the metrics "episodes" and "truncated" of the scripted trees. Fails as hp_tasks_account does
+ * where the context's limit left nothing to train on. */
+bool hp_dataset_account(const HpStepContext *context, const GPtrArray *trees, bool is_barren,
+                        HpStepResult *result, GError **error);
