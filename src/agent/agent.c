@@ -40,6 +40,8 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     agent->settings.style = style->name;
     if (!settings->max_turns && env)
         agent->settings.max_turns = hp_env_turn_limit(env);
+    if (env)
+        agent->settings.live_episodes = MIN(settings->live_episodes, hp_env_max_states(env));
     if (!settings->max_reply_tokens)
         agent->settings.max_reply_tokens = chats ? MESSAGE_TOKENS : LINE_TOKENS;
     if (model && env && chats && settings->constrain)

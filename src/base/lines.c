@@ -1,7 +1,5 @@
 #include "base/lines.h"
 
-#include "base/stream.h"
-
 #include <errno.h>
 #include <unistd.h>
 
@@ -57,11 +55,14 @@ bool hp_lines_read_file(const char *path, HpLineHandler handler, void *data, GEr
     if (access(path, R_OK) != 0)
         return hp_fail(error, HP_ERROR_IO, "cannot read %s: %s", path, g_strerror(errno));
     g_autoptr(HpStream) stream = hp_stream_open(path, NULL, error);
-    if (!stream)
-        return false;
+    return stream && hp_lines_read_stream(stream, handler, data, error);
+}
+
+bool hp_lines_read_stream(HpStream *stream, HpLineHandler handler, void *data, GError **error)
+{
     Source source = {.stream = stream};
     FILE *file = fopencookie(&source, "r", (cookie_io_functions_t){.read = read_source});
-    bool read = hp_lines_read(file, path, handler, data, NULL, error);
+    bool read = hp_lines_read(file, hp_stream_get_name(stream), handler, data, NULL, error);
     fclose(file);
     if (source.error) {
         g_clear_error(error);

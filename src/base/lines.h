@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/stream.h"
 
 #include <stdio.h>
 
@@ -16,6 +17,7 @@ bool hp_lines_read(FILE *file, const char *name, HpLineHandler handler, void *da
                    const bool *done, GError **error);
 /* The same for a whole file, which may be compressed. */
 bool hp_lines_read_file(const char *path, HpLineHandler handler, void *data, GError **error);
+bool hp_lines_read_stream(HpStream *stream, HpLineHandler handler, void *data, GError **error);
 
 /* The JSON object that a line holds. */
 json_t *hp_line_parse(const GString *line, GError **error);

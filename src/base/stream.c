@@ -44,7 +44,7 @@ static bool find_member(HpStream *stream, const char *path, const char *member, 
         if (status < ARCHIVE_WARN || !archive_entry_pathname(entry))
             continue;
         g_autofree char *base = g_path_get_basename(archive_entry_pathname(entry));
-        if (!strcmp(base, member))
+        if (!strcmp(base, member) || !strcmp(archive_entry_pathname(entry), member))
             return true;
     }
     if (status == ARCHIVE_EOF)

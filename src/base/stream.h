@@ -5,8 +5,8 @@
 
 typedef struct HpStream HpStream;
 
-/* Opens the file at `path` or, if `member` isn't NULL, the first file with that base name in the
- * archive at `path`. A member may itself be compressed. */
+/* Opens the file at `path` or, if `member` isn't NULL, the first file with that path or base name
+ * in the archive at `path`. A member may itself be compressed. */
 HpStream *hp_stream_open(const char *path, const char *member, GError **error);
 
 /* How to name the file in a message. Errors of the functions here already do. */

@@ -93,6 +93,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
         return false;
     const HpRecipe *recipe = &target->recipe;
     g_autoptr(HpEnv) env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
+    hp_progress_env_notes(env);
     g_autoptr(GPtrArray) tasks =
         env ? hp_sample_tasks(env, recipe->eval_split, recipe->eval_tasks, error) : NULL;
     g_autoptr(HpCast) cast = hp_cast_new(recipe);

@@ -58,6 +58,12 @@ void hp_progress_note(const char *format, ...)
     hp_print_text(stderr, "", text);
 }
 
+void hp_progress_env_notes(const HpEnv *env)
+{
+    for (const char *const *note = env ? hp_env_get_notes(env) : NULL; note && *note; note++)
+        hp_progress_note("%s", *note);
+}
+
 /* ---- Downloads ---- */
 
 static void report_download(G_GNUC_UNUSED void *data, const char *file, uint64_t done_bytes,

@@ -9,6 +9,8 @@
 void hp_progress_clear(void);
 /* A line that stays. */
 void hp_progress_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* What the environment, which may be NULL, decided for the user. */
+void hp_progress_env_notes(const HpEnv *env);
 
 HpProgress hp_progress_download(void);
 

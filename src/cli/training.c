@@ -93,6 +93,7 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
     View view = {.store = store, .engine = hp_driver_get_policy(driver)->engine, .json = json};
     HpEngineInfo info = hp_engine_info(view.engine);
     catch_interrupts();
+    hp_progress_env_notes(hp_driver_get_env(driver));
     if (view.engine)
         hp_progress_note("training %s with %s kernels on %zu thread(s)", hp_store_get_folder(store),
                          info.kernels, info.n_threads);

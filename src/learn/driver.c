@@ -144,6 +144,11 @@ const HpPolicy *hp_driver_get_policy(const HpDriver *driver)
     return driver->policy;
 }
 
+const HpEnv *hp_driver_get_env(const HpDriver *driver)
+{
+    return driver->env;
+}
+
 /* ---- Data ---- */
 
 static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)

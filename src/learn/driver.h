@@ -50,6 +50,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpDriver, hp_driver_free)
 /* A hosted model has neither model nor engine. */
 const HpPolicy *hp_driver_get_policy(const HpDriver *driver);
 
+/* NULL if the recipe names none. */
+const HpEnv *hp_driver_get_env(const HpDriver *driver);
+
 /* The "stages" of a new run's plan. It reads and checks the data that they name. */
 json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
 

@@ -91,8 +91,8 @@ static const HpAgent *lend_agent(void *rig, G_GNUC_UNUSED const char *spec,
 void stage_hire(Stage *stage, Rig *teacher)
 {
     hp_teacher_free(stage->context.teacher);
-    stage->context.teacher =
-        hp_teacher_open("other", stage->rig->agent, &(HpFaculty){NULL, lend_agent, teacher}, NULL);
+    stage->context.teacher = hp_teacher_open("other", stage->rig->agent,
+                                             &(HpFaculty){NULL, lend_agent, .data = teacher}, NULL);
 }
 
 HpTeacher *open_critic(const Rig *rig, const char *name)

@@ -1,0 +1,155 @@
+/* Decoding that is held to tools. JSON here has ' for ". */
+#include "agent/rig.h"
+#include "agent/schema.h"
+#include "base/calls.h"
+#include "support/files.h"
+
+#define ONE(schema) "{'properties': {'a': " schema "}}"
+#define TWO "{'properties': {'a': {}, 'ab': {}}, 'required': ['ab']}"
+#define TREE                                                                                       \
+    "{'properties': {'a': {'$ref': '#/$defs/t'}}, '$defs': {'t': {'type': 'array', 'items': "      \
+    "{'$ref': '#/$defs/t'}}}}"
+
+/* A text that doesn't fit has a ^ before the first byte to be refused. */
+static const struct Case {
+    const char *name, *schema, *text;
+} cases[] = {
+    {"any-order", TWO, "{'ab': 1, 'a': {'x': [null, 'y', -0.5]}}"},
+    {"optional", TWO, "{'ab': true}"},
+    {"required", TWO, "{'a': 1^}"},
+    {"twice", TWO, "{'ab': 1, 'a^b': 1}"},
+    {"none-left", TWO, "{'ab': 1, 'a': 1^, "},
+    {"unknown-key", TWO, "{'^c': 1}"},
+    {"no-properties", "{'properties': {}}", "{^'a': 1}"},
+    {"open", "{'type': 'object'}", "{'x': 1, 'y': {}}"},
+    {"map", "{'additionalProperties': {'type': 'null'}}", "{'x': null, 'y': ^1}"},
+    {"integer", ONE("{'type': 'integer'}"), "{'a': -12^.5}"},
+    {"huge-integer", ONE("{'type': 'integer'}"), "{'a': 999999999999999999^9}"},
+    {"leading-zero", ONE("{'type': 'number'}"), "{'a': 0^1}"},
+    {"exponent", ONE("{'type': 'number'}"), "{'a': 1.5e-07}"},
+    {"bare-point", ONE("{'type': 'number'}"), "{'a': 1.^}"},
+    {"escapes", ONE("{'type': 'string'}"), "{'a': 'é\\'\\\\\\u00e9x'}"},
+    {"bad-escape", ONE("{'type': 'string'}"), "{'a': '\\u00^g'}"},
+    {"raw-newline", ONE("{'type': 'string'}"), "{'a': 'x^\n'}"},
+    {"enum-short", ONE("{'enum': [12, 1, 'x']}"), "{'a': 1}"},
+    {"enum-long", ONE("{'enum': [1, 12, 'x']}"), "{'a': 12}"},
+    {"enum-other", ONE("{'enum': [1, 12, 'x']}"), "{'a': 'x^y'}"},
+    {"nullable", ONE("{'type': 'array', 'items': {'type': ['string', 'null']}}"),
+     "{'a': [null, 'x', ^1]}"},
+    {"any-of", ONE("{'anyOf': [{'const': 'x'}, {'type': 'boolean'}]}"), "{'a': ^null}"},
+    {"two-objects", ONE("{'anyOf': [" ONE("{}") ", {'properties': {'b': {}}}]}"),
+     "{'a': {'a': 1}}"},
+    {"recursion", TREE, "{'a': [[], [[], ^1]]}"},
+    {"endless-reference", ONE("{'$ref': '#/properties/a'}"), "{'a': ^1}"},
+};
+
+static void test_case(gconstpointer data)
+{
+    const struct Case *c = data;
+    g_autoptr(json_t) schema = hp_test_json(c->schema);
+    g_autoptr(GPtrArray) shapes = hp_shapes_new();
+    HpReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
+    g_autofree char *text = g_strdelimit(g_strdup(c->text), "'", '"');
+    const char *at = text;
+    for (; *at && *at != '^'; at++)
+        g_assert_true(hp_reader_take(&reader, *at));
+    g_assert_true(*at ? !hp_reader_take(&reader, at[1]) : reader.depth == 0);
+}
+
+static void assert_call_fits(json_t *call)
+{
+    const char *name = NULL, *size = NULL, *note = NULL;
+    json_t *arguments = NULL;
+    json_int_t count = 0;
+    g_assert_cmpint(
+        json_unpack(call, "{s:{s:s, s:o}}", "function", "name", &name, "arguments", &arguments), ==,
+        0);
+    if (g_str_equal(name, "wait")) {
+        g_assert_cmpuint(json_object_size(arguments), ==, 0);
+        return;
+    }
+    g_assert_cmpstr(name, ==, "order");
+    g_assert_cmpint(
+        json_unpack(arguments, "{s:s, s:s, s?I !}", "size", &size, "note", &note, "count", &count),
+        ==, 0);
+    g_assert_true(g_str_equal(size, "small") || g_str_equal(size, "large"));
+}
+
+/* A random model tries every way out, and also ends its strings with tokens that break them. */
+static void test_random_model_makes_valid_calls(gconstpointer model)
+{
+    g_autoptr(Rig) rig = rig_new((RigOptions){.model = model});
+    g_autoptr(HpLexicon) lexicon = hp_lexicon_new(rig->model);
+    g_autoptr(json_t) tools =
+        hp_test_json("[{'function': {'name': 'wait', 'parameters': {'properties': {}}}},"
+                     " {'function': {'name': 'order', 'parameters': {'required': ['size', 'note'], "
+                     "'properties': {"
+                     "'size': {'enum': ['small', 'large']}, 'note': {'type': 'string'}, 'count': "
+                     "{'type': 'integer'}}}}}]");
+    g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_open_assistant(rig->model->chat, false, prompt);
+    size_t n_with_text = 0, n_parallel = 0;
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        g_autoptr(HpReply) reply = hp_reply_new();
+        HpGeneration generation = {(const HpToken *)prompt->data,
+                                   prompt->len,
+                                   480,
+                                   hp_random_seed(seed),
+                                   .guide = hp_call_guide_new(lexicon, tools, true),
+                                   .stop_ids = rig->model->stop_ids,
+                                   .n_stop_ids = rig->model->n_stop_ids,
+                                   .reply = reply,
+                                   .temperature = 1};
+        hp_engine_generate(rig->engine, &generation, 1);
+        hp_call_guide_free(generation.guide);
+        g_autofree float *scored = rig_score(rig, prompt, reply);
+        g_assert_cmpmem(scored, reply->ids->len * sizeof(float), reply->logp->data,
+                        reply->ids->len * sizeof(float));
+        if (generation.stop != HP_STOP_END)
+            continue;
+        g_autofree char *text = rig_decode(rig, g_array_set_size(reply->ids, reply->ids->len - 1));
+        g_autoptr(json_t) message = hp_reply_parse(text);
+        g_assert_cmpstr(hp_message_get_content(message), ==, "");
+        const json_t *calls = json_object_get(message, "tool_calls");
+        g_assert_cmpuint(json_array_size(calls), >, 0);
+        for (size_t i = 0; i < json_array_size(calls); i++)
+            assert_call_fits(json_array_get(calls, i));
+        n_with_text += strstr(text, "\"note\"") != NULL;
+        n_parallel += json_array_size(calls) > 1;
+    }
+    g_assert_cmpuint(n_with_text, >, 0);
+    g_assert_cmpuint(n_parallel, >, 0);
+}
+
+static void test_content_is_free_until_a_tag(void)
+{
+    g_autoptr(Rig) rig = rig_new((RigOptions){0});
+    g_autoptr(HpLexicon) lexicon = hp_lexicon_new(rig->model);
+    g_autoptr(json_t) tools = hp_test_json("[{'function': {'name': 'wait'}}]");
+    HpGuide *guide = hp_call_guide_new(lexicon, tools, false);
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_tokenizer_encode(rig->model->tokenizer, "a <tool <" HP_CALL_OPEN, ids);
+    size_t n_allowed = 0;
+    for (size_t i = 0; i < ids->len; i++) {
+        guide->allow(guide, &n_allowed);
+        g_assert_cmpuint(n_allowed, ==, 0);
+        g_assert_true(guide->take(guide, g_array_index(ids, HpToken, i)));
+    }
+    const HpToken *allowed = guide->allow(guide, &n_allowed);
+    g_autofree char *next = hp_tokenizer_decode(rig->model->tokenizer, allowed, n_allowed);
+    g_assert_cmpstr(next, ==, "\n");
+    hp_call_guide_free(guide);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *path = g_strconcat("/guide/schema/", cases[i].name, NULL);
+        g_test_add_data_func(path, &cases[i], test_case);
+    }
+    g_test_add_data_func("/guide/valid-calls/llama", "llama", test_random_model_makes_valid_calls);
+    g_test_add_data_func("/guide/valid-calls/qwen3", "qwen3", test_random_model_makes_valid_calls);
+    g_test_add_func("/guide/content-is-free-until-a-tag", test_content_is_free_until_a_tag);
+    return g_test_run();
+}

@@ -1,0 +1,132 @@
+/* Messages as people log them, and replies as models write them. JSON here has ' for ". */
+#include "base/calls.h"
+#include "base/conversation.h"
+#include "base/random.h"
+#include "support/files.h"
+
+#include <math.h>
+
+#define CALL "{'type': 'function', 'function': {'name': 'f', 'arguments': {'a': 1}}}"
+#define CALLING "{'role': 'assistant', 'content': '', 'tool_calls': [" CALL "]}"
+
+static const struct Spelling {
+    const char *name, *given, *read, *complaint;
+} spellings[] = {
+    {"null-content", "{'role': 'assistant', 'content': null, 'tool_calls': [" CALL "]}", CALLING,
+     NULL},
+    {"no-content", "{'role': 'assistant', 'tool_calls': [" CALL "], 'audio': null}", CALLING, NULL},
+    {"arguments-as-a-string",
+     "{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': "
+     "'{\\'a\\':1}'}}]}",
+     CALLING, NULL},
+    {"bare-call", "{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': {'a': 1}}]}",
+     CALLING, NULL},
+    {"function-call",
+     "{'role': 'assistant', 'function_call': {'name': 'f', 'arguments': {'a': 1}}}", CALLING, NULL},
+    {"no-calls", "{'role': 'assistant', 'content': 'a', 'tool_calls': [], 'weight': null}",
+     "{'role': 'assistant', 'content': 'a'}", NULL},
+    {"weight", "{'role': 'assistant', 'content': 'a', 'weight': 0}",
+     "{'role': 'assistant', 'content': 'a', 'weight': 0.0}", NULL},
+    {"parts", "{'role': 'developer', 'content': [{'type': 'text', 'text': 'a'}, {'text': 'b'}]}",
+     "{'role': 'system', 'content': 'ab'}", NULL},
+    {"result-as-a-value", "{'role': 'function', 'name': 'f', 'content': [1, {'a': []}]}",
+     "{'role': 'tool', 'content': '[1, {\\'a\\': []}]'}", NULL},
+    {"image", "{'role': 'user', 'content': [{'type': 'image_url'}]}", NULL,
+     "message 1 has content that"},
+    {"unknown-role", "{'role': 'robot', 'content': 'a'}", NULL, "message 1 has the role \"robot\""},
+    {"cut-arguments", "{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': '{'}]}",
+     NULL, "calls f with arguments that are not a JSON object"},
+    {"negative-weight", "{'role': 'assistant', 'content': 'a', 'weight': -1}", NULL, "\"weight\""},
+};
+
+static void test_spelling(gconstpointer data)
+{
+    const struct Spelling *spelling = data;
+    g_autoptr(json_t) given = json_pack("[o]", hp_test_json(spelling->given));
+    g_autoptr(GError) error = NULL;
+    g_autoptr(json_t) read = hp_messages_read(given, &error);
+    if (spelling->complaint) {
+        hp_test_assert_says(error, spelling->complaint);
+        return;
+    }
+    g_autoptr(json_t) expected = hp_test_json(spelling->read);
+    g_assert_true(json_equal(json_array_get(read, 0), expected));
+}
+
+/* The expected text is what Python's json.dumps(ensure_ascii=False) prints. */
+static void test_python_spelling(void)
+{
+    g_autoptr(json_t) value = hp_test_json("{'b': [0.1, 100.0, 1e16, 1e15, 0.0001, 0.00001, -0.0, "
+                                           "19.99, 5e-324, 7], 'a': 'é/\\u001f\\n\\\\', 'c': {}}");
+    g_autofree char *text = hp_json_spaced_dup(value);
+    g_assert_cmpstr(
+        text, ==,
+        "{\"b\": [0.1, 100.0, 1e+16, 1000000000000000.0, 0.0001, 1e-05, -0.0, 19.99, 5e-324, 7], "
+        "\"a\": \"é/\\u001f\\n\\\\\", \"c\": {}}");
+}
+
+static void test_reply_with_stray_tags(void)
+{
+    g_autoptr(json_t) message = hp_reply_parse(
+        " <tool_call> "
+        "no\n<tool_call>{\"arguments\":{\"a\":\"</tool_call>\"},\"name\":\"f\"}</tool_call>\n"
+        "<tool_call>\n{\"name\": \"g\"");
+    g_autofree char *text = hp_reply_text_dup(message);
+    g_assert_cmpstr(text, ==,
+                    "<tool_call> no\n\n<tool_call>\n{\"name\": \"g\"\n<tool_call>\n"
+                    "{\"name\": \"f\", \"arguments\": {\"a\": \"</tool_call>\"}}\n</tool_call>");
+}
+
+static void test_replies_come_back(void)
+{
+    static const char *const pieces[] = {"a", "\"",          "\\",         "\n",  "é",
+                                         "}", HP_CALL_CLOSE, "<tool_call", "\x01"};
+    HpRandom random = hp_random_seed(1);
+    for (size_t round = 0; round < 500; round++) {
+        g_autoptr(GString) text = g_string_new("x");
+        for (size_t n = hp_random_below(&random, 8); n > 0; n--)
+            g_string_append(text, pieces[hp_random_below(&random, G_N_ELEMENTS(pieces))]);
+        g_string_append_c(text, 'x');
+        double real = ldexp(hp_random_uniform(&random), (int)hp_random_below(&random, 200) - 100);
+        g_autoptr(json_t) call =
+            json_pack("{s:s, s:{s:s, s:{s:s, s:f}}}", "type", "function", "function", "name",
+                      text->str, "arguments", text->str, text->str, "real", real);
+        g_autoptr(json_t) message = json_pack("{s:s, s:s, s:[OO]}", "role", "assistant", "content",
+                                              round % 2 ? text->str : "", "tool_calls", call, call);
+        g_autofree char *written = hp_reply_text_dup(message);
+        g_autoptr(json_t) read = hp_reply_parse(written);
+        g_assert_true(json_equal(read, message));
+    }
+}
+
+static void test_wire_pairs_results_with_calls(void)
+{
+    g_autoptr(json_t) messages =
+        hp_test_json("[{'role': 'assistant', 'content': '', 'tool_calls': [" CALL ", " CALL "]},"
+                     "{'role': 'tool', 'content': 'x'}, {'role': 'tool', 'content': 'y'}]");
+    g_autoptr(json_t) wire = hp_messages_for_wire_new(messages);
+    const char *arguments = NULL, *ids[4] = {0};
+    g_assert_cmpint(json_unpack(wire, "[{s:[{s:s, s:{s:s}}, {s:s}]}, {s:s}, {s:s}]", "tool_calls",
+                                "id", &ids[0], "function", "arguments", &arguments, "id", &ids[1],
+                                "tool_call_id", &ids[2], "tool_call_id", &ids[3]),
+                    ==, 0);
+    g_assert_cmpstr(arguments, ==, "{\"a\": 1}");
+    g_assert_cmpstr(ids[0], !=, ids[1]);
+    g_assert_cmpstr(ids[0], ==, ids[2]);
+    g_assert_cmpstr(ids[1], ==, ids[3]);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
+        g_autofree char *path = g_strconcat("/conversation/message/", spellings[i].name, NULL);
+        g_test_add_data_func(path, &spellings[i], test_spelling);
+    }
+    g_test_add_func("/conversation/python-spelling", test_python_spelling);
+    g_test_add_func("/conversation/reply-with-stray-tags", test_reply_with_stray_tags);
+    g_test_add_func("/conversation/replies-come-back", test_replies_come_back);
+    g_test_add_func("/conversation/wire-pairs-results-with-calls",
+                    test_wire_pairs_results_with_calls);
+    return g_test_run();
+}
