@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-const HpAgent *hp_cast_open_agent(HpCast *cast, const HpTarget *target, const HpEnv *env,
-                                  GError **error)
+HpAgent *hp_cast_open_agent(HpCast *cast, const HpTarget *target, const HpEnv *env, GError **error)
 {
     const HpRecipe *recipe = &target->recipe;
     HpAgent *agent = NULL;
@@ -25,10 +24,8 @@ const HpAgent *hp_cast_open_agent(HpCast *cast, const HpTarget *target, const Hp
 
 /* A run plays as it was trained to. A bare model knows nothing of the task, so it is shown the
  * actions. Either gets its whole context, since it must read whatever the student could. */
-static const HpAgent *open_teacher(void *data, const char *spec, const HpAgent *student,
-                                   GError **error)
+static HpAgent *open_teacher(HpCast *cast, const char *spec, const HpAgent *student, GError **error)
 {
-    HpCast *cast = data;
     g_autofree char *pinned = hp_cast_pin_dup(spec, false, error);
     g_autoptr(HpTarget) target = pinned ? hp_target_open(pinned, NULL, 0, error) : NULL;
     if (!target)
@@ -50,14 +47,25 @@ static const HpAgent *open_teacher(void *data, const char *spec, const HpAgent *
     return hp_cast_open_agent(cast, target, student->env, error);
 }
 
+/* A model that is both teacher and judge takes its memory once. A cast has one student. */
+static const HpAgent *find_teacher(void *data, const char *spec, const HpAgent *student,
+                                   GError **error)
+{
+    HpCast *cast = data;
+    if (!g_hash_table_lookup(cast->locals, spec))
+        g_hash_table_insert(cast->locals, g_strdup(spec), open_teacher(cast, spec, student, error));
+    return g_hash_table_lookup(cast->locals, spec);
+}
+
 HpCast *hp_cast_new(const HpRecipe *recipe)
 {
     HpCast *cast = g_new(HpCast, 1);
     *cast = (HpCast){recipe,
                      {.settings = recipe->hosted, .note = hp_progress_note},
-                     {&cast->account, open_teacher, cast},
+                     {&cast->account, find_teacher, cast, recipe->standards},
                      g_ptr_array_new_with_free_func((GDestroyNotify)hp_policy_free),
-                     g_ptr_array_new_with_free_func((GDestroyNotify)hp_agent_free)};
+                     g_ptr_array_new_with_free_func((GDestroyNotify)hp_agent_free),
+                     .locals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     return cast;
 }
 
@@ -65,6 +73,8 @@ void hp_cast_free(HpCast *cast)
 {
     if (!cast)
         return;
+    hp_teacher_free(cast->judge);
+    g_hash_table_unref(cast->locals);
     g_ptr_array_unref(cast->agents);
     g_ptr_array_unref(cast->policies);
     g_free(cast);

@@ -9,6 +9,8 @@ typedef struct {
     HpAccount account;
     HpFaculty faculty;
     GPtrArray *policies, *agents;
+    GHashTable *locals; /* the agent of each local teacher, by its name */
+    HpTeacher *judge;   /* NULL unless one was appointed */
 } HpCast;
 
 HpCast *hp_cast_new(const HpRecipe *recipe);
@@ -16,8 +18,7 @@ void hp_cast_free(HpCast *cast);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpCast, hp_cast_free)
 
 /* The target's model with the target's settings. */
-const HpAgent *hp_cast_open_agent(HpCast *cast, const HpTarget *target, const HpEnv *env,
-                                  GError **error);
+HpAgent *hp_cast_open_agent(HpCast *cast, const HpTarget *target, const HpEnv *env, GError **error);
 
 /* A teacher's or a critic's name as a run should store it: a path is made absolute, and a run's
  * stage is spelt out. Refuses a name that can be none, and an address that may hold a key. */

@@ -9,6 +9,7 @@
 #include "cli/target.h"
 #include "cli/values.h"
 #include "run/evaluation.h"
+#include "teacher/judge.h"
 
 static bool read_flags(HpRecipe *recipe, const HpArguments *arguments, GError **error)
 {
@@ -28,6 +29,7 @@ static void print_summary(json_t *summary)
 {
     printf("The %s split, with %s decoding and 95%% intervals:\n",
            hp_json_get_string(summary, "split"), hp_json_get_string(summary, "decoding"));
+    hp_print_judge(hp_json_get_string(summary, "scored_by"));
     hp_print_success("all", summary, NULL);
     json_t *kinds = json_object_get(summary, "by_kind");
     for (void *at = json_object_iter(kinds); at && json_object_size(kinds) > 1;
@@ -48,6 +50,7 @@ static void print_search(json_t *summary)
 {
     g_autofree char *text = hp_search_table_new(summary);
     hp_print_text(stdout, "", text);
+    hp_print_judge(hp_json_get_string(summary, "scored_by"));
     hp_print_first_cause(summary);
 }
 
@@ -81,6 +84,14 @@ static json_t *play_once(HpCast *cast, const HpAgent *agent, const GPtrArray *ta
     return hp_evaluation_summary_new(evaluation);
 }
 
+static bool check_scored(const json_t *summary, GError **error)
+{
+    const json_t *first = json_array_get(json_object_get(summary, "outcomes"), 0);
+    return !json_is_null(json_object_get(summary, "success")) ||
+           hp_fail(error, HP_ERROR_SERVICE, "no episode was scored; in %s: %s",
+                   hp_json_get_string(first, "task"), hp_json_get_string(first, "error"));
+}
+
 static bool run_eval(const HpArguments *arguments, GError **error)
 {
     bool searches = hp_flag_text(arguments, "search", NULL);
@@ -97,8 +108,10 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     g_autoptr(GPtrArray) tasks =
         env ? hp_sample_tasks(env, recipe->eval_split, recipe->eval_tasks, error) : NULL;
     g_autoptr(HpCast) cast = hp_cast_new(recipe);
-    const HpAgent *agent = tasks ? hp_cast_open_agent(cast, target, env, error) : NULL;
-    if (!agent)
+    HpAgent *agent = tasks ? hp_cast_open_agent(cast, target, env, error) : NULL;
+    /* With --judge alone, a rubric is that one's, to be checked against the environment. */
+    bool appoints = !judge || recipe->standards.judge;
+    if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
         return false;
     HpMeter meter;
     HpWatcher watcher = {hp_meter_report, &meter};
@@ -107,8 +120,10 @@ static bool run_eval(const HpArguments *arguments, GError **error)
                                          : play_once(cast, agent, tasks, judge, watcher, error);
     hp_cast_report_bill(cast, summary);
     hp_progress_clear();
-    if (!summary)
+    if (!summary || !check_scored(summary, error))
         return false;
+    if (cast->judge)
+        json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));
     json_object_set_new(summary, "env", hp_json_string_new(recipe->env));
     json_object_set_new(summary, "split", hp_json_string_new(recipe->eval_split));
     if (arguments->json)

@@ -19,15 +19,27 @@ void hp_print_text(FILE *stream, const char *prefix, const char *text)
     fprintf(stream, "%s\n", shown->str);
 }
 
+void hp_print_judge(const char *judge)
+{
+    if (judge && !g_str_equal(judge, "none"))
+        hp_print_text(stdout, "Success and reward are the word of the judge, ", judge);
+}
+
 void hp_print_success(const char *label, const json_t *totals, const json_t *gain)
 {
-    printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", label,
-           100 * hp_json_get_number(totals, "success"), hp_interval_percent(totals, 0),
-           hp_interval_percent(totals, 1), hp_json_get_number(totals, "tasks"));
+    double n_unjudged = hp_json_get_number(totals, "unjudged");
+    if (json_is_null(json_object_get(totals, "success")))
+        printf("%-15s no task was scored", label);
+    else
+        printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", label,
+               100 * hp_json_get_number(totals, "success"), hp_interval_percent(totals, 0),
+               hp_interval_percent(totals, 1), hp_json_get_number(totals, "tasks") - n_unjudged);
     if (hp_json_get_number(totals, "truncated") > 0)
         printf(", %.0f truncated", hp_json_get_number(totals, "truncated"));
-    if (hp_json_get_number(totals, "errors") > 0)
-        printf(", %.0f with errors", hp_json_get_number(totals, "errors"));
+    if (hp_json_get_number(totals, "errors") > n_unjudged)
+        printf(", %.0f with errors", hp_json_get_number(totals, "errors") - n_unjudged);
+    if (n_unjudged > 0)
+        printf(", leaving out %.0f with no answer from the judge", n_unjudged);
     if (json_is_object(gain))
         printf(", gain %+.1f [%+.1f, %+.1f]", 100 * hp_json_get_number(gain, "gain"),
                hp_interval_percent(gain, 0), hp_interval_percent(gain, 1));
@@ -71,6 +83,7 @@ void hp_print_stage(const json_t *summary, int stage)
     if (stage == HP_STAGE_START && json_is_object(before)) {
         printf("The %s split, with %s decoding and 95%% intervals:\n",
                hp_json_get_string(settings, "eval_split"), hp_json_get_string(before, "decoding"));
+        hp_print_judge(hp_json_get_string(settings, "judge"));
         hp_print_success("before", before, NULL);
         hp_print_first_cause(before);
     }

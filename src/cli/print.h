@@ -9,6 +9,8 @@
  * Control characters are spelt out, so that a model or a file can't command the terminal. */
 void hp_print_text(FILE *stream, const char *prefix, const char *text);
 
+/* Says whose scores the figures are, unless `judge` is NULL or "none". */
+void hp_print_judge(const char *judge);
 /* One line for an evaluation's totals, and the gain if that is an object. */
 void hp_print_success(const char *label, const json_t *totals, const json_t *gain);
 /* Why the first episode that was truncated or broke did so, if there was one. */

@@ -1,7 +1,6 @@
 /* PivotOPD's steps that need no log-probs: review, resolve and detect. */
 #include "learn/pivots.h"
 
-#include "agent/resolve.h"
 #include "learn/tasks.h"
 
 bool hp_hints_are_shuffled(const HpStageSettings *settings)
@@ -21,12 +20,8 @@ typedef struct {
 
 static void mark(HpTurn *turn, char **named, bool even_if_right, Resolutions *resolutions)
 {
-    g_autofree const char **accepted = hp_advice_resolve(named, turn->parent);
     resolutions->n_named++;
-    resolutions->n_resolved += accepted[0] != NULL;
-    if (accepted[0] && !turn->gold &&
-        (even_if_right || !hp_action_is_among(turn->action, accepted)))
-        turn->gold = g_strdup(accepted[0]);
+    resolutions->n_resolved += hp_advice_mark(named, turn, even_if_right);
 }
 
 GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *episodes,

@@ -7,6 +7,7 @@
 #include "agent/resolve.h"
 #include "agent/style.h"
 #include "agent/writer.h"
+#include "teacher/dossier.h"
 
 #include <math.h>
 
@@ -19,23 +20,26 @@ static bool advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
     const HpAgent *voice = teacher->voice;
     g_autoptr(GPtrArray) asides = g_ptr_array_new_with_free_func((GDestroyNotify)hp_episode_free);
+    size_t n_begun = 0;
     /* The latest starts first, and an episode's first turns hold the prefixes of its others. */
     for (size_t i = advice->len; i-- > 0;) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
         g_ptr_array_add(asides, hp_episode_new_aside(one->turn));
-        voice->writer->begin(voice, asides->pdata[asides->len - 1], 0, one);
+        n_begun += voice->writer->begin(voice, asides->pdata[asides->len - 1], 0, one);
     }
-    while (true) {
+    while (n_begun > 0) {
         void *owner = NULL;
         HpTurn *turn = NULL;
         if (!voice->writer->next(voice, &owner, &turn, error))
             return false;
         if (!owner)
-            return true;
+            continue;
+        n_begun--;
         if (turn->action)
             ((HpAdvice *)owner)->actions = g_strdupv((char *[]){turn->action, NULL});
         hp_turn_free(turn);
     }
+    return true;
 }
 
 /* ---- Weighing two replies ---- */
@@ -170,22 +174,45 @@ static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_can
 
 /* ---- Verdicts ---- */
 
+/* A plain episode is shown as it was played, which is what a small model reads best. One with a
+ * system prompt of its own, or beside a rubric, must be set apart from what the judge is told. */
+static GArray *verdict_prompt_new(const HpTeacher *teacher, const HpTurn *last)
+{
+    if (!teacher->standards.rubric && !hp_turn_chats(last)) {
+        HpAgent unbriefed = *teacher->voice;
+        unbriefed.briefing = NULL;
+        return hp_prompt_new_with_note(&unbriefed, last, "\nIs the task done? Say Yes or No.");
+    }
+    g_autofree char *request =
+        g_strconcat(teacher->standards.rubric ? "Does the agent's work meet the rubric?"
+                                              : hp_verdict_get_question(last),
+                    " Say Yes or No.", NULL);
+    g_autoptr(json_t) messages =
+        hp_dossier_messages_take(teacher, true, hp_dossier_new(last), request);
+    GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_render_prompt(teacher->voice->model->chat, messages, json_array_size(messages), NULL,
+                          NULL, prompt);
+    return prompt;
+}
+
+/* The score is the chance of Yes, given that the answer is Yes or No. */
 static bool judge(const HpTeacher *teacher, GArray *verdicts, G_GNUC_UNUSED GError **error)
 {
-    const HpAgent *voice = teacher->voice;
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
         const HpTurn *last = hp_episode_get_last(verdict->episode);
         if (!last->observation)
             continue;
         g_autoptr(GArray) contests = contests_new();
-        add_contest_take(voice, contests,
-                         hp_prompt_new_with_note(voice, last, "\nIs the task done? Say Yes or No."),
-                         "Yes", "No");
-        score_contests(voice, contests);
+        add_contest_take(teacher->voice, contests, verdict_prompt_new(teacher, last), "Yes", "No");
+        score_contests(teacher->voice, contests);
         double odds = log_odds(&g_array_index(contests, Contest, 0));
         verdict->answered = !isnan(odds);
         verdict->won = odds > 0;
+        if (verdict->answered)
+            verdict->score = 1 / (1 + exp(-odds));
+        else
+            verdict->reason = g_strdup("the episode outgrows its context");
     }
     return true;
 }

@@ -2,6 +2,9 @@
  * only the question and its answer. The answer is the action itself, which a small model finds
  * easier to give than a number, and is held to the candidates. */
 #include "agent/prompt.h"
+#include "agent/style.h"
+#include "base/calls.h"
+#include "teacher/dossier.h"
 #include "teacher/local.h"
 
 #include <string.h>
@@ -19,9 +22,23 @@ typedef struct {
 GArray *hp_local_answer_ids_new(const HpAgent *agent, const char *text)
 {
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    if (agent->style->chats) {
+        g_autoptr(json_t) reply = hp_reply_parse(text);
+        hp_chat_render_reply(agent->model->chat, reply, ids);
+        return ids;
+    }
     hp_tokenizer_encode(agent->model->tokenizer, text, ids);
     HpToken end = hp_chat_end_of_turn(agent->model->chat);
     return g_array_append_val(ids, end);
+}
+
+/* A reply may have several lines, and none of them may pass for the question. */
+static char *candidate_line_dup(const HpTurn *turn, const char *action)
+{
+    if (!hp_turn_chats(turn))
+        return g_strdup(action);
+    g_autoptr(json_t) shown = hp_dossier_action_new(turn, action);
+    return hp_json_spaced_dup(shown);
 }
 
 static void ask(Question *question)
@@ -32,7 +49,8 @@ static void ask(Question *question)
     question->trie = hp_trie_new();
     for (size_t i = 0; i < question->left->len; i++) {
         const char *action = question->left->pdata[i];
-        g_string_append_printf(note, "\n%s", action);
+        g_autofree char *line = candidate_line_dup(question->ranking->turn, action);
+        g_string_append_printf(note, "\n%s", line);
         g_autoptr(GArray) ids = hp_local_answer_ids_new(agent, action);
         hp_trie_add(question->trie, (const HpToken *)ids->data, ids->len);
         longest = MAX(longest, ids->len);

@@ -2,6 +2,7 @@
 #include "teacher/teacher.h"
 
 #include "agent/resolve.h"
+#include "agent/style.h"
 #include "teacher/expert.h"
 #include "teacher/hosted.h"
 #include "teacher/local.h"
@@ -19,6 +20,8 @@ static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAg
     teacher->voice = g_memdup2(model, sizeof *model);
     teacher->voice->settings.constrain = true;
     teacher->voice->is_reader = model != student;
+    if (model->style->chats && !model->lexicon)
+        teacher->voice->lexicon = teacher->lexicon = hp_lexicon_new(model->model);
     return teacher;
 }
 
@@ -30,11 +33,9 @@ static HpTeacher *hosted_new(const char *name, const HpAgent *student, HpClient 
     return teacher;
 }
 
-HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
-                           GError **error)
+static HpTeacher *open_model(const char *spec, const HpAgent *student, const HpFaculty *faculty,
+                             GError **error)
 {
-    if (g_str_equal(spec, "expert"))
-        return hp_teacher_new(&hp_expert_teacher, spec, student);
     if (g_str_equal(spec, "self"))
         return student->client ? hosted_new(spec, student, student->client)
                                : local_new(spec, student, student);
@@ -46,12 +47,26 @@ HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFac
     return model ? local_new(spec, student, model) : NULL;
 }
 
+HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
+                           GError **error)
+{
+    if (g_str_equal(spec, "expert"))
+        return hp_teacher_new(&hp_expert_teacher, spec, student);
+    HpTeacher *teacher = open_model(spec, student, faculty, error);
+    if (teacher && faculty)
+        teacher->standards = faculty->standards;
+    if (teacher && teacher->voice)
+        teacher->voice->briefing = teacher->standards.instructions;
+    return teacher;
+}
+
 void hp_teacher_free(HpTeacher *teacher)
 {
     if (!teacher)
         return;
     if (teacher->owns_client)
         hp_client_free(teacher->client);
+    hp_lexicon_free(teacher->lexicon);
     g_free(teacher->voice);
     g_free(teacher->name);
     g_free(teacher);
@@ -112,6 +127,15 @@ const char **hp_advice_resolve(char **named, const HpTurn *turn)
     return resolved;
 }
 
+bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right)
+{
+    g_autofree const char **accepted = hp_advice_resolve(named, turn->parent);
+    if (accepted[0] && !turn->gold &&
+        (even_if_right || !hp_action_is_among(turn->action, accepted)))
+        turn->gold = g_strdup(accepted[0]);
+    return accepted[0];
+}
+
 static void review_clear(void *data)
 {
     HpReview *review = data;
@@ -147,12 +171,27 @@ bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
     return teacher->ops->advise(teacher, advice, error);
 }
 
+static void verdict_clear(void *data)
+{
+    g_free(((HpVerdict *)data)->reason);
+}
+
 GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GError **error)
 {
     g_autoptr(GArray) verdicts = g_array_new(FALSE, FALSE, sizeof(HpVerdict));
+    g_array_set_clear_func(verdicts, verdict_clear);
     for (size_t i = 0; i < episodes->len; i++) {
         HpVerdict verdict = {.episode = episodes->pdata[i]};
         g_array_append_val(verdicts, verdict);
     }
-    return teacher->ops->judge(teacher, verdicts, error) ? g_steal_pointer(&verdicts) : NULL;
+    if (!teacher->ops->judge(teacher, verdicts, error))
+        return NULL;
+    for (size_t i = 0; i < verdicts->len; i++) {
+        HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
+        if (teacher->standards.rubric)
+            verdict->won = verdict->answered && verdict->score >= teacher->standards.pass_score;
+        else
+            verdict->score = verdict->won;
+    }
+    return g_steal_pointer(&verdicts);
 }

@@ -16,6 +16,9 @@ typedef struct {
 GArray *hp_advice_array_new(void);
 /* A new array, ending with NULL, that lends those of the actions that resolve after `turn`. */
 const char **hp_advice_resolve(char **named, const HpTurn *turn);
+/* `named` is what `turn` should have done. The first that resolves becomes its gold action, unless
+ * it has one or, without even_if_right, took one of them. Returns whether any resolves. */
+bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right);
 
 typedef struct {
     const HpEpisode *episode;
@@ -31,6 +34,8 @@ void hp_review_add_take(HpReview *review, HpTurn *turn, char **actions);
 typedef struct {
     const HpEpisode *episode;
     bool answered, won; /* no answer is not a loss */
+    double score;       /* from 0 to 1 by a rubric, and else 1 for a win */
+    char *reason;       /* for the score, or for there being no answer; may be NULL */
 } HpVerdict;
 
 /* What the user asks of episodes. cli/options.c describes each field. A text may be NULL, and one
@@ -51,8 +56,9 @@ typedef struct {
                    GError **error);
     /* HpAdvice, for just after each one's turn */
     bool (*advise)(const HpTeacher *teacher, GArray *advice, GError **error);
-    bool (*rank)(const HpTeacher *teacher, GArray *rankings, GError **error);  /* HpRanking */
-    bool (*judge)(const HpTeacher *teacher, GArray *verdicts, GError **error); /* HpVerdict */
+    bool (*rank)(const HpTeacher *teacher, GArray *rankings, GError **error); /* HpRanking */
+    /* HpVerdict: the `score` if the teacher has a rubric, and else `won` */
+    bool (*judge)(const HpTeacher *teacher, GArray *verdicts, GError **error);
     bool is_expert; /* its word counts without having been checked against outcomes */
 } HpTeacherOps;
 
@@ -60,9 +66,11 @@ struct HpTeacher {
     const HpTeacherOps *ops;
     char *name;
     const HpAgent *student;
-    HpAgent *voice;   /* of a local teacher: the model, held to the listed actions. Else NULL. */
-    HpClient *client; /* of a hosted one. Else NULL. */
+    HpAgent *voice;     /* of a local teacher: the model, held to the listed actions. Else NULL. */
+    HpLexicon *lexicon; /* the voice's, if its model had none */
+    HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
+    HpStandards standards; /* zeroed in the expert */
 };
 
 /* Where teachers come from. `open_local` gives the agent of a model or a run, which outlives the
@@ -72,10 +80,11 @@ typedef struct {
     const HpAgent *(*open_local)(void *data, const char *spec, const HpAgent *student,
                                  GError **error);
     void *data;
+    HpStandards standards;
 } HpFaculty;
 
 /* `spec` is "expert", "self", a hosted model's address or else a local model, and only the last two
- * need the faculty. The student is lent for the teacher's life. */
+ * need the faculty, whose standards it keeps. The student is lent for the teacher's life. */
 HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
                            GError **error);
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student);
