@@ -1,11 +1,18 @@
 #include "analysis/blame.h"
 
+#include "agent/conversation.h"
 #include "agent/resolve.h"
+#include "agent/style.h"
 #include "analysis/blame_totals.h"
+#include "analysis/messages.h"
+#include "base/calls.h"
+#include "teacher/dossier.h"
+#include "teacher/judge.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { REVIEW_BATCH = 32 };
+enum { REVIEW_BATCH = 32, MAX_SEEN_CHARACTERS = 200 };
 
 typedef struct {
     HpTrace *trace;
@@ -19,7 +26,7 @@ struct HpBlame {
     GArray *waiting, *drawn; /* Case */
     size_t n_mistakes;       /* that might have been drawn */
     HpRandom random;
-    size_t n_late, n_broken, n_failed_reviews, n_misplaced;
+    size_t n_late, n_broken, n_failed_reviews, n_misplaced, n_pairs;
 };
 
 static GArray *cases_new(void)
@@ -52,9 +59,9 @@ void hp_blame_free(HpBlame *blame)
     g_free(blame);
 }
 
-static bool was_won(const HpTrace *trace)
+static bool was_lost(const HpTrace *trace)
 {
-    return hp_episode_get_last(trace->episode)->success;
+    return !hp_episode_get_last(trace->episode)->success && !trace->episode->unjudged;
 }
 
 /* ---- An episode's row ---- */
@@ -88,6 +95,22 @@ static size_t count_stalls(const HpTrace *trace)
     return n;
 }
 
+/* The start of the last message that a chat's turn answered. NULL if there is none. */
+static json_t *seen_new(const HpTurn *turn)
+{
+    g_autoptr(json_t) observation =
+        hp_turn_chats(turn) ? json_loads(turn->parent->observation, 0, NULL) : NULL;
+    const json_t *messages = json_object_get(observation, "messages");
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    if (!last)
+        return NULL;
+    const char *content = hp_message_get_content(last);
+    g_autofree char *start =
+        g_utf8_substring(content, 0, MIN(g_utf8_strlen(content, -1), MAX_SEEN_CHARACTERS));
+    return json_pack("{s:s, s:s+}", "role", hp_json_get_string(last, "role"), "content", start,
+                     g_str_equal(start, content) ? "" : "...");
+}
+
 static json_t *first_pivot_new(const HpTrace *trace)
 {
     const HpTurn *pivot = trace->pivots->pdata[0];
@@ -95,19 +118,23 @@ static json_t *first_pivot_new(const HpTrace *trace)
                            ? json_pack("[i, i]", hp_trace_distance(trace, pivot->parent),
                                        hp_trace_distance(trace, pivot))
                            : NULL;
-    return json_pack("{s:I, s:o, s:o, s:o*}", "pivot", (json_int_t)pivot->depth, "action",
+    return json_pack("{s:I, s:o, s:o, s:o*, s:o*}", "pivot", (json_int_t)pivot->depth, "action",
                      hp_json_nullable_new(pivot->action), "best", hp_json_nullable_new(pivot->gold),
-                     "distance", distance);
+                     "distance", distance, "after", seen_new(pivot));
 }
 
 static json_t *row_new(const HpTrace *trace, size_t number)
 {
     bool by_distance = hp_trace_knows_distances(trace);
+    const char *task = trace->tree->task;
     json_t *row = json_pack(
-        "{s:I, s:s, s:b, s:i, s:s, s:n, s:o, s:I}", "line", (json_int_t)number, "task",
-        trace->tree->task, "success", was_won(trace), "turns", (int)trace->episode->turns->len,
-        "by", by_distance ? "distance" : "teacher", "pivot", "pivots", depths_new(trace->pivots),
-        "loops", (json_int_t)count_loops(trace->episode));
+        "{s:I, s:s?, s:o, s:i, s:s, s:n, s:o, s:I}", "line", (json_int_t)number, "task",
+        *task ? task : NULL, "success",
+        trace->episode->unjudged ? json_null() : json_boolean(!was_lost(trace)), "turns",
+        (int)trace->episode->turns->len, "by", by_distance ? "distance" : "teacher", "pivot",
+        "pivots", depths_new(trace->pivots), "loops", (json_int_t)count_loops(trace->episode));
+    if (!trace->tree->env)
+        json_object_set_new(row, "replayed", json_false());
     if (by_distance)
         json_object_set_new(row, "stalls", json_integer((json_int_t)count_stalls(trace)));
     if (trace->pivots->len > 0)
@@ -119,7 +146,7 @@ static json_t *row_new(const HpTrace *trace, size_t number)
 static void draw_take(HpBlame *blame, Case one)
 {
     const HpTurn *pivot =
-        one.trace->pivots->len && !was_won(one.trace) ? one.trace->pivots->pdata[0] : NULL;
+        one.trace->pivots->len && was_lost(one.trace) ? one.trace->pivots->pdata[0] : NULL;
     if (pivot && pivot->depth > blame->settings.max_turns) {
         blame->n_late += blame->settings.max_mistakes > 0;
     } else if (pivot) {
@@ -141,75 +168,115 @@ static void draw_take(HpBlame *blame, Case one)
 
 static bool needs_review(const HpBlame *blame, const HpTrace *trace)
 {
-    return !was_won(trace) && (!hp_trace_knows_distances(trace) ||
+    return was_lost(trace) && (!hp_trace_knows_distances(trace) ||
                                (blame->settings.checks_teacher && trace->pivots->len > 0));
-}
-
-static int by_depth(const void *a, const void *b)
-{
-    const HpTurn *first = *(const HpTurn *const *)a, *second = *(const HpTurn *const *)b;
-    return (first->depth > second->depth) - (first->depth < second->depth);
 }
 
 static void adopt_pivots(HpTrace *trace, const HpReview *review)
 {
     for (size_t i = 0; i < review->candidates->len; i++) {
         const HpAdvice *candidate = &g_array_index(review->candidates, HpAdvice, i);
-        HpTurn *turn = candidate->turn;
-        g_autofree const char **accepted = hp_advice_resolve(candidate->actions, turn->parent);
-        if (!accepted[0] || hp_action_is_among(turn->action, accepted))
-            continue;
-        turn->gold = g_strdup(accepted[0]);
-        g_ptr_array_add(trace->pivots, turn);
+        hp_advice_mark(candidate->actions, candidate->turn, false);
     }
-    g_ptr_array_sort(trace->pivots, by_depth);
+    for (size_t i = 0; i < trace->episode->turns->len; i++)
+        if (((const HpTurn *)trace->episode->turns->pdata[i])->gold)
+            g_ptr_array_add(trace->pivots, trace->episode->turns->pdata[i]);
 }
 
-static void finish_take(HpBlame *blame, Case one, const HpReview *review)
+static void add_review(HpBlame *blame, json_t *row, const HpReview *review)
 {
-    if (review && !hp_trace_knows_distances(one.trace))
-        adopt_pivots(one.trace, review);
-    one.row = row_new(one.trace, one.number);
-    json_array_append_new(blame->rows, one.row);
-    if (review) {
-        blame->n_failed_reviews += review->failed;
-        blame->n_misplaced += review->n_misplaced;
-        g_autoptr(GPtrArray) named = g_ptr_array_new();
-        for (size_t i = 0; i < review->candidates->len; i++)
-            g_ptr_array_add(named, g_array_index(review->candidates, HpAdvice, i).turn);
-        json_object_set_new(one.row, "teacher_turns",
-                            review->failed ? json_null() : depths_new(named));
-    }
-    draw_take(blame, one);
+    blame->n_failed_reviews += review->failed;
+    blame->n_misplaced += review->n_misplaced;
+    g_autoptr(GPtrArray) named = g_ptr_array_new();
+    for (size_t i = 0; i < review->candidates->len; i++)
+        g_ptr_array_add(named, g_array_index(review->candidates, HpAdvice, i).turn);
+    json_object_set_new(row, "teacher_turns", review->failed ? json_null() : depths_new(named));
 }
 
-static bool flush(HpBlame *blame, GError **error)
+/* `verdict` and `review` may each be NULL. */
+static void add_row(HpBlame *blame, Case *one, const HpVerdict *verdict, const HpReview *review)
 {
-    g_autoptr(GPtrArray) episodes = g_ptr_array_new();
+    if (review && !hp_trace_knows_distances(one->trace))
+        adopt_pivots(one->trace, review);
+    one->row = row_new(one->trace, one->number);
+    json_array_append_new(blame->rows, one->row);
+    if (verdict && verdict->answered)
+        json_object_set_new(one->row, "score", json_real(verdict->score));
+    if (verdict && verdict->reason)
+        json_object_set_new(one->row, "reason", hp_json_string_new(verdict->reason));
+    if (review)
+        add_review(blame, one->row, review);
+}
+
+/* ---- Corrections ---- */
+
+/* A trainer can't prompt with nothing, so a conversation that opens with the mistake gives none. */
+static bool write_pair(HpBlame *blame, Case one, GError **error)
+{
+    const HpTurn *pivot = one.trace->pivots->len ? one.trace->pivots->pdata[0] : NULL;
+    if (!pivot || !pivot->gold || !was_lost(one.trace) ||
+        hp_action_equal(pivot->gold, pivot->action))
+        return true;
+    g_autoptr(json_t) before = hp_conversation_new(pivot->parent);
+    json_t *prompt = json_object_get(before, "messages"), *tools = json_object_get(before, "tools");
+    if (json_array_size(prompt) == 0)
+        return true;
+    hp_messages_drop_ids(prompt);
+    g_autoptr(json_t) pair =
+        json_pack("{s:I, s:O, s:[o], s:[o], s:O*}", "line", (json_int_t)one.number, "prompt",
+                  prompt, "chosen", hp_reply_parse(pivot->gold), "rejected",
+                  hp_reply_parse(pivot->action ? pivot->action : ""), "tools",
+                  json_array_size(tools) > 0 ? tools : NULL);
+    g_autofree char *line = hp_json_spaced_dup(pair);
+    blame->n_pairs++;
+    return hp_writer_add(blame->settings.pairs, line, strlen(line), error) &&
+           hp_writer_add(blame->settings.pairs, "\n", 1, error);
+}
+
+/* ---- A batch ---- */
+
+static GPtrArray *list_waiting(const HpBlame *blame, bool to_review)
+{
+    GPtrArray *episodes = g_ptr_array_new();
     for (size_t i = 0; i < blame->waiting->len; i++) {
         const HpTrace *trace = g_array_index(blame->waiting, Case, i).trace;
-        if (needs_review(blame, trace))
+        if (!to_review || needs_review(blame, trace))
             g_ptr_array_add(episodes, trace->episode);
     }
+    return episodes;
+}
+
+bool hp_blame_flush(HpBlame *blame, GError **error)
+{
+    const HpBlameSettings *settings = &blame->settings;
+    g_autoptr(GPtrArray) all = list_waiting(blame, false);
+    g_autoptr(GArray) verdicts =
+        settings->judge ? hp_judge_settle(settings->judge, all, error) : NULL;
+    if (settings->judge && !verdicts)
+        return false;
+    g_autoptr(GPtrArray) lost = list_waiting(blame, true);
     g_autoptr(GArray) reviews =
-        hp_teacher_review(blame->settings.teacher, episodes, blame->settings.max_candidates, error);
+        hp_teacher_review(settings->teacher, lost, settings->max_candidates, error);
     if (!reviews)
         return false;
+    bool written = true;
     for (size_t i = 0, n_used = 0; i < blame->waiting->len; i++) {
         Case one = g_array_index(blame->waiting, Case, i);
-        finish_take(blame, one,
-                    needs_review(blame, one.trace) ? &g_array_index(reviews, HpReview, n_used++)
-                                                   : NULL);
+        add_row(blame, &one, verdicts ? &g_array_index(verdicts, HpVerdict, i) : NULL,
+                needs_review(blame, one.trace) ? &g_array_index(reviews, HpReview, n_used++)
+                                               : NULL);
+        written = written && (!settings->pairs || write_pair(blame, one, error));
+        draw_take(blame, one);
     }
     g_array_set_size(blame->waiting, 0);
-    return true;
+    return written;
 }
 
 bool hp_blame_add_take(HpBlame *blame, HpTrace *trace, size_t number, GError **error)
 {
     Case one = {trace, number, NULL};
     g_array_append_val(blame->waiting, one);
-    return blame->waiting->len < REVIEW_BATCH || flush(blame, error);
+    return blame->waiting->len < REVIEW_BATCH || hp_blame_flush(blame, error);
 }
 
 /* ---- The report ---- */
@@ -232,14 +299,16 @@ static void replay_drawn(HpBlame *blame, const HpReplayPlan *plan, GError **erro
     }
 }
 
-json_t *hp_blame_report_new(HpBlame *blame, const HpReplayPlan *plan, GError **error)
+json_t *hp_blame_report_new(HpBlame *blame, const HpReplayPlan *plan)
 {
-    if (!flush(blame, error))
-        return NULL;
     g_autoptr(GError) stop = NULL;
     if (plan)
         replay_drawn(blame, plan, &stop);
-    json_t *report = hp_blame_totals_new(blame->rows);
+    json_t *report =
+        hp_blame_totals_new(blame->rows, blame->settings.teacher->student->style->chats);
+    json_object_set_new(report, "replayed", json_boolean(blame->settings.teacher->student->env));
+    if (blame->settings.pairs)
+        json_object_set_new(report, "pairs", json_integer((json_int_t)blame->n_pairs));
     json_object_update_new(report, json_pack("{s:I, s:I, s:I, s:I, s:o*}", "late_mistakes",
                                              (json_int_t)blame->n_late, "broken_replays",
                                              (json_int_t)blame->n_broken, "failed_reviews",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/replays.h"
+#include "base/file.h"
 
 typedef struct {
     /* It finds the pivots where no distance does, and with checks_teacher is compared with the
@@ -13,6 +14,8 @@ typedef struct {
     size_t max_mistakes;   /* drawn at random to be replayed; 0 without a policy */
     size_t max_turns;      /* the policy's: a later mistake can't be replayed */
     uint64_t seed;
+    const HpTeacher *judge; /* says which episodes were lost; NULL if the environment does */
+    HpWriter *pairs; /* for chats: takes a preference line for each first mistake; may be NULL */
 } HpBlameSettings;
 
 typedef struct HpBlame HpBlame;
@@ -22,9 +25,12 @@ HpBlame *hp_blame_new(HpBlameSettings settings);
 void hp_blame_free(HpBlame *blame);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpBlame, hp_blame_free)
 
-/* `number` names the episode in the report. Fails only if the teacher can't work at all. */
+/* `number` names the episode in the report. Episodes are taken up in batches, the last of them by
+ * hp_blame_flush. Both fail only if the teacher or the judge can't work at all, or the pairs can't
+ * be written. */
 bool hp_blame_add_take(HpBlame *blame, HpTrace *trace, size_t number, GError **error);
+bool hp_blame_flush(HpBlame *blame, GError **error);
 
-/* The report on all that was added. May be called once. `plan` is NULL for no replays. If they
+/* The report on all that was taken up. May be called once. `plan` is NULL for no replays. If they
  * fail, the report has those that were finished, and says why in "replays_stopped". */
-json_t *hp_blame_report_new(HpBlame *blame, const HpReplayPlan *plan, GError **error);
+json_t *hp_blame_report_new(HpBlame *blame, const HpReplayPlan *plan);

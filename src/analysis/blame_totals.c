@@ -1,6 +1,7 @@
 #include "analysis/blame_totals.h"
 
 #include "analysis/replays.h"
+#include "base/calls.h"
 #include "run/statistics.h"
 
 #include <stdlib.h>
@@ -36,11 +37,25 @@ static bool has_pivot(const json_t *row)
 
 /* ---- Kinds of mistake ---- */
 
+static char *tool_names_dup(const char *action)
+{
+    g_autoptr(json_t) reply = hp_reply_parse(action);
+    const json_t *calls = json_object_get(reply, "tool_calls");
+    GString *names = g_string_new(calls ? NULL : "(a message)");
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        g_string_append_printf(
+            names, "%s%s", i ? "+" : "",
+            hp_json_get_string(json_object_get(json_array_get(calls, i), "function"), "name"));
+    return g_string_free(names, FALSE);
+}
+
 /* What an action does, without what it does it to: "take", or "click". */
-static char *verb_dup(const char *action)
+static char *verb_dup(const char *action, bool chats)
 {
     if (!action)
         return g_strdup("(nothing)");
+    if (chats)
+        return tool_names_dup(action);
     g_autofree char *word = g_strndup(action, strcspn(action, " [("));
     return g_utf8_strdown(word, -1);
 }
@@ -52,7 +67,7 @@ static int by_count(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-static json_t *kinds_new(const json_t *lost)
+static json_t *kinds_new(const json_t *lost, bool chats)
 {
     g_autoptr(json_t) by_name = json_object();
     g_autoptr(GPtrArray) kinds = g_ptr_array_new();
@@ -60,8 +75,8 @@ static json_t *kinds_new(const json_t *lost)
         const json_t *row = json_array_get(lost, i);
         if (!has_pivot(row))
             continue;
-        g_autofree char *did = verb_dup(hp_json_get_string(row, "action"));
-        g_autofree char *best = verb_dup(hp_json_get_string(row, "best"));
+        g_autofree char *did = verb_dup(hp_json_get_string(row, "action"), chats);
+        g_autofree char *best = verb_dup(hp_json_get_string(row, "best"), chats);
         g_autofree char *name = g_strconcat(did, " ", best, NULL);
         json_t *kind = json_object_get(by_name, name);
         if (!kind) {
@@ -134,14 +149,16 @@ static json_t *replays_new(const json_t *lost)
     return replays;
 }
 
-json_t *hp_blame_totals_new(const json_t *rows)
+json_t *hp_blame_totals_new(const json_t *rows, bool chats)
 {
     g_autoptr(json_t) lost = json_array();
     Share pivotal = {0};
+    json_int_t n_unjudged = 0;
     double n_turns = 0, n_stalls = 0, n_loops = 0;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        if (json_is_true(json_object_get(row, "success")))
+        n_unjudged += json_is_null(json_object_get(row, "success"));
+        if (!json_is_false(json_object_get(row, "success")))
             continue;
         json_array_append(lost, row);
         if (!json_is_null(json_object_get(row, "teacher_turns")) || has_pivot(row))
@@ -151,9 +168,10 @@ json_t *hp_blame_totals_new(const json_t *rows)
         n_loops += hp_json_get_number(row, "loops");
     }
     json_t *replays = replays_new(lost);
-    return json_pack(
-        "{s:I, s:o*, s:f, s:f, s:o, s:o, s:O*, s:o*}", "failed", (json_int_t)json_array_size(lost),
-        "with_pivot", share_new(pivotal), "stalls", n_stalls / MAX(n_turns, 1), "loops",
-        n_loops / MAX(n_turns, 1), "kinds", kinds_new(lost), "replays", replays, "recovery",
-        json_object_get(replays, hp_replay_names[HP_REPLAY_KEPT]), "teacher", agreement_new(lost));
+    return json_pack("{s:I, s:I, s:o*, s:f, s:f, s:o, s:o, s:O*, s:o*}", "failed",
+                     (json_int_t)json_array_size(lost), "unjudged", n_unjudged, "with_pivot",
+                     share_new(pivotal), "stalls", n_stalls / MAX(n_turns, 1), "loops",
+                     n_loops / MAX(n_turns, 1), "kinds", kinds_new(lost, chats), "replays", replays,
+                     "recovery", json_object_get(replays, hp_replay_names[HP_REPLAY_KEPT]),
+                     "teacher", agreement_new(lost));
 }

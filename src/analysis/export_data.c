@@ -2,6 +2,7 @@
 #include "analysis/export_data.h"
 
 #include "analysis/messages.h"
+#include "base/calls.h"
 #include "base/file.h"
 #include "learn/pair.h"
 #include "run/ids.h"
@@ -18,7 +19,7 @@ typedef struct {
 
 static bool write_line_take(Export *export, json_t *value, GError **error)
 {
-    g_autofree char *line = json_dumps(value, 0);
+    g_autofree char *line = hp_json_spaced_dup(value);
     json_decref(value);
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, line, -1);
     return !g_hash_table_add(export->written, digest) ||
@@ -52,12 +53,27 @@ static bool add_move(const Export *export, const GArray *prompt, const GArray *r
 
 /* ---- Conversations ---- */
 
+static bool write_chat(Export *export, const json_t *episode, const json_t *turns, GError **error)
+{
+    size_t depth = 0;
+    while (depth + 1 < json_array_size(turns) &&
+           !hp_json_get_string(json_array_get(turns, depth + 1), "gold"))
+        depth++;
+    if (depth == 0)
+        return true;
+    json_t *line = json_pack("{s:O}", "task", json_object_get(episode, "task"));
+    json_object_update_new(line, hp_stored_conversation_new(turns, depth, false));
+    return write_line_take(export, line, error);
+}
+
 static bool write_episode(Export *export, const json_t *episode, GError **error)
 {
     g_autoptr(json_t) turns = hp_read_turns(
         export->store, json_integer_value(json_object_get(episode, "last_turn")), error);
     if (!turns)
         return false;
+    if (hp_stored_turns_chat(turns))
+        return write_chat(export, episode, turns, error);
     g_autoptr(json_t) messages = NULL;
     for (size_t i = 1; i < json_array_size(turns); i++) {
         const json_t *turn = json_array_get(turns, i);
@@ -114,6 +130,87 @@ static bool write_pair(Export *export, const HpPair *pair, GError **error)
     return write_line_take(export, g_steal_pointer(&line), error);
 }
 
+static bool is_move(const json_t *turn, const HpMove *move)
+{
+    g_autoptr(json_t) reply = hp_ids_list_new(move->reply->ids, 0, move->reply->ids->len);
+    if (!json_equal(reply, json_object_get(turn, "reply")))
+        return false;
+    g_autoptr(json_t) prompt = hp_ids_list_new(move->prompt, 0, move->prompt->len);
+    return json_equal(prompt, json_object_get(turn, "prompt"));
+}
+
+/* The turns of an episode that made the move, and its depth there. A chat's prompt holds all of its
+ * past, so any such episode will do. */
+static const json_t *find_move(const json_t *episodes, const HpMove *move, size_t *depth)
+{
+    for (size_t i = 0; i < json_array_size(episodes); i++) {
+        const json_t *turns = json_object_get(json_array_get(episodes, i), "turns");
+        for (*depth = 1; *depth < json_array_size(turns); ++*depth)
+            if (is_move(json_array_get(turns, *depth), move))
+                return turns;
+    }
+    return NULL;
+}
+
+/* A template's text can't be read back into tools, calls and results, so these come from the
+ * episodes that the pair was made of. */
+static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *episodes,
+                            GError **error)
+{
+    static const char *const names[HP_N_SIDES] = {"chosen", "rejected"};
+    g_autoptr(json_t) line = json_pack("{s:s}", "task", pair->task);
+    for (HpSide side = 0; side < HP_N_SIDES; side++) {
+        const GArray *moves = pair->sides[side];
+        size_t depth = 0;
+        const json_t *turns =
+            find_move(episodes, &g_array_index(moves, HpMove, moves->len - 1), &depth);
+        if (!turns || depth < moves->len)
+            return hp_fail(error, HP_ERROR_INPUT, "%s holds a pair of %s without its episode",
+                           hp_store_get_folder(export->store), pair->task);
+        g_autoptr(json_t) before = hp_stored_conversation_new(turns, depth - moves->len, true);
+        g_autoptr(json_t) whole = hp_stored_conversation_new(turns, depth, false);
+        json_t *prompt = json_object_get(before, "messages"),
+               *rest = json_object_get(whole, "messages");
+        for (size_t i = 0; i < json_array_size(prompt); i++)
+            json_array_remove(rest, 0);
+        json_object_update_new(line, json_pack("{s:O, s:O, s:O*}", "prompt", prompt, names[side],
+                                               rest, "tools", json_object_get(before, "tools")));
+    }
+    return write_line_take(export, g_steal_pointer(&line), error);
+}
+
+/* One whose reset failed doesn't show it. */
+static bool any_chats(const json_t *episodes)
+{
+    for (size_t i = 0; i < json_array_size(episodes); i++)
+        if (hp_stored_turns_chat(json_object_get(json_array_get(episodes, i), "turns")))
+            return true;
+    return false;
+}
+
+/* A pair's stage counts those of earlier runs, and its step counts from 0. */
+static bool write_step(Export *export, size_t stage, size_t step, GError **error)
+{
+    g_autoptr(GPtrArray) pairs = hp_pairs_load(export->store, stage, step, step, error);
+    if (!pairs)
+        return false;
+    HpEpisodeQuery query = {(int)(stage - hp_store_count_earlier_stages(export->store)), step + 1,
+                            .n = G_MAXINT};
+    g_autoptr(json_t) episodes = NULL;
+    for (size_t i = 0; i < pairs->len; i++) {
+        const HpPair *pair = pairs->pdata[i];
+        if (g_strcmp0(query.task, pair->task) != 0) {
+            query.task = pair->task;
+            json_decref(episodes);
+            episodes = hp_read_episodes(export->store, query, error);
+        }
+        if (!episodes || !(any_chats(episodes) ? write_chat_pair(export, pair, episodes, error)
+                                               : write_pair(export, pair, error)))
+            return false;
+    }
+    return true;
+}
+
 /* A step at a time, so that a long run's pairs are never all in memory. */
 static bool write_pairs(Export *export, GError **error)
 {
@@ -124,12 +221,8 @@ static bool write_pairs(Export *export, GError **error)
         size_t stage =
             (size_t)json_integer_value(json_object_get(json_array_get(steps, i), "stage"));
         size_t step = (size_t)json_integer_value(json_object_get(json_array_get(steps, i), "step"));
-        g_autoptr(GPtrArray) pairs = hp_pairs_load(export->store, stage, step, step, error);
-        if (!pairs)
+        if (!write_step(export, stage, step, error))
             return false;
-        for (size_t j = 0; j < pairs->len; j++)
-            if (!write_pair(export, pairs->pdata[j], error))
-                return false;
     }
     return steps != NULL;
 }
@@ -143,7 +236,11 @@ static bool write_text_pairs(Export *export, GError **error)
             json_pack("[I]", id), error);
         if (json_array_size(rows) == 0)
             return rows;
-        if (!write_line_take(export, json_incref(json_array_get(rows, 0)), error))
+        json_t *line = json_array_get(rows, 0);
+        g_autoptr(json_t) prompt = json_incref(json_object_get(line, "prompt"));
+        if (json_is_object(prompt))
+            json_object_update(line, prompt);
+        if (!write_line_take(export, json_incref(line), error))
             return false;
     }
 }

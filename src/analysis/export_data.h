@@ -1,6 +1,7 @@
 /* What a run trained on, as JSON lines in TRL's conversational formats. Evaluations are left out,
  * and so is a line that repeats another. The file appears whole or not at all, and never replaces
- * one. With nothing to write, the error says what the run lacks. `model` is the run's. */
+ * one. With nothing to write, the error says what the run lacks. `model` is the run's. A chat's
+ * lines also have its "tools", if any. */
 #pragma once
 
 #include "model/model.h"

@@ -2,6 +2,8 @@
  * role's content is found by having the chat format write an empty conversation. */
 #include "analysis/messages.h"
 
+#include "base/calls.h"
+
 #include <string.h>
 
 static const char *const roles[] = {"system", "user", "assistant"};
@@ -57,4 +59,41 @@ json_t *hp_reply_message_new(const HpModel *model, const GArray *reply)
         ended |= ids[reply->len - 1] == model->stop_ids[i];
     g_autofree char *text = hp_tokenizer_decode(model->tokenizer, ids, reply->len - ended);
     return hp_json_message_new("assistant", text);
+}
+
+/* ---- Chats, whose turns hold their messages ---- */
+
+static json_t *observation_new(const json_t *turns, size_t depth)
+{
+    const char *text = hp_json_get_string(json_array_get(turns, depth), "observation");
+    return text ? json_loads(text, 0, NULL) : NULL;
+}
+
+bool hp_stored_turns_chat(const json_t *turns)
+{
+    g_autoptr(json_t) start = observation_new(turns, 0);
+    const json_t *messages = json_object_get(start, "messages");
+    return json_is_array(json_object_get(start, "tools")) && json_is_array(messages);
+}
+
+void hp_messages_drop_ids(json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        json_object_del(json_array_get(messages, i), "tool_call_id");
+}
+
+json_t *hp_stored_conversation_new(const json_t *turns, size_t depth, bool is_answered)
+{
+    json_t *conversation = observation_new(turns, 0),
+           *messages = json_object_get(conversation, "messages");
+    for (size_t i = 1; i <= depth; i++) {
+        const char *action = hp_json_get_string(json_array_get(turns, i), "action");
+        json_array_append_new(messages, hp_reply_parse(action ? action : ""));
+        g_autoptr(json_t) observation = i < depth || is_answered ? observation_new(turns, i) : NULL;
+        json_array_extend(messages, json_object_get(observation, "messages"));
+    }
+    hp_messages_drop_ids(messages);
+    if (json_array_size(json_object_get(conversation, "tools")) == 0)
+        json_object_del(conversation, "tools");
+    return conversation;
 }

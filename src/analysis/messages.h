@@ -1,4 +1,4 @@
-/* From recorded ids back to chat messages, which hold for any model's template. */
+/* From recorded ids and turns back to chat messages, which hold for any model's template. */
 #pragma once
 
 #include "base/json.h"
@@ -10,3 +10,12 @@
 json_t *hp_prompt_messages_new(const HpModel *model, const GArray *prompt);
 /* The assistant's message, without the id that ended it. */
 json_t *hp_reply_message_new(const HpModel *model, const GArray *reply);
+
+/* Whether the turns of hp_read_turns are those of an environment that chats. */
+bool hp_stored_turns_chat(const json_t *turns);
+/* Then, {"messages", "tools"} up to the reply at `depth`, and if is_answered, what followed that.
+ * "tools" is left out where there are none. */
+json_t *hp_stored_conversation_new(const json_t *turns, size_t depth, bool is_answered);
+
+/* Actions keep no ids of calls, so this takes those of the results, which would name nothing. */
+void hp_messages_drop_ids(json_t *messages);

@@ -1,5 +1,7 @@
 #include "analysis/trace.h"
 
+#include "base/conversation.h"
+
 #include <string.h>
 
 void hp_trace_free(HpTrace *trace)
@@ -76,25 +78,44 @@ static char *without_spaces_dup(const char *text)
     return bare;
 }
 
-static bool check_observation(const HpTurn *turn, const char *recorded, GError **error)
+static bool check_part(const HpTurn *turn, const char *answer, const char *recorded, GError **error)
 {
-    if (!recorded)
-        return true;
     g_autofree char *whole = without_spaces_dup(recorded);
-    g_autofree char *part = without_spaces_dup(turn->observation);
+    g_autofree char *part = without_spaces_dup(answer);
     if (strstr(whole, part))
         return true;
-    g_autofree char *start =
-        g_utf8_substring(turn->observation, 0, MIN(g_utf8_strlen(turn->observation, -1), 80));
+    g_autofree char *start = g_utf8_substring(answer, 0, MIN(g_utf8_strlen(answer, -1), 80));
     return hp_fail(error, HP_ERROR_INPUT,
                    "it doesn't replay: at turn %zu the environment answers \"%s\", which the next "
                    "message lacks",
                    turn->depth, start);
 }
 
+static json_t *messages_new(const char *observation)
+{
+    g_autoptr(json_t) parsed = json_loads(observation, 0, NULL);
+    return json_incref(json_object_get(parsed, "messages"));
+}
+
+static bool check_observation(const HpTurn *turn, const char *recorded, GError **error)
+{
+    if (!recorded || !hp_env_has(turn->tree->env, HP_ENV_CHATS))
+        return !recorded || check_part(turn, turn->observation, recorded, error);
+    g_autoptr(json_t) logged = messages_new(recorded);
+    g_autoptr(json_t) answers = messages_new(turn->observation);
+    g_autoptr(GString) whole = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(logged); i++)
+        g_string_append(whole, hp_message_get_content(json_array_get(logged, i)));
+    for (size_t i = 0; i < json_array_size(answers) && json_array_size(logged) > 0; i++)
+        if (!check_part(turn, hp_message_get_content(json_array_get(answers, i)), whole->str,
+                        error))
+            return false;
+    return true;
+}
+
 static void measure(HpTrace *trace, HpEnvState *state)
 {
-    int distance = hp_env_distance(state);
+    int distance = state ? hp_env_distance(state) : HP_DISTANCE_UNKNOWN;
     g_array_append_val(trace->distances, distance);
 }
 
@@ -126,6 +147,20 @@ static void find_pivots(HpTrace *trace)
     }
 }
 
+static void copy_turns(HpTrace *trace, const json_t *script)
+{
+    trace->tree->root->observation = g_strdup(hp_json_get_string(script, "start"));
+    measure(trace, NULL);
+    const json_t *turns = json_object_get(script, "turns");
+    for (size_t i = 0; i < json_array_size(turns); i++) {
+        const json_t *logged = json_array_get(turns, i);
+        hp_turn_keep(hp_turn_new_of_text(trace->episode, hp_json_get_string(logged, "text"),
+                                         hp_json_get_string(logged, "action")),
+                     g_strdup(hp_json_get_string(logged, "observation")));
+        measure(trace, NULL);
+    }
+}
+
 HpTrace *hp_trace_new(const HpEnv *env, const json_t *script, uint64_t seed, size_t index,
                       GError **error)
 {
@@ -135,6 +170,10 @@ HpTrace *hp_trace_new(const HpEnv *env, const json_t *script, uint64_t seed, siz
     tree->seed = (uint64_t)json_integer_value(json_object_get(script, "seed"));
     *trace = (HpTrace){tree, hp_episode_branch(tree->root, HP_EPISODE_ROLLOUT),
                        g_array_new(FALSE, FALSE, sizeof(int)), g_ptr_array_new()};
+    if (!env) {
+        copy_turns(trace, script);
+        return g_steal_pointer(&trace);
+    }
     g_autoptr(HpEnvState) state = hp_turn_restore(tree->root, error);
     if (!state)
         return NULL;

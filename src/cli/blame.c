@@ -1,4 +1,4 @@
-/* hairpin blame: the turn at which each episode of a run or a log went wrong. It stores nothing. */
+/* hairpin blame: the turn at which each episode of a run or a log went wrong. It changes no run. */
 #include "analysis/blame.h"
 #include "analysis/log.h"
 #include "base/lines.h"
@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "run/records.h"
+#include "teacher/judge.h"
 
 enum { MAX_COUNT = 1000000, MAX_REPLAYS = 1000, SKIPS_SHOWN = 20 };
 
@@ -16,11 +17,12 @@ typedef struct {
 
 typedef struct {
     const char *source;
-    const HpEnv *env;
+    const HpEnv *env; /* NULL if nothing is replayed */
     uint64_t seed;
     HpBlame *blame;
     size_t n_used;
     json_t *skipped;
+    HpMeter meter;
 } Reading;
 
 /* ---- Reading episodes ---- */
@@ -43,20 +45,21 @@ static bool add_script(Reading *reading, const json_t *script, size_t number, co
         return true;
     }
     reading->n_used++;
+    g_autofree char *phase = g_strdup_printf("%s %zu", unit, number);
+    hp_meter_report(&reading->meter, phase, &(HpTally){0}, 0, NULL);
     return hp_blame_add_take(reading->blame, trace, number, error);
 }
 
 static bool add_line(void *data, const GString *line, size_t number, GError **error)
 {
-    json_error_t syntax;
+    Reading *reading = data;
     g_autoptr(GError) fault = NULL;
-    g_autoptr(json_t) value = json_loadb(line->str, line->len, 0, &syntax);
-    g_autoptr(json_t) script = value ? hp_script_from_log_new(value, &fault) : NULL;
+    g_autoptr(json_t) value = hp_json_parse(line->str, line->len, &fault);
+    g_prefix_error(&fault, "it is not one JSON object: ");
+    g_autoptr(json_t) script = value ? hp_script_from_log_new(value, reading->env, &fault) : NULL;
     if (script)
-        return add_script(data, script, number, "line", error);
-    g_autofree char *cause = value ? g_strdup(fault->message)
-                                   : g_strconcat("it is not one JSON object: ", syntax.text, NULL);
-    skip(data, number, "line", cause);
+        return add_script(reading, script, number, "line", error);
+    skip(reading, number, "line", fault->message);
     return true;
 }
 
@@ -87,7 +90,7 @@ static bool read_episodes(Reading *reading, const HpTarget *source, size_t step,
     if (n_skipped > SKIPS_SHOWN)
         hp_progress_note("%zu were skipped in all; --json lists them", n_skipped);
     if (reading->n_used > 0)
-        return true;
+        return hp_blame_flush(reading->blame, error);
     return hp_fail(error, HP_ERROR_INPUT, "%s holds no episode %s", reading->source,
                    n_skipped       ? "that can be used"
                    : source->store ? "there: name an evaluated stage, or a --step that played"
@@ -106,33 +109,73 @@ static bool read_counts(const HpArguments *arguments, Counts *counts, GError **e
            hp_flag_count(arguments, "step", 1, MAX_COUNT, &counts->step, error);
 }
 
-static HpEnv *open_env(const HpArguments *arguments, const HpTarget *source, GError **error)
+/* Leaves *env NULL for a log that is not to be replayed. */
+static bool open_env(const HpArguments *arguments, const HpTarget *source, HpEnv **env,
+                     GError **error)
 {
     const char *spec = hp_flag_text(arguments, "env", source->recipe.env);
     if (!source->store && !g_file_test(arguments->operand, G_FILE_TEST_EXISTS))
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "%s is neither a run nor a file",
-                    hp_is_hosted(arguments->operand) ? "a URL" : arguments->operand);
-    else if (!spec)
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "%s is not a run, so blame needs --env",
-                    arguments->operand);
-    else if (!source->store && hp_flag_text(arguments, "step", NULL))
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "--step is for a run");
-    else
-        return hp_env_open(spec, error);
-    return NULL;
+        return hp_fail(error, HP_ERROR_USAGE, "%s is neither a run nor a file",
+                       hp_is_hosted(arguments->operand) ? "a URL" : arguments->operand);
+    if (!source->store && hp_flag_text(arguments, "step", NULL))
+        return hp_fail(error, HP_ERROR_USAGE, "--step is for a run");
+    if (!spec)
+        return !source->store ||
+               hp_fail(error, HP_ERROR_USAGE, "%s played no episodes: blame its logs",
+                       arguments->operand);
+    *env = hp_env_open_with(spec, &source->recipe.env_settings, error);
+    if (!*env || !hp_env_check_branching(*env, error))
+        return false;
+    return !hp_flag_text(arguments, "pairs", NULL) || hp_env_has(*env, HP_ENV_CHATS) ||
+           hp_fail(error, HP_ERROR_USAGE,
+                   "--pairs is for conversations: leave out --env, or name one that gives "
+                   "\"system\" or \"tools\"");
+}
+
+/* Who takes part, by name. Each may be NULL. */
+typedef struct {
+    const char *policy, *teacher, *judge;
+    bool replays;
+} Roles;
+
+static bool is_named(const char *spec, const char *word)
+{
+    return g_strcmp0(spec, word) == 0;
+}
+
+/* With no environment, either of the teacher and the judge stands in for the other. */
+static bool read_roles(const HpArguments *arguments, const HpTarget *source, bool can_replay,
+                       Roles *roles, GError **error)
+{
+    *roles =
+        (Roles){hp_flag_text(arguments, "policy", source->store ? arguments->operand : NULL),
+                hp_flag_text(arguments, "teacher", NULL), .judge = source->recipe.standards.judge};
+    if (!can_replay) {
+        roles->teacher = roles->teacher ? roles->teacher : roles->judge;
+        roles->judge = roles->judge ? roles->judge : roles->teacher;
+        if (!roles->teacher || is_named(roles->teacher, "expert") || is_named(roles->judge, "none"))
+            return hp_fail(
+                error, HP_ERROR_USAGE,
+                "%s is not a run, so blame needs --env, or a model to judge it as --teacher",
+                arguments->operand);
+    }
+    if (!roles->policy && (is_named(roles->teacher, "self") || is_named(roles->judge, "self")))
+        return hp_fail(error, HP_ERROR_USAGE, "%sself needs --policy",
+                       is_named(roles->teacher, "self") ? "--teacher " : "judge=");
+    return true;
 }
 
 /* Without a policy, an agent that has no model stands for the student. */
-static const HpAgent *open_student(HpCast *cast, const HpArguments *arguments, const char *policy,
-                                   const HpEnv *env, GError **error)
+static HpAgent *open_student(HpCast *cast, const HpArguments *arguments, Roles roles,
+                             const HpEnv *env, GError **error)
 {
-    if (!policy) {
+    if (!roles.replays && !is_named(roles.teacher, "self") && !is_named(roles.judge, "self")) {
         HpAgent *agent = hp_agent_new(NULL, NULL, env, &cast->recipe->agent, error);
         g_ptr_array_add(cast->agents, agent);
         return agent;
     }
     g_autoptr(HpTarget) target =
-        hp_target_open(policy, arguments->overrides, hp_command_blame.keys, error);
+        hp_target_open(roles.policy, arguments->overrides, hp_command_blame.keys, error);
     if (!target)
         return NULL;
     /* Every policy gets the turns that the blamed agent had. */
@@ -140,38 +183,75 @@ static const HpAgent *open_student(HpCast *cast, const HpArguments *arguments, c
     return hp_cast_open_agent(cast, target, env, error);
 }
 
-static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTarget *source,
-                          const HpEnv *env, Counts counts, GError **error)
+/* What was read before the work stopped has been paid for, so it is reported all the same. */
+static json_t *blame_all(Reading *reading, const HpTarget *source, size_t step,
+                         const HpReplayPlan *plan, GError **error)
 {
-    const char *policy =
-        hp_flag_text(arguments, "policy", source->store ? arguments->operand : NULL);
-    const char *named = hp_flag_text(arguments, "teacher", NULL);
-    bool replays = policy && counts.n_replays > 0, teaches_itself = g_strcmp0(named, "self") == 0;
-    if (teaches_itself && !policy) {
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "--teacher self needs --policy");
+    g_autoptr(GError) stop = NULL;
+    bool is_whole = read_episodes(reading, source, step, &stop);
+    g_autoptr(json_t) report = hp_blame_report_new(reading->blame, is_whole ? plan : NULL);
+    if (!is_whole &&
+        (stop->code == HP_ERROR_IO || json_array_size(json_object_get(report, "episodes")) == 0)) {
+        g_propagate_error(error, g_steal_pointer(&stop));
         return NULL;
     }
-    const HpAgent *student =
-        open_student(cast, arguments, replays || teaches_itself ? policy : NULL, env, error);
+    if (!is_whole)
+        json_object_set_new(report, "stopped", hp_json_string_new(stop->message));
+    json_object_set(report, "skipped", reading->skipped);
+    return g_steal_pointer(&report);
+}
+
+static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTarget *source,
+                          const HpEnv *env, Counts counts, HpWriter *pairs, GError **error)
+{
+    Roles roles;
+    if (!read_roles(arguments, source, env, &roles, error))
+        return NULL;
+    roles.replays = env && roles.policy && counts.n_replays > 0;
+    cast->faculty.standards.judge = roles.judge;
+    HpAgent *student = open_student(cast, arguments, roles, env, error);
+    if (!student || !hp_judge_appoint(student, &cast->faculty, &cast->judge, error))
+        return NULL;
     g_autoptr(HpTeacher) teacher =
-        student ? hp_teacher_open(named ? named : "expert", student, &cast->faculty, error) : NULL;
+        hp_teacher_open(roles.teacher ? roles.teacher : "expert", student, &cast->faculty, error);
     if (!teacher)
         return NULL;
     uint64_t seed = cast->recipe->eval_seed;
-    g_autoptr(HpBlame) blame = hp_blame_new(
-        (HpBlameSettings){teacher, named != NULL, counts.n_candidates,
-                          replays ? counts.n_mistakes : 0, student->settings.max_turns, seed});
+    g_autoptr(HpBlame) blame = hp_blame_new((HpBlameSettings){
+        teacher, roles.teacher != NULL, counts.n_candidates, roles.replays ? counts.n_mistakes : 0,
+        student->settings.max_turns, seed, cast->judge, pairs});
     g_autoptr(json_t) skipped = json_array();
     Reading reading = {arguments->operand, env, seed, blame, .skipped = skipped};
-    if (!read_episodes(&reading, source, counts.step, error))
-        return NULL;
-    HpMeter meter;
-    hp_meter_start(&meter, student->engine, "blame", 0, 0);
+    hp_meter_start(&reading.meter, student->engine, "blame", 0, 0);
     size_t n_kinds = hp_flag_text(arguments, "recovery", NULL) ? 1 : HP_N_REPLAYS;
-    HpReplayPlan plan = {student, teacher, counts.n_replays, n_kinds, {hp_meter_report, &meter}};
-    json_t *report = hp_blame_report_new(blame, replays ? &plan : NULL, error);
-    json_object_set(report, "skipped", skipped);
-    return report;
+    HpReplayPlan plan = {
+        student, teacher, counts.n_replays, n_kinds, {hp_meter_report, &reading.meter}};
+    return blame_all(&reading, source, counts.step, roles.replays ? &plan : NULL, error);
+}
+
+static bool open_pairs(const HpArguments *arguments, HpWriter **pairs, GError **error)
+{
+    const char *path = hp_flag_text(arguments, "pairs", NULL);
+    if (!path)
+        return true;
+    if (g_file_test(path, G_FILE_TEST_EXISTS))
+        return hp_fail(error, HP_ERROR_USAGE, "%s exists: name a new file", path);
+    *pairs = hp_writer_new(path, error);
+    return *pairs;
+}
+
+static bool check_whole(const json_t *report, GError **error)
+{
+    const json_t *rows = json_object_get(report, "episodes");
+    if (json_object_get(report, "stopped"))
+        return hp_fail(error, HP_ERROR_SERVICE, "stopped after %zu episodes: %s",
+                       json_array_size(rows), hp_json_get_string(report, "stopped"));
+    if (json_object_get(report, "replays_stopped"))
+        return hp_fail(error, HP_ERROR_SERVICE, "the replays stopped: %s",
+                       hp_json_get_string(report, "replays_stopped"));
+    return hp_json_get_number(report, "unjudged") < (double)json_array_size(rows) ||
+           hp_fail(error, HP_ERROR_SERVICE, "the judge gave no answer on any episode: %s",
+                   hp_json_get_string(json_array_get(rows, 0), "reason"));
 }
 
 static bool run_blame(const HpArguments *arguments, GError **error)
@@ -181,23 +261,22 @@ static bool run_blame(const HpArguments *arguments, GError **error)
         return false;
     g_autoptr(HpTarget) source =
         hp_target_open(arguments->operand, arguments->overrides, hp_command_blame.keys, error);
-    g_autoptr(HpEnv) env = source ? open_env(arguments, source, error) : NULL;
-    if (!env)
+    g_autoptr(HpEnv) env = NULL;
+    g_autoptr(HpWriter) pairs = NULL;
+    if (!source || !open_env(arguments, source, &env, error) ||
+        !open_pairs(arguments, &pairs, error))
         return false;
     g_autoptr(HpCast) cast = hp_cast_new(&source->recipe);
-    g_autoptr(json_t) report = report_new(cast, arguments, source, env, counts, error);
+    g_autoptr(json_t) report = report_new(cast, arguments, source, env, counts, pairs, error);
     hp_cast_report_bill(cast, report);
     hp_progress_clear();
-    if (!report)
+    if (!report || (hp_json_get_number(report, "pairs") > 0 && !hp_writer_commit(pairs, error)))
         return false;
-    const char *stopped = hp_json_get_string(report, "replays_stopped");
-    bool is_whole =
-        !stopped || hp_fail(error, HP_ERROR_SERVICE, "the replays stopped: %s", stopped);
     if (arguments->json)
-        hp_print_json_take(g_steal_pointer(&report));
+        hp_print_json_take(json_incref(report));
     else
-        hp_print_blame(report, counts.n_listed);
-    return is_whole;
+        hp_print_blame(report, !env || hp_env_has(env, HP_ENV_CHATS), counts.n_listed);
+    return check_whole(report, error);
 }
 
 const HpCommand hp_command_blame = {
@@ -207,7 +286,10 @@ const HpCommand hp_command_blame = {
     .summary = "Find the turn at which each episode went wrong, and prove it by replay.",
     .flags =
         (const HpFlag[]){
-            {"env", "ENV", "the environment (default: the run's)"},
+            {"env", "ENV",
+             "the environment (default: the run's; for a log, none, so nothing is replayed)"},
+            {"pairs", "FILE",
+             "write each conversation's first mistake and its correction there, for dpo"},
             {"step", "N", "a run's episodes of this training step (default: its evaluation's)"},
             {"policy", "MODEL|RUN", "who plays the replays (default: the run; for a log, nobody)"},
             {"replays", "N", "of each mistake, in each of five ways; 0 for none (default: 4)"},
@@ -215,7 +297,7 @@ const HpCommand hp_command_blame = {
             {"recovery", NULL, "replay in one way only, for the recovery rate"},
             {"teacher", "TEACHER",
              "finds mistakes where the environment has no distance, and else is checked against "
-             "that (default: expert, unchecked)"},
+             "that (default: expert, unchecked; with no environment, the judge)"},
             {"candidates", "N", "the most turns that the teacher may name (default: 5)"},
             {"episodes", "N", "the most lost episodes to print (default: 10)"},
             {0}},

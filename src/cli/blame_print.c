@@ -9,10 +9,29 @@ static void print_text(const char *prefix, const char *text)
     hp_print_text(stdout, prefix, text ? text : "(nothing)");
 }
 
-static void print_episode(const json_t *row)
+static void print_action(const char *prefix, const char *action, bool chats)
+{
+    if (action && chats)
+        hp_print_reply(prefix, action);
+    else
+        print_text(prefix, action);
+}
+
+static void print_score(const json_t *row)
+{
+    const char *reason = hp_json_get_string(row, "reason");
+    g_autofree char *prefix =
+        g_strdup_printf("   scored %.2f%s", hp_json_get_number(row, "score"), reason ? ": " : "");
+    if (json_object_get(row, "score"))
+        print_text(prefix, reason ? reason : "");
+}
+
+static void print_episode(const json_t *row, bool chats)
 {
     g_autofree char *title = g_strdup_printf("%.0f. ", hp_json_get_number(row, "line"));
-    print_text(title, hp_json_get_string(row, "task"));
+    const char *task = hp_json_get_string(row, "task");
+    print_text(title, task ? task : "a conversation");
+    print_score(row);
     double n_turns = hp_json_get_number(row, "turns");
     if (!json_is_integer(json_object_get(row, "pivot"))) {
         printf("   %s; %.0f of its %.0f turns repeated an earlier one\n",
@@ -31,8 +50,10 @@ static void print_episode(const json_t *row)
     else
         printf(", which left %lld turns to go in place of %lld\n", after,
                json_integer_value(json_array_get(distance, 0)) - 1);
-    print_text("   did:  ", hp_json_get_string(row, "action"));
-    print_text("   best: ", hp_json_get_string(row, "best"));
+    if (json_object_get(row, "after"))
+        hp_print_message("   ", json_object_get(row, "after"));
+    print_action("   did:  ", hp_json_get_string(row, "action"), chats);
+    print_action("   best: ", hp_json_get_string(row, "best"), chats);
     const json_t *replays = json_object_get(row, "replays");
     const char *replaced = hp_replay_names[HP_REPLAY_REPLACED];
     if (json_object_get(replays, replaced) &&
@@ -42,17 +63,17 @@ static void print_episode(const json_t *row)
                100 * hp_json_get_number(replays, replaced));
 }
 
-static void print_episodes(const json_t *report, size_t n_listed)
+static void print_episodes(const json_t *report, bool chats, size_t n_listed)
 {
     const json_t *rows = json_object_get(report, "episodes");
     size_t n = 0;
     for (int replayed = 1; replayed >= 0; replayed--) {
         for (size_t i = 0; i < json_array_size(rows) && n < n_listed; i++) {
             const json_t *row = json_array_get(rows, i);
-            if (json_is_true(json_object_get(row, "success")) ||
+            if (!json_is_false(json_object_get(row, "success")) ||
                 (json_object_get(row, "replays") != NULL) != replayed)
                 continue;
-            print_episode(row);
+            print_episode(row, chats);
             n++;
         }
     }
@@ -127,17 +148,26 @@ static void print_gaps(const json_t *report)
             printf("%s: %.0f\n", gaps[i][1], hp_json_get_number(report, gaps[i][0]));
 }
 
-void hp_print_blame(const json_t *report, size_t n_listed)
+void hp_print_blame(const json_t *report, bool chats, size_t n_listed)
 {
-    print_episodes(report, n_listed);
-    printf("\n%.0f of %zu episodes were lost. Brackets are 95%% intervals.\n",
+    print_episodes(report, chats, n_listed);
+    double n_unjudged = hp_json_get_number(report, "unjudged");
+    bool replayed = json_is_true(json_object_get(report, "replayed"));
+    printf("\n%.0f of %.0f episodes were lost. Brackets are 95%% intervals.\n",
            hp_json_get_number(report, "failed"),
-           json_array_size(json_object_get(report, "episodes")));
+           (double)json_array_size(json_object_get(report, "episodes")) - n_unjudged);
+    if (!replayed)
+        printf("Not replayed: all of this is the word of the judge and the teacher.\n");
+    if (n_unjudged > 0)
+        printf("Episodes that the judge gave no answer on, and are left out: %.0f\n", n_unjudged);
+    if (json_object_get(report, "pairs"))
+        printf("Corrections written as pairs: %.0f\n", hp_json_get_number(report, "pairs"));
     if (hp_json_get_number(report, "failed") == 0)
         return;
     print_share("lost episodes with a pivotal mistake", json_object_get(report, "with_pivot"));
-    print_percent("their turns that got no nearer or further",
-                  hp_json_get_number(report, "stalls"));
+    if (replayed)
+        print_percent("their turns that got no nearer or further",
+                      hp_json_get_number(report, "stalls"));
     print_percent("their turns that repeated an earlier one", hp_json_get_number(report, "loops"));
     print_kinds(json_object_get(report, "kinds"));
     print_replays(json_object_get(report, "replays"));

@@ -1,5 +1,7 @@
 #include "cli/print.h"
 
+#include "analysis/messages.h"
+#include "base/calls.h"
 #include "run/evaluation.h"
 #include "run/store.h"
 
@@ -17,6 +19,27 @@ void hp_print_text(FILE *stream, const char *prefix, const char *text)
             g_string_append_unichar(shown, letter);
     }
     fprintf(stream, "%s\n", shown->str);
+}
+
+void hp_print_reply(const char *prefix, const char *reply)
+{
+    g_autoptr(json_t) message = hp_reply_parse(reply);
+    g_autoptr(GString) text = g_string_new(hp_json_get_string(message, "content"));
+    const json_t *calls = json_object_get(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        const json_t *function = json_object_get(json_array_get(calls, i), "function");
+        g_autofree char *arguments = hp_json_spaced_dup(json_object_get(function, "arguments"));
+        g_string_append_printf(text, "%scalls %s %s", text->len ? "\n" : "",
+                               hp_json_get_string(function, "name"), arguments);
+    }
+    hp_print_text(stdout, prefix, text->str);
+}
+
+void hp_print_message(const char *indent, const json_t *message)
+{
+    g_autofree char *prefix = g_strconcat(indent, hp_json_get_string(message, "role"), ": ", NULL);
+    g_autofree char *content = hp_json_content_dup(json_object_get(message, "content"));
+    hp_print_text(stdout, prefix, content);
 }
 
 void hp_print_judge(const char *judge)
@@ -96,11 +119,29 @@ void hp_print_stage(const json_t *summary, int stage)
     }
 }
 
-static void print_field(const char *prefix, const json_t *object, const char *key)
+static void print_field(const char *prefix, const json_t *object, const char *key, bool is_reply)
 {
     const char *text = hp_json_get_string(object, key);
-    if (text)
+    if (text && is_reply)
+        hp_print_reply(prefix, text);
+    else if (text)
         hp_print_text(stdout, prefix, text);
+}
+
+static void print_chat_observation(const char *text)
+{
+    g_autoptr(json_t) observation = text ? json_loads(text, 0, NULL) : NULL;
+    const json_t *tools = json_object_get(observation, "tools"),
+                 *messages = json_object_get(observation, "messages");
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        g_string_append_printf(
+            names, "%s%s", i ? ", " : "",
+            hp_json_get_string(json_object_get(json_array_get(tools, i), "function"), "name"));
+    if (names->len > 0)
+        hp_print_text(stdout, "  tools: ", names->str);
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        hp_print_message("  ", json_array_get(messages, i));
 }
 
 void hp_print_episode(const json_t *episode)
@@ -113,13 +154,17 @@ void hp_print_episode(const json_t *episode)
                         json_array_size(turns) - 1, hp_json_get_number(episode, "reward"),
                         hp_json_get_string(episode, "ending"));
     hp_print_text(stdout, "\nTask ", heading);
+    bool chats = hp_stored_turns_chat(turns);
     for (size_t i = 0; i < json_array_size(turns); i++) {
         const json_t *turn = json_array_get(turns, i);
-        print_field("  hint: ", turn, "hint");
-        print_field("> ", turn, "text");
-        print_field("  the teacher wanted: ", turn, "gold");
-        print_field("  ", turn, "observation");
+        print_field("  hint: ", turn, "hint", chats);
+        print_field("> ", turn, "text", chats);
+        print_field("  the teacher wanted: ", turn, "gold", chats);
+        if (chats)
+            print_chat_observation(hp_json_get_string(turn, "observation"));
+        else
+            print_field("  ", turn, "observation", false);
     }
-    print_field("lesson: ", episode, "lesson");
-    print_field("cause: ", episode, "error");
+    print_field("lesson: ", episode, "lesson", false);
+    print_field("cause: ", episode, "error", false);
 }

@@ -9,6 +9,11 @@
  * Control characters are spelt out, so that a model or a file can't command the terminal. */
 void hp_print_text(FILE *stream, const char *prefix, const char *text);
 
+/* A chat's reply, in the text of base/calls.h: what it says, and a line for each call. */
+void hp_print_reply(const char *prefix, const char *reply);
+/* A chat's message, after its role. */
+void hp_print_message(const char *indent, const json_t *message);
+
 /* Says whose scores the figures are, unless `judge` is NULL or "none". */
 void hp_print_judge(const char *judge);
 /* One line for an evaluation's totals, and the gain if that is an object. */
