@@ -1,0 +1,8 @@
+/* The booking site's pages: search, results, restaurant, details and confirmation. */
+#pragma once
+
+#include "env/booking/town.h"
+#include "env/browser/server.h"
+
+/* Returns the HP_N_BOOKING_FIELDS fields of the reservation that the request makes, or NULL. */
+GStrv hp_booking_serve(const HpTown *town, const HpWebRequest *request, HpWebResponse *response);
