@@ -1,0 +1,117 @@
+/* hairpin serve: a model or a run behind an OpenAI-compatible endpoint, until it is interrupted. */
+#include "cli/command.h"
+#include "cli/progress.h"
+#include "cli/target.h"
+#include "serve/server.h"
+
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+
+enum { DEFAULT_PORT = 8000, MAX_PORT = 65535 };
+
+/* Of the keys for playing and evaluating, these alone bear on a reply to a client's own prompt. */
+#define AGENT_GROUPS (HP_KEYS_PLAY | HP_KEYS_EVALUATION)
+static const char *const agent_keys[] = {"constrain", "eval_temperature", "max_context", NULL};
+
+static sem_t interrupted;
+
+static void interrupt(G_GNUC_UNUSED int number)
+{
+    sem_post(&interrupted);
+}
+
+static void catch_interrupts(void)
+{
+    sem_init(&interrupted, 0, 0);
+    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static void note(const char *line)
+{
+    flockfile(stderr);
+    hp_progress_note("%s", line);
+    funlockfile(stderr);
+}
+
+static HpTarget *open_target(const HpArguments *arguments, GError **error)
+{
+    bool sets_context = false;
+    for (char **override = arguments->overrides; *override; override++) {
+        g_autofree char *name = g_strndup(*override, strcspn(*override, "="));
+        sets_context |= g_str_equal(name, "max_context");
+        if (hp_option_find(AGENT_GROUPS, name) && !g_strv_contains(agent_keys, name)) {
+            g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                        "%s: of the agent's keys, serve takes only constrain, eval_temperature and "
+                        "max_context",
+                        *override);
+            return NULL;
+        }
+    }
+    HpTarget *target = hp_target_open(arguments->operand, arguments->overrides,
+                                      hp_command_serve.keys | AGENT_GROUPS, error);
+    if (target && !sets_context)
+        target->recipe.policy.max_context = 0; /* a run's limit was for its episodes */
+    return target;
+}
+
+static bool announce(const HpServer *server, const HpServerSettings *settings, bool json,
+                     GError **error)
+{
+    if (!hp_host_is_loopback(settings->host))
+        hp_progress_note(
+            "whoever can reach %s can use the model: there is no key and no encryption",
+            settings->host);
+    if (json)
+        hp_print_json_take(json_pack("{s:s, s:o}", "url", hp_server_get_url(server), "model",
+                                     hp_json_string_new(settings->name)));
+    else
+        printf("Serving %s at %s until Ctrl-C\n", settings->name, hp_server_get_url(server));
+    return hp_flush_results(error);
+}
+
+static bool run_serve(const HpArguments *arguments, GError **error)
+{
+    uint64_t port = DEFAULT_PORT;
+    const char *host = hp_flag_text(arguments, "host", "127.0.0.1");
+    if (!hp_flag_count(arguments, "port", 0, MAX_PORT, &port, error))
+        return false;
+    if (!hp_host_is_valid(host))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "--host must be an IP address or localhost, not \"%s\"", host);
+    g_autoptr(HpTarget) target = open_target(arguments, error);
+    g_autoptr(HpPolicy) policy = target ? hp_target_open_policy(target, error) : NULL;
+    if (!policy)
+        return false;
+    hp_progress_clear();
+    const HpAgentSettings *agent = &target->recipe.agent;
+    HpServerSettings settings = {.host = host,
+                                 .port = (unsigned)port,
+                                 .name = arguments->operand,
+                                 .temperature = agent->eval_temperature,
+                                 .constrain = agent->constrain,
+                                 .note = note};
+    catch_interrupts();
+    g_autoptr(HpServer) server = hp_server_start(policy->engine, policy->model, &settings, error);
+    if (!server || !announce(server, &settings, arguments->json, error))
+        return false;
+    while (sem_wait(&interrupted) != 0)
+        continue;
+    return true;
+}
+
+const HpCommand hp_command_serve = {
+    .name = "serve",
+    .operand = "MODEL|RUN",
+    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
+    .summary = "Answer OpenAI-style chat requests, under the keys constrain, eval_temperature and "
+               "max_context.",
+    .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},
+                              {"host", "ADDRESS",
+                               "the IP address to listen on (default: 127.0.0.1, which only this "
+                               "machine reaches)"},
+                              {0}},
+    .run = run_serve,
+};

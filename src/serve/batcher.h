@@ -1,0 +1,23 @@
+/* The one thread that uses the engine. Generations from any thread join its running batch between
+ * passes, first come first served. */
+#pragma once
+
+#include "engine/engine.h"
+
+typedef struct HpBatcher HpBatcher;
+
+typedef struct {
+    /* Its should_stop is required, and is also asked before the generation starts. */
+    HpGeneration generation;
+    /* Called on the batch's thread, like should_stop. The batch then forgets the item. */
+    void (*finished)(void *data, HpStop stop);
+    size_t n_left, n_reserved; /* the batch's own */
+} HpBatchItem;
+
+/* The engine is lent, and no one else may use it meanwhile. NULL if there is no thread to be had.
+ */
+HpBatcher *hp_batcher_new(HpEngine *engine);
+/* Waits until every item has finished. */
+void hp_batcher_free(HpBatcher *batcher);
+
+void hp_batcher_add(HpBatcher *batcher, HpBatchItem *item);

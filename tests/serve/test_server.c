@@ -1,0 +1,330 @@
+/* A server of a tiny model, through sockets. tests/peers has the openai package use one. */
+#include "base/poster.h"
+#include "serve/exchange.h"
+#include "serve/server.h"
+#include "support/files.h"
+#include "support/support.h"
+
+#include <arpa/inet.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#define POST "POST /v1/chat/completions HTTP/1.0\r\n"
+#define HI "'messages': [{'role': 'user', 'content': 'Hi'}]"
+#define TOOL(name)                                                                                 \
+    "{'type': 'function', 'function': {'name': '" name "', 'parameters': {'type': 'object', "      \
+    "'properties': {'x': {'enum': ['a', 'b']}}, 'required': ['x']}}}"
+#define TOOLS "'tools': [" TOOL("f") ", " TOOL("g") "]"
+
+enum { N_ENDLESS = 32, MAX_CONTEXT = 8192, MEMORY_MB = 256, WAIT_MS = 60000 };
+
+static HpModel *model;
+static HpEngine *engine, *spare_engine;
+static HpServer *server;
+static atomic_size_t n_wasted; /* tokens of the last reply that was broken off */
+
+static void note(const char *line)
+{
+    if (g_str_has_suffix(line, "broken off"))
+        n_wasted = g_ascii_strtoull(strchr(line, ',') + 1, NULL, 10);
+}
+
+/* ---- A client ---- */
+
+static unsigned port_of(const HpServer *of)
+{
+    return (unsigned)g_ascii_strtoull(strrchr(hp_server_get_url(of), ':') + 1, NULL, 10);
+}
+
+/* `body` is written with ' for ". */
+static int send_request(const char *head, const char *body)
+{
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port_of(server)),
+                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    g_assert_cmpint(connect(client, (struct sockaddr *)&address, sizeof address), ==, 0);
+    g_autofree char *text =
+        g_strdup_printf("%sContent-Length: %zu\r\n\r\n%s", head, strlen(body), body);
+    g_strdelimit(text, "'", '"');
+    g_assert_cmpint(send(client, text, strlen(text), MSG_NOSIGNAL), ==, (gssize)strlen(text));
+    return client;
+}
+
+static char *read_to_end(int client)
+{
+    GString *text = g_string_new(NULL);
+    char piece[4096];
+    for (ssize_t n = 0; (n = read(client, piece, sizeof piece)) > 0;)
+        g_string_append_len(text, piece, n);
+    close(client);
+    return g_string_free(text, FALSE);
+}
+
+static json_t *ask(const char *head, const char *body, int status)
+{
+    g_autofree char *response = read_to_end(send_request(head, body));
+    g_test_message("%.500s", response);
+    g_assert_cmpint(g_ascii_strtoll(response + strlen("HTTP/1.1 "), NULL, 10), ==, status);
+    json_t *value = json_loads(strstr(response, "\r\n\r\n"), 0, NULL);
+    g_assert_nonnull(value);
+    return value;
+}
+
+static json_t *choice_of(const json_t *completion, size_t index)
+{
+    return json_array_get(json_object_get(completion, "choices"), index);
+}
+
+static const char *content_of(const json_t *choice)
+{
+    return hp_json_get_string(json_object_get(choice, "message"), "content");
+}
+
+/* ---- Replies ---- */
+
+static HpReply *reply_alone_new(uint64_t seed, size_t max_tokens)
+{
+    g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_begin(model->chat, NULL, prompt);
+    hp_chat_add_user(model->chat, (const char *[]){"Hi"}, 1, prompt);
+    hp_chat_open_assistant(model->chat, false, prompt);
+    HpGeneration generation = {&g_array_index(prompt, HpToken, 0),
+                               prompt->len,
+                               max_tokens,
+                               hp_random_fork(hp_random_seed(seed), 0),
+                               .stop_ids = model->stop_ids,
+                               .n_stop_ids = model->n_stop_ids,
+                               .reply = hp_reply_new(),
+                               .temperature = 1};
+    hp_engine_generate(spare_engine, &generation, 1);
+    return generation.reply;
+}
+
+static void assert_is_reply(const json_t *completion, const HpReply *reply, size_t max_tokens)
+{
+    const json_t *choice = choice_of(completion, 0);
+    bool is_cut = reply->ids->len == max_tokens;
+    size_t n_text = reply->ids->len - !is_cut;
+    g_autofree char *text =
+        hp_tokenizer_decode(model->tokenizer, &g_array_index(reply->ids, HpToken, 0), n_text);
+    g_assert_cmpstr(content_of(choice), ==, text);
+    g_assert_cmpstr(hp_json_get_string(choice, "finish_reason"), ==, is_cut ? "length" : "stop");
+    g_assert_cmpfloat(hp_json_get_number(json_object_get(completion, "usage"), "completion_tokens"),
+                      ==, reply->ids->len);
+    const json_t *tokens = json_object_get(json_object_get(choice, "logprobs"), "content");
+    g_assert_cmpuint(json_array_size(tokens), ==, n_text);
+    for (size_t i = 0; i < n_text; i++)
+        g_assert_cmpfloat((float)hp_json_get_number(json_array_get(tokens, i), "logprob"), ==,
+                          g_array_index(reply->logp, float, i));
+}
+
+static void test_clients_at_once_get_what_each_would_alone(void)
+{
+    enum { N_CLIENTS = 16, MAX_TOKENS = 300 };
+    HpPoster *poster = hp_poster_new();
+    g_autofree char *url = g_strconcat(hp_server_get_url(server), "/chat/completions", NULL);
+    uint64_t seeds[N_CLIENTS];
+    for (size_t i = 0; i < N_CLIENTS; i++) {
+        seeds[i] = i;
+        g_autofree char *body = g_strdup_printf(
+            "{" HI ", 'seed': %zu, 'max_tokens': %d, 'logprobs': true}", i, MAX_TOKENS);
+        hp_poster_send(poster, &(HpPost){url, g_strdelimit(body, "'", '"'), .bypasses_proxy = true,
+                                         .timeout_seconds = WAIT_MS / 1e3, .owner = &seeds[i]});
+    }
+    size_t n_cut = 0;
+    while (hp_poster_count_pending(poster) > 0) {
+        g_autoptr(HpPosted) posted = hp_poster_wait(poster, WAIT_MS);
+        if (!posted)
+            continue;
+        g_assert_cmpstr(posted->failure, ==, NULL);
+        g_autoptr(json_t) completion = json_loads(posted->body->str, 0, NULL);
+        g_autoptr(HpReply) reply = reply_alone_new(*(uint64_t *)posted->owner, MAX_TOKENS);
+        assert_is_reply(completion, reply, MAX_TOKENS);
+        n_cut += reply->ids->len == MAX_TOKENS;
+    }
+    g_assert_true(n_cut > 0 && n_cut < N_CLIENTS);
+    hp_poster_free(poster);
+}
+
+static void test_choices_differ(void)
+{
+    g_autoptr(json_t) completion =
+        ask(POST, "{" HI ", 'n': 2, 'seed': 1, 'max_completion_tokens': 9}", 200);
+    g_assert_nonnull(choice_of(completion, 1));
+    g_assert_cmpstr(content_of(choice_of(completion, 0)), !=, content_of(choice_of(completion, 1)));
+}
+
+static void test_spelt_out_defaults_pass(void)
+{
+    json_decref(
+        ask(POST "Host: localhost:80\r\n",
+            "\xef\xbb\xbf{" HI ", 'model': 'any', 'max_tokens': 2.0, 'top_p': 1.0, "
+            "'frequency_penalty': 0, 'presence_penalty': 0.0, 'logit_bias': {}, 'stop': [], "
+            "'tools': [], 'tool_choice': 'auto', 'user': 'me', 'seed': null, 'audio': null, "
+            "'stream': false, 'response_format': {'type': 'text'}}",
+            200));
+    json_decref(ask(POST "Host: [::1]:80\r\n",
+                    "{" HI ", 'max_tokens': 2, 'temperature': 0, 'top_p': 0.5}", 200));
+}
+
+static void test_named_tool_is_called_once(void)
+{
+    enum { N_CHOICES = 8 };
+    g_autoptr(json_t) completion = ask(POST,
+                                       "{" HI ", " TOOLS ", 'n': 8, 'seed': 1, 'tool_choice': "
+                                       "{'type': 'function', 'function': {'name': 'g'}}}",
+                                       200);
+    for (size_t i = 0; i < N_CHOICES; i++) {
+        const char *reason = NULL, *name = NULL, *arguments = NULL;
+        g_assert_cmpint(json_unpack(choice_of(completion, i), "{ss s{sn s[{s{ss ss}}!]}}",
+                                    "finish_reason", &reason, "message", "content", "tool_calls",
+                                    "function", "name", &name, "arguments", &arguments),
+                        ==, 0);
+        g_assert_cmpstr(reason, ==, "tool_calls");
+        g_assert_cmpstr(name, ==, "g");
+        g_assert_true(g_regex_match_simple("^{\"x\": \"[ab]\"}$", arguments, 0, 0));
+    }
+}
+
+/* ---- Refusals ---- */
+
+static const struct Refusal {
+    const char *name, *head, *body;
+    int status;
+    const char *param, *part;
+} refusals[] = {
+    {"not-json", POST, "{" HI, 400, NULL, "not JSON: column"},
+    {"not-utf-8", POST, "{'a': '\xff'}", 400, NULL, "not JSON"},
+    {"empty", POST, "", 400, NULL, "not JSON"},
+    {"no-messages", POST, "[]", 400, "messages", "a list \"messages\""},
+    {"image", POST, "{'messages': [{'role': 'user', 'content': [{'type': 'image_url'}]}]}", 400,
+     "messages", "message 1 has content"},
+    {"top-p", POST, "{" HI ", 'top_p': 0.9}", 400, "top_p", "only 1"},
+    {"penalty", POST, "{" HI ", 'temperature': 0, 'presence_penalty': 1}", 400, "presence_penalty",
+     "only 0"},
+    {"json-mode", POST, "{" HI ", 'response_format': {'type': 'json_object'}}", 400,
+     "response_format", "only"},
+    {"unknown", POST, "{" HI ", 'max_token': 5}", 400, "max_token", "no such parameter"},
+    {"no-choices", POST, "{" HI ", 'n': 0}", 400, "n", "from 1 to 128"},
+    {"temperature", POST, "{" HI ", 'temperature': '1'}", 400, "temperature", "a number"},
+    {"empty-stop", POST, "{" HI ", 'stop': ['']}", 400, "stop", "a string"},
+    {"required-without-tools", POST, "{" HI ", 'tool_choice': 'required'}", 400, "tool_choice",
+     "needs tools"},
+    {"absent-tool", POST, "{" HI ", " TOOLS ", 'tool_choice': {'function': {'name': 'h'}}}", 400,
+     "tool_choice", "not among the tools"},
+    {"web-page", POST "Origin: http://page.test\r\n", "{" HI "}", 403, NULL, "web pages"},
+    {"preflight",
+     "OPTIONS /v1/chat/completions HTTP/1.0\r\nOrigin: null\r\nAccess-Control-Request-Method: "
+     "POST\r\n",
+     "", 403, NULL, "web pages"},
+    {"other-name", "GET /v1/models HTTP/1.0\r\nHost: 127.0.0.1.page.test\r\n", "", 403, NULL,
+     "localhost"},
+    {"other-path", "GET /README.md HTTP/1.0\r\n", "", 404, NULL, "/v1/chat/completions"},
+    {"other-method", "GET /v1/chat/completions HTTP/1.0\r\n", "", 405, NULL, "POST"},
+};
+
+static void test_refusal(gconstpointer data)
+{
+    const struct Refusal *refusal = data;
+    g_autoptr(json_t) body = ask(refusal->head, refusal->body, refusal->status);
+    const json_t *error = json_object_get(body, "error");
+    g_assert_cmpstr(hp_json_get_string(error, "type"), ==, "invalid_request_error");
+    g_assert_cmpstr(hp_json_get_string(error, "param"), ==, refusal->param);
+    g_assert_nonnull(strstr(hp_json_get_string(error, "message"), refusal->part));
+}
+
+static void test_oversized(void)
+{
+    g_autofree char *words = g_strnfill(HP_MAX_REQUEST_BYTES + 1, '7');
+    json_decref(ask(POST, words, 413));
+    g_autofree char *body =
+        g_strdup_printf("{'messages': [{'role': 'user', 'content': '%.*s'}]}", MAX_CONTEXT, words);
+    g_autoptr(json_t) refusal = ask(POST, body, 400);
+    g_assert_cmpstr(hp_json_get_string(json_object_get(refusal, "error"), "code"), ==,
+                    "context_length_exceeded");
+}
+
+static void test_port_in_use(void)
+{
+    g_autoptr(GError) error = NULL;
+    HpServerSettings settings = {"localhost", port_of(server), .name = "second"};
+    g_assert_null(hp_server_start(spare_engine, model, &settings, &error));
+    hp_test_assert_says(error, "in use");
+}
+
+/* ---- Leaving ---- */
+
+/* Replies that would fill the context. Returns once the response has begun. */
+static int start_endless(const char *head, bool streams)
+{
+    size_t n_stop_ids = model->n_stop_ids;
+    model->n_stop_ids = 0;
+    g_autofree char *body =
+        g_strdup_printf("{" HI ", 'n': %d, 'stream': %s}", N_ENDLESS, streams ? "true" : "false");
+    int client = send_request(head, body);
+    g_assert_cmpint(recv(client, &(char){0}, 1, MSG_PEEK), ==, 1);
+    model->n_stop_ids = n_stop_ids;
+    return client;
+}
+
+static void test_hanging_up_stops_the_reply(gconstpointer streams)
+{
+    n_wasted = 0;
+    int client = start_endless(POST, streams);
+    /* A newcomer is served while that one goes on. */
+    json_decref(ask(POST, "{" HI ", 'max_tokens': 2}", 200));
+    close(client);
+    for (int waited_ms = 0; n_wasted == 0 && waited_ms < WAIT_MS; waited_ms++)
+        g_usleep(1000);
+    g_assert_cmpuint(n_wasted, >, 0);
+    g_assert_cmpuint(n_wasted, <, N_ENDLESS * MAX_CONTEXT / 2);
+}
+
+/* It comes last. */
+static void test_stopping_breaks_off_replies(void)
+{
+    int client = start_endless("POST /v1/chat/completions HTTP/1.1\r\n", false);
+    g_clear_pointer(&server, hp_server_free);
+    g_autofree char *response = read_to_end(client);
+    g_assert_true(g_str_has_suffix(response, "1\r\n \r\n"));
+}
+
+static HpEngine *engine_new(void)
+{
+    HpEngineOptions options = {
+        .n_threads = 1, .memory_bytes = MEMORY_MB << 20, .n_tokens = model->n_tokens};
+    return hp_engine_new(&model->config, (HpWeightSource){hp_model_read_rows, model}, &options,
+                         NULL);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_autofree char *folder = hp_test_source_path("tests/fixtures/llama");
+    model = hp_model_open(folder, (HpProgress){0}, NULL);
+    engine = engine_new();
+    spare_engine = engine_new();
+    HpServerSettings settings = {"127.0.0.1", .name = "tiny", .temperature = 1, .note = note};
+    server = hp_server_start(engine, model, &settings, NULL);
+
+    g_test_add_func("/server/clients-at-once", test_clients_at_once_get_what_each_would_alone);
+    g_test_add_func("/server/choices-differ", test_choices_differ);
+    g_test_add_func("/server/spelt-out-defaults-pass", test_spelt_out_defaults_pass);
+    g_test_add_func("/server/named-tool-is-called-once", test_named_tool_is_called_once);
+    g_test_add_func("/server/oversized", test_oversized);
+    g_test_add_func("/server/port-in-use", test_port_in_use);
+    for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
+        g_autofree char *path = g_strconcat("/server/refuses-", refusals[i].name, NULL);
+        g_test_add_data_func(path, &refusals[i], test_refusal);
+    }
+    g_test_add_data_func("/server/hanging-up", NULL, test_hanging_up_stops_the_reply);
+    g_test_add_data_func("/server/hanging-up-on-a-stream", "", test_hanging_up_stops_the_reply);
+    g_test_add_func("/server/stopping", test_stopping_breaks_off_replies);
+    int status = g_test_run();
+    hp_server_free(server);
+    hp_engine_free(engine);
+    hp_engine_free(spare_engine);
+    hp_model_free(model);
+    return status;
+}
