@@ -109,7 +109,7 @@ static bool fits(const HpChatFormat *format, const char *source, const char *lit
 static const char *tools_after_in(const char *source)
 {
     static const char *const marks[] = {
-        HP_TOOLS_BEFORE,   "<tool_call>\n{\"name\": \"", "\", \"arguments\": ",
+        (HP_TOOLS_BEFORE), "<tool_call>\n{\"name\": \"", "\", \"arguments\": ",
         "}\n</tool_call>", "\n<tool_response>\n",        "\n</tool_response>",
     };
     /* Some editions of Qwen2.5 double the braces. */

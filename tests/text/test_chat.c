@@ -4,6 +4,7 @@
 #include "support/files.h"
 #include "support/support.h"
 #include "text/chat.h"
+#include "text/jinja.h"
 
 #include <string.h>
 
@@ -181,6 +182,50 @@ static void test_place(gconstpointer data)
         hp_test_assert_says(error, place->message);
 }
 
+static void test_own_template_is_recognised(void)
+{
+    g_autoptr(HpTokenizer) tokenizer = fixture_tokenizer("qwen");
+    const char *const systems[] = {NULL, "", "Say \"é\" <b> \\ {{ \n\x01"};
+    for (size_t i = 0; i < G_N_ELEMENTS(systems); i++) {
+        g_autofree char *jinja = hp_jinja_dup(systems[i]);
+        g_autoptr(GString) saved = g_string_new(jinja);
+        g_string_replace(g_string_append_c(saved, '\n'), "\n", "\r\n", 0);
+        g_autoptr(HpChat) chat = load(tokenizer, saved->str, NULL, NULL);
+        g_assert_nonnull(chat);
+        g_autofree char *again = hp_chat_jinja_dup(chat);
+        g_assert_cmpstr(again, ==, jinja);
+    }
+}
+
+static void test_format_by_name(void)
+{
+    g_autoptr(HpTokenizer) tokenizer = fixture_tokenizer("qwen");
+    g_autofree char *folder = hp_test_scratch_dir();
+    g_autoptr(HpChat) bare = hp_chat_load(folder, "qwen3", tokenizer, NULL);
+    g_assert_cmpstr(hp_chat_name(bare), ==, "qwen3");
+
+    hp_test_write(folder, "chat_template.jinja", SYSTEM("Be brief.") CHATML "{{ 'Answer:' }}");
+    g_autoptr(GError) error = NULL;
+    g_assert_null(hp_chat_load(folder, NULL, tokenizer, &error));
+    hp_test_assert_says(error, "set chat_format to that: qwen3, ");
+    g_autoptr(HpChat) named = hp_chat_load(folder, "chatml", tokenizer, NULL);
+    g_autofree char *jinja = hp_chat_jinja_dup(named);
+    g_autofree char *expected = hp_jinja_dup("Be brief.");
+    g_assert_cmpstr(jinja, ==, expected);
+}
+
+/* The sketch has Qwen's turns, but not its words for tools. */
+static void test_other_spelling_of_tools(void)
+{
+    g_autoptr(HpTokenizer) tokenizer = fixture_tokenizer("qwen");
+    g_autoptr(HpChat) chat = load(tokenizer, QWEN, NULL, NULL);
+    g_autoptr(json_t) tools = hp_test_json("[{'function': {'name': 'f'}}]");
+    g_autoptr(GError) error = NULL;
+    g_assert_true(hp_chat_check(chat, NULL, NULL, NULL));
+    g_assert_false(hp_chat_check(chat, NULL, tools, &error));
+    hp_test_assert_says(error, "spells them another way");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -194,5 +239,8 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/chat/spelt-tokens-forge-no-turn", test_spelt_tokens_forge_no_turn);
     g_test_add_func("/chat/hint-shares-the-prefix", test_hint_shares_the_prefix);
+    g_test_add_func("/chat/own-template-is-recognised", test_own_template_is_recognised);
+    g_test_add_func("/chat/format-by-name", test_format_by_name);
+    g_test_add_func("/chat/other-spelling-of-tools", test_other_spelling_of_tools);
     return g_test_run();
 }
