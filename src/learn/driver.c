@@ -6,6 +6,7 @@
 #include "run/checkpoint.h"
 #include "run/evaluation.h"
 #include "run/records.h"
+#include "teacher/judge.h"
 
 struct HpDriver {
     const HpRecipe *recipe;
@@ -17,6 +18,7 @@ struct HpDriver {
     HpAgent *scribe; /* writes out logged conversations; NULL until a stage has data */
     const HpFaculty *faculty;
     HpTeacher *teacher, *critic; /* NULL unless a stage needs them; they may be one */
+    HpTeacher *judge;            /* NULL unless the recipe names one */
     int held;                    /* the stage whose last weights the engine holds, between stages */
 
     HpStore *store;
@@ -116,8 +118,10 @@ HpDriver *hp_driver_new(const HpRecipe *recipe, HpOrigin start, const HpFaculty 
     g_autoptr(HpDriver) driver = g_new(HpDriver, 1);
     *driver = (HpDriver){.recipe = recipe, .faculty = faculty, .held = HP_STAGE_START};
     memcpy(driver->stages, recipe->stages, sizeof driver->stages);
-    bool opened = open_env(driver, error) && open_agent(driver, start, download, error) &&
-                  open_teachers(driver, error);
+    bool opened =
+        open_env(driver, error) && open_agent(driver, start, download, error) &&
+        open_teachers(driver, error) &&
+        (!driver->agent || hp_judge_appoint(driver->agent, faculty, &driver->judge, error));
     return opened ? g_steal_pointer(&driver) : NULL;
 }
 
@@ -128,6 +132,7 @@ void hp_driver_free(HpDriver *driver)
     if (driver->critic != driver->teacher)
         hp_teacher_free(driver->critic);
     hp_teacher_free(driver->teacher);
+    hp_teacher_free(driver->judge);
     hp_database_free(driver->answers);
     for (size_t i = 0; i < driver->recipe->n_stages; i++)
         hp_dataset_free(driver->stages[i].dataset);
