@@ -1,10 +1,13 @@
 /* Folders and archives, both read through libarchive. */
 #include "base/archive.h"
 
+#include "base/random.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct archive Reader;
@@ -110,4 +113,50 @@ bool hp_archive_walk(const char *path, size_t max_bytes, HpArchiveWant *want, Hp
         return true;
     g_prefix_error(error, "%s: ", path);
     return false;
+}
+
+static bool note_name(const char *name, void *names)
+{
+    g_ptr_array_add(names, g_strdup(name));
+    return false;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+char **hp_archive_list_new(const char *path, GError **error)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    if (!hp_archive_walk(path, 0, note_name, NULL, names, error))
+        return NULL;
+    g_ptr_array_sort(names, compare_names);
+    return (char **)g_ptr_array_free(g_steal_pointer(&names), FALSE);
+}
+
+char *hp_unpacked_name_dup(const char *name)
+{
+    static const char *const ENDINGS[] = {".xz", ".gz", ".bz2", ".zst", NULL};
+    const char *dot = strrchr(name, '.');
+    return g_strndup(name,
+                     dot && g_strv_contains(ENDINGS, dot) ? (size_t)(dot - name) : strlen(name));
+}
+
+bool hp_stamp_file(const char *path, uint64_t *stamp, GError **error)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return hp_fail(error, HP_ERROR_IO, "%s: %s", path, g_strerror(errno));
+    uint64_t facts[] = {*stamp, status.st_ino, (uint64_t)status.st_size,
+                        (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec};
+    *stamp = hp_hash_bytes(facts, sizeof facts);
+    return true;
+}
+
+char *hp_cached_pack_path_dup(const char *reader, const char *path)
+{
+    g_autofree char *place = g_canonicalize_filename(path, NULL);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, place, -1);
+    return g_strdup_printf("%s/hairpin/%s-%.16s.pack", g_get_user_cache_dir(), reader, digest);
 }

@@ -7,16 +7,21 @@
 #include <string.h>
 
 enum {
-    N_LENGTH_CODES = 256,
     N_EXACT_LENGTHS = 24,
-    MAX_FREQUENCY = (1 << 24) - 1,
     WINDOW = 2048, /* documents scored at a time, so that their sums stay in the first cache */
 };
 
 typedef struct {
     uint32_t document;
-    unsigned frequency : 24, length_code : 8;
+    uint32_t counts; /* the term's frequency in the low bits, and a code for the length above it */
 } Posting;
+
+struct HpBm25Scheme {
+    void (*visit_terms)(const char *text, HpTermVisit *visit, void *context);
+    unsigned frequency_bits;
+    unsigned (*encode_length)(uint32_t length);
+    uint32_t (*decode_length)(unsigned code);
+};
 
 typedef struct {
     uint64_t text, postings, n_postings; /* postings are in order of document */
@@ -29,6 +34,7 @@ typedef struct {
 } Header;
 
 struct HpBm25Builder {
+    const HpBm25Scheme *scheme;
     Header header;
     GHashTable *postings; /* term -> GArray of Posting */
     GPtrArray *keys;
@@ -37,10 +43,11 @@ struct HpBm25Builder {
 };
 
 struct HpBm25 {
+    const HpBm25Scheme *scheme;
     const HpPack *pack;
     const Header *header;
     const uint32_t *key_ranks;
-    float inverse_norms[N_LENGTH_CODES];
+    float *inverse_norms; /* by the code of a length */
 };
 
 /* Lucene keeps a length in one byte: exactly if it is small, else as a float with 4 significant
@@ -62,9 +69,28 @@ static uint32_t decode_length(unsigned code)
     return N_EXACT_LENGTHS + ((8 + rest % 8) << (rest / 8 - 1));
 }
 
+static uint32_t cap_length(uint32_t length)
+{
+    return MIN(length, G_MAXUINT16);
+}
+
+const HpBm25Scheme hp_bm25_lucene = {hp_terms_visit, 24, encode_length, decode_length};
+const HpBm25Scheme hp_bm25_plain = {hp_plain_terms_visit, 16, cap_length, cap_length};
+
+static uint32_t max_frequency(const HpBm25Scheme *scheme)
+{
+    return (1U << scheme->frequency_bits) - 1;
+}
+
 HpBm25Builder *hp_bm25_builder_new(void)
 {
+    return hp_bm25_builder_new_with(&hp_bm25_lucene);
+}
+
+HpBm25Builder *hp_bm25_builder_new_with(const HpBm25Scheme *scheme)
+{
     HpBm25Builder *builder = g_new0(HpBm25Builder, 1);
+    builder->scheme = scheme;
     builder->postings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
     builder->keys = g_ptr_array_new_with_free_func(g_free);
@@ -85,12 +111,12 @@ static void count_term(const char *term, void *context)
         postings = g_array_new(false, false, sizeof(Posting));
         g_hash_table_insert(builder->postings, g_strdup(term), postings);
     }
-    Posting first = {.document = builder->keys->len, .frequency = 1};
+    Posting first = {.document = builder->keys->len, .counts = 1};
     if (!postings->len || last_posting(postings)->document != first.document) {
         g_array_append_val(postings, first);
         g_ptr_array_add(builder->touched, postings);
-    } else if (last_posting(postings)->frequency < MAX_FREQUENCY) {
-        last_posting(postings)->frequency++;
+    } else if (last_posting(postings)->counts < max_frequency(builder->scheme)) {
+        last_posting(postings)->counts++;
     }
     builder->length++;
 }
@@ -99,10 +125,11 @@ void hp_bm25_builder_add(HpBm25Builder *builder, const char *key, const char *te
 {
     builder->length = 0;
     g_ptr_array_set_size(builder->touched, 0);
-    hp_terms_visit(text, count_term, builder);
-    unsigned length_code = encode_length(builder->length);
+    const HpBm25Scheme *scheme = builder->scheme;
+    scheme->visit_terms(text, count_term, builder);
+    unsigned length_code = scheme->encode_length(builder->length);
     for (unsigned i = 0; i < builder->touched->len; i++)
-        last_posting(builder->touched->pdata[i])->length_code = length_code;
+        last_posting(builder->touched->pdata[i])->counts |= length_code << scheme->frequency_bits;
     g_ptr_array_add(builder->keys, g_strdup(key));
     builder->header.n_documents++;
     builder->header.n_documents_with_terms += builder->length > 0;
@@ -167,18 +194,29 @@ void hp_bm25_builder_free(HpBm25Builder *builder)
 
 HpBm25 *hp_bm25_new(const HpPack *pack, uint64_t offset, HpBm25Settings settings)
 {
+    return hp_bm25_new_with(&hp_bm25_lucene, pack, offset, settings);
+}
+
+HpBm25 *hp_bm25_new_with(const HpBm25Scheme *scheme, const HpPack *pack, uint64_t offset,
+                         HpBm25Settings settings)
+{
+    unsigned n_codes = 1U << (32 - scheme->frequency_bits);
     HpBm25 *index = g_new(HpBm25, 1);
     const Header *header = hp_pack_get(pack, offset);
-    *index = (HpBm25){pack, header, hp_pack_get(pack, header->key_ranks), {0}};
+    *index =
+        (HpBm25){scheme, pack, header, hp_pack_get(pack, header->key_ranks), g_new(float, n_codes)};
     float k1 = settings.k1, b = settings.b;
     float mean = (float)((double)header->total_length / MAX(header->n_documents_with_terms, 1));
-    for (unsigned code = 0; code < N_LENGTH_CODES; code++)
-        index->inverse_norms[code] = 1 / (k1 * ((1 - b) + b * (float)decode_length(code) / mean));
+    for (unsigned code = 0; code < n_codes; code++)
+        index->inverse_norms[code] =
+            1 / (k1 * ((1 - b) + b * (float)scheme->decode_length(code) / mean));
     return index;
 }
 
 void hp_bm25_free(HpBm25 *index)
 {
+    if (index)
+        g_free(index->inverse_norms);
     g_free(index);
 }
 
@@ -271,13 +309,16 @@ static void score_window(Search *search, uint32_t first, uint32_t n_documents)
     double sums[WINDOW];
     memset(sums, 0, n_documents * sizeof *sums);
     const float *inverse_norms = search->index->inverse_norms;
+    unsigned shift = search->index->scheme->frequency_bits;
+    uint32_t mask = max_frequency(search->index->scheme);
     for (unsigned i = 0; i < search->cursors->len; i++) {
         Cursor *cursor = &g_array_index(search->cursors, Cursor, i);
         float weight = cursor->times_in_query * cursor->idf;
         const Posting *p = cursor->next;
         for (; p < cursor->end && p->document - first < n_documents; p++)
             sums[p->document - first] +=
-                weight - weight / (1 + (float)p->frequency * inverse_norms[p->length_code]);
+                weight -
+                weight / (1 + (float)(p->counts & mask) * inverse_norms[p->counts >> shift]);
         cursor->next = p;
     }
     for (uint32_t i = 0; i < n_documents; i++) {
@@ -292,7 +333,7 @@ size_t hp_bm25_search(const HpBm25 *index, const char *query, HpBm25Hit *hits, s
     g_autoptr(GArray) cursors = g_array_new(false, false, sizeof(Cursor));
     g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
     Search search = {index, cursors, positions, hits, 0, max_hits};
-    hp_terms_visit(query, add_query_term, &search);
+    index->scheme->visit_terms(query, add_query_term, &search);
     uint64_t n_documents = cursors->len && max_hits ? index->header->n_documents : 0;
     for (uint64_t first = 0; first < n_documents; first += WINDOW)
         score_window(&search, (uint32_t)first, (uint32_t)MIN(WINDOW, n_documents - first));

@@ -198,3 +198,17 @@ char **hp_terms_new(const char *text)
     hp_terms_visit(text, collect, builder);
     return g_strv_builder_end(builder);
 }
+
+void hp_plain_terms_visit(const char *text, HpTermVisit *visit, void *context)
+{
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    for (char *at = lower; *at;) {
+        char *term = at;
+        while (g_ascii_isalnum(*at) || (unsigned char)*at >= 0x80)
+            at++;
+        if (*at)
+            *at++ = '\0';
+        if (*term)
+            visit(term, context);
+    }
+}

@@ -14,4 +14,8 @@ void hp_terms_visit(const char *text, HpTermVisit *visit, void *context);
 /* The same terms as a list. Free with g_strfreev. */
 char **hp_terms_new(const char *text);
 
+/* Visits other terms, with no stems or stop words: runs of letters, digits and all that is not
+ * ASCII, with ASCII in lower case. */
+void hp_plain_terms_visit(const char *text, HpTermVisit *visit, void *context);
+
 bool hp_is_stop_word(const char *lowered_word);
