@@ -1,0 +1,93 @@
+#include "env/searchqa/action.h"
+
+#include "env/searchqa/answer.h"
+
+#include <string.h>
+
+enum { MAX_SPAN_WORDS = 5 }; /* the open version of Natural Questions has no longer answers */
+
+static const char *const TAGS[HP_QA_INVALID][2] = {{"<search>", "</search>"},
+                                                   {"<answer>", "</answer>"}};
+
+HpQaVerb hp_qa_action_parse(const char *reply, char **content)
+{
+    g_autofree char *text = g_utf8_make_valid(reply, -1);
+    char *stop = strstr(text, TAGS[HP_QA_SEARCH][1]);
+    if (stop)
+        stop[strlen(TAGS[HP_QA_SEARCH][1])] = '\0';
+    HpQaVerb found = HP_QA_INVALID;
+    char *first = NULL, *end = NULL;
+    for (HpQaVerb verb = 0; verb < HP_QA_INVALID; verb++) {
+        char *opening = strstr(text, TAGS[verb][0]);
+        char *closing = opening ? strstr(opening, TAGS[verb][1]) : NULL;
+        if (closing && (!first || opening < first)) {
+            found = verb;
+            first = opening;
+            end = closing;
+        }
+    }
+    if (end) {
+        *end = '\0';
+        *content = hp_qa_one_line_dup(first + strlen(TAGS[found][0]));
+    }
+    return found;
+}
+
+char *hp_qa_action_dup(HpQaVerb verb, const char *content)
+{
+    return g_strconcat(TAGS[verb][0], content, TAGS[verb][1], NULL);
+}
+
+typedef struct {
+    GStrvBuilder *actions;
+    GHashTable *answers;
+} List;
+
+static void add_answer(const List *list, const char *span)
+{
+    static const char EDGES[] = " \"'()[],.:;!?";
+    span += strspn(span, EDGES);
+    size_t length = strlen(span);
+    while (length && strchr(EDGES, span[length - 1]))
+        length--;
+    char *answer = g_strndup(span, length);
+    if (g_hash_table_add(list->answers, answer) && length && !strchr(answer, '<')) {
+        g_autofree char *action = hp_qa_action_dup(HP_QA_ANSWER, answer);
+        g_strv_builder_add(list->actions, action);
+    }
+}
+
+static void add_spans(const List *list, const char *text)
+{
+    g_autofree char *line = hp_qa_one_line_dup(text);
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    for (char **first = words; *first; first++) {
+        g_autoptr(GString) span = g_string_new(NULL);
+        for (size_t i = 0; i < MAX_SPAN_WORDS && first[i]; i++) {
+            g_string_append_printf(span, " %s", first[i]);
+            add_answer(list, span->str);
+        }
+    }
+}
+
+char **hp_qa_actions_new(const HpQaInquiry *inquiry)
+{
+    if (!inquiry->library->lists_answers || !inquiry->n_searches)
+        return NULL;
+    g_autoptr(GStrvBuilder) actions = g_strv_builder_new();
+    g_autoptr(GHashTable) answers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    List list = {actions, answers};
+    const char *question = inquiry->question->text;
+    if (inquiry->n_turns < HP_QA_MAX_SEARCHES && !hp_qa_inquiry_has_asked(inquiry, question)) {
+        g_autofree char *search = hp_qa_action_dup(HP_QA_SEARCH, question);
+        g_strv_builder_add(actions, search);
+    }
+    g_autofree char *shown = hp_qa_inquiry_shown_dup(inquiry);
+    g_auto(GStrv) lines = g_strsplit(shown, "\n", -1);
+    for (char **line = lines; *line; line++)
+        add_spans(&list, *line);
+    add_answer(&list, "yes");
+    add_answer(&list, "no");
+    add_answer(&list, HP_QA_NO_ANSWER);
+    return g_strv_builder_end(actions);
+}

@@ -1,0 +1,74 @@
+#include "env/searchqa/answer.h"
+
+#include <glib.h>
+#include <string.h>
+
+/* Python's str.isspace. */
+static bool is_space(gunichar c)
+{
+    return g_unichar_isspace(c) || c == '\v' || c == 0x85 || (c >= 0x1c && c <= 0x1f);
+}
+
+char *hp_qa_one_line_dup(const char *text)
+{
+    GString *line = g_string_new(NULL);
+    bool follows_space = false;
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar c = g_utf8_get_char(text);
+        if (!is_space(c) && follows_space && line->len)
+            g_string_append_c(line, ' ');
+        follows_space = is_space(c);
+        if (!follows_space)
+            g_string_append_unichar(line, c);
+    }
+    return g_string_free(line, FALSE);
+}
+
+static void blank_articles(char *text)
+{
+    while (*text) {
+        char *end = text;
+        while (g_unichar_isalnum(g_utf8_get_char(end)))
+            end = g_utf8_next_char(end);
+        size_t n = (size_t)(end - text);
+        if (n && (!strncmp(text, "an", n) || (n == 3 && !strncmp(text, "the", n))))
+            memset(text, ' ', n);
+        text = n ? end : g_utf8_next_char(text);
+    }
+}
+
+char *hp_qa_normal_dup(const char *text)
+{
+    g_autofree char *lower = g_utf8_strdown(text, -1);
+    char *kept = lower;
+    for (const char *at = lower; *at; at++)
+        if (!g_ascii_ispunct(*at))
+            *kept++ = *at;
+    *kept = '\0';
+    blank_articles(lower);
+    return hp_qa_one_line_dup(lower);
+}
+
+bool hp_qa_is_right(const char *answer, char *const *golden)
+{
+    g_autofree char *given = hp_qa_normal_dup(answer);
+    for (; *given && *golden; golden++) {
+        g_autofree char *wanted = hp_qa_normal_dup(*golden);
+        if (g_str_equal(given, wanted))
+            return true;
+    }
+    return false;
+}
+
+bool hp_qa_holds_answer(const char *text, char *const *golden)
+{
+    g_autofree char *normal = hp_qa_normal_dup(text);
+    g_autofree char *words = g_strconcat(" ", normal, " ", NULL);
+    for (; *golden; golden++) {
+        g_autofree char *wanted = hp_qa_normal_dup(*golden);
+        g_autofree char *spaced = g_strconcat(" ", wanted, " ", NULL);
+        if (*wanted && strstr(words, spaced))
+            return true;
+    }
+    return false;
+}
