@@ -2,15 +2,13 @@
 #include "env/alfworld/alfworld.h"
 #include "env/exec/exec.h"
 #include "env/household/household.h"
+#include "env/openenv/openenv.h"
 #include "env/webshop/webshop.h"
 
 #include <string.h>
 
 static const HpEnvOps *const ENVIRONMENTS[] = {
-    &hp_household_ops,
-    &hp_alfworld_ops,
-    &hp_webshop_ops,
-    &hp_exec_ops,
+    &hp_household_ops, &hp_alfworld_ops, &hp_webshop_ops, &hp_exec_ops, &hp_openenv_ops,
 };
 
 /* Sets *argument to what follows the colon, or to NULL. */

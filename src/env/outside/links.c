@@ -97,7 +97,7 @@ void hp_links_give_back(HpLinks *links, HpLink *link)
 
 void hp_links_drop(HpLinks *links, HpLink *link, GError **error)
 {
-    if (error && *error)
+    if (error && *error && links->ops->explain)
         links->ops->explain(link->line, *error);
     bool is_well = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
     if (is_well && links->ops->hang_up)

@@ -13,7 +13,7 @@ typedef struct {
     /* The reply, an object. A line that has closed gives an HP_ERROR_IO, and one that is silent an
      * HP_ERROR_LIMIT. */
     json_t *(*ask)(void *line, const json_t *request, double timeout_seconds, GError **error);
-    /* Adds what the line knows to the message of an error. */
+    /* Adds what the line knows to the message of an error. May be NULL. */
     void (*explain)(void *line, GError *error);
     /* Asks the other side to finish. May be NULL. */
     void (*hang_up)(void *line);

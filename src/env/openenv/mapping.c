@@ -1,0 +1,289 @@
+#include "env/openenv/mapping.h"
+
+#include "base/calls.h"
+#include "base/http.h"
+
+#define RESET_PREFIX "reset."
+
+enum { MAX_TASKS = 1000000, MAX_SESSIONS = 512, MAX_SCHEMA_BYTES = 4 << 20 };
+
+/* Parts of the names of fields that hold the solution, or an image. */
+static const char *const TELLTALES[] = {"answer",       "solution",   "secret",
+                                        "ground_truth", "screenshot", "metadata"};
+
+void hp_mapping_free(HpMapping *mapping)
+{
+    if (!mapping)
+        return;
+    g_free(mapping->url);
+    json_decref(mapping->texts);
+    json_decref(mapping->reset_data);
+    g_strfreev(mapping->shown);
+    g_free(mapping->instruction);
+    g_free(mapping);
+}
+
+static const char *setting(const HpMapping *mapping, const char *name)
+{
+    return hp_json_get_string(mapping->texts, name);
+}
+
+static json_t *value_new(const char *text)
+{
+    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+    return value ? value : hp_json_string_new(text);
+}
+
+/* ---- The spec ---- */
+
+static bool read_count(const char *text, size_t least, size_t most, size_t *count, GError **error)
+{
+    guint64 value = 0;
+    if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
+        return hp_fail(error, HP_ERROR_USAGE, "expected a whole number from %zu to %zu", least,
+                       most);
+    *count = value;
+    return true;
+}
+
+static bool apply(HpMapping *mapping, const char *name, const char *value, GError **error)
+{
+    if (!*value)
+        return hp_fail(error, HP_ERROR_USAGE, "expected SETTING=VALUE");
+    if (g_str_equal(name, "tasks"))
+        return read_count(value, 10, MAX_TASKS, &mapping->n_tasks, error);
+    if (g_str_equal(name, "sessions"))
+        return read_count(value, 1, MAX_SESSIONS, &mapping->n_sessions, error);
+    if (g_str_equal(name, "errors")) {
+        mapping->shows_errors = g_str_equal(value, "show");
+        return mapping->shows_errors || g_str_equal(value, "fail") ||
+               hp_fail(error, HP_ERROR_USAGE, "expected fail or show");
+    }
+    if (g_str_equal(name, RESET_PREFIX "seed"))
+        return hp_fail(error, HP_ERROR_USAGE, "each task is a seed of its own");
+    if (g_str_has_prefix(name, RESET_PREFIX))
+        json_object_set_new(mapping->reset_data, name + strlen(RESET_PREFIX), value_new(value));
+    else if (g_strv_contains((const char *[]){"action", "show", "actions", "expert", NULL}, name))
+        json_object_set_new(mapping->texts, name, hp_json_string_new(value));
+    else
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "the settings are action, show, actions, expert, errors, tasks, sessions "
+                       "and " RESET_PREFIX "KEY");
+    return true;
+}
+
+/* Takes what people paste: with ws for http, or no scheme, or the WebSocket's own path. */
+static char *url_dup(const char *text, GError **error)
+{
+    g_autofree char *whole = g_strconcat(strstr(text, "://") ? "" : "http://", text, NULL);
+    g_autoptr(GUri) uri = g_uri_parse(whole, G_URI_FLAGS_ENCODED, NULL);
+    const char *scheme = uri ? g_uri_get_scheme(uri) : "";
+    bool is_secure = g_str_equal(scheme, "https") || g_str_equal(scheme, "wss");
+    if (!(is_secure || g_str_equal(scheme, "http") || g_str_equal(scheme, "ws")) ||
+        !*g_uri_get_host(uri) || g_uri_get_userinfo(uri) || strpbrk(whole, "?# \t\r\n")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                    "openenv needs a server's URL, with no user or query, as in "
+                    "openenv:http://localhost:8000");
+        return NULL;
+    }
+    GString *path = g_string_new(g_uri_get_path(uri));
+    while (g_str_has_suffix(path->str, "/"))
+        g_string_truncate(path, path->len - 1);
+    if (g_str_has_suffix(path->str, "/ws"))
+        g_string_truncate(path, path->len - strlen("/ws"));
+    g_autofree char *base = g_string_free(path, FALSE);
+    return g_uri_join(G_URI_FLAGS_ENCODED, is_secure ? "https" : "http", NULL, g_uri_get_host(uri),
+                      g_uri_get_port(uri), base, NULL, NULL);
+}
+
+static bool read_spec(HpMapping *mapping, const char *argument, GError **error)
+{
+    g_auto(GStrv) parts = g_strsplit(argument && *argument ? argument : " ", ",", -1);
+    if (!(mapping->url = url_dup(g_strstrip(parts[0]), error)))
+        return false;
+    for (char **part = parts + 1; *part; part++) {
+        const char *equals = strchr(g_strstrip(*part), '=');
+        g_autofree char *name = g_strndup(*part, strcspn(*part, "="));
+        if (!apply(mapping, name, equals ? equals + 1 : "", error)) {
+            g_prefix_error(error, "openenv: %s: ", *part);
+            return false;
+        }
+    }
+    if (setting(mapping, "show"))
+        mapping->shown = g_strsplit(setting(mapping, "show"), "+", -1);
+    return true;
+}
+
+/* ---- The schema ---- */
+
+static bool receive(void *body, G_GNUC_UNUSED long status, const void *bytes, size_t size_bytes,
+                    GError **error)
+{
+    return g_string_append_len(body, bytes, (gssize)size_bytes)->len <= MAX_SCHEMA_BYTES ||
+           hp_fail(error, HP_ERROR_LIMIT, "the schema has more than %d bytes", MAX_SCHEMA_BYTES);
+}
+
+static json_t *schema_new(const char *base, GError **error)
+{
+    g_autofree char *url = g_strconcat(base, "/schema", NULL);
+    g_autoptr(GString) body = g_string_new(NULL);
+    g_autoptr(HpHttpResponse) response =
+        hp_http_send(&(HpHttpRequest){url, .receive = receive, .data = body}, error);
+    g_autoptr(json_t) schema = response ? hp_json_parse(body->str, body->len, NULL) : NULL;
+    if (json_is_object(json_object_get(schema, "action")))
+        return g_steal_pointer(&schema);
+    if (response)
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
+                    "this is no OpenEnv server: /schema gave status %ld, and no action's schema",
+                    response->status);
+    return NULL;
+}
+
+/* Those of the action or the observation, without the ones that every environment has. */
+static json_t *fields_new(const json_t *schema, const char *part)
+{
+    json_t *fields = json_object();
+    json_object_update(fields, json_object_get(json_object_get(schema, part), "properties"));
+    json_object_del(fields, "metadata");
+    if (g_str_equal(part, "observation")) {
+        json_object_del(fields, "reward");
+        json_object_del(fields, "done");
+    }
+    return fields;
+}
+
+static bool is_shown(const HpMapping *mapping, const char *field)
+{
+    if (mapping->shown)
+        return g_strv_contains((const char *const *)mapping->shown, field);
+    g_autofree char *name = g_ascii_strdown(field, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(TELLTALES); i++)
+        if (strstr(name, TELLTALES[i]))
+            return false;
+    return g_strcmp0(field, setting(mapping, "expert")) != 0;
+}
+
+/* With a mapping, only those whose being shown is as wanted. */
+static char *names_dup(json_t *fields, const HpMapping *mapping, bool wanted)
+{
+    GString *names = g_string_new(NULL);
+    for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at))
+        if (!mapping || is_shown(mapping, json_object_iter_key(at)) == wanted)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", json_object_iter_key(at));
+    return g_string_free(names->len ? names : g_string_append(names, "none"), FALSE);
+}
+
+static bool check_field(json_t *fields, const char *part, const char *name, GError **error)
+{
+    if (!name || json_object_size(fields) == 0 || json_object_get(fields, name))
+        return true;
+    g_autofree char *names = names_dup(fields, NULL, true);
+    return hp_fail(error, HP_ERROR_USAGE, "its %s has no field \"%s\"; the fields are %s", part,
+                   name, names);
+}
+
+static const char *guess_action(const json_t *schema, json_t *fields)
+{
+    const json_t *required = json_object_get(json_object_get(schema, "action"), "required");
+    if (json_object_get(fields, "tool_name") && json_object_get(fields, "arguments"))
+        return "tools";
+    if (json_object_size(fields) == 1)
+        return json_object_iter_key(json_object_iter(fields));
+    const char *needed = json_string_value(json_array_get(required, 0));
+    if (!needed || json_array_size(required) > 1)
+        return "json";
+    /* Beside optional fields, a choice from a list names the kind of action, not all of it. */
+    const json_t *field = json_object_get(fields, needed);
+    return json_object_get(field, "enum") || json_object_get(field, "$ref") ? "json" : needed;
+}
+
+static bool settle_action(HpMapping *mapping, const json_t *schema, GError **error)
+{
+    g_autoptr(json_t) fields = fields_new(schema, "action");
+    if (!setting(mapping, "action"))
+        json_object_set_new(mapping->texts, "action", json_string(guess_action(schema, fields)));
+    const char *name = setting(mapping, "action");
+    if (g_str_equal(name, "tools")) {
+        mapping->form = HP_ACTION_TOOLS;
+    } else if (g_str_equal(name, "json")) {
+        mapping->form = HP_ACTION_JSON;
+        g_autofree char *text = hp_json_spaced_dup(fields);
+        mapping->instruction =
+            g_strconcat("Each action is a JSON object with the fields ", text, NULL);
+    } else {
+        const json_t *field = json_object_get(fields, name);
+        g_autofree char *text = field ? hp_json_spaced_dup(field) : NULL;
+        mapping->is_text = !text || strstr(text, "\"type\": \"string\"");
+        return check_field(fields, "action", name, error);
+    }
+    return true;
+}
+
+static bool settle_observation(HpEnv *env, HpMapping *mapping, const json_t *schema, GError **error)
+{
+    g_autoptr(json_t) fields = fields_new(schema, "observation");
+    if (!setting(mapping, "actions") && json_object_get(fields, "legal_actions") &&
+        mapping->form == HP_ACTION_FIELD)
+        json_object_set_new(mapping->texts, "actions", json_string("legal_actions"));
+    for (char **name = mapping->shown; name && *name; name++)
+        if (!check_field(fields, "observation", *name, error))
+            return false;
+    if (!mapping->shown && mapping->form != HP_ACTION_TOOLS && json_object_size(fields) > 0) {
+        g_autofree char *shown = names_dup(fields, mapping, true);
+        g_autofree char *hidden = names_dup(fields, mapping, false);
+        hp_env_add_note(env, "Fields that the agent sees: %s. Hidden: %s. To choose, add ,show=A+B",
+                        shown, hidden);
+    }
+    return check_field(fields, "observation", setting(mapping, "actions"), error) &&
+           check_field(fields, "observation", setting(mapping, "expert"), error);
+}
+
+HpMapping *hp_mapping_new(HpEnv *env, const char *argument, GError **error)
+{
+    g_autoptr(HpMapping) mapping = g_new(HpMapping, 1);
+    *mapping = (HpMapping){
+        .n_tasks = 1000, .n_sessions = 64, .texts = json_object(), .reset_data = json_object()};
+    if (!read_spec(mapping, argument, error))
+        return NULL;
+    g_autoptr(json_t) schema = schema_new(mapping->url, error);
+    if (schema && settle_action(mapping, schema, error) &&
+        settle_observation(env, mapping, schema, error))
+        return g_steal_pointer(&mapping);
+    g_prefix_error(error, "openenv:%s: ", mapping->url);
+    return NULL;
+}
+
+/* ---- Turns ---- */
+
+json_t *hp_mapping_action_new(const HpMapping *mapping, const char *text)
+{
+    if (mapping->form == HP_ACTION_FIELD)
+        return json_pack("{s:o}", setting(mapping, "action"),
+                         mapping->is_text ? hp_json_string_new(text) : value_new(text));
+    g_autoptr(json_t) action = json_loads(text, 0, NULL);
+    return json_is_object(action) ? g_steal_pointer(&action) : NULL;
+}
+
+json_t *hp_mapping_view_new(const HpMapping *mapping, const json_t *observation)
+{
+    g_autoptr(json_t) shown = json_object();
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)observation, name, value)
+    {
+        if (is_shown(mapping, name) && !json_is_null(value))
+            json_object_set(shown, name, value);
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    json_object_foreach(shown, name, value)
+    {
+        g_autofree char *spelt = json_is_string(value) ? NULL : hp_json_spaced_dup(value);
+        if (json_object_size(shown) > 1 || spelt)
+            g_string_append_printf(text, "%s%s: ", text->len ? "\n" : "", name);
+        g_string_append(text, spelt ? spelt : json_string_value(value));
+    }
+    const char *actions = setting(mapping, "actions"), *expert = setting(mapping, "expert");
+    return json_pack("{s:s, s:O*, s:O*}", "observation", text->str, "actions",
+                     actions ? json_object_get(observation, actions) : NULL, "expert",
+                     expert ? json_object_get(observation, expert) : NULL);
+}
