@@ -2,7 +2,8 @@
  * again, plainly and through clones, against that record. */
 #include "env/conformance.h"
 
-#include "base/random.h"
+#include "base/calls.h"
+#include "base/conversation.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,21 +14,37 @@ static const char *const SENSELESS[] = {
     "", "  ", "xyzzy", "go to", "%s%n", "a\nb", "\"}\\", "click[", "half a character \xe2\x82",
 };
 
+/* How much of an episode has to come out the same. */
+typedef enum { EVERYTHING, ALL_BUT_TEXT, NOTHING } Strictness;
+
 typedef struct {
     const HpEnv *env;
+    GPtrArray *remarks; /* NULL unless it may be excused from replaying */
+    Strictness strictness;
+} Suite;
+
+typedef struct {
+    const HpEnv *env;
+    Suite *suite;
     const char *task;
     uint64_t seed;
     HpRandom random;
-    GPtrArray *actions; /* what the first play sent */
-    GPtrArray *steps;   /* what it got, from the reset on, as step_dup gives it */
-    GPtrArray *answers; /* and as answers_dup gives it */
-    unsigned turn;      /* being checked; 0 is the reset */
+    GPtrArray *actions;                    /* what the first play sent */
+    GPtrArray *texts, *outcomes, *answers; /* what it got, from the reset on */
+    GPtrArray *bad_calls;                  /* of its tools, if it chats */
+    unsigned turn;                         /* being checked; 0 is the reset */
+    bool differs;                          /* the last fault was a departure from the record */
 } Trial;
 
-static char *step_dup(const HpStep *step)
+static char *text_dup(const HpEnvState *state, const HpStep *step)
 {
-    return g_strdup_printf("%a %d %d %s", step->reward, step->done, step->success,
-                           step->observation);
+    return g_strconcat(step->observation, "\n", hp_env_get_goal(state), NULL);
+}
+
+static char *outcome_dup(const HpStep *step)
+{
+    return g_strdup_printf("reward %.17g%s%s", step->reward, step->done ? ", done" : "",
+                           step->success ? ", success" : "");
 }
 
 static void append_list(GString *out, const char *const *items)
@@ -39,9 +56,9 @@ static void append_list(GString *out, const char *const *items)
 
 static char *answers_dup(HpEnvState *state, const HpStep *step)
 {
-    GString *out = g_string_new(hp_env_get_goal(state));
+    GString *out = g_string_new(NULL);
     if (!step->done) {
-        g_string_append_printf(out, "\n%d\n", hp_env_distance(state));
+        g_string_append_printf(out, "%d\n", hp_env_distance(state));
         append_list(out, hp_env_get_actions(state));
         append_list(out, hp_env_get_expert(state));
     }
@@ -105,7 +122,7 @@ static bool check_way_forward(const HpEnv *env, HpEnvState *state, GError **erro
 {
     int distance = hp_env_distance(state);
     const char *const *actions = hp_env_get_actions(state);
-    if (distance == HP_DISTANCE_UNKNOWN || !actions || !hp_env_can_dup(env))
+    if (distance == HP_DISTANCE_UNKNOWN || !actions)
         return true;
     bool found = distance == HP_DISTANCE_DEAD_END || hp_env_has_unlisted_actions(env);
     for (; *actions; actions++) {
@@ -121,31 +138,68 @@ static bool check_way_forward(const HpEnv *env, HpEnvState *state, GError **erro
     return found || broken(error, "no action lowers the distance of %d", distance);
 }
 
+static const char *draw_from(const char *const *list, HpRandom *random)
+{
+    if (!list)
+        return SENSELESS[hp_random_below(random, G_N_ELEMENTS(SENSELESS))];
+    return list[hp_random_below(random, g_strv_length((char **)list))];
+}
+
+const char *hp_env_get_random_action(HpEnvState *state, HpRandom *random)
+{
+    return draw_from(hp_env_get_actions(state), random);
+}
+
 static const char *choose_action(Trial *trial, HpEnvState *state)
 {
     double draw = hp_random_uniform(&trial->random);
     const char *const *list = draw < 0.6 ? hp_env_get_expert(state) : NULL;
     if (!list && draw < 0.9)
         list = hp_env_get_actions(state);
-    if (!list)
-        return SENSELESS[hp_random_below(&trial->random, G_N_ELEMENTS(SENSELESS))];
-    return list[hp_random_below(&trial->random, g_strv_length((char **)list))];
+    if (!list && draw < 0.8 && trial->bad_calls->len > 0)
+        list = (const char *const *)trial->bad_calls->pdata;
+    return draw_from(list, &trial->random);
+}
+
+static void add_bad_call(Trial *trial, const char *name)
+{
+    g_autoptr(json_t) message =
+        json_pack("{s:[{s:{s:s, s:{}}}]}", "tool_calls", "function", "name", name, "arguments");
+    g_ptr_array_add(trial->bad_calls, hp_reply_text_dup(message));
+}
+
+/* Looks for the goal, and makes the calls that a model would get wrong: of a tool that is not
+ * there, and of real ones without their arguments, where that can do no harm. */
+static bool read_first(Trial *trial, const char *observation, const char *goal, GError **error)
+{
+    bool chats = hp_env_has(trial->env, HP_ENV_CHATS);
+    bool has_goal = is_text(goal) && !chats && strstr(observation, goal);
+    g_autoptr(json_t) chat = chats ? json_loads(observation, 0, NULL) : NULL;
+    const json_t *said = json_object_get(chat, "messages"), *tools = json_object_get(chat, "tools");
+    for (size_t i = 0; is_text(goal) && i < json_array_size(said); i++)
+        has_goal = has_goal || strstr(hp_message_get_content(json_array_get(said, i)), goal);
+    if (chats)
+        add_bad_call(trial, "xyzzy");
+    for (size_t i = 0; hp_env_check_branching(trial->env, NULL) && i < json_array_size(tools); i++)
+        add_bad_call(trial, hp_json_get_string(
+                                json_object_get(json_array_get(tools, i), "function"), "name"));
+    return has_goal || broken(error, "the first observation lacks the goal");
 }
 
 static bool record(Trial *trial, GError **error)
 {
     HpStep step;
     g_autoptr(HpEnvState) state = hp_env_reset(trial->env, trial->task, trial->seed, &step, error);
-    if (!state || !check_step(&step, error))
+    if (!state || !check_step(&step, error) ||
+        !read_first(trial, step.observation, hp_env_get_goal(state), error))
         return false;
-    if (!is_text(hp_env_get_goal(state)) || !strstr(step.observation, hp_env_get_goal(state)))
-        return broken(error, "the first observation lacks the goal");
     for (int before = HP_DISTANCE_UNKNOWN;;) {
         int distance = hp_env_distance(state);
         if (!check_progress(before, distance, &step, error) ||
             (!step.done && !check_advice(state, error)))
             return false;
-        g_ptr_array_add(trial->steps, step_dup(&step));
+        g_ptr_array_add(trial->texts, text_dup(state, &step));
+        g_ptr_array_add(trial->outcomes, outcome_dup(&step));
         g_ptr_array_add(trial->answers, answers_dup(state, &step));
         if (step.done || trial->turn == hp_env_turn_limit(trial->env))
             return true;
@@ -153,17 +207,35 @@ static bool record(Trial *trial, GError **error)
         g_ptr_array_add(trial->actions, action);
         trial->turn++;
         before = distance;
-        if (!hp_env_step(state, action, &step, error) || !check_step(&step, error))
+        if (!hp_env_step(state, action, &step, error) || !check_step(&step, error)) {
+            g_autofree char *spelt = g_strescape(action, "\"");
+            g_prefix_error(error, "after '%s': ", spelt);
             return false;
+        }
     }
 }
 
-static bool check_same(char *found, const GPtrArray *recorded, const Trial *trial,
-                       const char *fault, GError **error)
+static char *excerpt_dup(const char *text, size_t at)
 {
-    bool same = g_str_equal(found, recorded->pdata[trial->turn]);
-    g_free(found);
-    return same || broken(error, "%s", fault);
+    enum { AROUND = 30 };
+    const char *start = text + at - MIN(at, AROUND);
+    return g_strstrip(
+        g_strdelimit(g_utf8_make_valid(start, (gssize)strnlen(start, 2 * AROUND)), "\n", ' '));
+}
+
+static bool check_same_take(char *text, const GPtrArray *recorded, Trial *trial, const char *fault,
+                            GError **error)
+{
+    g_autofree char *found = text;
+    const char *expected = recorded->pdata[trial->turn];
+    size_t at = 0;
+    while (found[at] && found[at] == expected[at])
+        at++;
+    trial->differs = found[at] != expected[at];
+    if (!trial->differs)
+        return true;
+    g_autofree char *before = excerpt_dup(expected, at), *after = excerpt_dup(found, at);
+    return broken(error, "%s: \"%s\" became \"%s\"", fault, before, after);
 }
 
 /* Steps a clone that is then thrown away, and puts another clone in place of *state. */
@@ -182,22 +254,35 @@ static bool swap_for_clone(Trial *trial, HpEnvState **state, GError **error)
 
 typedef enum { UNASKED, ASKED, CLONED } Replay;
 
-static bool replay(Trial *trial, Replay how, GError **error)
+static bool check_turn(Trial *trial, HpEnvState *state, const HpStep *step, Replay how,
+                       GError **error)
 {
     static const char *const faults[] = {
         [ASKED] = "a replay of the same actions differs",
         [UNASKED] = "asking for the actions, the expert or the distance changes the episode",
         [CLONED] = "a clone differs from a replay, or shares state with its original",
     };
+    const char *fault = faults[how];
+    if (how == CLONED && hp_env_has(trial->env, HP_ENV_HAS_EFFECTS))
+        fault = "a snapshot leaves something out: restored in another process, the episode differs";
+    return (trial->suite->strictness != EVERYTHING ||
+            check_same_take(text_dup(state, step), trial->texts, trial, fault, error)) &&
+           check_same_take(outcome_dup(step), trial->outcomes, trial, fault, error) &&
+           (how == UNASKED ||
+            check_same_take(answers_dup(state, step), trial->answers, trial, fault, error));
+}
+
+static bool replay(Trial *trial, Replay how, GError **error)
+{
     HpStep step;
     trial->turn = 0;
+    trial->differs = false;
+    size_t n_turns = hp_env_check_branching(trial->env, NULL) ? trial->actions->len : 0;
     g_autoptr(HpEnvState) state = hp_env_reset(trial->env, trial->task, trial->seed, &step, error);
     if (!state)
         return false;
-    while (check_same(step_dup(&step), trial->steps, trial, faults[how], error) &&
-           (how == UNASKED ||
-            check_same(answers_dup(state, &step), trial->answers, trial, faults[how], error))) {
-        if (trial->turn == trial->actions->len)
+    while (check_turn(trial, state, &step, how, error)) {
+        if (trial->turn == n_turns)
             return true;
         if (how == CLONED && !swap_for_clone(trial, &state, error))
             return false;
@@ -207,10 +292,60 @@ static bool replay(Trial *trial, Replay how, GError **error)
     return false;
 }
 
+/* A spare state occupies the process that made the record. */
+static bool replay_elsewhere(Trial *trial, GError **error)
+{
+    HpStep step;
+    g_autoptr(HpEnvState) spare =
+        hp_env_max_states(trial->env) > 1
+            ? hp_env_reset(trial->env, trial->task, trial->seed, &step, NULL)
+            : NULL;
+    return replay(trial, ASKED, error);
+}
+
+static void relax(Trial *trial, const GError *fault)
+{
+    static const char *const upshots[] = {
+        [EVERYTHING] = "Training goes back by snapshots and doesn't mind, but blame can't follow a "
+                       "log or a run",
+        [ALL_BUT_TEXT] = "Its snapshots could therefore not be checked",
+    };
+    Suite *suite = trial->suite;
+    g_ptr_array_add(suite->remarks,
+                    g_strdup_printf("task %s, turn %u: %s. %s.", trial->task, trial->turn,
+                                    fault->message, upshots[suite->strictness]));
+    suite->strictness++;
+}
+
+/* Clones go first: if it is a clock that makes them differ, it will then spoil the replay too. */
+static bool replay_outside(Trial *trial, GError **error)
+{
+    bool can_dup = hp_env_can_dup(trial->env);
+    while (trial->suite->strictness != NOTHING) {
+        g_autoptr(GError) of_clones = NULL, fault = NULL;
+        bool clones_agree = !can_dup || replay(trial, CLONED, &of_clones);
+        unsigned turn = trial->turn;
+        if (replay_elsewhere(trial, &fault)) {
+            trial->turn = turn;
+            if (!clones_agree)
+                g_propagate_error(error, g_steal_pointer(&of_clones));
+            return clones_agree;
+        }
+        if (!can_dup || !trial->suite->remarks || !trial->differs) {
+            g_propagate_error(error, g_steal_pointer(&fault));
+            return false;
+        }
+        relax(trial, fault);
+    }
+    return true;
+}
+
 /* Runs last, since it trusts clones. */
 static bool check_distances(Trial *trial, GError **error)
 {
     HpStep step;
+    if (!hp_env_can_dup(trial->env) || trial->suite->strictness == NOTHING)
+        return true;
     g_autoptr(HpEnvState) state = hp_env_reset(trial->env, trial->task, trial->seed, &step, error);
     bool ok = state != NULL;
     for (trial->turn = 0; ok && trial->turn < trial->actions->len; trial->turn += ok)
@@ -219,15 +354,29 @@ static bool check_distances(Trial *trial, GError **error)
     return ok;
 }
 
-static bool check_episode(const HpEnv *env, const char *task, HpRandom random, GError **error)
+static bool check_replays(Trial *trial, bool is_last, GError **error)
+{
+    if (!hp_env_has(trial->env, HP_ENV_HAS_EFFECTS))
+        return replay(trial, ASKED, error) && replay(trial, UNASKED, error) &&
+               (!hp_env_can_dup(trial->env) || replay(trial, CLONED, error));
+    if (is_last && trial->suite->remarks && trial->suite->strictness == EVERYTHING)
+        g_usleep(G_USEC_PER_SEC); /* for a clock that shows whole seconds */
+    return replay_outside(trial, error);
+}
+
+static bool check_episode(Suite *suite, const char *task, HpRandom random, bool is_last,
+                          GError **error)
 {
     g_autoptr(GPtrArray) actions = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) outcomes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) answers = g_ptr_array_new_with_free_func(g_free);
-    uint64_t seed = hp_random_next(&random) >> 1; /* fits a JSON integer */
-    Trial trial = {env, task, seed, random, actions, steps, answers, 0};
-    if (record(&trial, error) && replay(&trial, ASKED, error) && replay(&trial, UNASKED, error) &&
-        (!hp_env_can_dup(env) || replay(&trial, CLONED, error)) && check_distances(&trial, error))
+    g_autoptr(GPtrArray) bad_calls = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    uint64_t seed = hp_random_next(&random) >> 33; /* 31 bits, as in training */
+    Trial trial = {suite->env, suite, task,     seed,    random,
+                   actions,    texts, outcomes, answers, .bad_calls = bad_calls};
+    if (record(&trial, error) && check_replays(&trial, is_last, error) &&
+        check_distances(&trial, error))
         return true;
     g_prefix_error(error, "task %s, turn %u: ", task, trial.turn);
     return false;
@@ -249,8 +398,16 @@ static bool check_split(const HpEnv *env, const char *split, GHashTable *split_o
 
 bool hp_env_check(const HpEnv *env, size_t n_episodes, uint64_t seed, GError **error)
 {
+    return hp_env_check_leniently(env, n_episodes, seed, NULL, error);
+}
+
+bool hp_env_check_leniently(const HpEnv *env, size_t n_episodes, uint64_t seed, GPtrArray *remarks,
+                            GError **error)
+{
+    Suite suite = {env, remarks, EVERYTHING};
     const char *instruction = hp_env_get_instruction(env);
-    if (!is_text(instruction) || strchr(instruction, '\n') || hp_env_turn_limit(env) == 0)
+    if (!is_text(instruction) || hp_env_turn_limit(env) == 0 ||
+        (strchr(instruction, '\n') && !hp_env_has(env, HP_ENV_HAS_EFFECTS)))
         return broken(error, "an environment needs a one-line instruction and a turn limit");
     const char *const *splits = hp_env_get_splits(env);
     g_autoptr(GHashTable) split_of = g_hash_table_new(g_str_hash, g_str_equal);
@@ -263,7 +420,8 @@ bool hp_env_check(const HpEnv *env, size_t n_episodes, uint64_t seed, GError **e
         for (size_t i = 0; i < n_episodes; i++) {
             HpRandom random = hp_random_fork(hp_random_fork(hp_random_seed(seed), s), i);
             const char *task = tasks[hp_random_below(&random, n_tasks)];
-            if (!check_episode(env, task, random, error))
+            bool is_last = s + 1 == HP_ENV_N_STANDARD_SPLITS && i + 1 == n_episodes;
+            if (!check_episode(&suite, task, random, is_last, error))
                 return false;
         }
     }

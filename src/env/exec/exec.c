@@ -16,6 +16,8 @@ static void *start(void *command, G_GNUC_UNUSED double timeout_seconds, GError *
 {
     /* Python holds back what it prints to a pipe, so a plain print would never arrive. */
     g_auto(GStrv) variables = g_environ_setenv(g_get_environ(), "PYTHONUNBUFFERED", "1", FALSE);
+    /* And it orders a set differently in each process, which would spoil replays. */
+    variables = g_environ_setenv(variables, "PYTHONHASHSEED", "0", FALSE);
     const char *argv[] = {"/bin/sh", "-c", command, NULL};
     return hp_child_start(&(HpChildSetup){argv, .environment = (const char **)variables}, error);
 }

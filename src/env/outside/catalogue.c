@@ -101,13 +101,19 @@ static void hold_out(Catalogue *catalogue)
     GPtrArray *train = catalogue->ids[TRAIN];
     size_t n_held = MAX(train->len / 10, 1);
     for (size_t s = N_SPLITS - 1; s > TRAIN; s--) {
-        if (catalogue->ids[s]->len > 0 || train->len <= n_held)
+        if (catalogue->ids[s]->len > 0)
             continue;
+        if (train->len <= n_held) {
+            hp_env_add_note(catalogue->env, "It has no %s tasks, and too few to hold out any.",
+                            split_name(catalogue, s));
+            continue;
+        }
         g_ptr_array_sort(train, compare_hashes);
         for (size_t i = 0; i < n_held; i++)
             g_ptr_array_add(catalogue->ids[s], g_ptr_array_steal_index(train, train->len - 1));
         const GError *refusal = catalogue->refusals[s];
-        hp_env_add_note(catalogue->env, "It has no %s tasks of its own, so %zu are held out%s%s",
+        hp_env_add_note(catalogue->env,
+                        "It has no %s tasks of its own, so hairpin holds out %zu%s%s",
                         split_name(catalogue, s), n_held, refusal ? ": " : ".",
                         refusal ? refusal->message : "");
     }

@@ -1,0 +1,10 @@
+/* What an environment's author should know before training on it. */
+#pragma once
+
+#include "base/json.h"
+#include "env/env.h"
+
+/* Runs the conformance suite with n_episodes in each split, and then plays more to see whether
+ * there is anything to learn. The report has "faults" and "warnings", which are lists of sentences,
+ * and "play": the "player", and the "episodes" that were played, "ended" and "won". */
+json_t *hp_env_checkup_new(const HpEnv *env, size_t n_episodes, unsigned max_turns, uint64_t seed);
