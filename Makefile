@@ -4,6 +4,7 @@
 WERROR ?= OFF
 HAIRPIN_PEERS ?= $(HOME)/.cache/hairpin/peers
 HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
+HAIRPIN_MINIWOB ?= $(HOME)/.cache/hairpin/miniwob.whl
 PARTS ?= rates step growth
 ROUNDS ?= 5
 
@@ -14,7 +15,7 @@ HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=
                MKL_ENABLE_INSTRUCTIONS=AVX2 OPENBLAS_CORETYPE=Haswell
 
 .PHONY: all quickstart test sanitize test-arm lint test-peers test-server bench-peers \
-        fixtures clean configure packages peers llama
+        fixtures clean configure packages optional mpi peers llama
 
 all: configure
 	cmake --build build --target hairpin
@@ -78,6 +79,14 @@ configure: packages
 
 packages:
 	@tools/install-packages.sh build
+
+optional: packages
+	@tools/install-packages.sh mpi
+	@tools/install-browser.sh $(HAIRPIN_MINIWOB)
+
+mpi: packages
+	@tools/install-packages.sh mpi
+	$(MAKE) all
 
 peers:
 	@tools/install-peers.sh $(HAIRPIN_PEERS)

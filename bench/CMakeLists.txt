@@ -1,8 +1,12 @@
 # bench/NAME.c becomes the program bench_NAME. docs/environments.md says how to run them.
-foreach(name environment webshop_grow webshop_search)
+foreach(name browser environment webshop_grow webshop_search)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE env)
 endforeach()
+
+# docs/serving.md describes this one.
+add_executable(bench_serve serve.c)
+target_link_libraries(bench_serve PRIVATE cli)
 
 # These are run by bench/peers, which docs/benchmarks.md describes.
 add_custom_target(bench_peers DEPENDS hairpin)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install-packages.sh build|lint|python|arm
+# Usage: install-packages.sh build|lint|python|arm|browser|mpi
 # Installs the system packages of that group which are missing. Without apt-get, lists them.
 set -euo pipefail
 
@@ -36,11 +36,18 @@ arm)
     need libc6-dev-arm64-cross aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null
     need qemu-user command -v qemu-aarch64
     ;;
+browser)
+    need chromium-headless-shell command -v "${HAIRPIN_CHROMIUM:-chromium-headless-shell}"
+    ;;
+mpi)
+    need libopenmpi-dev pkg-config ompi-c
+    need openmpi-bin command -v mpirun
+    ;;
 python)
     need python3-venv python3 -c 'import ensurepip'
     ;;
 *)
-    echo "usage: $0 build|lint|python|arm" >&2
+    echo "usage: $0 build|lint|python|arm|browser|mpi" >&2
     exit 2
     ;;
 esac
