@@ -80,7 +80,7 @@ static bool run_serve(const HpArguments *arguments, GError **error)
         return false;
     if (!hp_host_is_valid(host))
         return hp_fail(error, HP_ERROR_USAGE,
-                       "--host must be an IP address or localhost, not \"%s\"", host);
+                       "--host must be an IPv4 address or localhost, not \"%s\"", host);
     g_autoptr(HpTarget) target = open_target(arguments, error);
     g_autoptr(HpPolicy) policy = target ? hp_target_open_policy(target, error) : NULL;
     if (!policy)
@@ -110,7 +110,7 @@ const HpCommand hp_command_serve = {
                "max_context.",
     .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},
                               {"host", "ADDRESS",
-                               "the IP address to listen on (default: 127.0.0.1, which only this "
+                               "the IPv4 address to listen on (default: 127.0.0.1, which only this "
                                "machine reaches)"},
                               {0}},
     .run = run_serve,

@@ -158,20 +158,18 @@ static bool is_localhost(const char *host)
     return g_ascii_strcasecmp(host, "localhost") == 0;
 }
 
+/* Debian builds civetweb without IPv6. */
 bool hp_host_is_valid(const char *host)
 {
-    struct in6_addr address;
-    return is_localhost(host) || inet_pton(AF_INET, host, &address) == 1 ||
-           inet_pton(AF_INET6, host, &address) == 1;
+    struct in_addr address;
+    return is_localhost(host) || inet_pton(AF_INET, host, &address) == 1;
 }
 
 bool hp_host_is_loopback(const char *host)
 {
-    struct in_addr v4;
-    struct in6_addr v6;
-    return is_localhost(host) ||
-           (inet_pton(AF_INET, host, &v4) == 1 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
-           (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
+    struct in_addr address;
+    return is_localhost(host) || (inet_pton(AF_INET, host, &address) == 1 &&
+                                  ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }
 
 /* A web page can post to any address, and can read the response by pointing its own name at this
@@ -183,11 +181,9 @@ static const char *why_forbidden(const HpServer *server, const struct mg_connect
     const char *header = mg_get_header(connection, "Host");
     if (!header || !hp_host_is_loopback(server->settings.host))
         return NULL;
-    g_autofree char *host = *header == '[' ? g_strndup(header + 1, strcspn(header + 1, "]"))
-                                           : g_strndup(header, strcspn(header, ":"));
+    g_autofree char *host = g_strndup(header, strcspn(header, ":"));
     return hp_host_is_loopback(host) ? NULL
-                                     : "a server on the loopback interface must be addressed as "
-                                       "localhost, 127.0.0.1 or [::1]";
+                                     : "this server must be addressed as localhost or 127.0.0.1";
 }
 
 /* ---- Routes ---- */
@@ -242,8 +238,7 @@ static int complain(const struct mg_connection *connection, const char *message)
 static bool start_listening(HpServer *server, GError **error)
 {
     const char *host = is_localhost(server->settings.host) ? "127.0.0.1" : server->settings.host;
-    g_autofree char *address = g_strdup_printf(strchr(host, ':') ? "[%s]" : "%s", host);
-    g_autofree char *place = g_strdup_printf("%s:%u", address, server->settings.port);
+    g_autofree char *place = g_strdup_printf("%s:%u", host, server->settings.port);
     const char *options[] = {"listening_ports", place, "num_threads", N_THREADS,
                              "tcp_nodelay",     "1",   NULL};
     struct mg_callbacks callbacks = {.begin_request = route, .log_message = complain};
@@ -254,7 +249,7 @@ static bool start_listening(HpServer *server, GError **error)
                        complaint ? complaint : "the system refused");
     struct mg_server_port bound;
     mg_get_server_ports(server->context, 1, &bound);
-    server->url = g_strdup_printf("http://%s:%d/v1", address, bound.port);
+    server->url = g_strdup_printf("http://%s:%d/v1", host, bound.port);
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "model/model.h"
 
 typedef struct {
-    const char *host;   /* an IP address, or localhost */
+    const char *host;   /* an IPv4 address, or localhost */
     unsigned port;      /* 0 takes a free one */
     const char *name;   /* of the model, for clients */
     double temperature; /* for requests that name none */

@@ -164,7 +164,7 @@ static void test_spelt_out_defaults_pass(void)
             "'tools': [], 'tool_choice': 'auto', 'user': 'me', 'seed': null, 'audio': null, "
             "'stream': false, 'response_format': {'type': 'text'}}",
             200));
-    json_decref(ask(POST "Host: [::1]:80\r\n",
+    json_decref(ask(POST "Host: 127.0.0.1\r\n",
                     "{" HI ", 'max_tokens': 2, 'temperature': 0, 'top_p': 0.5}", 200));
 }
 
