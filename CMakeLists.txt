@@ -53,10 +53,15 @@ room(teacher agent)
 room(run agent)
 room(learn teacher run)
 room(analysis learn)
-room(cli analysis)
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/serve)
-  room(serve agent)
-  target_link_libraries(cli PUBLIC serve)
+room(serve agent)
+room(cli analysis serve)
+
+# Looked for each time, since `make mpi` may have installed it since.
+unset(MPI_FOUND CACHE)
+pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
+if(MPI_FOUND)
+  set_source_files_properties(src/cli/ranks.c PROPERTIES COMPILE_DEFINITIONS HAIRPIN_MPI)
+  target_link_libraries(cli PRIVATE PkgConfig::MPI)
 endif()
 
 # Their loops over weights need the vectoriser.

@@ -5,6 +5,7 @@
 
 #include "agent/errands.h"
 #include "agent/writer.h"
+#include "base/cluster.h"
 
 enum { WATCH_INTERVAL_US = 100 * 1000 };
 
@@ -139,7 +140,8 @@ GPtrArray *hp_evaluation_trees_new(const HpEnv *env, const char *const *tasks, s
 {
     GPtrArray *trees = hp_trees_new();
     HpRandom random = hp_random_fork_text(hp_random_seed(seed), "evaluation");
-    for (size_t i = 0; i < n_tasks; i++)
+    HpShare share = hp_own_share(n_tasks);
+    for (size_t i = share.first; i < share.end; i++)
         g_ptr_array_add(trees, hp_tree_new(env, tasks[i], random));
     return trees;
 }
@@ -148,7 +150,7 @@ GPtrArray *hp_evaluate(const HpAgent *agent, const char *const *tasks, size_t n_
                        uint64_t seed, HpWatcher watcher, GError **error)
 {
     g_autoptr(GPtrArray) trees = hp_evaluation_trees_new(agent->env, tasks, n_tasks, seed);
-    for (size_t i = 0; i < n_tasks; i++)
+    for (size_t i = 0; i < trees->len; i++)
         hp_episode_branch(((HpTree *)trees->pdata[i])->root, HP_EPISODE_ROLLOUT);
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     HpRollout rollout = {"evaluation", agent->settings.eval_temperature, .watcher = watcher};

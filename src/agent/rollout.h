@@ -30,8 +30,8 @@ typedef struct {
 bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
                 GError **error);
 
-/* An array that owns an unplayed HpTree for each task, in order. A task's streams depend on the
- * seed and its id alone, so that evaluations pair up. */
+/* An array that owns an unplayed HpTree for each task of this rank's share, in order. A task's
+ * streams depend on the seed and its id alone, so that evaluations pair up. */
 GPtrArray *hp_evaluation_trees_new(const HpEnv *env, const char *const *tasks, size_t n_tasks,
                                    uint64_t seed);
 

@@ -1,5 +1,6 @@
 #include "analysis/search_evaluation.h"
 
+#include "base/cluster.h"
 #include "run/evaluation.h"
 #include "run/statistics.h"
 #include "teacher/critic.h"
@@ -41,8 +42,9 @@ static bool measure_budget(const HpAgent *agent, const GPtrArray *tasks, uint64_
     if (!try_tasks(agent, tasks, seed, &plan, &trial, error))
         return false;
     size_t n_tokens = 0;
-    for (size_t i = 0; i < tasks->len; i++)
+    for (size_t i = 0; i < trial.searches->len; i++)
         n_tokens += ((const HpSearch *)trial.searches->pdata[i])->n_tokens;
+    n_tokens = hp_cluster_count(n_tokens, NULL);
     settings->tokens = MAX(1, (size_t)((double)(settings->rollouts * n_tokens) / tasks->len));
     return true;
 }
@@ -75,10 +77,11 @@ static json_t *row_new(const HpAgent *agent, const Trial *trial)
             json_array_append_new(dropped, hp_json_string_new(search->dropped->pdata[j]));
     }
     json_t *row = summary_new(agent, trial, hp_search_get_best);
-    json_object_update_new(row, json_pack("{s:I, s:I, s:I, s:I, s:o}", "tries", n_tries, "tokens",
-                                          n_tokens, "computed_tokens",
-                                          (json_int_t)trial->n_computed_tokens, "afresh_tokens",
-                                          n_afresh, "dropped", dropped));
+    json_object_update_new(
+        row, hp_cluster_merge_take(json_pack("{s:I, s:I, s:I, s:I, s:o}", "tries", n_tries,
+                                             "tokens", n_tokens, "computed_tokens",
+                                             (json_int_t)trial->n_computed_tokens, "afresh_tokens",
+                                             n_afresh, "dropped", dropped)));
     return row;
 }
 
@@ -128,6 +131,7 @@ json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
         !try_tasks(agent, tasks, seed, &flat, &sampled, error))
         return NULL;
 
+    hp_critic_sum_ranks(&critic);
     json_t *result = row_new(agent, &searched), *baseline = row_new(agent, &sampled);
     json_object_update_new(result,
                            json_pack("{s:o, s:o, s:o, s:I, s:o, s:o}", "best_of_n", baseline,

@@ -1,5 +1,7 @@
 #include "analysis/verdicts.h"
 
+#include "base/cluster.h"
+
 json_t *hp_verdicts_new(const HpTeacher *judge, const GPtrArray *episodes, GError **error)
 {
     g_autoptr(GPtrArray) whole = g_ptr_array_new();
@@ -21,6 +23,7 @@ json_t *hp_verdicts_new(const HpTeacher *judge, const GPtrArray *episodes, GErro
         else
             n_false_losses++;
     }
-    return json_pack("{s:i, s:i, s:i, s:i}", "right", n_right, "false_wins", n_false_wins,
-                     "false_losses", n_false_losses, "unanswered", n_unanswered);
+    return hp_cluster_merge_take(json_pack("{s:i, s:i, s:i, s:i}", "right", n_right, "false_wins",
+                                           n_false_wins, "false_losses", n_false_losses,
+                                           "unanswered", n_unanswered));
 }

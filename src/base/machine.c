@@ -1,5 +1,7 @@
 #include "base/machine.h"
 
+#include "base/cluster.h"
+
 #include <glib.h>
 #include <math.h>
 #include <sched.h>
@@ -43,11 +45,14 @@ size_t hp_usable_cores(void)
     double cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                        ? CPU_COUNT(&allowed)
                        : (int)g_get_num_processors();
-    return (size_t)fmin(cores, ceil(group_limit("cpu.max")));
+    /* Unless each is bound to cores of its own, the ranks on a host would all take the same. */
+    double fair =
+        fmax(floor((double)sysconf(_SC_NPROCESSORS_ONLN) / (double)hp_cluster()->n_local), 1);
+    return (size_t)fmin(fmin(cores, fair), ceil(group_limit("cpu.max")));
 }
 
 size_t hp_usable_memory_bytes(void)
 {
     double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (size_t)fmin(installed, group_limit("memory.max"));
+    return (size_t)fmin(installed / (double)hp_cluster()->n_local, group_limit("memory.max"));
 }

@@ -1,5 +1,6 @@
 #include "cli/cast.h"
 
+#include "base/cluster.h"
 #include "cli/progress.h"
 #include "cli/spelling.h"
 
@@ -66,6 +67,8 @@ HpCast *hp_cast_new(const HpRecipe *recipe)
                      g_ptr_array_new_with_free_func((GDestroyNotify)hp_policy_free),
                      g_ptr_array_new_with_free_func((GDestroyNotify)hp_agent_free),
                      .locals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    size_t n_ranks = hp_cluster()->n_ranks;
+    cast->account.settings.budget_tokens = (recipe->hosted.budget_tokens + n_ranks - 1) / n_ranks;
     return cast;
 }
 
@@ -111,11 +114,14 @@ char *hp_cast_pin_dup(const char *spec, bool is_critic, GError **error)
 
 void hp_cast_report_bill(const HpCast *cast, json_t *result)
 {
-    HpBill bill = cast->account.bill;
     if (!cast->account.is_used)
         return;
-    hp_progress_note("hosted models: %" G_GUINT64_FORMAT
-                     " tokens for %zu questions, with %zu retries and %zu failures",
-                     bill.tokens, bill.questions, bill.retries, bill.failed);
-    json_object_set_new(result, "hosted", hp_bill_json_new((HpBill){0}, bill));
+    /* Without a result this rank has failed, and can't meet the others. */
+    json_t *bill = hp_bill_json_new((HpBill){0}, cast->account.bill);
+    bill = result ? hp_cluster_merge_take(bill) : bill;
+    hp_progress_note(
+        "hosted models: %.0f tokens for %.0f questions, with %.0f retries and %.0f failures",
+        hp_json_get_number(bill, "tokens"), hp_json_get_number(bill, "questions"),
+        hp_json_get_number(bill, "retries"), hp_json_get_number(bill, "failed"));
+    json_object_set_new(result, "hosted", bill);
 }

@@ -26,6 +26,7 @@ typedef struct {
     const char *operand; /* what the help calls it, such as "RUN" */
     bool operand_optional;
     unsigned keys;       /* the HpKeyGroup bits of the `key=value` arguments that it takes */
+    bool shares_out;     /* its work, among the ranks of an MPI job */
     const char *summary; /* one sentence */
     const HpFlag *flags; /* ends with a row of zeros; may be NULL */
     /* Prints results to standard output, where a failed write is caught afterwards, and progress to
@@ -35,8 +36,8 @@ typedef struct {
 } HpCommand;
 
 extern const HpCommand hp_command_train, hp_command_resume, hp_command_eval, hp_command_blame,
-    hp_command_show, hp_command_play, hp_command_score, hp_command_export, hp_command_serve,
-    hp_command_bench;
+    hp_command_show, hp_command_play, hp_command_check, hp_command_score, hp_command_export,
+    hp_command_serve, hp_command_bench;
 
 /* The commands, by index; NULL past the last. */
 const HpCommand *hp_command_at(size_t index);

@@ -2,6 +2,7 @@
 #include "analysis/search_evaluation.h"
 #include "analysis/search_table.h"
 #include "analysis/verdicts.h"
+#include "base/cluster.h"
 #include "cli/cast.h"
 #include "cli/command.h"
 #include "cli/print.h"
@@ -92,6 +93,20 @@ static bool check_scored(const json_t *summary, GError **error)
                    hp_json_get_string(first, "task"), hp_json_get_string(first, "error"));
 }
 
+static bool check_ranks_agree(const HpArguments *arguments, const HpTarget *target,
+                              const HpAgent *agent, GError **error)
+{
+    g_autofree char *keys = g_strjoinv(" ", arguments->overrides);
+    g_autoptr(json_t) own =
+        json_pack("{s:s?, s:o, s:o}", "model_identity",
+                  agent->model ? agent->model->identity : NULL, "the checkpoint",
+                  hp_json_nullable_new(target->checkpoint), "key=value", hp_json_string_new(keys));
+    for (const HpFlag *flag = hp_command_eval.flags; flag->name; flag++)
+        json_object_set_new(own, flag->name,
+                            hp_json_nullable_new(hp_flag_text(arguments, flag->name, NULL)));
+    return hp_cluster_check_same(own, "models or settings", error);
+}
+
 static bool run_eval(const HpArguments *arguments, GError **error)
 {
     bool searches = hp_flag_text(arguments, "search", NULL);
@@ -113,6 +128,8 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     bool appoints = !judge || recipe->standards.judge;
     if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
         return false;
+    if (!check_ranks_agree(arguments, target, agent, error))
+        return false;
     HpMeter meter;
     HpWatcher watcher = {hp_meter_report, &meter};
     hp_meter_start(&meter, agent->engine, recipe->eval_split, 0, 0);
@@ -120,7 +137,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
                                          : play_once(cast, agent, tasks, judge, watcher, error);
     hp_cast_report_bill(cast, summary);
     hp_progress_clear();
-    if (!summary || !check_scored(summary, error))
+    if (!summary || !hp_cluster_check(error) || !check_scored(summary, error))
         return false;
     if (cast->judge)
         json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));
@@ -148,5 +165,6 @@ const HpCommand hp_command_eval = {
             {"judge", "TEACHER",
              "also have it say which episodes were won, and print how often it is right"},
             {0}},
+    .shares_out = true,
     .run = run_eval,
 };

@@ -1,7 +1,9 @@
 /* The program: it finds the command, runs it, and turns an error into a message and a status. */
+#include "base/cluster.h"
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/progress.h"
+#include "cli/ranks.h"
 #include "cli/spelling.h"
 
 #include <signal.h>
@@ -19,7 +21,9 @@ static bool run_command(const HpCommand *command, char **words, GError **error)
     g_auto(HpArguments) arguments = {0};
     if (!hp_arguments_parse(&arguments, command, words, error))
         return false;
-    return arguments.help ? print_take(hp_help_dup(command)) : command->run(&arguments, error);
+    if (arguments.help)
+        return print_take(hp_help_dup(command));
+    return (!command->shares_out || hp_ranks_join(error)) && command->run(&arguments, error);
 }
 
 static bool run(char **words, GError **error)
@@ -51,9 +55,12 @@ int main(G_GNUC_UNUSED int argc, char **argv)
     /* A limit on the size of files is then an error to report, like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
     g_autoptr(GError) error = NULL;
-    if (run(argv + 1, &error) && hp_flush_results(&error))
-        return 0;
+    bool ok = hp_cluster_leave(run(argv + 1, &error) && hp_flush_results(&error), &error);
     fflush(stdout);
-    hp_progress_note("hairpin: %s", error->message);
+    if (!ok)
+        hp_progress_note("hairpin: %s", error->message);
+    hp_ranks_finish();
+    if (ok)
+        return 0;
     return g_error_matches(error, HP_ERROR, HP_ERROR_USAGE) ? 2 : 1;
 }

@@ -1,5 +1,6 @@
 #include "cli/progress.h"
 
+#include "base/cluster.h"
 #include "cli/print.h"
 
 #include <math.h>
@@ -29,6 +30,8 @@ static bool is_due(void)
 
 static void show(const char *text)
 {
+    if (!hp_is_leader())
+        return;
     struct winsize size = {0};
     line.shown_us = g_get_monotonic_time();
     line.drawn = is_live();
@@ -55,7 +58,8 @@ void hp_progress_note(const char *format, ...)
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     hp_progress_clear();
-    hp_print_text(stderr, "", text);
+    if (hp_is_leader())
+        hp_print_text(stderr, "", text);
 }
 
 void hp_progress_env_notes(const HpEnv *env)

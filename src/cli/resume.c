@@ -1,4 +1,5 @@
 /* hairpin resume: goes on from a run's last checkpoint, with the settings that it stored. */
+#include "base/cluster.h"
 #include "cli/cast.h"
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -21,7 +22,8 @@ static bool run_resume(const HpArguments *arguments, GError **error)
     if (!hp_recipe_override(entries, arguments->overrides, hp_command_resume.keys, error))
         return false;
     g_autoptr(HpStore) store = hp_store_open(arguments->operand, true, error);
-    if (!store || !hp_store_tidy(store, error))
+    if (!store || !hp_cluster_check_same(hp_store_get_plan(store), "runs", error) ||
+        !hp_store_tidy(store, error))
         return false;
     HpRecipe recipe;
     hp_recipe_inherit(entries, store, HP_KEYS_ALL);
@@ -45,5 +47,6 @@ const HpCommand hp_command_resume = {
     .operand = "RUN",
     .keys = HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Go on with a run that was stopped, to the weights that it would have reached.",
+    .shares_out = true,
     .run = run_resume,
 };

@@ -1,4 +1,5 @@
 /* hairpin train: reads a recipe, starts a run's folder, and trains. */
+#include "base/cluster.h"
 #include "cli/adapter.h"
 #include "cli/cast.h"
 #include "cli/command.h"
@@ -151,6 +152,10 @@ static bool run_train(const HpArguments *arguments, GError **error)
     if (!plan)
         return false;
     g_autofree char *folder = out ? g_strdup(out) : default_folder_dup(arguments->operand);
+    g_autoptr(json_t) agreed =
+        json_pack("{s:O, s:o}", "plan", plan, "the run's folder", hp_json_string_new(folder));
+    if (!hp_cluster_check_same(agreed, "recipes or models", error))
+        return false;
     g_autoptr(HpStore) store = hp_store_create(folder, plan, error);
     return store && hp_train_and_print(driver, store, arguments->json, error);
 }
@@ -165,5 +170,6 @@ const HpCommand hp_command_train = {
                           "the run's folder, which must be new or empty (default: runs/NAME-1, "
                           "after the recipe, or the next free number)"},
                          {0}},
+    .shares_out = true,
     .run = run_train,
 };

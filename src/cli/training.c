@@ -1,5 +1,6 @@
 #include "cli/training.h"
 
+#include "base/cluster.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/progress.h"
@@ -60,7 +61,7 @@ static bool finished(void *data, int stage, GError **error)
 {
     const View *view = data;
     hp_progress_clear();
-    if (view->json)
+    if (view->json || !hp_is_leader())
         return true;
     g_autoptr(json_t) summary = hp_run_summary_new(view->store, error);
     if (summary)
@@ -97,6 +98,10 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
     if (view.engine)
         hp_progress_note("training %s with %s kernels on %zu thread(s)", hp_store_get_folder(store),
                          info.kernels, info.n_threads);
+    if (hp_cluster()->n_ranks > 1)
+        hp_progress_note("%zu ranks share the work; progress within a step is that of the first",
+                         hp_cluster()->n_ranks);
     HpAudience audience = {{report, &view}, began, stepped, finished};
-    return hp_driver_run(driver, store, audience, error) && print_ending(store, json, error);
+    return hp_driver_run(driver, store, audience, error) &&
+           (!hp_is_leader() || print_ending(store, json, error));
 }

@@ -165,7 +165,8 @@ typedef struct {
 } HpAdamW;
 
 /* Applies and clears the gradient, and gives its norm before clipping. A gradient that is not
- * finite is cleared and fails with HP_ERROR_NUMERIC, leaving weights and moments as they were. */
+ * finite is cleared and fails with HP_ERROR_NUMERIC, leaving weights and moments as they were.
+ * Among ranks it is collective (base/cluster.h), and applies the sum of their gradients. */
 bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, GError **error);
 
 /* ---- The trained weights ---- */
@@ -184,6 +185,7 @@ typedef enum { HP_STATE_WEIGHTS, HP_STATE_GRADIENT, HP_STATE_MOMENT1, HP_STATE_M
 const HpParam *hp_engine_params(const HpEngine *engine, size_t *n_params);
 size_t hp_engine_n_trained(const HpEngine *engine); /* floats in the vector */
 /* Copies floats [offset, offset + n) of a vector out or in. NULL `values` writes zeros. New
- * weights take effect at once, so a reference policy is a copy that is swapped in. */
+ * weights take effect at once, so a reference policy is a copy that is swapped in. Each rank holds
+ * a shard of the moments, so reading those is collective. */
 void hp_engine_read(const HpEngine *engine, HpState state, size_t offset, size_t n, float *values);
 void hp_engine_write(HpEngine *engine, HpState state, size_t offset, size_t n, const float *values);

@@ -1,5 +1,6 @@
 #include "engine/plan.h"
 
+#include "base/cluster.h"
 #include "base/machine.h"
 
 enum {
@@ -68,7 +69,9 @@ static void take_weights(Walk *walk)
     }
     engine->buffers.turned = take_bytes(walk, largest_unturned);
     for (size_t i = 0; i < G_N_ELEMENTS(engine->states); i++)
-        engine->states[i] = take(walk, 1, engine->n_trained);
+        engine->states[i] =
+            take(walk, 1,
+                 i >= HP_STATE_MOMENT1 ? hp_share_of(engine->n_trained, 0).end : engine->n_trained);
 }
 
 static HpTape take_tape(Walk *walk)

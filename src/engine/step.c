@@ -1,4 +1,5 @@
 /* The trained vector: reading it, writing it, and AdamW. */
+#include "engine/shards.h"
 #include "engine/weights.h"
 
 #include <math.h>
@@ -14,33 +15,61 @@ size_t hp_engine_n_trained(const HpEngine *engine)
     return engine->n_trained;
 }
 
+/* The part of a vector that this rank holds. */
+static HpShare held_part(const HpEngine *engine, HpState state)
+{
+    return state >= HP_STATE_MOMENT1 ? hp_own_shard(engine) : (HpShare){0, engine->n_trained};
+}
+
+static float *place_of(const HpEngine *engine, HpState state, size_t offset)
+{
+    return engine->states[state] + (offset - held_part(engine, state).first);
+}
+
 void hp_engine_read(const HpEngine *engine, HpState state, size_t offset, size_t n, float *values)
 {
     g_assert(offset + n <= engine->n_trained);
-    if (n > 0)
-        engine->kernels->download(engine->device, values, engine->states[state] + offset, n);
+    HpShare part = hp_overlap(held_part(engine, state), offset, n);
+    if (part.end > part.first)
+        engine->kernels->download(engine->device, values + (part.first - offset),
+                                  place_of(engine, state, part.first), part.end - part.first);
+    if (state >= HP_STATE_MOMENT1 && n > 0)
+        hp_shards_complete(engine, offset, n, values);
 }
 
 void hp_engine_write(HpEngine *engine, HpState state, size_t offset, size_t n, const float *values)
 {
     g_assert(offset + n <= engine->n_trained);
-    if (n == 0)
+    HpShare part = hp_overlap(held_part(engine, state), offset, n);
+    if (part.end == part.first)
         return;
+    float *place = place_of(engine, state, part.first);
     if (values)
-        engine->kernels->upload(engine->device, engine->states[state] + offset, values, n);
+        engine->kernels->upload(engine->device, place, values + (part.first - offset),
+                                part.end - part.first);
     else
-        engine->kernels->zero(engine->device, engine->states[state] + offset, n * sizeof(float));
+        engine->kernels->zero(engine->device, place, (part.end - part.first) * sizeof(float));
     if (state == HP_STATE_WEIGHTS)
         hp_weights_changed(engine);
+}
+
+static double measure_gradient(const HpEngine *engine)
+{
+    HpShare shard = hp_own_shard(engine);
+    double sum = engine->kernels->sum_squares(
+        engine->device, place_of(engine, HP_STATE_GRADIENT, shard.first), shard.end - shard.first);
+    hp_cluster_sum(&sum, 1);
+    return sqrt(sum);
 }
 
 bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, GError **error)
 {
     g_assert(engine->n_trained > 0 && adamw->step > 0);
     gint64 start_us = g_get_monotonic_time();
-    float **states = engine->states;
-    *grad_norm = sqrt(
-        engine->kernels->sum_squares(engine->device, states[HP_STATE_GRADIENT], engine->n_trained));
+    bool is_shared = hp_cluster()->n_ranks > 1;
+    if (is_shared)
+        hp_shards_sum_gradient(engine);
+    *grad_norm = measure_gradient(engine);
     if (!isfinite(*grad_norm)) {
         hp_engine_write(engine, HP_STATE_GRADIENT, 0, engine->n_trained, NULL);
         return hp_fail(error, HP_ERROR_NUMERIC,
@@ -52,11 +81,14 @@ bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, G
     double t = (double)adamw->step, decay = adamw->learning_rate * adamw->weight_decay;
     for (size_t i = 0; i < engine->params->len; i++) {
         const HpParam *param = &g_array_index(engine->params, HpParam, i);
-        HpUpdate update = {.weights = states[HP_STATE_WEIGHTS] + param->offset,
-                           .gradient = states[HP_STATE_GRADIENT] + param->offset,
-                           .moment1 = states[HP_STATE_MOMENT1] + param->offset,
-                           .moment2 = states[HP_STATE_MOMENT2] + param->offset,
-                           .n = param->rows * param->cols,
+        HpShare part = hp_overlap(hp_own_shard(engine), param->offset, param->rows * param->cols);
+        if (part.end == part.first)
+            continue;
+        HpUpdate update = {.weights = place_of(engine, HP_STATE_WEIGHTS, part.first),
+                           .gradient = place_of(engine, HP_STATE_GRADIENT, part.first),
+                           .moment1 = place_of(engine, HP_STATE_MOMENT1, part.first),
+                           .moment2 = place_of(engine, HP_STATE_MOMENT2, part.first),
+                           .n = part.end - part.first,
                            .gradient_scale = (float)MIN(scale, 1),
                            .beta1 = (float)adamw->beta1,
                            .beta2 = (float)adamw->beta2,
@@ -66,6 +98,8 @@ bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, G
                            .root_correction2 = (float)sqrt(1 - pow(adamw->beta2, t))};
         engine->kernels->update(engine->device, &update);
     }
+    if (is_shared)
+        hp_shards_spread_weights(engine);
     hp_weights_changed(engine);
     hp_phase_end(engine, HP_PHASE_UPDATE, start_us);
     return true;

@@ -1,6 +1,7 @@
 /* Each step searches its tasks, and learns to prefer the better of two sibling turns. */
 #include "learn/agentq.h"
 
+#include "base/cluster.h"
 #include "learn/grpo.h"
 #include "learn/preference.h"
 #include "learn/siblings.h"
@@ -24,7 +25,7 @@ static bool account_searches(const HpStepContext *context, const GPtrArray *sear
             hp_step_result_note(result, "%s", (const char *)search->dropped->pdata[0]);
         n_dropped += search->dropped->len;
     }
-    hp_step_result_add(result, "solved", n_solved / searches->len);
+    hp_step_result_add_mean(result, "solved", n_solved, searches->len);
     hp_step_result_add(result, "nodes", n_nodes);
     hp_step_result_add(result, "dropped_branches", n_dropped);
     return hp_tasks_account(context, rollouts, result, error);
@@ -35,13 +36,15 @@ static bool account_critic(const HpCritic *critic, HpConcord concord, HpStepResu
 {
     if (!critic->teacher)
         return false;
-    bool trusted = hp_critic_is_expert(critic) || hp_concord_beats_chance(concord);
+    HpConcord of_all = {.n = hp_cluster_count(concord.n, NULL)};
+    of_all.n_agreed = hp_cluster_count(concord.n_agreed, NULL);
+    bool trusted = hp_critic_is_expert(critic) || hp_concord_beats_chance(of_all);
     hp_step_result_add(result, "rankings", critic->n_asked);
     hp_step_result_add(result, "unreadable_rankings", critic->n_unanswered);
     hp_step_result_add_mean(result, "critic_vs_outcomes", concord.n_agreed, concord.n);
     hp_step_result_add_mean(result, "critic_vs_expert", critic->n_agreed, critic->n_compared);
     hp_step_result_add_mean(result, "chance_vs_expert", critic->n_by_chance, critic->n_compared);
-    hp_step_result_add(result, "critic_trusted", trusted);
+    hp_step_result_add_shared(result, "critic_trusted", trusted);
     return trusted;
 }
 

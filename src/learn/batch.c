@@ -2,6 +2,7 @@
 #include "learn/batch.h"
 
 #include "agent/prompt.h"
+#include "base/cluster.h"
 #include "learn/loss.h"
 
 #include <math.h>
@@ -12,6 +13,7 @@ struct HpBatch {
     HpObjective objective;
     GPtrArray *entries;
     GHashTable *by_turn;
+    size_t n_earlier_trees;   /* of the ranks before this one */
     GHashTable *tree_numbers; /* HpTree -> its place among the batch's trees */
 };
 
@@ -44,7 +46,7 @@ HpBatch *hp_batch_new(const HpStepContext *context, HpObjective objective)
 {
     HpBatch *batch = g_new(HpBatch, 1);
     *batch = (HpBatch){context, objective, g_ptr_array_new_with_free_func(entry_free),
-                       g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)};
+                       g_hash_table_new(NULL, NULL), .tree_numbers = g_hash_table_new(NULL, NULL)};
     return batch;
 }
 
@@ -109,12 +111,12 @@ HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn)
     return sample;
 }
 
-const char *hp_batch_random_action(const HpBatch *batch, HpRandom random)
+GPtrArray *hp_batch_list_turns(const HpBatch *batch)
 {
-    if (batch->entries->len == 0)
-        return NULL;
-    const Entry *entry = batch->entries->pdata[hp_random_below(&random, batch->entries->len)];
-    return entry->sample.turn->action;
+    GPtrArray *turns = g_ptr_array_new();
+    for (size_t i = 0; i < batch->entries->len; i++)
+        g_ptr_array_add(turns, (void *)((const Entry *)batch->entries->pdata[i])->sample.turn);
+    return turns;
 }
 
 bool hp_reply_chose(const HpReply *reply, size_t index)
@@ -177,7 +179,8 @@ static void choose_entries(Update *update, size_t index)
     const HpBatch *batch = update->batch;
     for (size_t i = 0; i < batch->entries->len; i++) {
         Entry *entry = batch->entries->pdata[i];
-        if (entry->tree_number % batch->context->settings->updates != index)
+        if ((batch->n_earlier_trees + entry->tree_number) % batch->context->settings->updates !=
+            index)
             continue;
         const HpReply *reply = entry->sample.turn->reply;
         size_t n_tokens = 0;
@@ -275,6 +278,7 @@ static size_t backward_update(void *data, size_t index, double *loss)
     g_autoptr(GPtrArray) entries = g_ptr_array_new();
     Update update = {batch, .entries = entries};
     choose_entries(&update, index);
+    update.n_counted = hp_cluster_count(update.n_counted, NULL);
     if (update.n_trained > 0)
         *loss = backward(&update);
     return update.n_trained;
@@ -299,7 +303,9 @@ static void account_kl(const HpBatch *batch, HpStepResult *result)
 bool hp_batch_update(HpBatch *batch, HpStepResult *result, GError **error)
 {
     const HpStepContext *context = batch->context;
-    size_t n_updates = MIN(context->settings->updates, g_hash_table_size(batch->tree_numbers));
+    size_t n_trees =
+        hp_cluster_count(g_hash_table_size(batch->tree_numbers), &batch->n_earlier_trees);
+    size_t n_updates = MIN(context->settings->updates, n_trees);
     if (!hp_optimise(context, n_updates, backward_update, batch, result, error))
         return false;
     if (kl_weight(batch) > 0)

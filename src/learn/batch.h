@@ -34,8 +34,8 @@ HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight);
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn);
 /* The sample of a turn that was added. */
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn);
-/* The action of any of its turns; NULL if that has none. */
-const char *hp_batch_random_action(const HpBatch *batch, HpRandom random);
+/* A new array that lends its turns, in the order that they were added. */
+GPtrArray *hp_batch_list_turns(const HpBatch *batch);
 
 /* Whether the policy had a choice at that token. Forced tokens are neither trained nor counted. */
 bool hp_reply_chose(const HpReply *reply, size_t index);

@@ -1,5 +1,6 @@
 #include "learn/dataset.h"
 
+#include "base/cluster.h"
 #include "base/lines.h"
 #include "learn/tasks.h"
 
@@ -172,29 +173,38 @@ size_t hp_dataset_n_steps(const HpStageSettings *settings)
     return (count_drawn(settings) + settings->tasks - 1) / settings->tasks;
 }
 
+/* This rank's positions in the step, counted from the stage's first. */
+static HpShare own_positions(const HpStepContext *context)
+{
+    size_t n_drawn = count_drawn(context->settings),
+           n_steps = hp_dataset_n_steps(context->settings);
+    size_t first = n_drawn * context->step / n_steps, end = n_drawn * (context->step + 1) / n_steps;
+    HpShare share = hp_own_share(end - first);
+    return (HpShare){first + share.first, first + share.end};
+}
+
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    const HpStageSettings *settings = context->settings;
-    const HpDataset *dataset = settings->dataset;
-    if (context->step == 0 && dataset->n_useless > 0)
+    const HpDataset *dataset = context->settings->dataset;
+    if (context->step == 0 && dataset->n_useless > 0 && hp_is_leader())
         hp_step_result_note(result, "%zu line(s) of %s have no reply to train on, and are left out",
                             dataset->n_useless, dataset->path);
-    size_t first = count_drawn(settings) * context->step / hp_dataset_n_steps(settings);
-    size_t end = count_drawn(settings) * (context->step + 1) / hp_dataset_n_steps(settings);
+    HpShare own = own_positions(context);
     g_autofree size_t *indices =
-        hp_indices_draw(context, first, end - first, count_trained(dataset));
-    return examples_new(dataset, indices, dataset->n_held_out, end - first, error);
+        hp_indices_draw(context, own.first, own.end - own.first, count_trained(dataset));
+    return examples_new(dataset, indices, dataset->n_held_out, own.end - own.first, error);
 }
 
 GArray *hp_dataset_read_held_out(const HpDataset *dataset, GError **error)
 {
-    return examples_new(dataset, NULL, 0, dataset->n_held_out, error);
+    HpShare own = hp_own_share(dataset->n_held_out);
+    return examples_new(dataset, NULL, own.first, own.end - own.first, error);
 }
 
 HpRandom hp_dataset_random(const HpStepContext *context, size_t index)
 {
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
-    return hp_random_fork(hp_random_fork(stage, context->step), index);
+    return hp_random_fork(stage, own_positions(context).first + index);
 }
 
 bool hp_dataset_account(const HpStepContext *context, const GPtrArray *trees, bool is_barren,
@@ -204,7 +214,7 @@ bool hp_dataset_account(const HpStepContext *context, const GPtrArray *trees, bo
     hp_step_result_add(result, "episodes", episodes->len);
     hp_step_result_add(result, "truncated", (double)hp_tally(episodes).truncated);
     const HpEpisode *cut = NULL;
-    for (size_t i = 0; is_barren && !cut; i++)
+    for (size_t i = 0; is_barren && !cut && i < episodes->len; i++)
         cut = ((const HpEpisode *)episodes->pdata[i])->error ? episodes->pdata[i] : NULL;
-    return hp_tasks_check_barren(context, cut, context->settings->data, result, error);
+    return hp_tasks_check_barren(context, !is_barren, cut, context->settings->data, result, error);
 }

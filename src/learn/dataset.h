@@ -16,7 +16,8 @@ char *hp_dataset_digest_dup(const HpDataset *dataset);
 /* The n_steps of a method that reads settings->dataset. */
 size_t hp_dataset_n_steps(const HpStageSettings *settings);
 
-/* Each gives a new array that owns HpExample: the step's, or those that were set aside. */
+/* Each gives a new array that owns HpExample: this rank's share of the step's, or those that were
+ * set aside. */
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error);
 GArray *hp_dataset_read_held_out(const HpDataset *dataset, GError **error);
 

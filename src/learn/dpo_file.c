@@ -1,6 +1,7 @@
 /* No policy sampled these pairs, so their reference is the policy as the stage began. */
 #include "learn/dpo_file.h"
 
+#include "base/cluster.h"
 #include "learn/dataset.h"
 #include "learn/dpo.h"
 #include "learn/preference.h"
@@ -10,8 +11,7 @@ static GPtrArray *pairs_new(const HpStepContext *context, const GArray *examples
 {
     GPtrArray *pairs = hp_pairs_new();
     for (size_t i = 0; i < examples->len; i++) {
-        g_autofree char *name = g_strdup_printf("%zu", i);
-        HpPair *pair = hp_pairs_add(pairs, name);
+        HpPair *pair = hp_pairs_add(pairs, "");
         bool fits = true;
         for (HpSide side = 0; side < HP_N_SIDES; side++) {
             g_autoptr(GArray) turns =
@@ -49,8 +49,11 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     g_autoptr(GPtrArray) trees = hp_trees_new();
     g_autoptr(GPtrArray) pairs = pairs_new(context, examples, trees);
     hp_step_result_add(result, "pairs", pairs->len);
+    size_t n_before = 0, n_groups = hp_cluster_count(pairs->len, &n_before);
+    for (size_t i = 0; i < pairs->len; i++)
+        ((HpPair *)pairs->pdata[i])->group = n_before + i;
     return hp_dataset_account(context, trees, pairs->len == 0, result, error) &&
-           hp_preferences_train(context, pairs, NULL, result, error) &&
+           hp_preferences_train(context, pairs, n_groups, NULL, result, error) &&
            (context->step + 1 < hp_dataset_n_steps(context->settings) ||
             measure(context, result, error));
 }

@@ -1,5 +1,6 @@
 #include "learn/driver.h"
 
+#include "base/cluster.h"
 #include "learn/dataset.h"
 #include "learn/tasks.h"
 #include "run/answers.h"
@@ -73,6 +74,9 @@ static bool open_agent(HpDriver *driver, HpOrigin start, HpProgress download, GE
             return hp_fail(error, HP_ERROR_USAGE,
                            "%s can't train a hosted model; agentq can gather its pairs, for export",
                            recipe->stages[i].method);
+    if (hp_cluster()->n_ranks > 1)
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "a hosted model needs one rank: raise hosted.concurrency instead");
     driver->policy = g_new0(HpPolicy, 1);
     driver->agent = hp_agent_new_hosted(recipe->policy.model, driver->faculty->account, driver->env,
                                         &recipe->agent, error);
@@ -272,13 +276,16 @@ static json_t *record_new(const HpPosition *position, double seconds, const HpEn
         const HpMetric *metric = &g_array_index(result->metrics, HpMetric, i);
         json_object_set_new(metrics, metric->name, json_real(metric->value));
     }
-    return json_pack(
-        "{s:i, s:I, s:f, s:o, s:I, s:I, s:I, s:o}", "stage", position->stage, "step",
-        (json_int_t)position->n_steps, "seconds", seconds, "phases",
-        phases_new(seconds, before, after), "requested_tokens",
+    json_t *record = hp_cluster_merge_take(json_pack(
+        "{s:I, s:I, s:I}", "requested_tokens",
         (json_int_t)(after->requested_tokens - before->requested_tokens), "forward_tokens",
         (json_int_t)(after->forward_tokens - before->forward_tokens), "backward_tokens",
-        (json_int_t)(after->backward_tokens - before->backward_tokens), "metrics", metrics);
+        (json_int_t)(after->backward_tokens - before->backward_tokens)));
+    json_object_update_new(record,
+                           json_pack("{s:i, s:I, s:f, s:o, s:o}", "stage", position->stage, "step",
+                                     (json_int_t)position->n_steps, "seconds", seconds, "phases",
+                                     phases_new(seconds, before, after), "metrics", metrics));
+    return record;
 }
 
 static void account_bill(HpBill before, HpBill after, HpStepResult *result)
@@ -298,35 +305,13 @@ static bool is_idle(const HpStepResult *result)
            hp_step_result_get(result, "success") < 1;
 }
 
-static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *context,
-                      HpPosition *position, HpStepResult *result, GError **error)
-{
-    const HpAccount *account = driver->faculty->account;
-    HpBill bill = account->bill;
-    HpEngineInfo before = hp_engine_info(driver->policy->engine);
-    gint64 start_us = g_get_monotonic_time();
-    context->step = position->n_steps;
-    if (!hp_store_begin_step(driver->store, error) || !method->step(context, result, error))
-        return false;
-    position->n_steps++;
-    if (account->is_used)
-        account_bill(bill, account->bill, result);
-    HpEngineInfo after = hp_engine_info(driver->policy->engine);
-    g_autoptr(json_t) record =
-        record_new(position, seconds_since(start_us), &before, &after, result);
-    if (!hp_record_step(driver->store, record, result->trees, error))
-        return false;
-    driver->audience.stepped(driver->audience.watcher.data, record, result->notes);
-    return true;
-}
-
 /* A step that was cancelled, was barren, or that a hosted model let down, has changed no weight, so
  * the engine still stands at `position`. A failure to save takes the place of that error. */
 static void save_before_broken_step(HpDriver *driver, HpPosition position, bool is_barren,
                                     GError **error)
 {
-    if (!driver->cancelled && !is_barren &&
-        !(error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE)))
+    bool is_let_down = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
+    if (!hp_cluster_any(driver->cancelled || is_barren || is_let_down) || !hp_cluster_check(NULL))
         return;
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, position.stage);
     if (position.n_steps == (saved ? saved->n_steps : 0))
@@ -337,6 +322,33 @@ static void save_before_broken_step(HpDriver *driver, HpPosition position, bool 
         return;
     g_clear_error(error);
     g_propagate_error(error, failure);
+}
+
+static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *context,
+                      HpPosition *position, HpStepResult *result, GError **error)
+{
+    const HpAccount *account = driver->faculty->account;
+    HpBill bill = account->bill;
+    HpEngineInfo before = hp_engine_info(driver->policy->engine);
+    gint64 start_us = g_get_monotonic_time();
+    context->step = position->n_steps;
+    bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
+    if (!hp_cluster_regroup(ok, error)) {
+        save_before_broken_step(driver, *position, *context->n_barren >= HP_MAX_FAILING_STEPS,
+                                error);
+        return false;
+    }
+    position->n_steps++;
+    if (account->is_used)
+        account_bill(bill, account->bill, result);
+    hp_step_result_merge(result);
+    HpEngineInfo after = hp_engine_info(driver->policy->engine);
+    g_autoptr(json_t) record =
+        record_new(position, seconds_since(start_us), &before, &after, result);
+    if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
+        return false;
+    driver->audience.stepped(driver->audience.watcher.data, record, result->notes);
+    return true;
 }
 
 /* Steps in a row that went wrong. */
@@ -389,15 +401,13 @@ static bool take_steps(HpDriver *driver, HpPosition position, const float *refer
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
-        if (!take_step(driver, method, &context, &position, result, error)) {
-            save_before_broken_step(driver, position, n_barren >= HP_MAX_FAILING_STEPS, error);
+        if (!take_step(driver, method, &context, &position, result, error))
             return false;
-        }
         position.finished = position.n_steps >= n_steps;
         g_autofree char *objection =
             position.finished ? NULL : objection_dup(settings, result, &streaks);
         if (!position.finished && !objection &&
-            seconds_since(saved_us) < (double)driver->recipe->checkpoint_seconds)
+            !hp_cluster_any(seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds))
             continue;
         if (!hp_store_checkpoint(driver->store, driver->policy->engine, position, error))
             return false;
@@ -432,10 +442,11 @@ static bool train(HpDriver *driver, int stage, GError **error)
 
 static bool evaluate(HpDriver *driver, int stage, GError **error)
 {
-    g_autoptr(json_t) stored = hp_read_evaluation(driver->store, stage, error);
-    if (!json_is_null(stored) || !driver->eval_tasks)
+    g_autoptr(json_t) stored =
+        hp_is_leader() ? hp_read_evaluation(driver->store, stage, error) : json_null();
+    if (!stored || hp_cluster_any(!json_is_null(stored)) || !driver->eval_tasks)
         return stored;
-    if (!hold(driver, stage, error))
+    if (!hp_cluster_check(error) || !hold(driver, stage, error))
         return false;
     driver->audience.began(driver->audience.watcher.data, stage, 0, 0);
     g_autoptr(GPtrArray) trees = hp_evaluate(

@@ -66,7 +66,7 @@ bool hp_grpo_roll_out(const HpStepContext *context, bool keep_states, HpStepResu
     const HpStageSettings *settings = context->settings;
     if (!hp_tasks_draw(context, context->step * settings->tasks, settings->tasks, result, error))
         return false;
-    for (size_t i = 0; i < settings->tasks; i++) {
+    for (size_t i = 0; i < result->trees->len; i++) {
         const HpTree *tree = result->trees->pdata[i];
         for (size_t j = 0; j < settings->group; j++)
             hp_episode_branch(tree->root, HP_EPISODE_ROLLOUT);
@@ -88,9 +88,9 @@ bool hp_grpo_play(const HpStepContext *context, bool keep_states, double weight,
         return false;
     const HpStageSettings *settings = context->settings;
     double n_equal = 0;
-    for (size_t i = 0; i < settings->tasks; i++)
+    for (size_t i = 0; i < result->trees->len; i++)
         n_equal += !add_group(result->trees->pdata[i], settings->normalise, weight, batch);
-    hp_step_result_add(result, "equal_groups", n_equal / (double)settings->tasks);
+    hp_step_result_add_mean(result, "equal_groups", n_equal, result->trees->len);
     return true;
 }
 

@@ -1,7 +1,9 @@
 /* The table of learning methods. To add one, write its HpMethod and list it in method.c.
  *
  * A method keeps nothing in memory between steps: what a step does depends only on its context and
- * on the engine's weights and moments. */
+ * on the engine's weights and moments. Among ranks, each takes the step on its share of the tasks,
+ * which may be empty, so whatever is collective (base/cluster.h) must not depend on what they hold.
+ */
 #pragma once
 
 #include "agent/rollout.h"
@@ -27,8 +29,10 @@ typedef struct {
 } HpStepContext;
 
 typedef struct {
-    const char *name; /* a static string */
-    double value;     /* finite */
+    const char *name;  /* a static string */
+    double value;      /* finite */
+    double sum, count; /* of a mean, whose count is above 0 */
+    bool is_shared;    /* the same on every rank, where the others add up */
 } HpMetric;
 
 typedef struct {
@@ -45,10 +49,13 @@ HpStepResult *hp_step_result_new(void);
 void hp_step_result_free(HpStepResult *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpStepResult, hp_step_result_free)
 void hp_step_result_add(HpStepResult *result, const char *name, double value);
+void hp_step_result_add_shared(HpStepResult *result, const char *name, double value);
 /* Adds sum / count, or nothing where the count is 0. */
 void hp_step_result_add_mean(HpStepResult *result, const char *name, double sum, double count);
 void hp_step_result_note(HpStepResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void hp_step_result_set_idle(HpStepResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Collective: makes the metrics and notes those of all ranks. The trees stay this rank's. */
+void hp_step_result_merge(HpStepResult *result);
 /* NAN if there is no such metric. */
 double hp_step_result_get(const HpStepResult *result, const char *name);
 

@@ -3,7 +3,7 @@
 
 #include "agent/draft.h"
 #include "agent/style.h"
-#include "learn/tasks.h"
+#include "base/cluster.h"
 
 static void add_example(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
 {
@@ -19,17 +19,46 @@ static void add_example(const HpAgent *agent, HpTurn *after, const char *action,
         hp_batch_add_hinted_example(batch, turn);
 }
 
-void hp_obedience_add(const HpAgent *agent, const HpTurn *beside, double mean_count, HpBatch *batch)
+static void add_examples(const HpAgent *agent, const HpTurn *beside, char **actions,
+                         size_t n_actions, double mean_count, HpBatch *batch)
 {
     HpRandom random = hp_episode_random(beside->episode, beside->depth, "hinted");
     size_t n = (size_t)(mean_count + hp_random_uniform(&random));
-    for (size_t i = 0; i < n; i++) {
-        const char *action = hp_random_action(beside->parent, hp_random_fork(random, i));
-        if (!action && agent->style->chats)
-            action = hp_batch_random_action(batch, hp_random_fork(random, i));
-        if (action)
-            add_example(agent, beside->parent, action, batch);
+    for (size_t i = 0; i < n && n_actions > 0; i++) {
+        HpRandom choice = hp_random_fork(random, i);
+        add_example(agent, beside->parent, actions[hp_random_below(&choice, n_actions)], batch);
     }
+}
+
+void hp_obedience_add(const HpAgent *agent, const HpTurn *beside, double mean_count, HpBatch *batch)
+{
+    char **listed = beside->parent->actions;
+    if (listed)
+        add_examples(agent, beside, listed, g_strv_length(listed), mean_count, batch);
+}
+
+void hp_obedience_add_for_chats(const HpAgent *agent, double mean_count, HpBatch *batch)
+{
+    if (!agent->style->chats || mean_count == 0)
+        return;
+    g_autoptr(GPtrArray) turns = hp_batch_list_turns(batch);
+    g_autoptr(GPtrArray) unlisted = g_ptr_array_new();
+    json_t *own = json_array();
+    for (size_t i = 0; i < turns->len; i++) {
+        HpTurn *turn = turns->pdata[i];
+        HpEpisodeKind kind = turn->episode->kind;
+        if (turn->parent->actions || !turn->action || kind == HP_EPISODE_HINTED ||
+            kind == HP_EPISODE_RECOVERY)
+            continue;
+        g_ptr_array_add(unlisted, turn);
+        json_array_append_new(own, hp_json_string_new(turn->action));
+    }
+    g_autoptr(json_t) all = hp_cluster_merge_take(own);
+    g_autofree char **actions = g_new(char *, json_array_size(all));
+    for (size_t i = 0; i < json_array_size(all); i++)
+        actions[i] = (char *)json_string_value(json_array_get(all, i));
+    for (size_t i = 0; i < unlisted->len; i++)
+        add_examples(agent, unlisted->pdata[i], actions, json_array_size(all), mean_count, batch);
 }
 
 void hp_obedience_account(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result)

@@ -1,6 +1,8 @@
 /* The schedule of the learning rate, and the loop of a step's updates. */
 #include "learn/optimise.h"
 
+#include "base/cluster.h"
+
 #include <math.h>
 
 /* A step in every weight moves a model much further than the same step in an adapter. */
@@ -43,7 +45,10 @@ bool hp_optimise(const HpStepContext *context, size_t n, HpBackward backward, vo
     double losses = 0, norms = 0, n_taken = 0, n_trained = 0;
     for (size_t i = 0; i < n; i++) {
         double loss = 0, norm = 0;
-        size_t n_tokens = backward(data, i, &loss);
+        size_t n_tokens = hp_cluster_count(backward(data, i, &loss), NULL);
+        hp_cluster_sum(&loss, 1);
+        if (!hp_cluster_check(error))
+            return false;
         if (n_tokens == 0)
             continue;
         adamw.step = *context->n_updates + 1;
@@ -55,10 +60,10 @@ bool hp_optimise(const HpStepContext *context, size_t n, HpBackward backward, vo
         n_trained += (double)n_tokens;
         n_taken++;
     }
-    hp_step_result_add(result, "loss", losses / MAX(n_taken, 1));
-    hp_step_result_add(result, "grad_norm", norms / MAX(n_taken, 1));
-    hp_step_result_add(result, "lr", adamw.learning_rate);
-    hp_step_result_add(result, "updates", n_taken);
-    hp_step_result_add(result, "trained_tokens", n_trained);
+    hp_step_result_add_shared(result, "loss", losses / MAX(n_taken, 1));
+    hp_step_result_add_shared(result, "grad_norm", norms / MAX(n_taken, 1));
+    hp_step_result_add_shared(result, "lr", adamw.learning_rate);
+    hp_step_result_add_shared(result, "updates", n_taken);
+    hp_step_result_add_shared(result, "trained_tokens", n_trained);
     return true;
 }

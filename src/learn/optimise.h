@@ -8,7 +8,8 @@ double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t
                         size_t n_steps);
 
 /* Adds the gradient of a step's index-th update to the engine's, and sets its loss. Returns the
- * number of tokens trained; 0 leaves the update out. */
+ * number of tokens trained. Each is this rank's part, and no tokens on any rank leaves the update
+ * out. */
 typedef size_t (*HpBackward)(void *data, size_t index, double *loss);
 
 /* Takes n updates, which may be 0, and adds the metrics "loss", "grad_norm", "lr", "updates" and

@@ -1,6 +1,7 @@
 /* A stored move holds only what its prompt adds to that of the move before it in the pair. */
 #include "learn/pair.h"
 
+#include "base/cluster.h"
 #include "run/ids.h"
 
 static const char *const side_names[HP_N_SIDES] = {"chosen", "rejected"};
@@ -28,7 +29,7 @@ GPtrArray *hp_pairs_new(void)
 
 HpPair *hp_pairs_add(GPtrArray *pairs, const char *task)
 {
-    HpPair *pair = g_new(HpPair, 1);
+    HpPair *pair = g_new0(HpPair, 1);
     pair->task = g_strdup(task);
     for (HpSide side = 0; side < HP_N_SIDES; side++) {
         pair->sides[side] = g_array_new(FALSE, FALSE, sizeof(HpMove));
@@ -63,10 +64,7 @@ static json_t *move_record_new(const HpMove *move, const GArray *before)
 bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *pairs,
                    GError **error)
 {
-    HpDatabase *database = hp_store_get_database(store);
-    if (!hp_database_run_take(database, "DELETE FROM pairs WHERE stage = ? AND step = ?",
-                              json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error))
-        return false;
+    g_autoptr(json_t) rows = json_array();
     for (size_t i = 0; i < pairs->len; i++) {
         const HpPair *pair = pairs->pdata[i];
         json_t *row = json_pack("[I, I, s]", (json_int_t)stage, (json_int_t)step, pair->task);
@@ -80,11 +78,19 @@ bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *p
             }
             json_array_append_new(row, moves);
         }
-        if (!hp_database_run_take(database, "INSERT INTO pairs VALUES (NULL,?,?,?,?,?)", row,
-                                  error))
-            return false;
+        json_array_append_new(rows, row);
     }
-    return true;
+    rows = hp_cluster_collect_take(rows);
+    HpDatabase *database = hp_store_get_database(store);
+    if (!database)
+        return true;
+    bool saved =
+        hp_database_run_take(database, "DELETE FROM pairs WHERE stage = ? AND step = ?",
+                             json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
+    for (size_t i = 0; saved && i < json_array_size(rows); i++)
+        saved = hp_database_run_take(database, "INSERT INTO pairs VALUES (NULL,?,?,?,?,?)",
+                                     json_incref(json_array_get(rows, i)), error);
+    return saved;
 }
 
 /* ---- Loading ---- */
@@ -134,13 +140,18 @@ static bool read_pair(const json_t *row, HpPair *pair)
 GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t last_step,
                          GError **error)
 {
-    g_autoptr(json_t) rows = hp_database_query_take(
-        hp_store_get_database(store),
-        "SELECT * FROM pairs WHERE stage = ? AND step BETWEEN ? AND ? ORDER BY id",
-        json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)first_step, (json_int_t)last_step),
-        error);
+    HpDatabase *database = hp_store_get_database(store);
+    g_autoptr(json_t) rows =
+        !database ? json_array()
+                  : hp_database_query_take(
+                        database,
+                        "SELECT * FROM pairs WHERE stage = ? AND step BETWEEN ? AND ? ORDER BY id",
+                        json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)first_step,
+                                  (json_int_t)last_step),
+                        error);
     if (!rows)
         return NULL;
+    rows = hp_cluster_merge_take(rows);
     g_autoptr(GPtrArray) pairs = hp_pairs_new();
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);

@@ -14,6 +14,7 @@ typedef enum { HP_CHOSEN, HP_REJECTED, HP_N_SIDES } HpSide;
 
 typedef struct {
     char *task;
+    size_t group;              /* of those that are dealt out together, to an update and a rank */
     GArray *sides[HP_N_SIDES]; /* HpMove, in the order played: one turn, or an episode's */
 } HpPair;
 
@@ -23,7 +24,8 @@ GPtrArray *hp_pairs_new(void);
 HpPair *hp_pairs_add(GPtrArray *pairs, const char *task);
 void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn);
 
-/* Replaces any that a cancelled try at the step left. They last once the store commits. */
+/* Both are collective, and concern the pairs of all ranks.
+ * Replaces any that a cancelled try at the step left. They last once the store commits. */
 bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *pairs,
                    GError **error);
 /* Those of a stage from first_step to last_step, exactly as they were saved and in that order. */

@@ -97,6 +97,7 @@ static void rehearse(const Step *step, const GPtrArray *episodes)
             hp_obedience_add(context->agent, episode->turns->pdata[j], context->settings->rehearsal,
                              step->batch);
     }
+    hp_obedience_add_for_chats(context->agent, context->settings->rehearsal, step->batch);
 }
 
 static void account(const Step *step, double rl_mass, HpStepResult *result)

@@ -2,6 +2,7 @@
  * the engine one constant for each reply. */
 #include "learn/preference.h"
 
+#include "base/cluster.h"
 #include "learn/batch.h"
 
 #include <math.h>
@@ -9,7 +10,6 @@
 typedef struct {
     const HpStepContext *context;
     const GPtrArray *pairs, *wins;
-    GHashTable *task_numbers; /* task -> its place among the pairs' tasks */
     /* Sums over the pairs, each as its update found it. */
     double logp[HP_N_SIDES], margin, n_ordered;
     double wins_logp;
@@ -106,13 +106,11 @@ static float constant_gradient(void *data, size_t sequence, G_GNUC_UNUSED size_t
     return (float)((const double *)data)[sequence];
 }
 
-/* Whole tasks are dealt out to the updates, since a task's pairs share most of their tokens. */
 static void deal(const Training *training, const GPtrArray *all, size_t index, GPtrArray *dealt)
 {
     for (size_t i = 0; all && i < all->len; i++) {
         HpPair *pair = all->pdata[i];
-        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(training->task_numbers, pair->task));
-        if (number % training->context->settings->updates == index)
+        if (pair->group % training->context->settings->updates == index)
             g_ptr_array_add(dealt, pair);
     }
 }
@@ -123,7 +121,7 @@ static size_t backward(void *data, size_t index, double *loss)
     const HpAgent *agent = training->context->agent;
     g_autoptr(GPtrArray) pairs = g_ptr_array_new();
     deal(training, training->pairs, index, pairs);
-    size_t n_pairs = pairs->len;
+    size_t n_pairs = pairs->len, n_of_all = hp_cluster_count(n_pairs, NULL);
     deal(training, training->wins, index, pairs);
     g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
     const HpSequence *sequences = (const HpSequence *)moves->data;
@@ -139,24 +137,18 @@ static size_t backward(void *data, size_t index, double *loss)
             weigh_win(training, pair, sequences + first, dlogp + first, &n_tokens);
         first += pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
     }
-    *loss /= (double)n_pairs;
+    *loss /= (double)n_of_all;
     for (size_t i = 0; i < moves->len; i++)
-        dlogp[i] /= (double)n_pairs;
+        dlogp[i] /= (double)n_of_all;
     hp_engine_backward(agent->engine, sequences, moves->len, constant_gradient, dlogp);
     return n_tokens;
 }
 
-bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs,
+bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, size_t n_groups,
                           const GPtrArray *wins, HpStepResult *result, GError **error)
 {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; i < pairs->len; i++) {
-        HpPair *pair = pairs->pdata[i];
-        if (!g_hash_table_contains(numbers, pair->task))
-            g_hash_table_insert(numbers, pair->task, GSIZE_TO_POINTER(g_hash_table_size(numbers)));
-    }
-    Training training = {context, pairs, wins, .task_numbers = numbers};
-    size_t n_updates = MIN(context->settings->updates, g_hash_table_size(numbers));
+    Training training = {context, pairs, .wins = wins};
+    size_t n_updates = MIN(context->settings->updates, n_groups);
     if (!hp_optimise(context, n_updates, backward, &training, result, error))
         return false;
 
@@ -167,6 +159,19 @@ bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs,
     if (wins && n_updates > 0)
         hp_step_result_add_mean(result, "wins_logp", training.wins_logp, wins->len);
     return true;
+}
+
+/* Each task is a group, since its pairs share most of their tokens. Returns how many there are. */
+static size_t group_by_task(const GPtrArray *pairs, const GPtrArray *wins)
+{
+    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < pairs->len + (wins ? wins->len : 0); i++) {
+        HpPair *pair = i < pairs->len ? pairs->pdata[i] : wins->pdata[i - pairs->len];
+        if (i < pairs->len && !g_hash_table_contains(numbers, pair->task))
+            g_hash_table_insert(numbers, pair->task, GSIZE_TO_POINTER(g_hash_table_size(numbers)));
+        pair->group = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, pair->task));
+    }
+    return g_hash_table_size(numbers);
 }
 
 bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
@@ -180,8 +185,15 @@ bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
     if (!pairs)
         return false;
     hp_step_result_add(result, "pairs", fresh->len);
-    hp_step_result_add(result, "buffer_pairs", pairs->len);
-    return hp_preferences_train(context, pairs, wins, result, error);
+    hp_step_result_add_shared(result, "buffer_pairs", pairs->len);
+    size_t n_groups = group_by_task(pairs, wins);
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    for (size_t i = 0; i < pairs->len; i++) {
+        HpPair *pair = pairs->pdata[i];
+        if (pair->group / context->settings->updates % hp_cluster()->n_ranks == hp_cluster()->rank)
+            g_ptr_array_add(own, pair);
+    }
+    return hp_preferences_train(context, own, n_groups, wins, result, error);
 }
 
 void hp_preferences_score_reference(const HpStepContext *context, const GPtrArray *pairs)

@@ -9,10 +9,10 @@
  * log-prob has risen over its reference than the loser's has. */
 HpLoss hp_loss_dpo(double margin, double beta);
 
-/* Trains on the pairs, and adds the metrics of hp_optimise and of the pairs. Each loss is a mean
- * over its update's pairs. `wins` may be NULL, and else holds HpPair with a chosen side alone,
- * whose cross-entropy joins the gradient but not the metric "loss". */
-bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs,
+/* Trains on this rank's pairs, of n_groups on all ranks, and adds the metrics of hp_optimise and of
+ * the pairs. Each loss is a mean over its update's pairs. `wins` may be NULL, and else holds HpPair
+ * with a chosen side alone, whose cross-entropy joins the gradient but not the metric "loss". */
+bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, size_t n_groups,
                           const GPtrArray *wins, HpStepResult *result, GError **error);
 /* Saves the step's new pairs, and trains so on those of the last `buffer` steps. */
 bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,

@@ -2,6 +2,7 @@
 
 #include "agent/resolve.h"
 #include "agent/style.h"
+#include "base/cluster.h"
 #include "learn/pivots.h"
 
 typedef enum {
@@ -29,16 +30,35 @@ typedef struct {
     double n_recoveries, n_hinted, n_followed, n_dropped[N_DROPS];
 } Recoveries;
 
+static size_t count_earlier_pivots(const HpTurn *pivot)
+{
+    size_t n = 0;
+    for (const HpTurn *turn = pivot->parent; turn; turn = turn->parent)
+        n += turn->gold != NULL;
+    return n;
+}
+
+/* The cap is on all ranks together, and takes every episode's first pivot before any second. */
 static void branch_off(Recoveries *all, const GPtrArray *pivots)
 {
-    for (size_t i = 0; i < pivots->len; i++) {
-        HpTurn *pivot = pivots->pdata[i];
-        if (pivot->done || pivot->depth >= all->context->agent->settings.max_turns)
-            all->n_dropped[DROP_ENDED]++;
-        else if (all->going->len == all->context->settings->max_recoveries)
-            all->n_dropped[DROP_CAP]++;
-        else
-            g_ptr_array_add(all->going, hp_episode_branch(pivot, HP_EPISODE_RECOVERY));
+    size_t room = all->context->settings->max_recoveries;
+    for (size_t nth = 0, next = 0; hp_cluster_any(next < pivots->len); nth++) {
+        g_autoptr(GPtrArray) open = g_ptr_array_new();
+        for (; next < pivots->len && count_earlier_pivots(pivots->pdata[next]) == nth; next++) {
+            HpTurn *pivot = pivots->pdata[next];
+            if (pivot->done || pivot->depth >= all->context->agent->settings.max_turns)
+                all->n_dropped[DROP_ENDED]++;
+            else
+                g_ptr_array_add(open, pivot);
+        }
+        size_t n_before = 0, n_open = hp_cluster_count(open->len, &n_before);
+        for (size_t i = 0; i < open->len; i++) {
+            if (n_before + i < room)
+                g_ptr_array_add(all->going, hp_episode_branch(open->pdata[i], HP_EPISODE_RECOVERY));
+            else
+                all->n_dropped[DROP_CAP]++;
+        }
+        room -= MIN(room, n_open);
     }
 }
 

@@ -63,6 +63,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         if (!demonstrate(context, episode, batch, error))
             return false;
     }
+    hp_obedience_add_for_chats(context->agent, settings->hinted, batch);
     g_autoptr(GPtrArray) episodes = hp_trees_list(result->trees, HP_EPISODE_DEMONSTRATION);
     if (!hp_tasks_account(context, episodes, result, error) ||
         !hp_batch_update(batch, result, error))

@@ -40,7 +40,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     /* The run's store gets none of these, since the user's file has them. */
     g_autoptr(GPtrArray) trees = hp_trees_new();
     g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_IMITATE);
-    g_autoptr(GPtrArray) trained = g_ptr_array_new();
+    size_t n_trained = 0;
     for (size_t i = 0; i < examples->len; i++) {
         g_autoptr(GArray) turns =
             hp_example_script(&g_array_index(examples, HpExample, i), HP_CHOSEN, context->agent,
@@ -48,12 +48,11 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         for (size_t j = 0; j < turns->len; j++) {
             HpLoggedTurn logged = g_array_index(turns, HpLoggedTurn, j);
             hp_batch_add(batch, logged.turn, logged.weight);
-            g_ptr_array_add(trained, logged.turn);
         }
+        n_trained += turns->len;
     }
-    for (size_t i = 0; i < trained->len; i++)
-        hp_obedience_add(context->agent, trained->pdata[i], context->settings->hinted, batch);
-    if (!hp_dataset_account(context, trees, trained->len == 0, result, error) ||
+    hp_obedience_add_for_chats(context->agent, context->settings->hinted, batch);
+    if (!hp_dataset_account(context, trees, n_trained == 0, result, error) ||
         !hp_batch_update(batch, result, error))
         return false;
     hp_obedience_account(trees, batch, result);

@@ -1,6 +1,8 @@
 /* Tasks are found by position, so that a resumed run needs no record of what was drawn. */
 #include "learn/tasks.h"
 
+#include "base/cluster.h"
+
 size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, size_t n_items)
 {
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
@@ -29,6 +31,9 @@ bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepR
 
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
     HpRandom step = hp_random_fork(stage, context->step);
+    HpShare own = hp_own_share(n);
+    first += own.first;
+    n = own.end - own.first;
     g_autofree size_t *drawn = hp_indices_draw(context, first, n, n_tasks);
     for (size_t i = 0; i < n; i++)
         g_ptr_array_add(result->trees,
@@ -53,23 +58,24 @@ bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, H
     double n = (double)tally.episodes;
     hp_step_result_add_mean(result, "success", (double)tally.successes, n - (double)tally.unjudged);
     hp_step_result_add_mean(result, "reward", tally.reward, n - (double)tally.unjudged);
-    hp_step_result_add(result, "turns", (double)tally.turns / n);
+    hp_step_result_add_mean(result, "turns", (double)tally.turns, n);
     hp_step_result_add(result, "episodes", n);
     hp_step_result_add(result, "truncated", (double)tally.truncated);
     hp_step_result_add(result, "errors", (double)tally.errors);
     if (context->agent->referee.score)
         hp_step_result_add(result, "unjudged", (double)tally.unjudged);
 
-    const HpEpisode *first = episodes->pdata[0];
-    return hp_tasks_check_barren(context, is_barren(episodes) ? first : NULL,
-                                 first->from->tree->task, result, error);
+    const HpEpisode *first = episodes->len ? episodes->pdata[0] : NULL;
+    return hp_tasks_check_barren(context, !is_barren(episodes), first,
+                                 first ? first->from->tree->task : NULL, result, error);
 }
 
-bool hp_tasks_check_barren(const HpStepContext *context, const HpEpisode *cause, const char *place,
-                           HpStepResult *result, GError **error)
+bool hp_tasks_check_barren(const HpStepContext *context, bool has_work, const HpEpisode *cause,
+                           const char *place, HpStepResult *result, GError **error)
 {
-    *context->n_barren = cause ? *context->n_barren + 1 : 0;
-    if (!cause)
+    *context->n_barren = hp_cluster_any(has_work) ? 0 : *context->n_barren + 1;
+    /* The leader always has an episode, and its failure reaches the others. */
+    if (*context->n_barren == 0 || !hp_is_leader())
         return true;
     hp_step_result_note(result, "no episode can be trained on; in %s: %s", place, cause->error);
     size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
@@ -78,6 +84,19 @@ bool hp_tasks_check_barren(const HpStepContext *context, const HpEpisode *cause,
     return hp_fail(error, cause->end == HP_END_TRUNCATED ? HP_ERROR_LIMIT : HP_ERROR_INPUT,
                    "no episode of the last %zu step(s) can be trained on; in %s: %s",
                    *context->n_barren, place, cause->error);
+}
+
+/* Collective. `why` is NULL on a rank where none failed. */
+static char *majority_dup(size_t n_failed, size_t n, const char *noun, const char *why)
+{
+    g_autoptr(json_t) all = hp_cluster_merge_take(
+        json_pack("{s:I, s:I, s:o*}", "failed", (json_int_t)n_failed, "all", (json_int_t)n, "why",
+                  why ? hp_json_string_new(why) : NULL));
+    if (2 * hp_json_get_number(all, "failed") <= hp_json_get_number(all, "all"))
+        return NULL;
+    return g_strdup_printf("%.0f of %.0f %s failed, one of them with: %s",
+                           hp_json_get_number(all, "failed"), hp_json_get_number(all, "all"), noun,
+                           hp_json_get_string(all, "why"));
 }
 
 char *hp_trees_failure_dup(const GPtrArray *trees)
@@ -96,13 +115,8 @@ char *hp_trees_failure_dup(const GPtrArray *trees)
             why_broken = episode->end == HP_END_ERROR ? episode->error : why_broken;
         }
     }
-    if (2 * n_broken > n_episodes)
-        return g_strdup_printf("%zu of %zu episodes failed, the last with: %s", n_broken,
-                               n_episodes, why_broken);
-    if (2 * n_lost > n_replays)
-        return g_strdup_printf("%zu of %zu replays failed, the last with: %s", n_lost, n_replays,
-                               why_lost);
-    return NULL;
+    char *failure = majority_dup(n_broken, n_episodes, "episodes", why_broken);
+    return failure ? failure : majority_dup(n_lost, n_replays, "replays", why_lost);
 }
 
 const char *hp_random_action(const HpTurn *turn, HpRandom random)

@@ -9,7 +9,8 @@ enum { HP_MAX_FAILING_STEPS = 3 }; /* in a row, before a run stops */
  * the numbers below n_items, which the seed shuffles anew for each pass. */
 size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, size_t n_items);
 
-/* Adds a tree to the result for each task of the train split that is drawn so. */
+/* Adds a tree to the result for each task of the train split that is drawn so, and is in this
+ * rank's share. */
 bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepResult *result,
                    GError **error);
 
@@ -17,12 +18,14 @@ bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepR
  * of them with a turn to learn from. */
 bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,
                       GError **error);
-/* `cause` is NULL, or else an episode at `place` that tells why the step is barren. Fails at the
- * third barren step in a row, or at the last step of a stage that has had no other kind. */
-bool hp_tasks_check_barren(const HpStepContext *context, const HpEpisode *cause, const char *place,
-                           HpStepResult *result, GError **error);
+/* Collective. A step is barren if no rank `has_work`. `cause` is then an episode at `place` that
+ * tells why, or NULL on a rank with none. Fails at the third barren step in a row, or at the last
+ * step of a stage that has had no other kind. */
+bool hp_tasks_check_barren(const HpStepContext *context, bool has_work, const HpEpisode *cause,
+                           const char *place, HpStepResult *result, GError **error);
 
-/* Why most of the trees' episodes broke, or most of their replays did, as a new string; else NULL.
+/* Collective. Why most of the trees' episodes broke, or most of their replays did, as a new string;
+ * else NULL.
  */
 char *hp_trees_failure_dup(const GPtrArray *trees);
 

@@ -1,5 +1,6 @@
 #include "run/checkpoint.h"
 
+#include "base/cluster.h"
 #include "base/file.h"
 
 enum { PIECE_FLOATS = 1 << 20 }; /* what is copied at a time, so that no second model is held */
@@ -25,6 +26,20 @@ char *hp_checkpoint_weights_path_dup(const char *folder)
     return g_build_filename(folder, files[0].name, NULL);
 }
 
+static bool copy_state(const HpEngine *engine, HpState state, HpTensorWriter *writer,
+                       GError **error)
+{
+    size_t n_floats = hp_engine_n_trained(engine);
+    g_autofree float *piece = g_new(float, MIN(n_floats, PIECE_FLOATS));
+    for (size_t offset = 0; offset < n_floats; offset += PIECE_FLOATS) {
+        size_t n = MIN(n_floats - offset, PIECE_FLOATS);
+        hp_engine_read(engine, state, offset, n, piece);
+        if (writer && !hp_tensor_writer_add(writer, piece, n, error))
+            return false;
+    }
+    return hp_cluster_check(error);
+}
+
 static bool save_state(const HpEngine *engine, HpState state, const char *path, GError **error)
 {
     size_t n_params = 0;
@@ -35,18 +50,14 @@ static bool save_state(const HpEngine *engine, HpState state, const char *path, 
             (HpTensor){params[i].name, params[i].rows, params[i].cols, params[i].is_vector};
     g_autoptr(HpTensorWriter) writer =
         hp_tensor_writer_new(path, tensors, n_params, HP_DTYPE_F32, error);
-    if (!writer)
-        return false;
+    return writer && copy_state(engine, state, writer, error) &&
+           hp_tensor_writer_commit(writer, error);
+}
 
-    size_t n_floats = hp_engine_n_trained(engine);
-    g_autofree float *piece = g_new(float, MIN(n_floats, PIECE_FLOATS));
-    for (size_t offset = 0; offset < n_floats; offset += PIECE_FLOATS) {
-        size_t n = MIN(n_floats - offset, PIECE_FLOATS);
-        hp_engine_read(engine, state, offset, n, piece);
-        if (!hp_tensor_writer_add(writer, piece, n, error))
-            return false;
-    }
-    return hp_tensor_writer_commit(writer, error);
+void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments)
+{
+    for (size_t i = 1; i < count_files(engine, with_moments); i++)
+        copy_state(engine, files[i].state, NULL, NULL);
 }
 
 bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_moments,

@@ -9,6 +9,8 @@
 /* The folder appears whole or not at all, and replaces any of that name. */
 bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_moments,
                         GError **error);
+/* What the other ranks call meanwhile, to hand over their shards of the moments. */
+void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments);
 
 /* Fails unless the folder holds exactly the engine's tensors, all finite. The engine's own values
  * are then undefined. */

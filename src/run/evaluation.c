@@ -1,6 +1,7 @@
 #include "run/evaluation.h"
 
 #include "agent/episode.h"
+#include "base/cluster.h"
 #include "run/statistics.h"
 
 static int by_id(const void *a, const void *b)
@@ -47,9 +48,11 @@ json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)
                                 "error", episode->error ? hp_json_string_new(episode->error) : NULL,
                                 "unjudged", episode->unjudged ? json_true() : NULL));
     }
-    bool constrained = agent->lexicon || (agent->settings.constrain && actions_listed);
+    bool constrained =
+        agent->lexicon || (agent->settings.constrain && hp_cluster_any(actions_listed));
     const char *held = agent->client ? "listed" : "constrained";
-    return json_pack("{s:s, s:o}", "decoding", constrained ? held : "free", "outcomes", outcomes);
+    return json_pack("{s:s, s:o}", "decoding", constrained ? held : "free", "outcomes",
+                     hp_cluster_merge_take(outcomes));
 }
 
 static bool won(const json_t *outcomes, size_t index)
@@ -86,8 +89,8 @@ static json_t *totals_new(const json_t *outcomes)
                      "success", n_scored ? json_real(rate.value) : json_null(), "interval",
                      rate.low, rate.high, "reward",
                      n_scored ? json_real(reward / (double)n_scored) : json_null(), "turns",
-                     turns / (double)n, "truncated", n_truncated, "errors", n_errors, "unjudged",
-                     n_scored < n ? json_integer((json_int_t)(n - n_scored)) : NULL);
+                     turns / (double)MAX(n, 1), "truncated", n_truncated, "errors", n_errors,
+                     "unjudged", n_scored < n ? json_integer((json_int_t)(n - n_scored)) : NULL);
 }
 
 static json_t *totals_by_kind_new(const json_t *outcomes)

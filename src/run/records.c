@@ -1,5 +1,6 @@
 #include "run/records.h"
 
+#include "base/cluster.h"
 #include "run/ids.h"
 
 /* ---- Writing episodes ---- */
@@ -10,57 +11,100 @@ static json_t *ids_new(const GArray *ids, size_t first)
     return ids ? hp_ids_list_new(ids, first, ids->len) : json_array();
 }
 
-/* `ids` maps each turn that has been added to the id of its row. */
-static bool add_turn(HpDatabase *database, const HpTurn *turn, GHashTable *ids, GError **error)
+/* A tree's rows, in which a turn's id is its place among them, counted from 1. */
+typedef struct {
+    json_t *turns, *episodes;
+    GHashTable *ids; /* HpTurn -> id */
+} Rows;
+
+static json_int_t id_of(const Rows *rows, const HpTurn *turn)
+{
+    return (json_int_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rows->ids, turn));
+}
+
+static void list_turn(Rows *rows, const HpTurn *turn)
 {
     size_t n_shared = turn->parent ? hp_ids_count_shared(turn->prompt, turn->parent->prompt) : 0;
-    json_t *values = json_pack(
-        "[O?, I, I, o, o, o, o, o, o, o, f]", g_hash_table_lookup(ids, turn->parent),
-        (json_int_t)turn->depth, (json_int_t)n_shared, ids_new(turn->prompt, n_shared),
-        ids_new(turn->reply ? turn->reply->ids : NULL, 0), hp_json_nullable_new(turn->text),
-        hp_json_nullable_new(turn->action), hp_json_nullable_new(turn->hint),
-        hp_json_nullable_new(turn->gold), hp_json_nullable_new(turn->observation), turn->reward);
-    if (!hp_database_run_take(database, "INSERT INTO turns VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
-                              values, error))
-        return false;
-    g_hash_table_insert(ids, (HpTurn *)turn, json_integer(hp_database_last_id(database)));
+    json_array_append_new(
+        rows->turns,
+        json_pack("[I, I, I, o, o, o, o, o, o, o, f]", id_of(rows, turn->parent),
+                  (json_int_t)turn->depth, (json_int_t)n_shared, ids_new(turn->prompt, n_shared),
+                  ids_new(turn->reply ? turn->reply->ids : NULL, 0),
+                  hp_json_nullable_new(turn->text), hp_json_nullable_new(turn->action),
+                  hp_json_nullable_new(turn->hint), hp_json_nullable_new(turn->gold),
+                  hp_json_nullable_new(turn->observation), turn->reward));
+    g_hash_table_insert(rows->ids, (HpTurn *)turn, GSIZE_TO_POINTER(json_array_size(rows->turns)));
+}
+
+static void list_episode(Rows *rows, int stage, json_t *step, const HpEpisode *episode)
+{
+    for (size_t i = 0; i < episode->turns->len; i++)
+        list_turn(rows, episode->turns->pdata[i]);
+    const HpTurn *last = hp_episode_get_last(episode);
+    json_array_append_new(rows->episodes,
+                          json_pack("[i, O?, s, s, s, o, b, f, o, I, I]", stage, step,
+                                    last->tree->task, hp_episode_kind_name(episode->kind),
+                                    hp_end_name(episode->end), hp_json_nullable_new(episode->error),
+                                    last->success, hp_episode_return(episode),
+                                    hp_json_nullable_new(episode->lesson), id_of(rows, last),
+                                    (json_int_t)last->tree->seed));
+}
+
+static json_t *tree_rows_new(int stage, json_t *step, const HpTree *tree)
+{
+    g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
+    Rows rows = {json_array(), json_array(), ids};
+    list_turn(&rows, tree->root);
+    for (size_t i = 0; i < tree->episodes->len; i++)
+        list_episode(&rows, stage, step, tree->episodes->pdata[i]);
+    return json_pack("{s:o, s:o}", "turns", rows.turns, "episodes", rows.episodes);
+}
+
+/* Puts the id of a turn's row in the database in place of that among its tree's rows. */
+static json_t *renumbered(json_t *row, size_t column, const json_t *ids)
+{
+    json_array_set(row, column,
+                   json_array_get(ids, (size_t)json_integer_value(json_array_get(row, column))));
+    return json_incref(row);
+}
+
+static bool insert_tree(HpDatabase *database, const json_t *rows, GError **error)
+{
+    enum { PARENT = 0, LAST_TURN = 9 };
+    const json_t *turns = json_object_get(rows, "turns"),
+                 *episodes = json_object_get(rows, "episodes");
+    g_autoptr(json_t) ids = json_pack("[n]");
+    for (size_t i = 0; i < json_array_size(turns); i++) {
+        if (!hp_database_run_take(database, "INSERT INTO turns VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+                                  renumbered(json_array_get(turns, i), PARENT, ids), error))
+            return false;
+        json_array_append_new(ids, json_integer(hp_database_last_id(database)));
+    }
+    for (size_t i = 0; i < json_array_size(episodes); i++)
+        if (!hp_database_run_take(database,
+                                  "INSERT INTO episodes VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+                                  renumbered(json_array_get(episodes, i), LAST_TURN, ids), error))
+            return false;
     return true;
 }
 
-static bool add_episode(HpDatabase *database, int stage, json_t *step, const HpEpisode *episode,
-                        GHashTable *ids, GError **error)
-{
-    for (size_t i = 0; i < episode->turns->len; i++)
-        if (!add_turn(database, episode->turns->pdata[i], ids, error))
-            return false;
-    const HpTurn *last = hp_episode_get_last(episode);
-    json_t *values = json_pack("[i, O?, s, s, s, o, b, f, o, O, I]", stage, step, last->tree->task,
-                               hp_episode_kind_name(episode->kind), hp_end_name(episode->end),
-                               hp_json_nullable_new(episode->error), last->success,
-                               hp_episode_return(episode), hp_json_nullable_new(episode->lesson),
-                               g_hash_table_lookup(ids, last), (json_int_t)last->tree->seed);
-    return hp_database_run_take(
-        database, "INSERT INTO episodes VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)", values, error);
-}
-
-static void release(void *value)
-{
-    json_decref(value);
-}
-
-/* `step` is NULL for an evaluation. */
+/* `step` is NULL for an evaluation. The leader's own trees are written one by one, to save memory.
+ */
 static bool add_trees(HpDatabase *database, int stage, json_t *step, const GPtrArray *trees,
                       GError **error)
 {
+    g_autoptr(json_t) others = json_array();
     for (size_t i = 0; i < trees->len; i++) {
-        const HpTree *tree = trees->pdata[i];
-        g_autoptr(GHashTable) ids = g_hash_table_new_full(NULL, NULL, NULL, release);
-        if (!add_turn(database, tree->root, ids, error))
+        g_autoptr(json_t) rows = tree_rows_new(stage, step, trees->pdata[i]);
+        if (!database)
+            json_array_append(others, rows);
+        else if (!insert_tree(database, rows, error))
             return false;
-        for (size_t j = 0; j < tree->episodes->len; j++)
-            if (!add_episode(database, stage, step, tree->episodes->pdata[j], ids, error))
-                return false;
     }
+    others = hp_cluster_collect_take(others);
+    for (size_t i = 0; database && i < json_array_size(others); i++)
+        if (!insert_tree(database, json_array_get(others, i), error))
+            return false;
     return true;
 }
 
@@ -71,13 +115,14 @@ bool hp_record_step(HpStore *store, const json_t *record, const GPtrArray *trees
     static const char *const columns[] = {
         "stage",           "step",   "seconds", "phases", "requested_tokens", "forward_tokens",
         "backward_tokens", "metrics"};
-    json_t *values = json_array();
+    g_autoptr(json_t) values = json_array();
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         json_array_append(values, json_object_get(record, columns[i]));
     HpDatabase *database = hp_store_get_database(store);
     int stage = (int)json_integer_value(json_object_get(record, "stage"));
-    return hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?)", values,
-                                error) &&
+    return (!database ||
+            hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?)",
+                                 json_incref(values), error)) &&
            add_trees(database, stage, json_object_get(record, "step"), trees, error);
 }
 
@@ -92,10 +137,11 @@ bool hp_record_evaluation(HpStore *store, int stage, const json_t *evaluation,
                           const GPtrArray *trees, GError **error)
 {
     HpDatabase *database = hp_store_get_database(store);
-    json_t *values = json_pack("[i, O, O]", stage, json_object_get(evaluation, "decoding"),
-                               json_object_get(evaluation, "outcomes"));
-    return hp_database_run_take(database, "INSERT INTO evaluations VALUES (?,?,?)", values,
-                                error) &&
+    g_autoptr(json_t) values =
+        json_pack("[i, O, O]", stage, json_object_get(evaluation, "decoding"),
+                  json_object_get(evaluation, "outcomes"));
+    return (!database || hp_database_run_take(database, "INSERT INTO evaluations VALUES (?,?,?)",
+                                              json_incref(values), error)) &&
            add_trees(database, stage, NULL, trees, error);
 }
 

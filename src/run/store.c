@@ -1,5 +1,6 @@
 #include "run/store.h"
 
+#include "base/cluster.h"
 #include "base/file.h"
 #include "run/checkpoint.h"
 
@@ -36,8 +37,8 @@ static const char schema[] =
 
 struct HpStore {
     char *folder;
-    int lock; /* the folder's descriptor in a writer, else -1 */
-    HpDatabase *database;
+    int lock;             /* the folder's descriptor in a writer, else -1 */
+    HpDatabase *database; /* NULL in a writer that is not the leader */
     json_t *plan;
     GArray *checkpoints; /* HpPosition, in order of stage */
 };
@@ -187,6 +188,11 @@ static bool write_plan(HpStore *store, const json_t *plan, GError **error)
 
 HpStore *hp_store_create(const char *folder, const json_t *plan, GError **error)
 {
+    if (!hp_is_leader()) {
+        HpStore *store = store_new(folder);
+        store->plan = json_deep_copy(plan);
+        return store;
+    }
     if (g_mkdir_with_parents(folder, 0777) != 0) {
         g_set_error(error, HP_ERROR, HP_ERROR_IO, "cannot create %s: %s", folder,
                     g_strerror(errno));
@@ -214,10 +220,13 @@ HpStore *hp_store_open(const char *folder, bool write, GError **error)
         return NULL;
     }
     g_autoptr(HpStore) store = store_new(folder);
-    bool opened = (!write || lock(store, error)) && open_database(store, false, error) &&
+    bool leads = write && hp_is_leader();
+    bool opened = (!leads || lock(store, error)) && open_database(store, false, error) &&
                   check_version(store, error) && read_plan(store, error) &&
                   read_checkpoints(store, error) &&
-                  (!write || hp_database_script(store->database, "BEGIN", error));
+                  (!leads || hp_database_script(store->database, "BEGIN", error));
+    if (write && !leads)
+        g_clear_pointer(&store->database, hp_database_free);
     return opened ? g_steal_pointer(&store) : NULL;
 }
 
@@ -271,27 +280,36 @@ static bool prune(const HpStore *store, const HpPosition *kept, GError **error)
 bool hp_store_tidy(const HpStore *store, GError **error)
 {
     const HpPosition *last = hp_store_last_checkpoint(store);
-    return !last || prune(store, last, error);
+    return !last || !store->database || prune(store, last, error);
 }
 
 bool hp_store_begin_step(HpStore *store, GError **error)
 {
-    return hp_database_script(store->database, "SAVEPOINT step", error);
+    return !store->database || hp_database_script(store->database, "SAVEPOINT step", error);
 }
 
 bool hp_store_undo_step(HpStore *store, GError **error)
 {
-    return hp_database_script(store->database, "ROLLBACK TO step", error);
+    return !store->database || hp_database_script(store->database, "ROLLBACK TO step", error);
 }
 
 bool hp_store_commit(HpStore *store, GError **error)
 {
-    return hp_database_script(store->database, "COMMIT; BEGIN", error);
+    return hp_cluster_check(error) &&
+           (!store->database || hp_database_script(store->database, "COMMIT; BEGIN", error));
 }
 
 bool hp_store_checkpoint(HpStore *store, const HpEngine *engine, HpPosition position,
                          GError **error)
 {
+    if (!store->database) {
+        hp_checkpoint_help_save(engine, !position.finished);
+        const HpPosition *last = hp_store_last_checkpoint(store);
+        g_array_set_size(store->checkpoints,
+                         store->checkpoints->len - (last && last->stage == position.stage));
+        g_array_append_val(store->checkpoints, position);
+        return hp_cluster_check(error);
+    }
     g_autofree char *folder = hp_store_checkpoint_folder_dup(store, &position);
     return hp_checkpoint_save(engine, folder, !position.finished, error) &&
            hp_database_run_take(store->database, "REPLACE INTO checkpoints VALUES (?, ?, ?, ?)",

@@ -2,7 +2,10 @@
  *
  * Steps and episodes are added to an open transaction, which a checkpoint or an evaluation commits.
  * So whenever the process dies, the database describes exactly the weights of its last checkpoint.
- * After a failed write, a store may only be freed. */
+ * After a failed write, a store may only be freed.
+ *
+ * All ranks of a job open the run for writing, and call hp_store_checkpoint together. Only the
+ * leader then has a database, and the others' stores know just the plan and the checkpoints. */
 #pragma once
 
 #include "engine/engine.h"

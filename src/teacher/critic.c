@@ -1,5 +1,6 @@
 #include "teacher/critic.h"
 
+#include "base/cluster.h"
 #include "teacher/expert.h"
 
 const char *hp_critic_get_name(const HpCritic *critic)
@@ -49,4 +50,13 @@ static bool rank(void *data, GArray *rankings, GError **error)
 HpRanker hp_critic_ranker(HpCritic *critic)
 {
     return (HpRanker){critic->teacher ? rank : NULL, critic};
+}
+
+void hp_critic_sum_ranks(HpCritic *critic)
+{
+    size_t *counts[] = {&critic->n_asked, &critic->n_unanswered, &critic->n_compared,
+                        &critic->n_agreed};
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
+        *counts[i] = hp_cluster_count(*counts[i], NULL);
+    hp_cluster_sum(&critic->n_by_chance, 1);
 }

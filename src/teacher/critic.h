@@ -16,3 +16,5 @@ const char *hp_critic_get_name(const HpCritic *critic);
 bool hp_critic_is_expert(const HpCritic *critic);
 /* For a search, during which the critic must stay where it is. */
 HpRanker hp_critic_ranker(HpCritic *critic);
+/* Collective: makes the account that of all ranks. */
+void hp_critic_sum_ranks(HpCritic *critic);

@@ -1,0 +1,110 @@
+/* In each round, every rank works on one piece of its shard, so all links carry data at once. */
+#include "engine/shards.h"
+
+enum { ROUND_FLOATS = 1 << 22 }; /* of all ranks' pieces together */
+
+typedef struct {
+    size_t n_ranks, piece_floats;
+    float *sent, *received; /* a piece for each rank */
+    HpParcel *out, *in;
+} Rounds;
+
+static Rounds rounds_begin(void)
+{
+    size_t n = hp_cluster()->n_ranks, piece_floats = ROUND_FLOATS / n;
+    return (Rounds){n,
+                    piece_floats,
+                    g_new(float, ROUND_FLOATS),
+                    g_new0(float, ROUND_FLOATS),
+                    g_new(HpParcel, n),
+                    g_new(HpParcel, n)};
+}
+
+static void rounds_clear(Rounds *rounds)
+{
+    g_free(rounds->sent);
+    g_free(rounds->received);
+    g_free(rounds->out);
+    g_free(rounds->in);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rounds, rounds_clear)
+
+/* The first rank's is empty only once all are. */
+static HpShare piece_of(const HpEngine *engine, const Rounds *rounds, size_t rank, size_t round)
+{
+    HpShare shard = hp_share_of(engine->n_trained, rank);
+    return hp_overlap(shard, shard.first + round * rounds->piece_floats, rounds->piece_floats);
+}
+
+static size_t length(HpShare share)
+{
+    return share.end - share.first;
+}
+
+static HpParcel parcel(float *values, HpShare share)
+{
+    return (HpParcel){values, length(share) * sizeof *values};
+}
+
+void hp_shards_sum_gradient(HpEngine *engine)
+{
+    g_auto(Rounds) rounds = rounds_begin();
+    for (size_t round = 0; length(piece_of(engine, &rounds, 0, round)) > 0; round++) {
+        HpShare own = piece_of(engine, &rounds, hp_cluster()->rank, round);
+        for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
+            HpShare piece = piece_of(engine, &rounds, rank, round);
+            rounds.out[rank] = parcel(rounds.sent + rank * rounds.piece_floats, piece);
+            rounds.in[rank] = parcel(rounds.received + rank * rounds.piece_floats, own);
+            if (length(piece) > 0)
+                hp_engine_read(engine, HP_STATE_GRADIENT, piece.first, length(piece),
+                               rounds.out[rank].data);
+        }
+        hp_cluster_exchange(rounds.out, rounds.in);
+        for (size_t rank = 1; rank < rounds.n_ranks; rank++)
+            for (size_t i = 0; i < length(own); i++)
+                rounds.received[i] += rounds.received[rank * rounds.piece_floats + i];
+        if (length(own) > 0)
+            hp_engine_write(engine, HP_STATE_GRADIENT, own.first, length(own), rounds.received);
+    }
+    HpShare shard = hp_own_shard(engine);
+    hp_engine_write(engine, HP_STATE_GRADIENT, 0, shard.first, NULL);
+    hp_engine_write(engine, HP_STATE_GRADIENT, shard.end, engine->n_trained - shard.end, NULL);
+}
+
+void hp_shards_spread_weights(HpEngine *engine)
+{
+    g_auto(Rounds) rounds = rounds_begin();
+    for (size_t round = 0; length(piece_of(engine, &rounds, 0, round)) > 0; round++) {
+        HpShare own = piece_of(engine, &rounds, hp_cluster()->rank, round);
+        if (length(own) > 0)
+            hp_engine_read(engine, HP_STATE_WEIGHTS, own.first, length(own), rounds.sent);
+        for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
+            rounds.out[rank] = parcel(rounds.sent, own);
+            rounds.in[rank] = parcel(rounds.received + rank * rounds.piece_floats,
+                                     piece_of(engine, &rounds, rank, round));
+        }
+        hp_cluster_exchange(rounds.out, rounds.in);
+        for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
+            HpShare piece = piece_of(engine, &rounds, rank, round);
+            if (length(piece) > 0)
+                hp_engine_write(engine, HP_STATE_WEIGHTS, piece.first, length(piece),
+                                rounds.in[rank].data);
+        }
+    }
+}
+
+void hp_shards_complete(const HpEngine *engine, size_t offset, size_t n, float *values)
+{
+    size_t n_ranks = hp_cluster()->n_ranks;
+    g_autofree HpParcel *out = g_new0(HpParcel, n_ranks);
+    g_autofree HpParcel *in = g_new0(HpParcel, n_ranks);
+    HpShare own = hp_overlap(hp_own_shard(engine), offset, n);
+    for (size_t rank = 0; rank < n_ranks; rank++) {
+        if (rank == hp_cluster()->rank)
+            continue;
+        HpShare part = hp_overlap(hp_share_of(engine->n_trained, rank), offset, n);
+        out[rank] = parcel(values + (own.first - offset), own);
+        in[rank] = parcel(values + (part.first - offset), part);
+    }
+    hp_cluster_exchange(out, in);
+}
