@@ -41,7 +41,7 @@ static void assert_metrics_agree(const json_t *one, const json_t *several)
         double value = json_number_value(json_object_iter_value(key));
         g_test_message("%s", json_object_iter_key(key));
         g_assert_cmpfloat_with_epsilon(number_at(found, json_object_iter_key(key)), value,
-                                       1e-6 + 2e-3 * fabs(value));
+                                       1e-6 + 1e-4 * fabs(value));
     }
 }
 
@@ -109,7 +109,7 @@ static void test_ranks_take_the_same_step(gconstpointer data)
     double gap = distance(desk, "a/checkpoints/stage-0/weights.safetensors",
                           "b/checkpoints/stage-0/weights.safetensors");
     g_test_message("the updates differ by %.2g", gap);
-    g_assert_cmpfloat(gap, <, 5e-3);
+    g_assert_cmpfloat(gap, <, 1e-5);
     if (!strstr(c->recipe, "data:"))
         shell_ok(
             desk,
