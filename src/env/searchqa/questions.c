@@ -155,8 +155,10 @@ static void settle_splits(const Reader *reader)
                 continue;
             g_autofree char *words = hp_qa_normal_dup(question->text);
             if (!reader->has[split] &&
-                hp_hash_bytes(words, strlen(words)) % HELD_OUT_ONE_IN == split)
+                hp_hash_bytes(words, strlen(words)) % HELD_OUT_ONE_IN == split) {
                 question->split = SPLITS[split];
+                question->is_drawn = true;
+            }
             if (question->split != SPLITS[split])
                 continue;
             const char *first = g_hash_table_lookup(split_of, words);

@@ -6,6 +6,7 @@
 typedef struct {
     char *id, *kind;
     const char *split;
+    bool is_drawn;   /* into its split by a hash, from a training file */
     char *text;      /* on one line, as are the next two */
     char **golden;   /* at least one, all different */
     char **hops;     /* a query for each of `supports`; NULL if the record gives none */

@@ -34,8 +34,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(World, world_free)
 
 static bool add_tasks(HpEnv *env, const World *world, bool needs_evidence, GError **error)
 {
+    size_t n_drawn = 0;
     for (unsigned i = 0; i < world->questions->len; i++) {
         const HpQaQuestion *question = world->questions->pdata[i];
+        n_drawn += question->is_drawn;
         bool is_kept = true;
         if (needs_evidence && g_str_equal(question->split, "train") &&
             !hp_qa_expert_finds_evidence(&world->library, question, &is_kept, error))
@@ -43,6 +45,9 @@ static bool add_tasks(HpEnv *env, const World *world, bool needs_evidence, GErro
         hp_env_add_task(env, is_kept ? question->split : "unsupported", question->id,
                         question->kind, question);
     }
+    if (n_drawn)
+        hp_env_add_note(env, "%zu training questions are held out, for a split that has no file.",
+                        n_drawn);
     return true;
 }
 
