@@ -1,0 +1,9 @@
+/* Repairing a repository from a shell, on SWE-bench's instances. See docs/swe.md. */
+#pragma once
+
+#include "env/backend.h"
+
+extern const HpEnvOps hp_swe_ops;
+
+/* The patch within the observation of a submission; NULL for any other observation. */
+const char *hp_swe_get_submitted_patch(const char *observation);

@@ -1,0 +1,121 @@
+/* SWE-bench's real records, SymPy's real tests, and pytest's real output. One instance is played by
+ * default, and all 37 with -m thorough. */
+#include "base/lines.h"
+#include "env/play.h"
+#include "env/swe/diff.h"
+#include "env/swe/instance.h"
+#include "env/swe/swe.h"
+#include "env/swe/turn.h"
+#include "support/files.h"
+#include "support/support.h"
+#include "support/toy_repo.h"
+
+#include <string.h>
+
+#define SAMPLE "sympy__sympy-15345"
+
+static void test_records(void)
+{
+    static const struct {
+        const char *file;
+        unsigned n;
+    } files[] = {{"swebench/lite.jsonl.xz", 300}, {"swebench/verified50.jsonl.xz", 50}};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *path = hp_test_data_path(files[i].file);
+        if (!path)
+            return;
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GPtrArray) instances = hp_swe_instances_load(path, &error);
+        g_assert_no_error(error);
+        g_assert_cmpuint(instances->len, ==, files[i].n);
+        for (unsigned j = 0; j < instances->len; j++) {
+            const HpSweInstance *instance = instances->pdata[j];
+            g_auto(GStrv) paths = hp_diff_paths_new(instance->patch);
+            g_autofree char *header = g_strdup_printf("diff --git a/%s b/", paths[0]);
+            g_assert_nonnull(strstr(instance->patch, header));
+            g_assert_nonnull(instance->test_files[0]);
+        }
+    }
+}
+
+static char *installed_dup(const char *name)
+{
+    g_autofree char *path = g_build_filename(g_get_user_cache_dir(), "hairpin", "swe", name, NULL);
+    g_autofree char *bubblewrap = g_find_program_in_path("bwrap");
+    if (bubblewrap && g_file_test(path, G_FILE_TEST_IS_DIR))
+        return g_steal_pointer(&path);
+    g_test_skip_printf("bubblewrap or %s is missing: run make optional", name);
+    return NULL;
+}
+
+static bool keep_sample(void *folder, const GString *line, G_GNUC_UNUSED size_t number,
+                        G_GNUC_UNUSED GError **error)
+{
+    if (strstr(line->str, "\"" SAMPLE "\""))
+        hp_test_write(folder, "sample.jsonl", line->str);
+    return true;
+}
+
+/* A patch that changes no code makes the tests run, which an empty one doesn't. */
+static void check_instance(const HpEnv *env, const char *task)
+{
+    g_autoptr(HpEnvState) expert = hp_test_reset(env, task, &(HpStep){0});
+    g_autoptr(HpEnvState) empty = hp_env_state_dup(expert, NULL);
+    g_autoptr(HpEnvState) idle = hp_env_state_dup(expert, NULL);
+    unsigned n_turns = hp_test_follow_expert(expert, 20);
+    HpStep nothing = hp_test_step(empty, HP_SWE_SUBMIT);
+    HpStep useless = hp_test_step(idle, "echo x >note; " HP_SWE_SUBMIT);
+    g_test_message("%s: the expert took %u turns. Without it: %.*s", task, n_turns,
+                   (int)strcspn(useless.observation, "\n"), useless.observation);
+    g_assert_cmpuint(n_turns, >, 0);
+    g_assert_true(nothing.done && nothing.reward == 0 && useless.reward == 0);
+    g_assert_true(g_regex_match_simple("fixed: 0 of .* passing: (\\d+) of \\1\\.",
+                                       useless.observation, 0, 0));
+}
+
+static void test_sympy(void)
+{
+    g_autofree char *path = hp_test_data_path("swebench/sympy-release.jsonl.xz");
+    g_autofree char *tree = path ? installed_dup("sympy-1.3") : NULL;
+    if (!tree)
+        return;
+    g_autofree char *folder = hp_test_scratch_dir();
+    g_autofree char *sample = g_build_filename(folder, "sample.jsonl", NULL);
+    g_assert_true(hp_lines_read_file(path, keep_sample, folder, NULL));
+    g_autoptr(GError) error = NULL;
+    g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, g_test_thorough() ? path : sample, &error);
+    g_assert_no_error(error);
+    size_t n_tasks;
+    const char *const *tasks = hp_env_get_tasks(env, "all", &n_tasks, NULL);
+    g_assert_cmpuint(n_tasks, ==, g_test_thorough() ? 37 : 1);
+    for (; *tasks; tasks++)
+        check_instance(env, *tasks);
+}
+
+static void test_pytest(void)
+{
+    g_autofree char *runtime = installed_dup("runtime");
+    g_autofree char *folder = runtime ? toy_repo_new() : NULL;
+    if (!folder)
+        return;
+    g_autofree char *quoted = g_shell_quote(runtime);
+    g_autofree char *link = g_strdup_printf("ln -s %s toy-1.runtime", quoted);
+    toy_shell(folder, link);
+    toy_repo_edit(folder,
+                  "{'repo': 'any/other', 'FAIL_TO_PASS': ['tests/test_calc.py::T::test_add'],"
+                  " 'PASS_TO_PASS': ['tests/test_calc.py::T::test_negate']}");
+    g_autofree char *argument = toy_repo_argument_dup(folder, "");
+    g_autoptr(GError) error = NULL;
+    g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, argument, &error);
+    g_assert_no_error(error);
+    check_instance(env, "train");
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/swe-published/records", test_records);
+    g_test_add_func("/swe-published/sympy", test_sympy);
+    g_test_add_func("/swe-published/pytest", test_pytest);
+    return g_test_run();
+}
