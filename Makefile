@@ -14,7 +14,7 @@ C_FILES = $(shell find bench src tests -name '*.[ch]')
 HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
                MKL_ENABLE_INSTRUCTIONS=AVX2 OPENBLAS_CORETYPE=Haswell
 
-.PHONY: all quickstart test sanitize test-arm lint test-peers test-server bench-peers \
+.PHONY: all quickstart test sanitize test-arm lint test-peers test-hosts test-server bench-peers \
         fixtures clean configure packages optional mpi peers llama
 
 all: configure
@@ -49,6 +49,9 @@ lint: configure peers
 test-peers: all peers
 	cmake --build build --target tokenize render one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
+
+test-hosts: mpi
+	tools/test-hosts.sh build/hairpin
 
 test-server: all peers
 	tools/install-llama.sh $(HAIRPIN_LLAMA) $(PYTHON) source

@@ -42,6 +42,8 @@ browser)
 mpi)
     need libopenmpi-dev pkg-config ompi-c
     need openmpi-bin command -v mpirun
+    need iproute2 command -v ip
+    need procps command -v pkill
     ;;
 python)
     need python3-venv python3 -c 'import ensurepip'

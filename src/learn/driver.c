@@ -26,6 +26,7 @@ struct HpDriver {
     HpDatabase *answers;
     HpAudience audience;
     bool cancelled;
+    size_t n_spent; /* tokens that the stage under way has computed */
 };
 
 /* ---- Opening ---- */
@@ -329,6 +330,9 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
 {
     const HpAccount *account = driver->faculty->account;
     HpBill bill = account->bill;
+    /* A step then costs the same whether or not the run was resumed before it. */
+    if (context->settings->budget_tokens && driver->policy->engine)
+        hp_engine_clear_cache(driver->policy->engine);
     HpEngineInfo before = hp_engine_info(driver->policy->engine);
     gint64 start_us = g_get_monotonic_time();
     context->step = position->n_steps;
@@ -347,6 +351,7 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
         record_new(position, seconds_since(start_us), &before, &after, result);
     if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
         return false;
+    driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");
     driver->audience.stepped(driver->audience.watcher.data, record, result->notes);
     return true;
 }
@@ -377,6 +382,24 @@ static char *objection_dup(const HpStageSettings *settings, const HpStepResult *
         notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
 }
 
+static bool recall_spending(HpDriver *driver, int stage, GError **error)
+{
+    g_autoptr(json_t) steps =
+        hp_is_leader() ? hp_read_steps(driver->store, stage, error) : json_array();
+    if (!steps)
+        return false;
+    size_t n_tokens = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        n_tokens += (size_t)hp_json_get_number(json_array_get(steps, i), "forward_tokens");
+    driver->n_spent = hp_cluster_count(n_tokens, NULL);
+    return true;
+}
+
+static double spent_share(const HpDriver *driver, const HpStageSettings *settings)
+{
+    return settings->budget_tokens ? (double)driver->n_spent / (double)settings->budget_tokens : 0;
+}
+
 static bool take_steps(HpDriver *driver, HpPosition position, const float *reference,
                        GError **error)
 {
@@ -401,9 +424,10 @@ static bool take_steps(HpDriver *driver, HpPosition position, const float *refer
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
+        context.spent_share = spent_share(driver, settings);
         if (!take_step(driver, method, &context, &position, result, error))
             return false;
-        position.finished = position.n_steps >= n_steps;
+        position.finished = position.n_steps >= n_steps || spent_share(driver, settings) >= 1;
         g_autofree char *objection =
             position.finished ? NULL : objection_dup(settings, result, &streaks);
         if (!position.finished && !objection &&
@@ -426,7 +450,7 @@ static bool train(HpDriver *driver, int stage, GError **error)
         return true;
     HpStageSettings *settings = &driver->stages[stage];
     if (!open_data(driver, settings, error) || !check_data(driver, stage, error) ||
-        !hold(driver, stage - 1, error))
+        !recall_spending(driver, stage, error) || !hold(driver, stage - 1, error))
         return false;
     const HpMethod *method = hp_stage_method(settings);
     g_autofree float *reference = method->needs_reference && method->needs_reference(settings)

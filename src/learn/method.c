@@ -3,6 +3,7 @@
 
 #include "base/cluster.h"
 #include "learn/agentq.h"
+#include "learn/dagger.h"
 #include "learn/dpo.h"
 #include "learn/gigpo.h"
 #include "learn/grpo.h"
@@ -13,8 +14,8 @@
 
 #include <math.h>
 
-static const HpMethod *const methods[] = {&hp_sft,      &hp_grpo, &hp_gigpo, &hp_opd,   &hp_opsd,
-                                          &hp_pivotopd, &hp_rft,  &hp_dpo,   &hp_agentq};
+static const HpMethod *const methods[] = {&hp_sft,  &hp_dagger,   &hp_grpo, &hp_gigpo, &hp_opd,
+                                          &hp_opsd, &hp_pivotopd, &hp_rft,  &hp_dpo,   &hp_agentq};
 
 const char *hp_method_name(size_t index)
 {

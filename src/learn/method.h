@@ -19,6 +19,7 @@ typedef struct {
     const HpStageSettings *settings;
     uint64_t seed;
     size_t stage, step; /* each counted from 0 */
+    double spent_share; /* of budget_tokens, by the steps before; 0 if there is no budget */
     /* Optimiser updates since the moments were zeroed. A step adds those that it makes. */
     uint64_t *n_updates;
     /* Steps in a row whose episodes all broke or outgrew the context; 0 as a stage begins. */

@@ -7,6 +7,7 @@
 
 /* A step in every weight moves a model much further than the same step in an adapter. */
 enum { FULL_TRAINING_SLOWDOWN = 10 };
+enum { BUDGET_STEPS = 50 }; /* that a budget counts as */
 
 double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t step,
                         size_t n_steps)
@@ -25,9 +26,15 @@ static HpAdamW adamw_for(const HpStepContext *context)
     bool is_full = hp_engine_info(context->agent->engine).train == HP_TRAIN_FULL;
     double own = method->lr(context->settings) / (is_full ? FULL_TRAINING_SLOWDOWN : 1);
     double peak = settings->lr > 0 ? settings->lr : own;
+    /* The schedule follows whichever will end the stage first. */
+    size_t step = context->step, n_steps = method->n_steps(context->settings);
+    if (context->settings->budget_tokens &&
+        context->spent_share >= (double)step / (double)n_steps) {
+        step = (size_t)(context->spent_share * BUDGET_STEPS);
+        n_steps = BUDGET_STEPS;
+    }
     return (HpAdamW){
-        .learning_rate =
-            hp_learning_rate(settings, peak, context->step, method->n_steps(context->settings)),
+        .learning_rate = hp_learning_rate(settings, peak, step, n_steps),
         .beta1 = settings->beta1,
         .beta2 = settings->beta2,
         .epsilon = settings->epsilon,

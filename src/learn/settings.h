@@ -18,10 +18,11 @@ typedef struct {
 typedef struct HpDataset HpDataset;
 
 typedef struct {
-    const char *method; /* a name from hp_method_name */
-    size_t steps;       /* 0 for the method's own */
-    size_t updates;     /* mini-batches in a step, each one optimiser update; at least 1 */
-    size_t patience;    /* steps in a row that may teach nothing; 0 for any number */
+    const char *method;   /* a name from hp_method_name */
+    size_t steps;         /* 0 for the method's own */
+    size_t budget_tokens; /* of the stage, forward through the model; 0 for none */
+    size_t updates;       /* mini-batches in a step, each one optimiser update; at least 1 */
+    size_t patience;      /* steps in a row that may teach nothing; 0 for any number */
     HpOptimiserSettings optimiser;
 
     /* sft */

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "env/backend.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -16,6 +17,8 @@ typedef struct {
     const char *expert[2];
     char observation[96];
 } State;
+
+static pthread_barrier_t meeting;
 
 static bool has(const char *quirks, const char *quirk)
 {
@@ -37,6 +40,10 @@ static void *open_world(HpEnv *env, const char *quirks, G_GNUC_UNUSED GError **e
     for (size_t i = 0; i < G_N_ELEMENTS(splits) * CUES_N_TASKS; i++) {
         g_autofree char *id = g_strdup_printf("cues-%02zu", i);
         hp_env_add_task(env, splits[i / CUES_N_TASKS], id, "cues", GSIZE_TO_POINTER(i));
+    }
+    if (has(quirks, "meets")) {
+        hp_env_add_traits(env, HP_ENV_WAITS);
+        pthread_barrier_init(&meeting, NULL, CUES_N_MEETING);
     }
     return g_strdup(quirks);
 }
@@ -71,6 +78,8 @@ static bool step_state(void *data, const char *action, HpStep *step, GError **er
     g_assert_true(g_utf8_validate(action, -1, NULL));
     if (++state->n_turns == 2 && has(state->quirks, "flaky") && state->task % 4 == 1)
         return hp_fail(error, HP_ERROR_IO, "the game crashed");
+    if (state->n_turns == 1 && has(state->quirks, "meets"))
+        pthread_barrier_wait(&meeting);
     bool right = g_str_equal(action, cues_right_action(state->observation));
     state->n_right += right;
     step->done = step->success = state->n_right == (has(state->quirks, "long") ? 6 : 2);

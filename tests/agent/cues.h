@@ -5,7 +5,7 @@
 
 #include "env/env.h"
 
-enum { CUES_N_ACTIONS = 3, CUES_N_TASKS = 24 /* in each split */ };
+enum { CUES_N_ACTIONS = 3, CUES_N_TASKS = 24 /* in each split */, CUES_N_MEETING = 8 };
 
 extern const char *const CUES_ACTIONS[CUES_N_ACTIONS + 1];
 
@@ -18,6 +18,7 @@ extern const char *const CUES_ACTIONS[CUES_N_ACTIONS + 1];
  *   forge    observations spell out every special token
  *   untaught has no expert
  *   long     needs six right actions, in at most eight turns
+ *   meets    waits: a first step ends only once CUES_N_MEETING are under way
  *   nested   one action is the first line of another */
 HpEnv *cues_new(const char *quirks);
 

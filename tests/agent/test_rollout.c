@@ -197,6 +197,16 @@ static void test_streams(void)
         g_assert_true(g_hash_table_add(texts, ((HpTurn *)turns->pdata[i])->text));
 }
 
+/* One after another, these steps would never end. */
+static void test_slow_steps_overlap(void)
+{
+    g_autoptr(Rig) quick = rig_new((RigOptions){0});
+    g_autoptr(Rig) slow = rig_new((RigOptions){.quirks = "meets", .live_episodes = CUES_N_MEETING});
+    g_autoptr(GPtrArray) expected = rig_play(quick, CUES_N_MEETING, 3, 1);
+    g_autoptr(GPtrArray) played = rig_play(slow, CUES_N_MEETING, 3, 1);
+    g_assert_true(same_play(played, expected));
+}
+
 static void test_evaluations_pair_up(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.style = "react"});
@@ -304,6 +314,7 @@ int main(int argc, char **argv)
     g_test_add_func("/rollout/lines-outlast-end-ids", test_lines_outlast_end_ids);
     g_test_add_func("/rollout/action-within-another", test_action_within_another);
     g_test_add_func("/rollout/streams", test_streams);
+    g_test_add_func("/rollout/slow-steps-overlap", test_slow_steps_overlap);
     g_test_add_func("/rollout/evaluations-pair-up", test_evaluations_pair_up);
     g_test_add_func("/rollout/truncation", test_truncation);
     g_test_add_func("/rollout/broken-episodes-count", test_broken_episodes_count);

@@ -57,6 +57,26 @@ static void check_method(gconstpointer method)
                       >, 0);
 }
 
+static void test_budget(void)
+{
+    g_autofree char *desk = desk_new(RECIPE);
+    rigged_ok(desk, "train r.yaml stages.1.steps=999 stages.1.budget_tokens=3000 --out whole");
+    kill_at(desk, "train r.yaml stages.1.steps=999 stages.1.budget_tokens=3000 --out broken",
+            "step 3/999  success");
+    rigged_ok(desk, "resume broken");
+    assert_same_runs(desk, "whole", "broken");
+
+    g_autoptr(json_t) summary = show(desk, "broken");
+    const json_t *history = at(summary, "stages.1.history");
+    const json_t *last = json_array_get(history, json_array_size(history) - 1);
+    double spent = number_at(summary, "stages.1.cost.forward_tokens");
+    g_assert_true(json_is_true(at(summary, "finished")));
+    g_assert_cmpfloat(spent, >=, 3000);
+    g_assert_cmpfloat(spent - number_at(last, "forward_tokens"), <, 3000);
+    g_assert_cmpfloat(number_at(last, "metrics.lr"), <,
+                      0.003 / 4); /* the cosine has nearly run out */
+}
+
 static void test_killed_everywhere(void)
 {
     g_autofree char *desk = desk_new(RECIPE);
@@ -171,6 +191,7 @@ static void test_one_writer(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/resume/budget", test_budget);
     for (size_t i = 0; hp_method_name(i); i++) {
         g_autofree char *path = g_strconcat("/resume/equals-unbroken/", hp_method_name(i), NULL);
         g_test_add_data_func(path, hp_method_name(i), check_method);

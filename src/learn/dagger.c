@@ -1,0 +1,72 @@
+/* Each of the teacher's actions is a demonstration of one turn, which is never played. */
+#include "learn/dagger.h"
+
+#include "agent/draft.h"
+#include "agent/resolve.h"
+#include "learn/grpo.h"
+
+/* The turns that the rollouts took, each with a question about the state that it answered. */
+static GArray *questions_new(const GPtrArray *trees, GPtrArray *taken)
+{
+    g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(trees);
+    for (size_t i = 0; i < episodes->len; i++)
+        g_ptr_array_extend(taken, ((const HpEpisode *)episodes->pdata[i])->turns, NULL, NULL);
+    GArray *advice = hp_advice_array_new();
+    for (size_t i = 0; i < taken->len; i++) {
+        HpAdvice question = {.turn = ((HpTurn *)taken->pdata[i])->parent};
+        g_array_append_val(advice, question);
+    }
+    return advice;
+}
+
+static void demonstrate(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
+{
+    HpTurn *turn =
+        hp_script_turn(agent, hp_episode_branch(after, HP_EPISODE_DEMONSTRATION), action);
+    if (!turn)
+        return;
+    hp_turn_keep(turn, NULL);
+    hp_batch_add(batch, turn, 1);
+}
+
+static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    if (!hp_grpo_roll_out(context, true, result, error))
+        return false;
+    g_autoptr(GPtrArray) taken = g_ptr_array_new();
+    g_autoptr(GArray) advice = questions_new(result->trees, taken);
+    if (!hp_teacher_advise(context->teacher, advice, error))
+        return false;
+
+    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_IMITATE);
+    double n_resolved = 0, n_agreed = 0;
+    for (size_t i = 0; i < taken->len; i++) {
+        HpTurn *turn = taken->pdata[i];
+        g_autofree const char **accepted =
+            hp_advice_resolve(g_array_index(advice, HpAdvice, i).actions, turn->parent);
+        if (!accepted[0])
+            continue;
+        n_resolved++;
+        n_agreed += hp_action_is_among(turn->action, accepted);
+        demonstrate(context->agent, turn->parent, accepted[0], batch);
+    }
+    hp_step_result_add_mean(result, "resolved", n_resolved, taken->len);
+    hp_step_result_add_mean(result, "agreement", n_agreed, n_resolved);
+    if (n_resolved == 0 && taken->len > 0)
+        hp_step_result_set_idle(result, "none of the teacher's actions is an allowed one");
+    return hp_batch_update(batch, result, error);
+}
+
+/* pivotopd's, whose targets are also the teacher's. */
+static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+{
+    return 6e-4;
+}
+
+const HpMethod hp_dagger = {
+    .name = "dagger",
+    .uses_teacher = true,
+    .lr = lr,
+    .n_steps = hp_grpo_n_steps,
+    .step = step,
+};
