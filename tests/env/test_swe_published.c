@@ -48,12 +48,27 @@ static char *installed_dup(const char *name)
     return NULL;
 }
 
-static bool keep_sample(void *folder, const GString *line, G_GNUC_UNUSED size_t number,
-                        G_GNUC_UNUSED GError **error)
+/* The first is the one that `make optional` installs. */
+static const struct Release {
+    const char *name;
+    size_t n_instances;
+} releases[] = {{"1.3", 4},   {"1.4", 4}, {"1.5", 1}, {"1.5.1", 4},  {"1.6.2", 5},  {"1.7", 1},
+                {"1.7.1", 4}, {"1.8", 4}, {"1.9", 2}, {"1.10.1", 3}, {"1.11.1", 4}, {"1.12", 1}};
+
+typedef struct {
+    const char *release;
+    GString *lines;
+} Selection;
+
+static bool select_line(void *data, const GString *line, G_GNUC_UNUSED size_t number,
+                        GError **error)
 {
-    if (strstr(line->str, "\"" SAMPLE "\""))
-        hp_test_write(folder, "sample.jsonl", line->str);
-    return true;
+    Selection *selection = data;
+    g_autoptr(json_t) record = hp_line_parse(line, error);
+    if (!g_strcmp0(hp_json_get_string(record, "release"), selection->release) &&
+        (g_test_thorough() || !g_strcmp0(hp_json_get_string(record, "instance_id"), SAMPLE)))
+        g_string_append_printf(selection->lines, "%s\n", line->str);
+    return record;
 }
 
 /* A patch that changes no code makes the tests run, which an empty one doesn't. */
@@ -73,21 +88,25 @@ static void check_instance(const HpEnv *env, const char *task)
                                        useless.observation, 0, 0));
 }
 
-static void test_sympy(void)
+static void test_sympy(const void *data)
 {
+    const struct Release *release = data;
+    g_autofree char *name = g_strconcat("sympy-", release->name, NULL);
     g_autofree char *path = hp_test_data_path("swebench/sympy-release.jsonl.xz");
-    g_autofree char *tree = path ? installed_dup("sympy-1.3") : NULL;
+    g_autofree char *tree = path ? installed_dup(name) : NULL;
     if (!tree)
         return;
     g_autofree char *folder = hp_test_scratch_dir();
     g_autofree char *sample = g_build_filename(folder, "sample.jsonl", NULL);
-    g_assert_true(hp_lines_read_file(path, keep_sample, folder, NULL));
+    g_autoptr(GString) lines = g_string_new(NULL);
+    g_assert_true(hp_lines_read_file(path, select_line, &(Selection){release->name, lines}, NULL));
+    hp_test_write(folder, "sample.jsonl", lines->str);
     g_autoptr(GError) error = NULL;
-    g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, g_test_thorough() ? path : sample, &error);
+    g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, sample, &error);
     g_assert_no_error(error);
     size_t n_tasks;
     const char *const *tasks = hp_env_get_tasks(env, "all", &n_tasks, NULL);
-    g_assert_cmpuint(n_tasks, ==, g_test_thorough() ? 37 : 1);
+    g_assert_cmpuint(n_tasks, ==, g_test_thorough() ? release->n_instances : 1);
     for (; *tasks; tasks++)
         check_instance(env, *tasks);
 }
@@ -115,7 +134,10 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/swe-published/records", test_records);
-    g_test_add_func("/swe-published/sympy", test_sympy);
+    for (size_t i = 0; i < (g_test_thorough() ? G_N_ELEMENTS(releases) : 1); i++) {
+        g_autofree char *path = g_strconcat("/swe-published/sympy/", releases[i].name, NULL);
+        g_test_add_data_func(path, &releases[i], test_sympy);
+    }
     g_test_add_func("/swe-published/pytest", test_pytest);
     return g_test_run();
 }
