@@ -7,10 +7,14 @@
 
 char *hp_origin_dup(const char *url)
 {
+    /* Browsers end the host at a backslash too, and allow after it what GLib would refuse. */
+    const char *slashes = strstr(url, "://");
+    g_autofree char *start =
+        g_strndup(url, slashes ? slashes + 3 - url + strcspn(slashes + 3, "/\\?#") : 0);
     g_autofree char *scheme = NULL, *user = NULL, *given = NULL;
     int port;
-    if (!g_uri_split(url, G_URI_FLAGS_PARSE_RELAXED | G_URI_FLAGS_ENCODED, &scheme, &user, &given,
-                     &port, NULL, NULL, NULL, NULL) ||
+    if (!g_uri_split(start, G_URI_FLAGS_NONE, &scheme, &user, &given, &port, NULL, NULL, NULL,
+                     NULL) ||
         !scheme || user || !given || !*given)
         return NULL;
     bool is_secure = g_str_equal(scheme, "https");

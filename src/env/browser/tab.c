@@ -315,10 +315,12 @@ HpTab *hp_tab_new(HpChromium *chromium, int width, int height, GError **error)
     if (!tab->channel || !attach(tab, width, height, error))
         return NULL;
     hp_tab_post_take(tab, "Inspector.enable", NULL);
-    hp_tab_post_take(tab, "Page.enable", NULL);
     hp_tab_post_take(tab, "Emulation.setFocusEmulationEnabled", json_pack("{sb}", "enabled", true));
     json_t *documents = json_pack("{s[{ss}]}", "patterns", "resourceType", "Document");
-    return hp_tab_do_take(tab, "Fetch.enable", documents, error) ? g_steal_pointer(&tab) : NULL;
+    hp_tab_post_take(tab, "Fetch.enable", documents);
+    /* The page's own process answers this, so its blank start is then over, and the end of that
+     * load can't pass for the end of the next. */
+    return hp_tab_do_take(tab, "Page.enable", NULL, error) ? g_steal_pointer(&tab) : NULL;
 }
 
 void hp_tab_free(HpTab *tab)
