@@ -9,7 +9,6 @@
 #include "support/support.h"
 #include "web.h"
 
-#include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -53,13 +52,10 @@ static const struct {
      "<iframe src=http://AWAY/></iframe><script>navigator.sendBeacon('http://AWAY/');"
      "const worker = new Worker(URL.createObjectURL(new Blob("
      "  [`fetch('http://AWAY/').catch(() => postMessage(0))`])));"
-     "const peer = new RTCPeerConnection({iceServers: [{urls: 'stun:AWAY'},"
-     "  {urls: 'turn:AWAY?transport=tcp', username: 'u', credential: 'c'}]});"
-     "peer.createDataChannel(''); peer.setLocalDescription();"
      "const tries = Promise.allSettled([fetch('http://AWAY/'), fetch('https://AWAY/'),"
      "  new Promise(go => new WebSocket('ws://AWAY/').onerror = go),"
      "  new Promise(go => worker.onmessage = go), new Promise(go => setTimeout(go, 300))]);"
-     "</script>"},
+     "document.write(typeof RTCPeerConnection)</script>"},
     {"/faults", "<a href=/never>never</a> <button onclick='for (;;);'>spin</button> "
                 "<a href=/bare>bare</a>"},
 };
@@ -68,7 +64,7 @@ static struct {
     HpWebServer *server;
     const char *origin;
     char *folder, *away;
-    struct pollfd neighbour[2]; /* TCP and UDP */
+    struct pollfd neighbour;
     atomic_bool is_stopping;
     HpEnv *env;
 } rig;
@@ -109,12 +105,12 @@ static char *spec_new(const char *lines, const char *settings)
     "'answer':'Try \\u0022z\\u0022.','solution':['type Word: " id "','submit Word']}\n"
 #define TASKS                                                                                      \
     WORD("a", "train")                                                                             \
-    WORD("b", "validation") WORD("c", "test") VISIT("controls") VISIT("late") VISIT("long")        \
-        VISIT("exits") VISIT("faults")                                                             \
-            VISIT("redirect") "{'id':'sneaky','goal':'Wait.','url':'HERE/"                         \
-                              "sneaky','success':'tries.then(() => false)'}\n"                     \
-                              "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"    \
-                              "{'id':'free','goal':'Look.','url':'HERE/','success':'true'}\n"
+    WORD("b", "validation")                                                                        \
+    WORD("c", "test") VISIT("controls") VISIT("late") VISIT("long") VISIT("exits") VISIT("faults") \
+        VISIT("redirect") "{'id':'sneaky','goal':'Wait.','url':'HERE/"                             \
+                          "sneaky','success':'tries.then(() => false)'}\n"                         \
+                          "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"        \
+                          "{'id':'free','goal':'Look.','url':'HERE/','success':'true'}\n"
 
 /* On an environment that the cases share. NULL if the test is skipped. */
 static HpEnvState *begin(const char *task, HpStep *first)
@@ -282,7 +278,7 @@ static void test_origins(void)
 
 static bool neighbour_was_called(void)
 {
-    return poll(rig.neighbour, G_N_ELEMENTS(rig.neighbour), 0) > 0;
+    return poll(&rig.neighbour, 1, 0) > 0;
 }
 
 static void test_fence(void)
@@ -310,6 +306,7 @@ static void test_fence(void)
     hp_test_assert_step(state, "click own tab", "Plain");
     assert_reset_fails(rig.env, "redirect", "leads to no page within the allowed origins");
     g_autoptr(HpEnvState) sneaky = begin("sneaky", &step);
+    g_assert_cmpstr(step.observation, ==, "Task: Wait.\nundefined");
     g_assert_false(neighbour_was_called());
 }
 
@@ -416,12 +413,9 @@ static void test_no_browser(void)
 
 static void open_neighbour(void)
 {
-    int port, tcp = hp_test_bind(&port), udp = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct sockaddr_in address = {AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    g_assert_cmpint(listen(tcp, 64), ==, 0);
-    g_assert_cmpint(bind(udp, (struct sockaddr *)&address, sizeof address), ==, 0);
-    rig.neighbour[0] = (struct pollfd){tcp, POLLIN, 0};
-    rig.neighbour[1] = (struct pollfd){udp, POLLIN, 0};
+    int port;
+    rig.neighbour = (struct pollfd){hp_test_bind(&port), POLLIN, 0};
+    g_assert_cmpint(listen(rig.neighbour.fd, 64), ==, 0);
     rig.away = g_strdup_printf("http://127.0.0.1:%d", port);
 }
 

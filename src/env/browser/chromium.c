@@ -14,6 +14,10 @@ struct HpChromium {
     HpDevTools *devtools;
 };
 
+/* Chromium heeds only one such flag. The last of these would join a multicast group. */
+static const char DISABLED_FEATURES[] = "--disable-features=BackForwardCache,RenderDocument,"
+                                        "SpareRendererForSitePerProcess,WebRtcHideLocalIpsWithMdns";
+
 static const char *const FLAGS[] = {
     "--remote-debugging-pipe",
     "--log-level=3",
@@ -36,7 +40,7 @@ static const char *const FLAGS[] = {
     "--disable-software-rasterizer",
     "--disable-dev-shm-usage",
     "--mute-audio",
-    "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess",
+    DISABLED_FEATURES,
     NULL,
 };
 

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define OUTSIDE "That leads outside the site."
+/* The fence keeps WebRTC from sending, but it would still open sockets to learn its routes. */
+#define NO_WEBRTC "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection;"
 /* A navigation that the page has asked for may never start, and a long poll never ends. */
 #define START_SECONDS 1
 #define REQUEST_SECONDS 5
@@ -316,6 +318,8 @@ HpTab *hp_tab_new(HpChromium *chromium, int width, int height, GError **error)
         return NULL;
     hp_tab_post_take(tab, "Inspector.enable", NULL);
     hp_tab_post_take(tab, "Emulation.setFocusEmulationEnabled", json_pack("{sb}", "enabled", true));
+    hp_tab_post_take(tab, "Page.addScriptToEvaluateOnNewDocument",
+                     json_pack("{ss}", "source", NO_WEBRTC));
     json_t *documents = json_pack("{s[{ss}]}", "patterns", "resourceType", "Document");
     hp_tab_post_take(tab, "Fetch.enable", documents);
     /* The page's own process answers this, so its blank start is then over, and the end of that
