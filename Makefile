@@ -86,6 +86,7 @@ packages:
 optional: packages
 	@tools/install-packages.sh mpi
 	@tools/install-browser.sh $(HAIRPIN_MINIWOB)
+	@tools/install-swe.sh sympy==1.3
 
 mpi: packages
 	@tools/install-packages.sh mpi

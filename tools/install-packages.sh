@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install-packages.sh build|lint|python|arm|browser|mpi
+# Usage: install-packages.sh build|lint|python|arm|browser|swe|mpi
 # Installs the system packages of that group which are missing. Without apt-get, lists them.
 set -euo pipefail
 
@@ -45,11 +45,16 @@ mpi)
     need iproute2 command -v ip
     need procps command -v pkill
     ;;
+swe)
+    need bubblewrap command -v bwrap
+    need git command -v git
+    need python3-venv /usr/bin/python3 -c 'import ensurepip'
+    ;;
 python)
     need python3-venv python3 -c 'import ensurepip'
     ;;
 *)
-    echo "usage: $0 build|lint|python|arm|browser|mpi" >&2
+    echo "usage: $0 build|lint|python|arm|browser|swe|mpi" >&2
     exit 2
     ;;
 esac

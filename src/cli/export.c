@@ -1,6 +1,7 @@
 /* hairpin export: a run in a format that other programs read. A format is a row of the table. */
 #include "analysis/export_data.h"
 #include "analysis/export_model.h"
+#include "analysis/export_swebench.h"
 #include "cli/command.h"
 #include "cli/merge_gap.h"
 #include "cli/progress.h"
@@ -99,10 +100,27 @@ static bool export_dpo(const Export *export, GError **error)
     return export_lines(export, hp_export_dpo, error);
 }
 
+static bool export_swebench(const Export *export, GError **error)
+{
+    HpPredictionCounts counts;
+    if (!hp_export_swebench(export->target->store, export->target->stage, export->out, &counts,
+                            error))
+        return false;
+    json_object_update_new(export->result,
+                           json_pack("{s:I, s:I, s:I}", "lines", (json_int_t)counts.n_lines,
+                                     "empty", (json_int_t)counts.n_empty, "left_out",
+                                     (json_int_t)counts.n_left_out));
+    return true;
+}
+
 static const struct {
     const char *name;
     bool (*write)(const Export *export, GError **error);
-} formats[] = {{"hf", export_hf}, {"peft", export_peft}, {"sft", export_sft}, {"dpo", export_dpo}};
+} formats[] = {{"hf", export_hf},
+               {"peft", export_peft},
+               {"sft", export_sft},
+               {"dpo", export_dpo},
+               {"swebench", export_swebench}};
 
 static void print_result(json_t *result)
 {
@@ -142,9 +160,9 @@ const HpCommand hp_command_export = {
     .operand = "RUN",
     .summary = "Write a run's weights for transformers or PEFT, or what it trained on.",
     .flags =
-        (const HpFlag[]){{"format", "hf|peft|sft|dpo",
-                          "a whole model, the adapter alone, or JSON lines of good episodes or of "
-                          "preferences (required)"},
+        (const HpFlag[]){{"format", "hf|peft|sft|dpo|swebench",
+                          "a whole model, the adapter alone, or JSON lines of good episodes, of "
+                          "preferences or of an evaluation's patches (required)"},
                          {"out", "PATH", "where to write, which must be new (required)"},
                          {"dtype", "bf16|fp32", "the precision of a whole model (default: bf16)"},
                          {0}},

@@ -5,14 +5,16 @@
 #include "env/household/household.h"
 #include "env/miniwob/miniwob.h"
 #include "env/openenv/openenv.h"
+#include "env/searchqa/searchqa.h"
 #include "env/site/site.h"
+#include "env/swe/swe.h"
 #include "env/webshop/webshop.h"
 
 #include <string.h>
 
 static const HpEnvOps *const ENVIRONMENTS[] = {
-    &hp_household_ops, &hp_alfworld_ops, &hp_webshop_ops, &hp_booking_ops,
-    &hp_miniwob_ops,   &hp_site_ops,     &hp_exec_ops,    &hp_openenv_ops,
+    &hp_household_ops, &hp_alfworld_ops, &hp_webshop_ops, &hp_searchqa_ops, &hp_swe_ops,
+    &hp_booking_ops,   &hp_miniwob_ops,  &hp_site_ops,    &hp_exec_ops,     &hp_openenv_ops,
 };
 
 /* Sets *argument to what follows the colon, or to NULL. */

@@ -1,5 +1,6 @@
 #include "env/webshop/catalogue.h"
 
+#include "base/archive.h"
 #include "env/webshop/import.h"
 #include "env/webshop/source.h"
 
@@ -9,21 +10,13 @@ struct HpShopCatalogue {
     HpBm25 *index;
 };
 
-/* Named for the place alone, so that the pack of changed files replaces the old one. */
-static char *pack_path_dup(const char *path)
-{
-    g_autofree char *place = g_canonicalize_filename(path, NULL);
-    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, place, -1);
-    return g_strdup_printf("%s/hairpin/webshop-%.16s.pack", g_get_user_cache_dir(), digest);
-}
-
 HpShopCatalogue *hp_shop_catalogue_open(const char *path, HpBm25Settings ranking, GError **error)
 {
     uint64_t stamp;
     if (!hp_shop_source_stamp(path, &stamp, error))
         return NULL;
     stamp += HP_SHOP_PACK_VERSION;
-    g_autofree char *pack_path = pack_path_dup(path);
+    g_autofree char *pack_path = hp_cached_pack_path_dup("webshop", path);
     HpPack *pack = hp_pack_open(pack_path, stamp, NULL);
     if (!pack && hp_shop_import(path, pack_path, stamp, error))
         pack = hp_pack_open(pack_path, stamp, error);

@@ -1,11 +1,8 @@
 #include "env/webshop/source.h"
 
 #include "base/archive.h"
-#include "base/random.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { FULL, SMALL, N_SIZES };
 
@@ -18,9 +15,9 @@ static const char *const NAMES[N_SIZES][HP_SHOP_N_FILES] = {
 /* Whether the path ends in this name, or in that of a compressed copy. */
 static bool is_named(const char *path, const char *name)
 {
-    static const char *const ENDINGS[] = {"", ".xz", ".gz", ".bz2", ".zst", NULL};
-    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path;
-    return !strncmp(base, name, strlen(name)) && g_strv_contains(ENDINGS, base + strlen(name));
+    g_autofree char *base = g_path_get_basename(path);
+    g_autofree char *unpacked = hp_unpacked_name_dup(base);
+    return g_str_equal(unpacked, name);
 }
 
 /* N_SIZES if `path` is not a catalogue file. */
@@ -37,22 +34,15 @@ static bool is_archive(const char *path)
     return !g_file_test(path, G_FILE_TEST_IS_DIR) && catalogue_size(path) == N_SIZES;
 }
 
-static bool note_name(const char *name, void *names)
-{
-    g_ptr_array_add(names, g_strdup(name));
-    return false;
-}
-
 /* Of several copies, the shortest name: the one nearest the top, and unpacked if there is one. */
-static const char *find_name(const GPtrArray *names, const char *wanted)
+static const char *find_name(char **names, const char *wanted)
 {
     const char *best = NULL;
-    for (unsigned i = 0; i < names->len; i++) {
-        const char *name = names->pdata[i];
+    for (; *names; names++) {
+        const char *name = *names;
         if (!is_named(name, wanted))
             continue;
-        if (!best || strlen(name) < strlen(best) ||
-            (strlen(name) == strlen(best) && strcmp(name, best) < 0))
+        if (!best || strlen(name) < strlen(best))
             best = name;
     }
     return best;
@@ -62,8 +52,8 @@ HpShopSource *hp_shop_source_new(const char *path, GError **error)
 {
     int size = catalogue_size(path);
     g_autofree char *place = size < N_SIZES ? g_path_get_dirname(path) : g_strdup(path);
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    if (!hp_archive_walk(place, 0, note_name, NULL, names, error))
+    g_auto(GStrv) names = hp_archive_list_new(place, error);
+    if (!names)
         return NULL;
     g_autoptr(HpShopSource) source = g_new0(HpShopSource, 1);
     source->archive = is_archive(path) ? g_strdup(path) : NULL;
@@ -102,27 +92,16 @@ void hp_shop_source_free(HpShopSource *source)
     g_free(source);
 }
 
-static bool stamp_file(const char *path, uint64_t *stamp, GError **error)
-{
-    struct stat status;
-    if (stat(path, &status))
-        return hp_fail(error, HP_ERROR_IO, "%s: %s", path, g_strerror(errno));
-    uint64_t facts[] = {*stamp, status.st_ino, (uint64_t)status.st_size,
-                        (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec};
-    *stamp = hp_hash_bytes(facts, sizeof facts);
-    return true;
-}
-
 bool hp_shop_source_stamp(const char *path, uint64_t *stamp, GError **error)
 {
     *stamp = 0;
     if (is_archive(path)) /* listing it could mean decompressing gigabytes */
-        return stamp_file(path, stamp, error);
+        return hp_stamp_file(path, stamp, error);
     g_autoptr(HpShopSource) source = hp_shop_source_new(path, error);
     if (!source)
         return false;
     for (HpShopFile file = 0; file < HP_SHOP_N_FILES; file++)
-        if (source->files[file] && !stamp_file(source->files[file], stamp, error))
+        if (source->files[file] && !hp_stamp_file(source->files[file], stamp, error))
             return false;
     return true;
 }
