@@ -105,8 +105,12 @@ static void take_payload(HpWebSocket *socket, int first_byte, const char *payloa
     int64_t deadline = g_get_monotonic_time() + PONG_SECONDS * G_TIME_SPAN_SECOND;
     if (opcode == CLOSE || opcode == PING)
         send_frame(socket, opcode == PING ? PONG : CLOSE, payload, size, deadline, NULL);
-    if (opcode == CLOSE)
-        end_with(socket, HP_ERROR_IO, "closed the connection");
+    if (opcode == CLOSE) {
+        g_autofree char *why =
+            size > 2 ? g_utf8_make_valid(payload + 2, (gssize)MIN(size - 2, 123)) : NULL;
+        g_autofree char *cause = g_strjoin(": ", "closed the connection", why, NULL);
+        end_with(socket, HP_ERROR_IO, cause);
+    }
     if (opcode >= CLOSE)
         return;
     g_string_append_len(socket->fragments, payload, (gssize)size);

@@ -39,8 +39,8 @@ static void print_report(const json_t *report)
            json_is_true(json_object_get(report, "chats")) ? "as conversations" : "in plain text");
     printf("The way back to an earlier turn: %s.\n", hp_json_get_string(report, "way_back"));
     if (hp_json_get_number(play, "episodes") > 0)
-        printf("Of %.0f episodes played by %s, %.0f ended and %.0f were won.\n",
-               hp_json_get_number(play, "episodes"), hp_json_get_string(play, "player"),
+        printf("Episodes played by %s: %.0f, of which %.0f ended and %.0f won.\n",
+               hp_json_get_string(play, "player"), hp_json_get_number(play, "episodes"),
                hp_json_get_number(play, "ended"), hp_json_get_number(play, "won"));
     print_each("Note: ", json_object_get(report, "notes"));
     print_each("Warning: ", json_object_get(report, "warnings"));

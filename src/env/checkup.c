@@ -73,8 +73,8 @@ static const char *player_of(const Tally *tally)
 static void weigh(const Tally *tally, unsigned max_turns, json_t *faults, json_t *warnings)
 {
     json_t *findings = tally->has_expert ? faults : warnings;
-    g_autofree char *trial =
-        g_strdup_printf("in %zu episodes played by %s", tally->n_episodes, player_of(tally));
+    g_autofree char *trial = g_strdup_printf("in %zu episode%s played by %s", tally->n_episodes,
+                                             tally->n_episodes == 1 ? "" : "s", player_of(tally));
     if (tally->n_ended == 0)
         json_array_append_new(
             findings, json_sprintf("It never ends: %s, \"done\" was not true once within %u turns.",
