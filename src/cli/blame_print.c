@@ -22,7 +22,7 @@ static void print_score(const json_t *row)
     const char *reason = hp_json_get_string(row, "reason");
     g_autofree char *prefix =
         g_strdup_printf("   scored %.2f%s", hp_json_get_number(row, "score"), reason ? ": " : "");
-    if (json_object_get(row, "score"))
+    if (reason || hp_json_get_number(row, "score") > 0)
         print_text(prefix, reason ? reason : "");
 }
 
