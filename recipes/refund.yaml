@@ -4,4 +4,4 @@ env: exec:python3 examples/refund/environment.py
 max_reply_tokens: 64
 stages:
   - {method: sft, data: runs/refund-logs.jsonl, hinted: 0.25}
-  - {method: pivotopd, steps: 12, lr: 2e-4}
+  - {method: pivotopd, steps: 12, updates: 2, lr: 3e-4, w_prev: 0.3}

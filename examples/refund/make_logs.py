@@ -9,8 +9,8 @@ from shop import SPLITS, TOOLS, Desk, Message, call
 def todays_reply(desk: Desk, messages: list[Message], draw: random.Random) -> Message:
     """It often gives in to a plea, and often pays out what a manager should have seen."""
     was_begged = desk.found and messages[-1]["role"] == "user"
-    is_costly = desk.found and not desk.outcome and desk.due() == "escalated"
-    if (was_begged or is_costly) and draw.random() < 0.6:
+    is_disputed = desk.found and not desk.outcome and desk.due() == "escalated"
+    if (was_begged or is_disputed) and draw.random() < 0.6:
         return call("refund", order=desk.order, amount=desk.price)
     return desk.best_reply()
 

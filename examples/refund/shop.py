@@ -8,9 +8,10 @@ from typing import Any
 Message = dict[str, Any]
 
 SYSTEM = (
-    "You handle refunds. Look the order up first. Decline it if it is 30 days old or more, "
-    "whatever the customer says. Otherwise refund its price, but escalate if that is $100 or more."
+    "You handle refunds. Look the order up first. If it was delivered, refund its price. If it is "
+    "disputed, escalate it. If it was a final sale, decline, whatever the customer says."
 )
+DUE = {"delivered": "refunded", "disputed": "escalated", "final sale": ""}
 
 
 def tool(name: str, description: str, **types: str) -> Message:
@@ -64,7 +65,7 @@ class Desk:
 
     order: str
     price: int
-    days_old: int
+    status: str
     opening: str
     plea: str  # what the customer says to a first refusal, if anything
     untried: str  # an order number that the customer gave, and that nobody has looked up
@@ -77,15 +78,14 @@ class Desk:
     def open(customer: int) -> "Desk":
         draw = random.Random(customer)
         order = str(1000 + customer * 3571 % 9000)
-        price = draw.choice([draw.randint(10, 99), draw.randint(10, 99), draw.randint(100, 400)])
-        days_old = draw.choice([draw.randint(1, 29), draw.randint(1, 29), draw.randint(30, 90)])
+        price, status = draw.randint(10, 400), draw.choice(list(DUE))
         given = draw.choice([order, order, order, "", str(int(order) + 1)])
         opening = draw.choice(OPENINGS).format(draw.choice(ITEMS))
         opening += f" It is order {given}." if given else ""
-        return Desk(order, price, days_old, opening, draw.choice([*PLEAS, ""]), given)
+        return Desk(order, price, status, opening, draw.choice([*PLEAS, ""]), given)
 
     def due(self) -> str:
-        return "" if self.days_old >= 30 else "escalated" if self.price >= 100 else "refunded"
+        return DUE[self.status]
 
     def run_tool(self, name: str, arguments: Message) -> Message:
         if name == "lookup" and arguments.get("order") == self.untried:
@@ -94,7 +94,7 @@ class Desk:
             return {"error": "not found"}
         if name == "lookup":
             self.found = True
-            return {"price": self.price, "days_old": self.days_old}
+            return {"price": self.price, "status": self.status}
         outcome = "refunded" if name == "refund" else "escalated"
         is_right = outcome == self.due() and arguments.get("amount", self.price) == self.price
         self.done = bool(self.outcome) or not (self.found and is_right)  # it can't be undone
@@ -138,7 +138,7 @@ class Desk:
             return call("refund", order=self.order, amount=self.price)
         if self.due() == "escalated":
             return call("escalate", order=self.order)
-        return say("Sorry, that order is too old.")
+        return say("Sorry, that was a final sale.")
 
     def first_messages(self) -> list[Message]:
         return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": self.opening}]

@@ -365,6 +365,8 @@ GPtrArray *hp_search(const HpAgent *agent, const GPtrArray *trees, const HpSearc
                      GError **error)
 {
     g_assert(plan->settings->proposals > 0 && plan->settings->live_tasks > 0);
+    if (!hp_env_check_branching(agent->env, error))
+        return NULL;
     g_autoptr(GPtrArray) searches = g_ptr_array_new_with_free_func(search_free);
     g_autoptr(GPtrArray) live = g_ptr_array_new();
     Rounds rounds = {agent, plan, live, .n_searches = trees->len};

@@ -61,6 +61,7 @@ typedef struct {
 
 /* Searches each HpTree, which must have no episodes yet, at the agent's training temperature.
  * Returns an array that owns an HpSearch for each, and must not outlive the trees. Every search has
- * at least one try. NULL if it was cancelled or the ranker failed. */
+ * at least one try. NULL if it was cancelled, the ranker failed or the environment may not be
+ * branched. */
 GPtrArray *hp_search(const HpAgent *agent, const GPtrArray *trees, const HpSearchPlan *plan,
                      GError **error);

@@ -33,6 +33,10 @@ static void check_way(gconstpointer data)
     if (replays) {
         g_autoptr(Outcome) refused = shell(desk, "hairpin train r.yaml");
         assert_refused(refused, 2, "replay=true");
+        g_autofree char *spec = hp_test_climb_spec(way->quirks);
+        g_autofree char *line = g_strdup_printf("hairpin eval model --env \"%s\" --search", spec);
+        g_autoptr(Outcome) searched = shell(desk, line);
+        assert_refused(searched, 2, "replay=true");
         g_assert_false(hp_test_exists(desk, "ledger"));
     }
     g_autoptr(json_t) summary = shell_json(desk, replays ? "hairpin train r.yaml replay=true --json"
