@@ -7,15 +7,22 @@ HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
 HAIRPIN_MINIWOB ?= $(HOME)/.cache/hairpin/miniwob.whl
 PARTS ?= rates step growth
 ROUNDS ?= 5
+CUDA ?= ON
 
-CMAKE = cmake -S . -G Ninja --log-level=WARNING -DHAIRPIN_WERROR=$(WERROR)
+CMAKE = cmake -S . -G Ninja --log-level=WARNING -DHAIRPIN_WERROR=$(WERROR) -DHAIRPIN_CUDA=$(CUDA)
 PYTHON = $(HAIRPIN_PEERS)/bin/python
-C_FILES = $(shell find bench src tests -name '*.[ch]')
+C_FILES = $(shell find bench src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+# Without the CUDA toolkit, some files are no part of the build.
+BUILT_FILES = $(shell grep -q cuda/queue.c build/compile_commands.json && echo $(C_FILES) || \
+                      echo $(filter-out src/kernels/cuda/% tests/gpu/%,$(C_FILES)))
 HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
                MKL_ENABLE_INSTRUCTIONS=AVX2 OPENBLAS_CORETYPE=Haswell
 
-.PHONY: all quickstart test sanitize test-arm lint test-peers test-hosts test-server bench-peers \
-        fixtures clean configure packages optional mpi peers llama
+.PHONY: all quickstart test sanitize test-arm lint test-peers test-hosts test-server test-gpu \
+        bench-peers bench-gpu fixtures clean configure packages optional mpi peers llama
+
+# These expect the CPU's results, so they don't get to see a GPU.
+test-peers test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
 
 all: configure
 	cmake --build build --target hairpin
@@ -41,7 +48,7 @@ test-arm: packages
 lint: configure peers
 	tools/install-packages.sh lint
 	@clang-format --dry-run --Werror $(C_FILES)
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build
+	@echo $(filter %.c,$(BUILT_FILES)) | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
@@ -58,12 +65,27 @@ test-server: all peers
 	tools/install-server.sh $(HAIRPIN_LLAMA) $(PYTHON)
 	HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest -rP tests/server
 
+test-gpu: configure
+	cmake --build build
+	HAIRPIN_TEST_MODEL=$${HAIRPIN_TEST_MODEL:-$$(tools/test-model.sh build/hairpin)} \
+	    tools/test-gpu.sh build
+
 # A core type that the environment forces on OpenBLAS could only slow the peer.
 bench-peers: all peers $(if $(filter rates,$(PARTS)),llama)
 	cmake --build build --target bench_peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(if $(AVX2),$(HOLD_TO_AVX2)) \
 	    $(PYTHON) -m bench.peers --parts $(PARTS) --rounds $(ROUNDS) --llama $(HAIRPIN_LLAMA) \
 	    $(if $(MODEL),--model $(MODEL)) $(if $(WHOLE),--whole) $(OPTIONS)
+
+# Given a plain environment, install-peers.sh takes PyPI's PyTorch, which has CUDA.
+bench-gpu: all
+	build/hairpin bench device=cuda
+	tools/install-packages.sh python
+	[ -d $(HAIRPIN_PEERS)-cuda ] || python3 -m venv $(HAIRPIN_PEERS)-cuda
+	tools/install-peers.sh $(HAIRPIN_PEERS)-cuda
+	cmake --build build --target bench_peers
+	HAIRPIN_KERNELS=cuda $(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers --parts step --whole \
+	    --dtype bf16 --rounds $(ROUNDS) --model $(or $(MODEL),Qwen/Qwen3-1.7B) $(OPTIONS)
 
 fixtures: peers
 	$(PYTHON) -m tools.fixtures.checkpoints

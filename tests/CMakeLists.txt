@@ -34,9 +34,11 @@ foreach(room base kernels text model engine env hosted agent teacher run learn a
       add_dependencies(${name} hairpin)
     endif()
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT G_SLICE=always-malloc)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                         ENVIRONMENT "G_SLICE=always-malloc;CUDA_VISIBLE_DEVICES=-1")
   endforeach()
 endforeach()
+add_subdirectory(gpu)
 
 # What tests/peers compares with the tokenizers library.
 add_executable(tokenize peers/tokenize.c)

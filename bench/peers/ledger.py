@@ -17,6 +17,7 @@ GOLDEN = 0.618  # its multiples spread evenly over [0, 1), however many rounds t
 class Ledger:
     round_index: int
     whole: bool
+    wait: Callable[[], None] = lambda: None  # for a device that works behind the host
     phases: dict[str, Record] = field(default_factory=dict)
     logp_error: float = 0  # the worst, against hairpin
 
@@ -25,8 +26,10 @@ class Ledger:
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
+        self.wait()
         start = time.perf_counter()
         yield
+        self.wait()
         self.phase(name)["seconds"] += (time.perf_counter() - start) / self.phase(name)["share"]
 
     def sample(

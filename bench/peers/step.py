@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from bench.peers.job import DEFAULT_MODEL, Job, note, run_module, run_program
+from bench.peers.job import BUILD, DEFAULT_MODEL, Job, note, run, run_module, run_program
 from bench.peers.results import Record, Results, print_table, with_spread
 
 BASELINES = ["best", "usual"]
@@ -58,15 +58,20 @@ def measure_round(job: Job, index: int) -> None:
     options = job.options
     note(f"round {index + 1}: hairpin's step")
     ours = run_hairpin(job, options.tasks, options.attempts, options.turns, options.threads)
+    is_gpu = ours["kernels"] == "cuda"
+    if is_gpu:
+        ours["peak_gflops"] = run([BUILD / "hairpin", "bench", "--json"])["peak_gflops"]
     job.results.add("step", round=index, side="hairpin", **ours)
     request = {
         "folder": str(job.scratch),
+        "device": "cuda" if is_gpu else "cpu",
         "dtype": options.dtype or faster_dtype(job, ours["threads"]),
         "threads": ours["threads"],
         "round_index": index,
         "whole": options.whole,
     }
-    for baseline in BASELINES:
+    # The usual step takes one sample at a time, as nobody would on a GPU.
+    for baseline in ["best"] if is_gpu else BASELINES:
         note(f"round {index + 1}: PyTorch's {baseline} step")
         theirs = run_module("torch_step", request | {"baseline": baseline})
         job.results.add("step", round=index, side=baseline, **theirs)
@@ -118,6 +123,12 @@ def table(sides: dict[str, list[Record]]) -> list[list[str]]:
     ]
 
 
+def share_of_peak(ours: Record, layer_weights: int) -> float:
+    """With an adapter, a token costs two operations for each weight in either direction."""
+    operations = 2 * layer_weights * (total(ours, "forward") + total(ours, "backward"))
+    return operations / total(ours, "seconds") / 1e9 / float(ours["peak_gflops"])
+
+
 def report(results: Results) -> None:
     sides = {side: results.select("step", side=side) for side in ["hairpin", *BASELINES]}
     sides = {side: rounds for side, rounds in sides.items() if rounds}
@@ -131,6 +142,9 @@ def report(results: Results) -> None:
     print(f"hairpin: {first['kernels']} kernels")
     for record in sides.get("best", [])[:1]:
         print(f"PyTorch: {record['build']}, {record['dtype']}")
+        if "peak_gflops" in first:
+            share = median(share_of_peak(r, record["layer_weights"]) for r in sides["hairpin"])
+            print(f"hairpin's layers reach {share:.1%} of {first['peak_gflops']:,.0f} GFLOP/s")
     requested = (f"{phase['requested']:,} in {name}" for name, phase in first["phases"].items())
     print(f"Tokens requested, with each turn counted alone: {', '.join(requested)}")
     print_table(table(sides))

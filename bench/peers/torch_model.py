@@ -24,6 +24,8 @@ def load(name: str, dtype: str, threads: int) -> Any:
 
 
 def describe_build() -> str:
+    if torch.get_default_device().type == "cuda":
+        return f"{torch.__version__}, on {torch.cuda.get_device_name()}"
     return f"{torch.__version__}, {torch.backends.cpu.get_cpu_capability()} kernels"
 
 

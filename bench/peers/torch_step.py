@@ -29,17 +29,25 @@ def warm_up(model: Any) -> None:
 
 
 def measure(
-    folder: str, baseline: str, dtype: str, threads: int, round_index: int, whole: bool
+    folder: str,
+    baseline: str,
+    device: str,
+    dtype: str,
+    threads: int,
+    round_index: int,
+    whole: bool,
 ) -> Record:
     # Only the baseline's own libraries may count towards its memory.
     run = importlib.import_module(f"bench.peers.torch_{baseline}").run
     step = Step.read(Path(folder))
-    model = load_policy(Path(folder), step, dtype, threads)
+    model = load_policy(Path(folder), step, dtype, threads).to(device)
+    if device != "cpu":  # a default device slows every call a little
+        torch.set_default_device(device)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=1e-4, fused=True)
     warm_up(model)
 
-    ledger = Ledger(round_index, whole)
+    ledger = Ledger(round_index, whole, torch.get_device_module(device).synchronize)
     run(model, step, ledger)
     with ledger.timing("update"):
         grad_norm = torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
@@ -48,6 +56,7 @@ def measure(
     return {
         "build": describe_build(),
         "dtype": dtype,
+        "layer_weights": sum(w.numel() for w in model.get_decoder().layers.parameters()),
         "phases": ledger.phases,
         "logp_error": ledger.logp_error,
         "grad_norm": grad_norm.item() if ledger.phase("train")["share"] == 1 else None,

@@ -29,11 +29,12 @@ static void unproject(const Layer *at, size_t which, const float *x, const float
     HpLinear op = {.x = dy,
                    .n_rows = at->pass->n_rows,
                    .weight = hp_weights_turned(engine, projection->weight),
-                   .add = add};
+                   .add = add,
+                   .is_turned = hp_reads_turned(engine)};
     op.y = dx;
     if (projection->down) {
-        op.down = projection->up->turned;
-        op.up = projection->down->turned;
+        op.down = hp_weights_turned(engine, projection->up);
+        op.up = hp_weights_turned(engine, projection->down);
         op.scale = hp_adapter_scale(engine);
         op.low = engine->buffers.dlow;
     }
@@ -145,5 +146,6 @@ void hp_backward(const HpPass *pass, HpInheritance inheritance)
                                                             .to_rows = pass->tokens,
                                                             .n = pass->n_rows,
                                                             .width = engine->config.hidden});
+    hp_submit(engine, false);
     engine->backward_tokens += pass->n_rows;
 }

@@ -3,24 +3,9 @@
 #include "engine/plan.h"
 #include "engine/rope.h"
 #include "engine/weights.h"
+#include "kernels/choose.h"
 
 const char *const hp_phase_names[HP_N_PHASES] = {"generate", "score", "backward", "update"};
-
-static const HpKernels *find_kernels(const char *name, GError **error)
-{
-    if (!name)
-        name = g_getenv("HAIRPIN_KERNELS");
-    g_autoptr(GString) known = g_string_new(NULL);
-    for (size_t i = 0; hp_kernels_get(i); i++) {
-        const HpKernels *kernels = hp_kernels_get(i);
-        if (!name || !*name || g_str_equal(name, kernels->name))
-            return kernels;
-        g_string_append_printf(known, "%s%s", i ? ", " : "", kernels->name);
-    }
-    g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
-                "this machine can't run kernels named \"%s\"; it has %s", name, known->str);
-    return NULL;
-}
 
 static bool settle_options(HpEngine *engine, GError **error)
 {
@@ -38,14 +23,17 @@ static bool settle_options(HpEngine *engine, GError **error)
         return hp_fail(error, HP_ERROR_LIMIT,
                        "the model's heads have %zu features; the limit is %d",
                        engine->config.head_dim, HP_MAX_HEAD_DIM);
-    engine->kernels = find_kernels(options->kernels, error);
-    options->kernels = NULL;
+    engine->kernels =
+        hp_kernels_choose(options->device, options->kernels, &engine->gpu_obstacle, error);
+    options->device = options->kernels = NULL;
     return engine->kernels != NULL;
 }
 
 static bool open_device(HpEngine *engine, GError **error)
 {
     engine->device = engine->kernels->open(engine->options.n_threads, engine->plan.max_context);
+    if (!engine->device && engine->kernels->gpu)
+        return hp_fail(error, HP_ERROR_LIMIT, "the GPU has no memory left to start cuBLAS in");
     if (!engine->device)
         return hp_fail(error, HP_ERROR_LIMIT, "the system refused %zu threads or their memory",
                        engine->options.n_threads);
@@ -102,6 +90,8 @@ HpEngineInfo hp_engine_info(const HpEngine *engine)
     if (!engine)
         return (HpEngineInfo){0};
     HpEngineInfo info = {.kernels = engine->kernels->name,
+                         .is_gpu = engine->kernels->gpu != NULL,
+                         .gpu_obstacle = engine->gpu_obstacle,
                          .n_threads = engine->options.n_threads,
                          .train = engine->options.train,
                          .max_context = engine->plan.max_context,

@@ -2,8 +2,9 @@
  * pass and takes optimiser steps. Callers hand it whole sequences; it finds what they share with
  * each other and with its cache, and computes that once.
  *
- * A token's log-prob depends only on the weights, the tokens before it, its temperature, its mask
- * and the kernel set, bit for bit. One thread uses an engine at a time. */
+ * On a CPU, a token's log-prob depends only on the weights, the tokens before it, its temperature,
+ * its mask and the kernel set, bit for bit. On a GPU, its rounding also depends on the size of the
+ * batch. One thread uses an engine at a time. */
 #pragma once
 
 #include "base/error.h"
@@ -32,13 +33,14 @@ typedef enum {
 
 /* Zero or NULL picks the default of each field. */
 typedef struct {
+    const char *device;  /* "auto", "cpu" or "cuda": see hp_kernels_choose */
     const char *kernels; /* a set's name; default $HAIRPIN_KERNELS, or the best */
     size_t n_threads;    /* default: the cores that the process may use */
     size_t memory_bytes; /* for weights, optimiser, activations and cache; default from the shape */
     size_t max_context;  /* longest sequence; default and upper bound: the model's */
     size_t chunk_tokens; /* most tokens in one pass through the model; default from the budget */
-    bool recompute;      /* recompute activations even where the budget could keep them */
     size_t n_tokens;     /* ids from here on are padding, never sampled or scored; default vocab */
+    bool recompute;      /* recompute activations even where the budget could keep them */
     HpTrainMode train;
     size_t lora_rank; /* required with HP_TRAIN_LORA */
     float lora_alpha; /* the adapter's output is scaled by alpha / rank */
@@ -64,6 +66,8 @@ extern const char *const hp_phase_names[HP_N_PHASES];
 
 typedef struct {
     const char *kernels;
+    bool is_gpu;
+    const char *gpu_obstacle; /* why "auto" passed over a GPU that is there; otherwise NULL */
     size_t n_threads;
     HpTrainMode train;
     size_t max_context;  /* no sequence may be longer: callers check this first */

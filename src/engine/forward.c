@@ -140,6 +140,7 @@ static float *embed(const HpPass *pass, bool for_backward)
 {
     HpEngine *engine = pass->engine;
     hp_weights_prepare(engine, for_backward);
+    hp_submit(engine, false); /* what came before the layers differs from pass to pass */
     engine->kernels->unpack_rows(engine->device, engine->buffers.x[0], engine->embedding->packed,
                                  pass->tokens, pass->n_rows);
     engine->forward_tokens += pass->n_rows;
@@ -190,5 +191,7 @@ const float *hp_forward(const HpPass *pass, const HpChoice *choices, size_t n_ch
         transform(&at, tape->attended, x, x);
     else if (n_choices > 0)
         transform_some(at, x, choices, n_choices);
+    bool is_decoding = pass->spans->len == pass->n_rows;
+    hp_submit(engine, is_decoding);
     return x;
 }

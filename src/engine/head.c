@@ -1,15 +1,16 @@
 #include "engine/head.h"
 
 #include "engine/forward.h"
+#include "engine/weights.h"
 
 /* Choices that are all masked, or all not. Their logits lie end to end. */
 typedef struct {
     HpEngine *engine;
     bool is_masked;
     size_t n, n_logits;
-    HpChoice *choices[HP_HEAD_ROWS];
-    HpPick picks[HP_HEAD_ROWS];
-    int32_t rows[HP_HEAD_ROWS];
+    HpChoice *choices[HP_MAX_HEAD_ROWS];
+    HpPick picks[HP_MAX_HEAD_ROWS];
+    int32_t rows[HP_MAX_HEAD_ROWS];
 } Block;
 
 static int32_t index_of(const HpEngine *engine, const HpChoice *choice)
@@ -100,9 +101,11 @@ static void all_logits_backward(const Block *block)
     HpEngine *engine = block->engine;
     const HpBuffers *b = &engine->buffers;
     const HpWeight *head = engine->head;
-    engine->kernels->linear(
-        engine->device,
-        &(HpLinear){.y = b->dpicked, .x = b->logits, .n_rows = block->n, .weight = head->turned});
+    engine->kernels->linear(engine->device, &(HpLinear){.y = b->dpicked,
+                                                        .x = b->logits,
+                                                        .n_rows = block->n,
+                                                        .weight = hp_weights_turned(engine, head),
+                                                        .is_turned = hp_reads_turned(engine)});
     if (head->gradient)
         engine->kernels->outer(engine->device,
                                &(HpOuter){head->gradient, b->logits, b->picked_normed, block->n,
@@ -160,7 +163,7 @@ void hp_head_run(HpEngine *engine, const float *x, HpChoice *choices, size_t n_c
         for (size_t i = 0; i < n_choices; i++) {
             if ((choices[i].n_allowed > 0) == block.is_masked)
                 block_add(&block, &choices[i]);
-            if (block.n == HP_HEAD_ROWS || (block.n > 0 && i + 1 == n_choices)) {
+            if (block.n == engine->plan.head_rows || (block.n > 0 && i + 1 == n_choices)) {
                 block_forward(&block, x);
                 if (gradient)
                     block_backward(&block, gradient);

@@ -2,16 +2,22 @@
 
 #include "base/cluster.h"
 #include "base/machine.h"
+#include "engine/weights.h"
 
 enum {
-    DEFAULT_CHUNK_TOKENS = 512,
+    CPU_CHUNK_TOKENS = 512,
+    GPU_CHUNK_TOKENS = 1024,
+    CPU_HEAD_ROWS = 64,
     LEAST_CHUNK_TOKENS = 32,
     AMPLE_CONTEXT = 8192,
     LEAST_CONTEXT = 1024,
     DEFAULT_CACHE_TOKENS = 1 << 16, /* at most, without a budget */
+    GPU_CACHE_TOKENS = 1 << 18,
     MAX_CACHE_TOKENS = 1 << 20,
 };
 static const double default_cache_bytes = 1 << 30, usable_share = 0.8;
+/* The rest is for what cuBLAS and the driver load as they go, for graphs, and for indices. */
+static const double gpu_usable_share = 0.9;
 
 /* One walk over the buffers serves to count them and to allocate them, so the two can't disagree.
  * Sizes are doubles, which no config can overflow. */
@@ -23,7 +29,8 @@ typedef struct {
 
 static void *take_bytes(Walk *walk, double bytes)
 {
-    walk->bytes += bytes;
+    const HpGpu *gpu = walk->engine->kernels->gpu;
+    walk->bytes += gpu ? gpu->taken_bytes(bytes) : bytes;
     if (!walk->allocates || bytes == 0)
         return NULL;
     void *memory = walk->engine->kernels->alloc(walk->engine->device, (size_t)bytes);
@@ -59,7 +66,8 @@ static void take_weights(Walk *walk)
         }
         weight->packed = take_matrix(walk, weight->rows, weight->cols);
         weight->turned = (HpMatrix){0};
-        if (!engine->n_trained || (weight == engine->embedding && weight != engine->head))
+        if (!engine->n_trained || hp_reads_turned(engine) ||
+            (weight == engine->embedding && weight != engine->head))
             continue;
         if (engine->plan.both_packings || weight->is_adapter || weight == engine->head)
             weight->turned = take_matrix(walk, weight->cols, weight->rows);
@@ -105,9 +113,9 @@ static void take_forward_buffers(Walk *walk)
     buffers->k = take(walk, rows, hp_key_width(engine));
     buffers->v = take(walk, rows, hp_key_width(engine));
     buffers->activated = take(walk, rows, config->intermediate);
-    buffers->picked = take(walk, HP_HEAD_ROWS, config->hidden);
-    buffers->picked_normed = take(walk, HP_HEAD_ROWS, config->hidden);
-    buffers->logits = take(walk, HP_HEAD_ROWS, config->vocab);
+    buffers->picked = take(walk, engine->plan.head_rows, config->hidden);
+    buffers->picked_normed = take(walk, engine->plan.head_rows, config->hidden);
+    buffers->logits = take(walk, engine->plan.head_rows, config->vocab);
     buffers->mask_weights = take(walk, HP_MASK_ROWS, config->hidden);
     size_t widest = MAX(config->hidden, hp_query_width(engine));
     buffers->staged = take(walk, HP_STAGED_ROWS, MAX(widest, config->intermediate));
@@ -133,7 +141,22 @@ static void take_backward_buffers(Walk *walk)
     buffers->dq = take(walk, rows, hp_query_width(engine));
     buffers->spare = take(walk, rows, hp_query_width(engine));
     buffers->dlow = take(walk, rows, engine->options.lora_rank);
-    buffers->dpicked = take(walk, HP_HEAD_ROWS, config->hidden);
+    buffers->dpicked = take(walk, engine->plan.head_rows, config->hidden);
+}
+
+/* For the largest product: a layer's, or the head's. */
+static void take_gpu_scratch(Walk *walk)
+{
+    const HpEngine *engine = walk->engine;
+    const HpModelConfig *config = &engine->config;
+    size_t widest = MAX(config->hidden, MAX(config->intermediate, hp_query_width(engine)));
+    double layer = (double)engine->plan.chunk_tokens *
+                   (double)(widest + MAX(config->hidden, engine->options.lora_rank));
+    double head = (double)engine->plan.head_rows * (double)(config->vocab + config->hidden);
+    double bytes = 2 * MAX(layer, engine->n_trained ? head : 0);
+    walk->bytes += engine->kernels->gpu->taken_bytes(bytes);
+    if (walk->allocates)
+        walk->failed |= !engine->kernels->gpu->reserve(engine->device, (size_t)bytes);
 }
 
 static Walk walk_all(HpEngine *engine, bool allocates)
@@ -143,6 +166,8 @@ static Walk walk_all(HpEngine *engine, bool allocates)
     take_forward_buffers(&walk);
     if (engine->n_trained)
         take_backward_buffers(&walk);
+    if (engine->kernels->gpu)
+        take_gpu_scratch(&walk);
     engine->pages = take_bytes(&walk, (double)engine->plan.n_pages * (double)hp_page_bytes(engine));
     return walk;
 }
@@ -179,7 +204,7 @@ static bool concede(HpEngine *engine)
     return true;
 }
 
-static size_t wanted_pages(HpEngine *engine)
+static size_t wanted_pages(HpEngine *engine, size_t n_affordable)
 {
     if (engine->options.memory_bytes)
         return MAX_CACHE_TOKENS / HP_PAGE_TOKENS;
@@ -189,33 +214,59 @@ static size_t wanted_pages(HpEngine *engine)
         weight_bytes += 2.0 * (double)weight->rows * (double)weight->cols;
     }
     size_t n_pages = (size_t)MAX(default_cache_bytes, weight_bytes) / hp_page_bytes(engine);
-    return MIN(n_pages, DEFAULT_CACHE_TOKENS / HP_PAGE_TOKENS);
+    n_pages = MIN(n_pages, DEFAULT_CACHE_TOKENS / HP_PAGE_TOKENS);
+    /* A GPU is fast only with many sequences at once. The other half is left for a teacher. */
+    if (engine->kernels->gpu)
+        n_pages = MAX(n_pages, MIN(n_affordable / 2, GPU_CACHE_TOKENS / HP_PAGE_TOKENS));
+    return n_pages;
+}
+
+/* A GPU can't swap, so no setting raises its budget past what is free. */
+static double budget_bytes(const HpEngine *engine)
+{
+    double asked = (double)engine->options.memory_bytes;
+    if (!engine->kernels->gpu)
+        return asked > 0 ? asked : usable_share * (double)hp_usable_memory_bytes();
+    double usable = gpu_usable_share * (double)engine->kernels->gpu->free_bytes();
+    return asked > 0 ? MIN(asked, usable) : usable;
+}
+
+static bool refuse(const HpEngine *engine, double bytes, double budget, GError **error)
+{
+    const HpGpu *gpu = engine->kernels->gpu;
+    g_autofree char *of_gpu = gpu ? g_strdup_printf("; the GPU has %.2f GB free, of which a tenth "
+                                                    "is held back, and device=cpu does without it",
+                                                    (double)gpu->free_bytes() / 1e9)
+                                  : g_strdup("");
+    return hp_fail(error, HP_ERROR_LIMIT,
+                   "the model needs at least %.0f bytes (%.2f GB) of memory with these "
+                   "settings, and the budget is %.2f GB%s",
+                   bytes, bytes / 1e9, budget / 1e9, of_gpu);
 }
 
 bool hp_plan_choose(HpEngine *engine, GError **error)
 {
     const HpEngineOptions *options = &engine->options;
     HpPlan *plan = &engine->plan;
+    bool is_gpu = engine->kernels->gpu != NULL;
     size_t longest = engine->config.max_context;
-    *plan = (HpPlan){
-        .max_context = options->max_context ? MIN(options->max_context, longest) : longest,
-        .chunk_tokens = options->chunk_tokens ? options->chunk_tokens : DEFAULT_CHUNK_TOKENS,
-        .recompute = options->recompute,
-        .both_packings = true};
-    double budget = options->memory_bytes ? (double)options->memory_bytes
-                                          : usable_share * (double)hp_usable_memory_bytes();
+    size_t usual_chunk = is_gpu ? GPU_CHUNK_TOKENS : CPU_CHUNK_TOKENS;
+    *plan =
+        (HpPlan){.max_context = options->max_context ? MIN(options->max_context, longest) : longest,
+                 .chunk_tokens = options->chunk_tokens ? options->chunk_tokens : usual_chunk,
+                 .head_rows = is_gpu ? HP_MAX_HEAD_ROWS : CPU_HEAD_ROWS,
+                 .recompute = options->recompute,
+                 .both_packings = !hp_reads_turned(engine)};
+    double budget = budget_bytes(engine);
     double bytes = 0;
     do {
         plan->n_pages = least_pages(engine);
         bytes = walk_all(engine, false).bytes;
     } while (bytes > budget && concede(engine));
     if (bytes > budget)
-        return hp_fail(error, HP_ERROR_LIMIT,
-                       "the model needs at least %.0f bytes (%.2f GB) of memory with these "
-                       "settings, and the budget is %.2f GB",
-                       bytes, bytes / 1e9, budget / 1e9);
+        return refuse(engine, bytes, budget, error);
     size_t affordable = plan->n_pages + (size_t)((budget - bytes) / (double)hp_page_bytes(engine));
-    plan->n_pages = CLAMP(wanted_pages(engine), plan->n_pages, affordable);
+    plan->n_pages = CLAMP(wanted_pages(engine, affordable), plan->n_pages, affordable);
     return true;
 }
 
@@ -224,7 +275,7 @@ bool hp_plan_allocate(HpEngine *engine, GError **error)
     Walk walk = walk_all(engine, true);
     if (walk.failed)
         return hp_fail(error, HP_ERROR_LIMIT,
-                       "the system refused %.2f GB of memory; set a smaller budget",
-                       walk.bytes / 1e9);
+                       "the %s refused %.2f GB of memory; set a smaller budget",
+                       engine->kernels->gpu ? "GPU" : "system", walk.bytes / 1e9);
     return true;
 }

@@ -37,11 +37,12 @@ typedef struct {
 
 typedef struct {
     size_t max_context, chunk_tokens, n_pages;
+    size_t head_rows; /* choices whose logits exist at once */
     bool recompute, both_packings;
 } HpPlan;
 
 enum {
-    HP_HEAD_ROWS = 64,  /* choices whose logits exist at once */
+    HP_MAX_HEAD_ROWS = 256,
     HP_MASK_ROWS = 256, /* rows of the head that are unpacked at once, for masked choices */
     HP_STAGED_ROWS = 4 * HP_PACK_ROWS,
 };
@@ -51,12 +52,12 @@ typedef struct {
     float **x;     /* the input of each layer, and the last one's output; one if nothing trains */
     HpTape *tapes; /* one for each layer, or a single one */
     float *normed, *k, *v, *activated;
-    float *picked, *picked_normed, *logits; /* HP_HEAD_ROWS */
+    float *picked, *picked_normed, *logits; /* head_rows */
     float *mask_weights;                    /* HP_MASK_ROWS */
     float *staged;                          /* HP_STAGED_ROWS of any matrix, as it is loaded */
 
     float *dx, *dnormed, *dwide, *dq, *spare, *dlow;
-    float *dpicked; /* HP_HEAD_ROWS */
+    float *dpicked; /* head_rows */
     /* For each layer: a row for each token of the chunk, and then one for each position, where the
      * gradients of the chunk's ancestors wait for their own chunk. */
     float **dk, **dv;
@@ -69,6 +70,7 @@ struct HpEngine {
     HpPlan plan;
     const HpKernels *kernels;
     HpDevice *device;
+    const char *gpu_obstacle;
 
     GPtrArray *weights; /* HpWeight */
     HpWeight *embedding, *head, *final_norm;
@@ -90,8 +92,17 @@ struct HpEngine {
     gint64 phase_us[HP_N_PHASES];
 };
 
+/* Has a GPU start on the operations so far. */
+static inline void hp_submit(HpEngine *engine, bool recurs)
+{
+    if (engine->kernels->gpu)
+        engine->kernels->gpu->submit(engine->device, recurs);
+}
+
 static inline void hp_phase_end(HpEngine *engine, HpPhase phase, gint64 start_us)
 {
+    if (engine->kernels->gpu)
+        engine->kernels->gpu->wait(engine->device);
     engine->phase_us[phase] += g_get_monotonic_time() - start_us;
 }
 

@@ -169,6 +169,8 @@ HpMatrix hp_weights_turned(HpEngine *engine, const HpWeight *weight)
 {
     if (weight->turned.data)
         return weight->turned;
+    if (hp_reads_turned(engine))
+        return (HpMatrix){weight->packed.data, weight->cols, weight->rows};
     HpMatrix turned = {engine->buffers.turned, weight->cols, weight->rows};
     engine->kernels->transpose(engine->device, turned, weight->packed);
     return turned;

@@ -11,5 +11,13 @@ bool hp_weights_load(HpEngine *engine, HpWeightSource source, GError **error);
 void hp_weights_changed(HpEngine *engine);
 /* Brings the packings up to date for a forward pass, or for a backward pass too. */
 void hp_weights_prepare(HpEngine *engine, bool for_backward);
-/* A matrix's transpose. It may be valid only until the next call. */
+
+/* Whether the kernels multiply by a transpose as it lies, and so need no second packing. */
+static inline bool hp_reads_turned(const HpEngine *engine)
+{
+    return !engine->kernels->transpose;
+}
+
+/* A matrix's transpose, for an HpLinear whose is_turned is hp_reads_turned. Unless the matrix is an
+ * adapter's, it may be valid only until the next call. */
 HpMatrix hp_weights_turned(HpEngine *engine, const HpWeight *weight);

@@ -3,8 +3,8 @@
  * Floats, matrices and pages lie in the device's memory: callers may offset such a pointer but
  * never read through it. Indices, spans and picks lie in the caller's. Rows are dense.
  *
- * Every result is summed in an order that depends neither on the other rows of the call nor on the
- * number of threads. */
+ * On a CPU, every result is summed in an order that depends neither on the other rows of the call
+ * nor on the number of threads. On a GPU, the order of a product depends on its number of rows. */
 #pragma once
 
 #include <stdbool.h>
@@ -41,7 +41,8 @@ typedef struct {
     const float *bias, *add; /* optional; add may be y */
     HpMatrix down, up;       /* optional: an adapter */
     float scale;
-    float *low; /* out, n_rows x rank, with an adapter */
+    float *low;     /* out, n_rows x rank, with an adapter */
+    bool is_turned; /* for a GPU only: each matrix's data is that of its transpose */
 } HpLinear;
 
 /* sum += dy' x: the gradient of a matrix. */
@@ -113,7 +114,7 @@ typedef struct {
 typedef struct {
     size_t first_row, n_rows, first_position;
     const int32_t *pages;    /* of the path, from position 0 */
-    const int32_t *key_rows; /* backward: for each position, its row of dk and dv */
+    const int32_t *key_rows; /* backward: each position's row of dk and dv, which no other has */
 } HpSpan;
 
 typedef struct {
@@ -158,8 +159,22 @@ typedef struct {
     float root_correction2; /* sqrt(1 - beta2^t) */
 } HpUpdate;
 
+/* A GPU's operations wait in a queue, and run in order. One that hands a result to the caller waits
+ * for those before it. */
+typedef struct {
+    size_t (*free_bytes)(void);
+    double (*taken_bytes)(double size_bytes); /* by an allocation of that size */
+    /* Sets scratch memory aside. A product needs its operands' rows in bf16. */
+    bool (*reserve)(HpDevice *device, size_t size_bytes);
+    /* Starts the queue. It `recurs` if the same operations are likely to be queued again, with
+     * other indices. */
+    void (*submit)(HpDevice *device, bool recurs);
+    void (*wait)(HpDevice *device);
+} HpGpu;
+
 typedef struct {
     const char *name;
+    const HpGpu *gpu; /* NULL for a CPU */
 
     /* NULL if threads or memory can't be had. Closing frees all that was allocated. */
     HpDevice *(*open)(size_t n_threads, size_t max_context);
@@ -171,7 +186,7 @@ typedef struct {
 
     size_t (*matrix_bytes)(size_t n_out, size_t n_in);
     void (*pack)(HpDevice *device, const HpPack *op);
-    void (*transpose)(HpDevice *device, HpMatrix to, HpMatrix from);
+    void (*transpose)(HpDevice *device, HpMatrix to, HpMatrix from); /* NULL for a GPU */
     void (*unpack_rows)(HpDevice *device, float *to, HpMatrix from, const int32_t *rows, size_t n);
     void (*linear)(HpDevice *device, const HpLinear *op);
     void (*outer)(HpDevice *device, const HpOuter *op);
@@ -199,5 +214,5 @@ typedef struct {
     double (*spin)(HpDevice *device);
 } HpKernels;
 
-/* The kernel sets that this machine can run, best first; NULL past the last. */
+/* The kernel sets that this machine's CPU can run, best first; NULL past the last. */
 const HpKernels *hp_kernels_get(size_t index);

@@ -121,7 +121,7 @@ static void run_on_checkpoint(const Case *c, const char *folder)
 static void run_case(gconstpointer data)
 {
     const Case *c = data;
-    if (!cpu_runs(c->subject.kernels)) {
+    if (!g_getenv("HAIRPIN_TEST_KERNELS") && !cpu_runs(c->subject.kernels)) {
         g_test_skip_printf("this CPU can't run the %s kernels", c->subject.kernels);
     } else if (g_str_equal(c->subject.model, "wide")) {
         Subject subject = c->subject;
@@ -145,10 +145,11 @@ void subject_add_test(const char *path, const char *model, HpTrainMode train, Su
     static const char *const kernel_sets[] = {"portable", "avx2", "avx512f", "avx512", "neon"};
     static const char *const modes[] = {
         [HP_TRAIN_NONE] = "frozen", [HP_TRAIN_LORA] = "lora", [HP_TRAIN_FULL] = "full"};
-    for (size_t i = 0; i < G_N_ELEMENTS(kernel_sets); i++) {
-        Case c = {{.model = model, .kernels = kernel_sets[i], .train = train, .is_fp32 = i == 0},
-                  test};
-        g_autofree char *name = g_strjoin("/", path, model, modes[train], kernel_sets[i], NULL);
+    const char *only = g_getenv("HAIRPIN_TEST_KERNELS");
+    for (size_t i = 0; i < (only ? 1 : G_N_ELEMENTS(kernel_sets)); i++) {
+        const char *kernels = only ? only : kernel_sets[i];
+        Case c = {{model, kernels, train, .is_fp32 = g_str_equal(kernels, "portable")}, test};
+        g_autofree char *name = g_strjoin("/", path, model, modes[train], kernels, NULL);
         g_test_add_data_func_full(name, g_memdup2(&c, sizeof c), run_case, g_free);
     }
 }

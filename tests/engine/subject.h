@@ -18,6 +18,7 @@ typedef struct {
 typedef void (*SubjectTest)(const Subject *subject);
 
 /* Adds the tests PATH/MODEL/MODE/KERNELS, which are skipped where the CPU lacks the kernel set.
+ * $HAIRPIN_TEST_KERNELS names one set to run in place of the CPU's, which is never skipped.
  * `model` is a folder of tests/fixtures, "smollm2" for $HAIRPIN_TEST_MODEL, or "wide": random
  * weights in matrices large enough to fill vector tiles and to be split among threads. */
 void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test);

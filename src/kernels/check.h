@@ -1,0 +1,12 @@
+/* Compares a kernel set with the portable one, which the engine's tests hold to PyTorch. */
+#pragma once
+
+#include "base/error.h"
+#include "kernels/kernels.h"
+
+/* The tests hold every set to a slack of 1. A card that no test has met gets more. */
+enum { HP_GPU_SLACK = 2 };
+
+/* Runs every operation on both. Fails with HP_ERROR_NUMERIC, naming the operation, at the first
+ * result that is further off than `slack` times what rounding explains. */
+bool hp_kernels_check(const HpKernels *kernels, double slack, GError **error);
