@@ -59,8 +59,6 @@ static json_t *search(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks
                       GError **error)
 {
     const HpRecipe *recipe = cast->recipe;
-    if (!hp_env_check_branching(agent->env, error))
-        return NULL;
     const char *spec = hp_recipe_get_critic(recipe);
     g_autoptr(HpTeacher) critic = spec ? hp_teacher_open(spec, agent, &cast->faculty, error) : NULL;
     if (spec && !critic)
