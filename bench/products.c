@@ -23,7 +23,7 @@ static HpEngine *tiny_engine_new(GError **error)
                             .vocab = 16,
                             .max_context = 16,
                             .rope.theta = 1e4};
-    return hp_engine_new(&config, hp_random_weights(), &(HpEngineOptions){0}, error);
+    return hp_engine_new(&config, hp_random_weights(), &(HpEngineOptions){.device = "cpu"}, error);
 }
 
 static const HpKernels *find_kernels(const char *name)

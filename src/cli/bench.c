@@ -186,6 +186,7 @@ static bool time_workload(const struct Workload *workload, Work *work, double *t
 static bool measure_mode(const Subject *subject, HpTrainMode mode, Result *result, GError **error)
 {
     HpEngineOptions options = {
+        .device = subject->machine->device,
         .kernels = subject->machine->kernels,
         .n_threads = subject->machine->threads,
         .memory_bytes = subject->machine->memory_mb << 20,

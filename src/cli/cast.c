@@ -43,6 +43,7 @@ static HpAgent *open_teacher(HpCast *cast, const char *spec, const HpAgent *stud
     }
     recipe->policy.max_context = 0;
     recipe->policy.threads = cast->recipe->policy.threads;
+    recipe->policy.device = cast->recipe->policy.device;
     recipe->policy.kernels = cast->recipe->policy.kernels;
     recipe->policy.memory_mb = cast->recipe->policy.memory_mb;
     return hp_cast_open_agent(cast, target, student->env, error);

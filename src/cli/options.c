@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include "kernels/choose.h"
+
 #include "text/template.h"
 
 #include <stddef.h>
@@ -135,13 +137,15 @@ static const HpOption options[] = {
     {RUN(SEARCH, "search.live_tasks", search.live_tasks), "8", "Most tasks under way at once.",
      .min = 1, .max = 1e4},
 
+    {RUN(MACHINE, "device", policy.device), "auto",
+     "Where the model runs; auto takes a GPU if one can be used.", .choice = hp_device_name},
     {RUN(MACHINE, "threads", policy.threads), "0", "Threads to use; 0 takes every core.",
      .max = 1024},
     {RUN(MACHINE, "memory_mb", policy.memory_mb), "0",
      "The engine's memory budget in MiB; 0 works it out from the model.", .max = 1e8},
     {RUN(MACHINE, "kernels", policy.kernels),
-     .help = "portable, avx2, avx512f, avx512 or neon; by default "
-             "$HAIRPIN_KERNELS, or the best that the CPU has. "
+     .help = "portable, avx2, avx512f, avx512, neon or cuda; by default "
+             "$HAIRPIN_KERNELS, or the best that the device has. "
              "It changes rounding, so a run keeps its own."},
     {RUN(MACHINE, "chunk_tokens", policy.chunk_tokens), "0",
      "Most tokens in one pass through the model; 0 follows the budget. It changes the rounding of "

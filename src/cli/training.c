@@ -94,6 +94,8 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
     View view = {.store = store, .engine = hp_driver_get_policy(driver)->engine, .json = json};
     HpEngineInfo info = hp_engine_info(view.engine);
     catch_interrupts();
+    if (info.gpu_obstacle)
+        hp_progress_note("not using the GPU: %s", info.gpu_obstacle);
     hp_progress_env_notes(hp_driver_get_env(driver));
     if (view.engine)
         hp_progress_note("training %s with %s kernels on %zu thread(s)", hp_store_get_folder(store),

@@ -58,7 +58,8 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
     policy->model = hp_policy_model_open(settings, origin, download, error);
     if (!policy->model)
         return NULL;
-    HpEngineOptions options = {.kernels = settings->kernels,
+    HpEngineOptions options = {.device = settings->device,
+                               .kernels = settings->kernels,
                                .n_threads = settings->threads,
                                .memory_bytes = settings->memory_mb << 20,
                                .max_context = settings->max_context,

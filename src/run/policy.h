@@ -14,7 +14,7 @@ typedef struct {
     size_t lora_rank;
     double lora_alpha;
     /* Zero or NULL leaves each of these to the engine. */
-    const char *kernels;
+    const char *device, *kernels;
     size_t threads, memory_mb, max_context, chunk_tokens;
 } HpPolicySettings;
 
