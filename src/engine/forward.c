@@ -107,9 +107,9 @@ static void attend(const Layer *at, const float *x)
     hp_rotate(pass, tape->q, buffers->k, false);
     HpAttention attention = hp_attention_of(pass, at->index, tape);
     engine->kernels->store(engine->device,
-                           &(HpStore){attention.pages, buffers->k, buffers->v, pass->slots,
-                                      pass->n_rows, (const HpFork *)pass->forks->data,
-                                      pass->forks->len});
+                           &(HpCaching){attention.pages, buffers->k, buffers->v, pass->slots,
+                                        pass->n_rows, (const HpFork *)pass->forks->data,
+                                        pass->forks->len});
     engine->kernels->attention(engine->device, &attention);
 }
 

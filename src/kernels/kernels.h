@@ -108,7 +108,7 @@ typedef struct {
     size_t n_rows;
     const HpFork *forks;
     size_t n_forks;
-} HpStore;
+} HpCaching;
 
 /* Consecutive tokens of one path through the token tree. Each attends to the path up to itself. */
 typedef struct {
@@ -193,7 +193,7 @@ typedef struct {
 
     size_t (*page_bytes)(size_t n_kv_heads, size_t head_dim); /* in one layer */
     /* Slots that were never written must be zero. */
-    void (*store)(HpDevice *device, const HpStore *op);
+    void (*store)(HpDevice *device, const HpCaching *op);
     void (*attention)(HpDevice *device, const HpAttention *op);
     void (*attention_backward)(HpDevice *device, const HpAttention *op);
 

@@ -210,8 +210,8 @@ static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t 
     const float *k = random_floats(trial, n_keys), *v = random_floats(trial, n_keys);
     op.dk = take(trial, n_keys * sizeof(float));
     op.dv = take(trial, n_keys * sizeof(float));
-    trial->kernels->store(trial->device, &(HpStore){op.pages, k, v, tree.slots, N_KEY_ROWS, forks,
-                                                    G_N_ELEMENTS(forks)});
+    trial->kernels->store(trial->device, &(HpCaching){op.pages, k, v, tree.slots, N_KEY_ROWS, forks,
+                                                      G_N_ELEMENTS(forks)});
     trial->kernels->attention(trial->device, &op);
     keep(trial, "attention", BF16, op.out, n_queries * dim);
     keep(trial, "attention", BF16, op.log_sum, n_queries);

@@ -33,7 +33,7 @@ static uint16_t *value_at(Line *values, size_t slot, size_t feature)
     return &values[feature / PANEL * VALUE_LINES + slot / 2].pairs[feature % PANEL][slot % 2];
 }
 
-static void store_row(const HpStore *op, size_t row, size_t head)
+static void store_row(const HpCaching *op, size_t row, size_t head)
 {
     size_t dim = op->pages.head_dim, offset = (row * op->pages.n_kv_heads + head) * dim;
     size_t page = op->slots[row] / HP_PAGE_TOKENS, slot = op->slots[row] % HP_PAGE_TOKENS;
@@ -62,7 +62,7 @@ static void copy_fork(const HpPages *pages, HpFork fork, size_t head)
 static void store_range(const void *data, size_t first, size_t end, void *scratch)
 {
     (void)scratch;
-    const HpStore *op = data;
+    const HpCaching *op = data;
     for (size_t head = first; head < end; head++) {
         for (size_t row = 0; row < op->n_rows; row++)
             store_row(op, row, head);
@@ -71,7 +71,7 @@ static void store_range(const void *data, size_t first, size_t end, void *scratc
     }
 }
 
-static void store(HpDevice *device, const HpStore *op)
+static void store(HpDevice *device, const HpCaching *op)
 {
     hp_cpu_for(device, op->pages.n_kv_heads, 8 * op->n_rows * op->pages.head_dim, store_range, op);
 }

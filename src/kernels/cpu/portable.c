@@ -120,7 +120,7 @@ static const float *key_at(const HpPages *pages, const HpSpan *span, size_t posi
            head * pages->head_dim;
 }
 
-static void store(HpDevice *device, const HpStore *op)
+static void store(HpDevice *device, const HpCaching *op)
 {
     size_t width = kv_width(&op->pages);
     for (size_t row = 0; row < op->n_rows; row++) {

@@ -109,7 +109,7 @@ static size_t page_bytes(size_t n_kv_heads, size_t head_dim)
     return n_kv_heads * 2 * HP_PAGE_TOKENS * hp_page_pitch(head_dim) * sizeof(uint16_t);
 }
 
-static void store(HpDevice *device, const HpStore *op)
+static void store(HpDevice *device, const HpCaching *op)
 {
     size_t n_heads = op->pages.n_kv_heads;
     hp_launch_store(
