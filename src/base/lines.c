@@ -73,8 +73,10 @@ bool hp_lines_read_stream(HpStream *stream, HpLineHandler handler, void *data, G
 
 json_t *hp_line_parse(const GString *line, GError **error)
 {
-    g_autoptr(json_t) value = hp_json_parse(line->str, line->len, error);
-    if (value && !json_is_object(value))
-        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "expected a JSON object");
-    return json_is_object(value) ? g_steal_pointer(&value) : NULL;
+    if (line->str[strspn(line->str, " \t")] != '[')
+        return hp_json_parse(line->str, line->len, error);
+    g_set_error(
+        error, HP_ERROR, HP_ERROR_INPUT,
+        "expected a JSON object on each line, not a list; jq -c '.[]' turns one into lines");
+    return NULL;
 }

@@ -1,4 +1,5 @@
-/* In each round, every rank works on one piece of its shard, so all links carry data at once. */
+/* GPUs that are linked do this among themselves. Otherwise it goes through the hosts' memory: in
+ * each round, every rank works on one piece of its shard, so all links carry data at once. */
 #include "engine/shards.h"
 
 enum { ROUND_FLOATS = 1 << 22 }; /* of all ranks' pieces together */
@@ -46,7 +47,7 @@ static HpParcel parcel(float *values, HpShare share)
     return (HpParcel){values, length(share) * sizeof *values};
 }
 
-void hp_shards_sum_gradient(HpEngine *engine)
+static void sum_through_host(HpEngine *engine)
 {
     g_auto(Rounds) rounds = rounds_begin();
     for (size_t round = 0; length(piece_of(engine, &rounds, 0, round)) > 0; round++) {
@@ -66,6 +67,20 @@ void hp_shards_sum_gradient(HpEngine *engine)
         if (length(own) > 0)
             hp_engine_write(engine, HP_STATE_GRADIENT, own.first, length(own), rounds.received);
     }
+}
+
+static bool is_linked(const HpEngine *engine)
+{
+    return engine->kernels->gpu && engine->kernels->gpu->link(engine->device);
+}
+
+void hp_shards_sum_gradient(HpEngine *engine)
+{
+    if (is_linked(engine))
+        engine->kernels->gpu->sum_shards(engine->device, engine->states[HP_STATE_GRADIENT],
+                                         engine->n_trained);
+    else
+        sum_through_host(engine);
     HpShare shard = hp_own_shard(engine);
     hp_engine_write(engine, HP_STATE_GRADIENT, 0, shard.first, NULL);
     hp_engine_write(engine, HP_STATE_GRADIENT, shard.end, engine->n_trained - shard.end, NULL);
@@ -73,6 +88,11 @@ void hp_shards_sum_gradient(HpEngine *engine)
 
 void hp_shards_spread_weights(HpEngine *engine)
 {
+    if (is_linked(engine)) {
+        engine->kernels->gpu->spread_shards(engine->device, engine->states[HP_STATE_WEIGHTS],
+                                            engine->n_trained);
+        return;
+    }
     g_auto(Rounds) rounds = rounds_begin();
     for (size_t round = 0; length(piece_of(engine, &rounds, 0, round)) > 0; round++) {
         HpShare own = piece_of(engine, &rounds, hp_cluster()->rank, round);

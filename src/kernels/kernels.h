@@ -170,6 +170,13 @@ typedef struct {
      * other indices. */
     void (*submit)(HpDevice *device, bool recurs);
     void (*wait)(HpDevice *device);
+
+    /* Collective, among ranks (base/cluster.h). The other two may be called if `link` succeeds. */
+    bool (*link)(HpDevice *device);
+    /* Each rank's share of the vector becomes the sum of all ranks' values there. */
+    void (*sum_shards)(HpDevice *device, float *vector, size_t n);
+    /* Each rank's share is copied to the others. */
+    void (*spread_shards)(HpDevice *device, float *vector, size_t n);
 } HpGpu;
 
 typedef struct {

@@ -107,3 +107,21 @@ bool same_weights(const char *desk, const char *first, const char *second)
     g_autoptr(GBytes) b = read_weights(desk, second);
     return g_bytes_equal(a, b);
 }
+
+#define MPIRUN                                                                                     \
+    "ASAN_OPTIONS=detect_leaks=0 timeout 100 mpirun --allow-run-as-root --oversubscribe "          \
+    "--mca btl self,vader --mca pml ob1 --mca mpi_yield_when_idle 1 --mca "                        \
+    "odls_base_sigkill_timeout 0 "
+
+bool has_mpi(void)
+{
+    g_autofree char *mpirun = g_find_program_in_path("mpirun");
+    if (!mpirun)
+        g_test_skip("needs Open MPI: make optional");
+    return mpirun;
+}
+
+char *job_dup(int n_ranks, const char *arguments)
+{
+    return g_strdup_printf(MPIRUN "-n %d '%s' %s", n_ranks, hp_test_program(), arguments);
+}

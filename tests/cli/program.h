@@ -32,3 +32,8 @@ double number_at(const json_t *value, const char *path);
 
 /* Whether two checkpoints, such as "a/checkpoints/stage-0", hold the same bytes of weights. */
 bool same_weights(const char *desk, const char *first, const char *second);
+
+/* Whether Open MPI is installed. If not, marks the test as skipped. */
+bool has_mpi(void);
+/* A line of the shell that runs hairpin as that many ranks. */
+char *job_dup(int n_ranks, const char *arguments);

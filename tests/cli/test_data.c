@@ -133,6 +133,7 @@ static const struct Refusal {
     {"bad-line", LOG "\n{'messages': [}\n", "", 1, "d.jsonl, line 3: column 15"},
     {"bad-message", LOG "{'messages': [" USER ", {'content': 'a'}]}\n", "", 1,
      "line 2: message 2 has no \"role\""},
+    {"one-list", "[\n" LOG "]\n", "", 1, "line 1: expected a JSON object on each line"},
     {"no-replies", "{'messages': [" USER "]}\n", "", 1, "none of its 1 line(s)"},
     {"not-preferences", LOG, "stages.0.method=dpo", 1, "line 1: expected \"chosen\""},
     {"nothing-fits", LOG, "max_context=16", 1, "the context holds 16"},

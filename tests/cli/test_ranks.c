@@ -7,23 +7,6 @@
 
 #define SETTINGS "model: model\nenv: household:easy\nthreads: 1\neval_tasks: 5\nmax_turns: 3\n"
 #define STAGE(keys) "stages:\n  - {" keys "}\n"
-#define MPIRUN                                                                                     \
-    "ASAN_OPTIONS=detect_leaks=0 timeout 100 mpirun --allow-run-as-root --oversubscribe "          \
-    "--mca btl self,vader --mca pml ob1 --mca mpi_yield_when_idle 1 --mca "                        \
-    "odls_base_sigkill_timeout 0 "
-
-static bool has_mpi(void)
-{
-    g_autofree char *mpirun = g_find_program_in_path("mpirun");
-    if (!mpirun)
-        g_test_skip("needs Open MPI: make optional");
-    return mpirun;
-}
-
-static char *job_dup(int n_ranks, const char *arguments)
-{
-    return g_strdup_printf(MPIRUN "-n %d '%s' %s", n_ranks, hp_test_program(), arguments);
-}
 
 static json_t *run_job(const char *desk, int n_ranks, const char *arguments)
 {

@@ -4,7 +4,7 @@ if(NOT HAIRPIN_HAS_CUDA)
   return()
 endif()
 
-# One library answers to the names of both the driver and cuBLAS.
+# One library answers to the names of the driver, cuBLAS and NCCL.
 set(folder ${CMAKE_CURRENT_BINARY_DIR}/emulation)
 file(GLOB sources CONFIGURE_DEPENDS emulation/*.c)
 add_library(emulated_gpu SHARED ${sources})
@@ -12,6 +12,7 @@ set_target_properties(emulated_gpu PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                               LIBRARY_OUTPUT_DIRECTORY ${folder})
 file(MAKE_DIRECTORY ${folder})
 file(CREATE_LINK libcuda.so.1 ${folder}/libcublas.so.${CUDAToolkit_VERSION_MAJOR} SYMBOLIC)
+file(CREATE_LINK libcuda.so.1 ${folder}/libnccl.so.2 SYMBOLIC)
 target_include_directories(emulated_gpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(emulated_gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(emulated_gpu PRIVATE PkgConfig::DEPS m)

@@ -238,6 +238,28 @@ static void test_program(gconstpointer data)
     assert_contains(outcome->err, c->part);
 }
 
+/* Two ranks add up to the same bits in any order, so the way through the host must give NCCL's. */
+static void test_ranks_sum_by_nccl(void)
+{
+    if (!has_mpi())
+        return;
+    g_autofree char *desk = desk_new(recipe);
+    g_autofree char *job = job_dup(2, "train r.yaml stages.0.episodes=4 --out");
+    g_autofree char *line = g_strdup_printf("%s linked", job);
+    g_autoptr(Outcome) linked = shell(desk, line);
+    assert_status(linked, 0);
+    if (strstr(linked->err, "built without nccl.h")) {
+        g_test_skip("this build has no NCCL");
+        return;
+    }
+    g_assert_null(strstr(linked->err, "NCCL"));
+    g_autofree char *faulty_line = g_strdup_printf("EMULATED_FAULT=nccl %s faulty", job);
+    g_autoptr(Outcome) faulty = shell(desk, faulty_line);
+    assert_status(faulty, 0);
+    assert_contains(faulty->err, "NCCL can't be used: its sums are wrong");
+    g_assert_true(same_weights(desk, "linked/checkpoints/stage-0", "faulty/checkpoints/stage-0"));
+}
+
 int main(int argc, char **argv)
 {
     g_unsetenv("HAIRPIN_KERNELS");
@@ -260,6 +282,7 @@ int main(int argc, char **argv)
                     test_small_card_takes_smaller_chunks);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         g_test_add_data_func(cases[i].path, &cases[i], test_program);
+    g_test_add_func("/program/ranks-sum-by-nccl", test_ranks_sum_by_nccl);
     g_test_add_func("/memory/scale-page-is-current", test_scale_page_is_current);
     return g_test_run();
 }

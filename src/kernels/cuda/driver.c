@@ -26,26 +26,26 @@ static bool succeeds(CUresult result, const char *what)
     return result == CUDA_SUCCESS || refuse("%s: %s", what, describe(result));
 }
 
-typedef struct {
-    const char *name;
-    void **address;
-} Symbol;
-
 #define SYMBOL(name) {G_STRINGIFY(name), (void **)&hp_cuda.name},
-static const Symbol driver_symbols[] = {HP_DRIVER_CALLS(SYMBOL)};
-static const Symbol cublas_symbols[] = {HP_CUBLAS_CALLS(SYMBOL)};
+static const HpSymbol driver_symbols[] = {HP_DRIVER_CALLS(SYMBOL)};
+static const HpSymbol cublas_symbols[] = {HP_CUBLAS_CALLS(SYMBOL)};
 
-static bool load(const char *file, const Symbol *symbols, size_t n)
+static bool load(const char *file, const HpSymbol *symbols, size_t n)
 {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return refuse("%s", dlerror());
-    for (const Symbol *symbol = symbols; symbol < symbols + n; symbol++) {
+    for (const HpSymbol *symbol = symbols; symbol < symbols + n; symbol++) {
         *symbol->address = dlsym(library, symbol->name);
         if (!*symbol->address)
             return refuse("%s is too old to have %s", file, symbol->name);
     }
     return true;
+}
+
+const char *hp_cuda_load(const char *file, const HpSymbol *symbols, size_t n)
+{
+    return load(file, symbols, n) ? NULL : obstacle;
 }
 
 static bool is_new_enough(CUdevice gpu)
@@ -114,7 +114,7 @@ const char *hp_cuda_start(bool *is_present)
     return obstacle;
 }
 
-static void give_up(const char *call, const char *reason)
+void hp_cuda_give_up(const char *call, const char *reason)
 {
     g_printerr(
         "hairpin: the GPU failed in %s: %s. A run can be resumed from its last checkpoint.\n", call,
@@ -125,11 +125,11 @@ static void give_up(const char *call, const char *reason)
 void hp_cuda_require(CUresult result, const char *call)
 {
     if (result != CUDA_SUCCESS)
-        give_up(call, describe(result));
+        hp_cuda_give_up(call, describe(result));
 }
 
 void hp_cublas_require(cublasStatus_t status, const char *call)
 {
     if (status != CUBLAS_STATUS_SUCCESS)
-        give_up(call, hp_cuda.cublasGetStatusString(status));
+        hp_cuda_give_up(call, hp_cuda.cublasGetStatusString(status));
 }

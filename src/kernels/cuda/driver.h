@@ -62,8 +62,17 @@ extern HpCuda hp_cuda;
 /* Returns NULL, or else why no GPU can be used. Sets *is_present if there is one. */
 const char *hp_cuda_start(bool *is_present);
 
+typedef struct {
+    const char *name;
+    void **address;
+} HpSymbol;
+
+/* Fills in the addresses from a shared library. Returns NULL, or else why it can't. */
+const char *hp_cuda_load(const char *file, const HpSymbol *symbols, size_t n);
+
 /* After a failure the GPU's state is lost, and no operation has a way to say so. Going on would
  * save rubbish over a good checkpoint, so these end the process with a message. */
+void hp_cuda_give_up(const char *call, const char *reason);
 void hp_cuda_require(CUresult result, const char *call);
 void hp_cublas_require(cublasStatus_t status, const char *call);
 #define HP_CU(call, ...) hp_cuda_require(hp_cuda.call(__VA_ARGS__), #call)

@@ -1,5 +1,7 @@
 #include "kernels/cuda/queue.h"
 
+#include "kernels/cuda/links.h"
+
 #include <glib.h>
 #include <math.h>
 #include <string.h>
@@ -154,6 +156,12 @@ static void finish(HpDevice *device)
     HP_CU(cuStreamSynchronize, device->stream);
 }
 
+CUstream hp_cuda_flush(HpDevice *device)
+{
+    submit(device, false);
+    return device->stream;
+}
+
 /* ---- Queueing commands ---- */
 
 static void enqueue(HpDevice *device, size_t kind, HpGrid grid, const void *args, size_t size_bytes)
@@ -299,7 +307,9 @@ static bool reserve(HpDevice *device, size_t size_bytes)
     return make_room(device, &device->scratch, size_bytes);
 }
 
-const HpGpu hp_cuda_gpu = {free_bytes, taken_bytes, reserve, submit, finish};
+const HpGpu hp_cuda_gpu = {
+    free_bytes,         taken_bytes,          reserve, submit, finish, hp_cuda_link,
+    hp_cuda_sum_shards, hp_cuda_spread_shards};
 
 /* ---- The device ---- */
 

@@ -16,6 +16,9 @@ void hp_cuda_zero(HpDevice *device, void *to, size_t size_bytes);
 void hp_cuda_upload(HpDevice *device, void *to, const void *from, size_t size_bytes);
 void hp_cuda_download(HpDevice *device, void *to, const void *from, size_t size_bytes);
 
+/* Submits the queue, and gives the stream on which further work would follow it. */
+CUstream hp_cuda_flush(HpDevice *device);
+
 extern const HpGpu hp_cuda_gpu;
 
 /* A copy on the GPU of the host's data, for commands that are queued before the next call of this

@@ -10,6 +10,7 @@
  *   EMULATED_FAULT        a kernel whose last block never runs, or one of "product", "graph" and
  *                         "crash", which stand for a wrong product, a graph that misses its last
  *                         node, and an error from the driver in the optimiser's step
+ *                         or "nccl", for sums between ranks that leave some out
  *   EMULATED_CRASH_AFTER  for "crash": the launches of `update` that succeed */
 #pragma once
 
