@@ -2,6 +2,7 @@
  * files, variables and a socket that the test itself has made. */
 #include "env/conformance.h"
 #include "env/play.h"
+#include "env/swe/runner.h"
 #include "env/swe/swe.h"
 #include "env/swe/turn.h"
 #include "support/files.h"
@@ -163,6 +164,29 @@ static void test_limit(const void *data)
 }
 
 /* ---- Rewards ---- */
+
+static void test_reports(void)
+{
+    static const struct {
+        const char *repo, *output, *test;
+        size_t n_passed;
+    } cases[] = {
+        {"sympy/sympy", "test_a ok   [FAIL]\n", "test_a", 1},
+        {"sympy/sympy", "test_a ok\n_ slowest tests _\ntest_a - Took 9.100 seconds\n", "test_a", 1},
+        {"sympy/sympy", "test_a F\ntest_a ok [OK]\n", "test_a", 0},
+        {"sympy/sympy", "test_a no numpy s\ntest_ab ok\n", "test_a", 0},
+        {"django/django", "test_a (m.C) ... noise\nok\n", "test_a (m.C)", 1},
+        {"django/django", "test_a (m.C)\nIt adds. ... ok\n", "It adds.", 1},
+        {"django/django", "test_a (m.C) ... skipped 'x'\ntest_b (m.C) ... ok\n", "test_a (m.C)", 0},
+        {"any/other", "PASSED t.py::a[x y]\n", "t.py::a[x", 1},
+        {"any/other", "PASSED t.py::a\nERROR t.py::a - in teardown\n", "t.py::a", 0},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        g_assert_cmpuint(hp_swe_runner_count_passed(hp_swe_runner_find(cases[i].repo),
+                                                    cases[i].output,
+                                                    (char *[]){(char *)cases[i].test, NULL}),
+                         ==, cases[i].n_passed);
+}
 
 static const struct Submission {
     const char *name, *command, *says;
@@ -379,6 +403,7 @@ int main(int argc, char **argv)
         g_autofree char *path = g_strconcat("/swe/limit/", limits[i].name, NULL);
         g_test_add_data_func(path, &limits[i], test_limit);
     }
+    g_test_add_func("/swe/reports", test_reports);
     g_test_add_func("/swe/submissions", test_submissions);
     g_test_add_func("/swe/endless-tests", test_endless_tests);
     g_test_add_func("/swe/expert-recovers", test_expert_recovers);

@@ -10,10 +10,11 @@ static void note_take(GHashTable *passed, char *test, bool has_passed)
     g_hash_table_insert(passed, test, GINT_TO_POINTER(has_passed));
 }
 
-/* "test_name ok", with [OK] or [FAIL] after a file's last test. */
+/* "test_name ok", with [OK] or [FAIL] after a file's last test. On a busy machine, a summary of
+ * slow tests follows, with lines such as "test_name - Took 9.1 seconds". */
 static void read_sympy(char *line, G_GNUC_UNUSED char **open_test, GHashTable *passed)
 {
-    if (!g_str_has_prefix(line, "test_"))
+    if (!g_str_has_prefix(line, "test_") || strstr(line, " - Took "))
         return;
     if (g_str_has_suffix(line, " [OK]") || g_str_has_suffix(line, " [FAIL]"))
         *strrchr(line, ' ') = '\0';
@@ -84,7 +85,7 @@ size_t hp_swe_runner_count_passed(const HpSweRunner *runner, const char *output,
     g_autofree char *lines = g_strdup(output);
     char *open_test = NULL;
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        runner->read_line(g_strstrip(line), &open_test, passed);
+        runner->read_line(g_strchomp(line), &open_test, passed);
     size_t n_passed = 0;
     for (; *tests; tests++)
         n_passed += g_hash_table_lookup(passed, *tests) != NULL;
