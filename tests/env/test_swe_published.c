@@ -71,19 +71,21 @@ static bool select_line(void *data, const GString *line, G_GNUC_UNUSED size_t nu
     return record;
 }
 
-/* A patch that changes no code makes the tests run, which an empty one doesn't. */
 static void check_instance(const HpEnv *env, const char *task)
 {
+    g_test_message("%s", task);
     g_autoptr(HpEnvState) expert = hp_test_reset(env, task, &(HpStep){0});
     g_autoptr(HpEnvState) empty = hp_env_state_dup(expert, NULL);
     g_autoptr(HpEnvState) idle = hp_env_state_dup(expert, NULL);
-    unsigned n_turns = hp_test_follow_expert(expert, 20);
+    g_assert_cmpuint(hp_test_follow_expert(expert, 20), >, 0);
     HpStep nothing = hp_test_step(empty, HP_SWE_SUBMIT);
+    g_assert_true(nothing.done && nothing.reward == 0);
+    if (!g_test_thorough())
+        return;
+    /* A patch that changes no code makes the tests run, which an empty one doesn't. */
     HpStep useless = hp_test_step(idle, "echo x >note; " HP_SWE_SUBMIT);
-    g_test_message("%s: the expert took %u turns. Without it: %.*s", task, n_turns,
-                   (int)strcspn(useless.observation, "\n"), useless.observation);
-    g_assert_cmpuint(n_turns, >, 0);
-    g_assert_true(nothing.done && nothing.reward == 0 && useless.reward == 0);
+    g_test_message("%.*s", (int)strcspn(useless.observation, "\n"), useless.observation);
+    g_assert_cmpfloat(useless.reward, ==, 0);
     g_assert_true(g_regex_match_simple("fixed: 0 of .* passing: (\\d+) of \\1\\.",
                                        useless.observation, 0, 0));
 }

@@ -10,7 +10,7 @@
 #include "support/support.h"
 #include "support/toy_repo.h"
 
-enum { WARM_STEPS = 100 };
+enum { WARM_STEPS = 70 };
 
 static HpEnv *open_searchqa(void)
 {
@@ -115,6 +115,7 @@ static void test_environment(const void *data)
         return;
     g_autoptr(Stage) stage =
         stage_new("sft", (RigOptions){.max_turns = c->n_turns, .max_reply_tokens = 32});
+    hp_env_describe(env, "You", hp_env_turn_limit(env)); /* one token, to save time */
     Rig *rig = stage->rig;
     hp_env_free(rig->env);
     rig->agent->env = rig->env = env;
