@@ -34,7 +34,8 @@ static const struct {
      "<p><label>Day <select onchange='out.textContent=this.value'><option>Mon<optgroup label=g>"
      "<option>Sat: late<option disabled>Sun</select></label><label>When <input type=date></label>"
      "<label><input type=checkbox>Agree</label><span onclick='alert(\"Hi\")'>greet</span>"
-     "<p id=out></p><script>out.textContent='a\\0\\ud83d \\ud83d\\ude00'</script>"},
+     "<p id=out></p><p>Age <b>7</b></p><input><script>out.textContent='a\\0\\ud83d "
+     "\\ud83d\\ude00'</script>"},
     {"/late", "<button onclick='fetch(\"/slow\").then(r => r.text()).then(t => this.after(t))'>Get"
               "</button><button onclick='document.cookie=\"a=1\";localStorage.a=1'>Keep</button>"
               "<script>document.write(document.cookie, localStorage.length)</script>"},
@@ -106,7 +107,8 @@ static char *spec_new(const char *lines, const char *settings)
 #define TASKS                                                                                      \
     WORD("a", "train")                                                                             \
     WORD("b", "validation")                                                                        \
-    WORD("c", "test") VISIT("controls") VISIT("late") VISIT("long") VISIT("exits") VISIT("faults") \
+    WORD("c", "test")                                                                              \
+    VISIT("controls") VISIT("late") VISIT("long") VISIT("exits") VISIT("faults")                   \
         VISIT("redirect") "{'id':'sneaky','goal':'Wait.','url':'HERE/"                             \
                           "sneaky','success':'tries.then(() => false)'}\n"                         \
                           "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"        \
@@ -146,10 +148,10 @@ static void test_controls(void)
     g_autoptr(HpEnvState) state = begin("controls", &step);
     if (!state)
         return;
-    g_assert_cmpstr(
-        step.observation, ==,
-        "Task: Look.\nForm\nSome bold, text. [Go] [go #2] Stop (disabled)\nTown: \"\"\n"
-        "textbox: \"••••••\"\nDay: <Mon>\nWhen: \"\"\n( ) Agree\n[greet]\na\ufffd\ufffd 😀");
+    g_assert_cmpstr(step.observation, ==,
+                    "Task: Look.\nForm\nSome bold, text. [Go] [go #2] Stop (disabled)\nTown: \"\"\n"
+                    "textbox: \"••••••\"\nDay: <Mon>\nWhen: \"\"\n( ) "
+                    "Agree\n[greet]\na\ufffd\ufffd 😀\nAge 7\ntextbox #2: \"\"");
     hp_test_assert_step(state, "select Day: Sat: late", "Day: <Sat: late>\nSat: late");
     hp_test_assert_step(state, "select Day: Sun", "That is no action on this page.");
     hp_test_assert_step(state, "type When: 2027-03-04", "When: \"2027-03-04\"");

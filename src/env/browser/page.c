@@ -199,7 +199,8 @@ static char *take_caption(Reader *reader, const char *name)
     if (!last || last->kind != HP_ITEM_TEXT)
         return g_steal_pointer(&own);
     g_autofree char *before = caption_dup(last->label);
-    if (*own ? strcmp(own, before) : g_utf8_strlen(before, -1) > MAX_CAPTION)
+    bool ends_other_line = reader->gap == '\n' && last->gap != '\n';
+    if (*own ? strcmp(own, before) : ends_other_line || g_utf8_strlen(before, -1) > MAX_CAPTION)
         return g_steal_pointer(&own);
     g_array_set_size(items, items->len - 1);
     return g_steal_pointer(&before);
