@@ -122,11 +122,12 @@ static void test_site(void)
         return;
     g_autoptr(HpWebServer) server = hp_web_server_start(serve, NULL, NULL);
     g_autoptr(GString) lines = g_string_new(NULL);
+    /* A default id would follow the port, and so would the draws. */
     for (const char *link = "ab"; *link; link++)
         g_string_append_printf(lines,
-                               "{'goal': 'Open %c.', 'url': '%s', 'split': 'train', 'solution': "
-                               "['click %c'], 'success': 'location.hash == `#%c`'}\n",
-                               *link, hp_web_server_get_origin(server), *link, *link);
+                               "{'id': '%c', 'goal': 'Open %c.', 'url': '%s', 'split': 'train', "
+                               "'solution': ['click %c'], 'success': 'location.hash == `#%c`'}\n",
+                               *link, *link, hp_web_server_get_origin(server), *link, *link);
     g_autofree char *folder = hp_test_scratch_dir();
     hp_test_write(folder, "tasks.jsonl", g_strdelimit(lines->str, "'", '"'));
     g_autofree char *argument = g_strconcat(folder, "/tasks.jsonl,settle_ms=0,pages=short", NULL);
