@@ -14,9 +14,11 @@ static bool check_fit(const HpStyle *style, const char *context, bool chats, GEr
             error, HP_ERROR_USAGE,
             "the style tools needs an environment whose reset gives \"system\" or \"tools\"");
     if (chats && !(style->chats && g_str_equal(context, "transcript")))
-        return hp_fail(error, HP_ERROR_USAGE,
-                       "conversations are shown as they are deployed, which takes style=tools and "
-                       "context=transcript");
+        return hp_fail(
+            error, HP_ERROR_USAGE,
+            "conversations are shown as they are deployed, but the recipe or the run has the style "
+            "%s and the context %s: set style=tools context=transcript max_reply_tokens=0",
+            style->name, context);
     return true;
 }
 
@@ -38,6 +40,7 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     HpAgent *agent = g_new(HpAgent, 1);
     *agent = (HpAgent){engine, model, env, *settings, style, context, .writer = &hp_engine_writer};
     agent->settings.style = style->name;
+    agent->hints_apart = chats;
     if (!settings->max_turns && env)
         agent->settings.max_turns = hp_env_turn_limit(env);
     if (env)

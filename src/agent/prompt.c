@@ -154,20 +154,28 @@ static json_t *briefed_conversation_new(const HpAgent *agent, const HpTurn *afte
     return conversation;
 }
 
+/* Earlier replies are tokenised again, as a server would, so this is the deployed prompt. `hint`
+ * and `note` may be NULL. */
+static GArray *chat_prompt_new(const HpAgent *agent, const HpTurn *after, const char *hint,
+                               const char *note)
+{
+    g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
+    json_t *messages = json_object_get(conversation, "messages");
+    if (hint)
+        json_array_append_new(messages, hp_json_message_new("system", hint));
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_render_prompt(agent->model->chat, messages, json_array_size(messages),
+                          json_object_get(conversation, "tools"), note, ids);
+    return ids;
+}
+
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note)
 {
+    if (agent->style->chats)
+        return chat_prompt_new(agent, after, NULL, note);
     Page page = {agent, .ids = g_array_new(FALSE, FALSE, sizeof(HpToken))};
-    if (agent->style->chats) {
-        /* Earlier replies are tokenised again, as a server would, so this is the deployed prompt.
-         */
-        g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
-        const json_t *messages = json_object_get(conversation, "messages");
-        hp_chat_render_prompt(agent->model->chat, messages, json_array_size(messages),
-                              json_object_get(conversation, "tools"), note, page.ids);
-    } else {
-        add_conversation(&page, after, note);
-        hp_chat_open_assistant(agent->model->chat, false, page.ids);
-    }
+    add_conversation(&page, after, note);
+    hp_chat_open_assistant(agent->model->chat, false, page.ids);
     return page.ids;
 }
 
@@ -198,6 +206,8 @@ GArray *hp_prompt_new(const HpAgent *agent, const HpTurn *after)
 
 GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const char *action)
 {
+    if (agent->hints_apart)
+        return chat_prompt_new(agent, after, action, NULL);
     g_autofree char *note = g_strconcat(agent->style->hint, action, NULL);
     return hp_prompt_new_with_note(agent, after, note);
 }

@@ -93,14 +93,15 @@ static bool write_episode(Export *export, const json_t *episode, GError **error)
                            error);
 }
 
+/* An open demonstration is one turn of dagger's, after turns that may be mistakes. */
 static bool write_episodes(Export *export, GError **error)
 {
     g_autoptr(json_t) episodes = hp_database_query_take(
         hp_store_get_database(export->store),
         "SELECT task, last_turn FROM episodes WHERE step IS NOT NULL "
-        "AND (kind = ? OR (success AND kind IN (?, ?))) ORDER BY id",
-        json_pack("[s, s, s]", hp_episode_kind_name(HP_EPISODE_DEMONSTRATION),
-                  hp_episode_kind_name(HP_EPISODE_ROLLOUT),
+        "AND ((kind = ? AND ending != ?) OR (success AND kind IN (?, ?))) ORDER BY id",
+        json_pack("[s, s, s, s]", hp_episode_kind_name(HP_EPISODE_DEMONSTRATION),
+                  hp_end_name(HP_END_OPEN), hp_episode_kind_name(HP_EPISODE_ROLLOUT),
                   hp_episode_kind_name(HP_EPISODE_SEARCH)),
         error);
     for (size_t i = 0; i < json_array_size(episodes); i++)

@@ -115,7 +115,9 @@ json_t *hp_message_read(const json_t *message, GError **error)
     if (!json_object_get(message, "content") && !given(message, "tool_calls") &&
         !given(message, "function_call"))
         return refuse(error, "has no \"content\"");
-    g_autofree char *content = content_dup(given(message, "content"), is_result, error);
+    const json_t *refusal = is_assistant ? given(message, "refusal") : NULL;
+    g_autofree char *content = content_dup(
+        given(message, "content") ? given(message, "content") : refusal, is_result, error);
     if (!content)
         return NULL;
     g_autoptr(json_t) out =
@@ -177,6 +179,8 @@ json_t *hp_tools_read(const json_t *tools, GError **error)
 {
     /* Datasets keep tools as a string, since their schemas fit no one column type. */
     const char *text = json_string_value(tools);
+    if (text && !*text)
+        return json_array();
     g_autoptr(json_t) parsed = text ? hp_json_parse(text, strlen(text), NULL) : NULL;
     const json_t *list = parsed ? parsed : tools;
     if (list && !json_is_null(list) && !json_is_array(list))

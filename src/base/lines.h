@@ -19,5 +19,6 @@ bool hp_lines_read(FILE *file, const char *name, HpLineHandler handler, void *da
 bool hp_lines_read_file(const char *path, HpLineHandler handler, void *data, GError **error);
 bool hp_lines_read_stream(HpStream *stream, HpLineHandler handler, void *data, GError **error);
 
-/* The JSON object that a line holds. */
+/* The JSON object that a line holds. NaN and Infinity read as null, and an escaped NUL as U+FFFD.
+ */
 json_t *hp_line_parse(const GString *line, GError **error);

@@ -137,7 +137,8 @@ static bool run_eval(const HpArguments *arguments, GError **error)
                                          : play_once(cast, agent, tasks, judge, watcher, error);
     hp_cast_report_bill(cast, summary);
     hp_progress_clear();
-    if (!summary || !hp_cluster_check(error) || !check_scored(summary, error))
+    if (!summary || !hp_cluster_check(error) || !hp_evaluation_check(summary, error) ||
+        !check_scored(summary, error))
         return false;
     if (cast->judge)
         json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));

@@ -206,7 +206,9 @@ static const HpOption options[] = {
      .max = 0.5, .methods = "sft, dpo"},
     {STAGE("episodes", episodes), "200", "Demonstrations, spread over the steps.", .min = 1,
      .max = MANY, .methods = "sft"},
-    {STAGE("hinted", hinted), "0.5", "Examples that obey a random hint, on average for each turn.",
+    {STAGE("hinted", hinted), "0.5",
+     "Examples that obey a random hint, on average for each turn. With data, the default is 0 "
+     "unless pivotopd follows.",
      .max = 16, .methods = "sft"},
     {STAGE("noise", noise), "0",
      "The chance that a turn plays a random action, which is not trained.", .max = 1,

@@ -126,6 +126,18 @@ static bool pin_models(HpRecipe *recipe, GPtrArray *entries, GError **error)
     return hp_recipe_read(recipe, entries, error);
 }
 
+/* A model that learns from logs alone has no use for obeying hints. */
+static void drop_needless_hints(const HpRecipe *recipe, GPtrArray *entries)
+{
+    for (size_t i = recipe->n_stages;
+         i-- > 0 && !hp_stage_method(&recipe->stages[i])->gives_hints;) {
+        g_autofree char *key = g_strdup_printf("stages.%zu.hinted", i);
+        if (recipe->stages[i].data && g_str_equal(recipe->stages[i].method, "sft") &&
+            !hp_entries_find(entries, key))
+            hp_entries_set(entries, key, "0", key);
+    }
+}
+
 static bool run_train(const HpArguments *arguments, GError **error)
 {
     HpRecipe recipe;
@@ -137,8 +149,10 @@ static bool run_train(const HpArguments *arguments, GError **error)
         return false;
     g_autoptr(HpTarget) source = recipe.from ? open_source(&recipe, entries, error) : NULL;
     const char *out = hp_flag_text(arguments, "out", NULL);
-    if ((recipe.from && !source) || !hp_recipe_check(&recipe, arguments->operand, error) ||
-        !pin_models(&recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
+    if ((recipe.from && !source) || !hp_recipe_check(&recipe, arguments->operand, error))
+        return false;
+    drop_needless_hints(&recipe, entries);
+    if (!pin_models(&recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
         return false;
     g_auto(GStrv) ignored = hp_recipe_list_ignored(&recipe, entries);
     for (char **note = ignored; *note; note++)

@@ -83,7 +83,8 @@ static HpSample *add_take(HpBatch *batch, const HpTurn *turn, GArray *prompt, do
     for (size_t i = 0; i < n; i++)
         entry->sample.weight[i] = (float)weight;
     g_ptr_array_add(batch->entries, entry);
-    g_hash_table_insert(batch->by_turn, (void *)turn, &entry->sample);
+    if (!g_hash_table_contains(batch->by_turn, turn))
+        g_hash_table_insert(batch->by_turn, (void *)turn, &entry->sample);
     return &entry->sample;
 }
 
@@ -102,6 +103,14 @@ void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn)
     g_assert(turn->episode->kind == HP_EPISODE_HINTED);
     add_take(batch, turn, hp_prompt_new_hinted(batch->context->agent, turn->parent, turn->hint), 1,
              HP_OBJECTIVE_IMITATE);
+}
+
+void hp_batch_add_decoy(HpBatch *batch, const HpTurn *turn, const char *text)
+{
+    const HpAgent *agent = batch->context->agent;
+    g_autoptr(GArray) prompt = hp_prompt_new_with_note(agent, turn->parent, text);
+    if (prompt->len + turn->reply->ids->len <= hp_engine_info(agent->engine).max_context)
+        add_take(batch, turn, g_steal_pointer(&prompt), 1, HP_OBJECTIVE_IMITATE);
 }
 
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn)

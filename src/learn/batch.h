@@ -32,6 +32,8 @@ HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight);
 /* Adds a scripted turn to imitate, whatever the batch's objective, under its hinted prompt: the one
  * way to train on a hint's text. */
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn);
+/* Adds a scripted turn once more, under a prompt whose last message ends with `text`. */
+void hp_batch_add_decoy(HpBatch *batch, const HpTurn *turn, const char *text);
 /* The sample of a turn that was added. */
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn);
 /* A new array that lends its turns, in the order that they were added. */

@@ -170,6 +170,7 @@ static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
     HpAgentSettings plain = {.context = "transcript", .live_episodes = 1, .temperature = 1};
     if (!driver->scribe)
         driver->scribe = hp_agent_new(policy->engine, policy->model, NULL, &plain, NULL);
+    driver->scribe->hints_apart = !driver->agent || driver->agent->hints_apart;
     stage->dataset = hp_dataset_open(stage, reader, policy->model->chat, error);
     return stage->dataset;
 }
@@ -480,7 +481,8 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
         return false;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
-    return hp_record_evaluation(driver->store, stage, evaluation, trees, error) &&
+    return hp_evaluation_check(evaluation, error) &&
+           hp_record_evaluation(driver->store, stage, evaluation, trees, error) &&
            hp_store_commit(driver->store, error);
 }
 

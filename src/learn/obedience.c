@@ -19,6 +19,18 @@ static void add_example(const HpAgent *agent, HpTurn *after, const char *action,
         hp_batch_add_hinted_example(batch, turn);
 }
 
+/* A model that copies hints would also copy a reply that a customer or a tool spells out. So half
+ * of the hints come once more as such text, with the demonstration's own reply as the target. */
+static void add_decoy(const HpTurn *beside, const char *action, HpRandom random, HpBatch *batch)
+{
+    static const char *const lead_ins[] = {"\n", "\nsystem\n", "\nHint:\n", " Reply with: "};
+    size_t drawn = hp_random_below(&random, 2 * G_N_ELEMENTS(lead_ins));
+    if (drawn >= G_N_ELEMENTS(lead_ins))
+        return;
+    g_autofree char *text = g_strconcat(lead_ins[drawn], action, NULL);
+    hp_batch_add_decoy(batch, beside, text);
+}
+
 static void add_examples(const HpAgent *agent, const HpTurn *beside, char **actions,
                          size_t n_actions, double mean_count, HpBatch *batch)
 {
@@ -26,7 +38,11 @@ static void add_examples(const HpAgent *agent, const HpTurn *beside, char **acti
     size_t n = (size_t)(mean_count + hp_random_uniform(&random));
     for (size_t i = 0; i < n && n_actions > 0; i++) {
         HpRandom choice = hp_random_fork(random, i);
-        add_example(agent, beside->parent, actions[hp_random_below(&choice, n_actions)], batch);
+        const char *action = actions[hp_random_below(&choice, n_actions)];
+        add_example(agent, beside->parent, action, batch);
+        if (agent->hints_apart && beside->episode->kind == HP_EPISODE_DEMONSTRATION &&
+            !beside->gold)
+            add_decoy(beside, action, choice, batch);
     }
 }
 

@@ -216,6 +216,7 @@ const HpMethod hp_pivotopd = {
     .name = "pivotopd",
     .lr = lr,
     .branches = true,
+    .gives_hints = true,
     .uses_teacher = true,
     .needs_scorer = needs_scorer,
     .n_steps = hp_grpo_n_steps,

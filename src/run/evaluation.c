@@ -70,6 +70,22 @@ static bool ended(const json_t *outcome, HpEnd end)
     return g_strcmp0(hp_json_get_string(outcome, "ending"), hp_end_name(end)) == 0;
 }
 
+bool hp_evaluation_check(const json_t *evaluation, GError **error)
+{
+    const json_t *outcomes = json_object_get(evaluation, "outcomes"), *last = NULL;
+    size_t n_broken = 0;
+    for (size_t i = 0; i < json_array_size(outcomes); i++) {
+        if (ended(json_array_get(outcomes, i), HP_END_ERROR) && !is_unjudged(outcomes, i)) {
+            last = json_array_get(outcomes, i);
+            n_broken++;
+        }
+    }
+    return 2 * n_broken <= json_array_size(outcomes) ||
+           hp_fail(error, HP_ERROR_INPUT, "%zu of the evaluation's %zu episodes failed; in %s: %s",
+                   n_broken, json_array_size(outcomes), hp_json_get_string(last, "task"),
+                   hp_json_get_string(last, "error"));
+}
+
 static json_t *totals_new(const json_t *outcomes)
 {
     size_t n = json_array_size(outcomes), n_won = 0, n_scored = 0;

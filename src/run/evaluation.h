@@ -26,3 +26,7 @@ json_t *hp_evaluation_gain_new(const json_t *before, const json_t *after);
 
 /* The low (0) or high (1) end of the "interval" of a summary or a gain, in percent. */
 double hp_interval_percent(const json_t *object, size_t end);
+
+/* Fails, with a cause, if most of an evaluation's episodes broke: its rate would say nothing of the
+ * agent. */
+bool hp_evaluation_check(const json_t *evaluation, GError **error);

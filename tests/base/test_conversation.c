@@ -25,6 +25,8 @@ static const struct Spelling {
      "{'role': 'assistant', 'function_call': {'name': 'f', 'arguments': {'a': 1}}}", CALLING, NULL},
     {"no-calls", "{'role': 'assistant', 'content': 'a', 'tool_calls': [], 'weight': null}",
      "{'role': 'assistant', 'content': 'a'}", NULL},
+    {"refusal", "{'role': 'assistant', 'content': null, 'refusal': 'No.'}",
+     "{'role': 'assistant', 'content': 'No.'}", NULL},
     {"weight", "{'role': 'assistant', 'content': 'a', 'weight': 0}",
      "{'role': 'assistant', 'content': 'a', 'weight': 0.0}", NULL},
     {"parts", "{'role': 'developer', 'content': [{'type': 'text', 'text': 'a'}, {'text': 'b'}]}",

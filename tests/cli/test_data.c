@@ -62,7 +62,8 @@ static void test_spellings_train_alike(void)
     g_autofree char *clean = desk_with(RECIPE(SFT), LOG, 8);
     g_autofree char *messy =
         desk_with(RECIPE(SFT),
-                  "\xef\xbb\xbf{'id': 'chat-1', 'tools': [{'type': 'function', 'function': "
+                  "\xef\xbb\xbf{'id': 'NaN\\u0000\\\\u0000', 'scores': [NaN, -Infinity], 'tools': "
+                  "[{'type': 'function', 'function': "
                   "{'name': 'f'}}], 'messages': ["
                   "{'role': 'user', 'content': [{'type': 'text', 'text': 'go to desk %d'}]}, "
                   "{'role': 'assistant', 'content': null, "
@@ -76,6 +77,28 @@ static void test_spellings_train_alike(void)
     assert_status(outcome, 0);
     assert_contains(outcome->err, "8 line(s) of d.jsonl have no reply");
     g_assert_true(same_weights(clean, "a/checkpoints/stage-0", "b/checkpoints/stage-0"));
+}
+
+static void test_hints_are_taught_only_for_pivotopd(void)
+{
+    g_autofree char *desk = desk_with(RECIPE("method: sft, data: d.jsonl"), LOG, 8);
+    g_autoptr(json_t) alone = shell_json(desk, "hairpin train r.yaml --json");
+    g_assert_null(json_object_get(at(alone, "stages.0.history.0.metrics"), "hinted_prob"));
+    g_autoptr(json_t) followed =
+        shell_json(desk, "hairpin train r.yaml env=household:easy eval_tasks=0 max_turns=1 "
+                         "stages.1.method=pivotopd stages.1.steps=1 --json");
+    g_assert_cmpfloat(number_at(followed, "stages.0.history.0.metrics.hinted_prob"), >, 0);
+}
+
+/* The one reply is "take", which each hint then names, and each decoy spells out in the user's
+ * turn. Either is two more tokens to train. */
+static void test_hints_come_with_decoys(void)
+{
+    g_autofree char *desk = desk_with(RECIPE("method: sft, data: d.jsonl, hinted: 16"),
+                                      "{'messages': [" USER ", " SAY("take") "]}\n", 1);
+    g_autoptr(json_t) run = shell_json(desk, "hairpin train r.yaml --json");
+    double n_decoys = number_at(run, "stages.0.history.0.metrics.trained_tokens") / 2 - 1 - 16;
+    g_assert_true(n_decoys > 0 && n_decoys < 16);
 }
 
 static void test_dpo_starts_at_ln_2_after_sft(void)
@@ -157,6 +180,9 @@ int main(int argc, char **argv)
     g_test_add_func("/data/only-weighted-replies-are-trained",
                     test_only_weighted_replies_are_trained);
     g_test_add_func("/data/spellings-train-alike", test_spellings_train_alike);
+    g_test_add_func("/data/hints-are-taught-only-for-pivotopd",
+                    test_hints_are_taught_only_for_pivotopd);
+    g_test_add_func("/data/hints-come-with-decoys", test_hints_come_with_decoys);
     g_test_add_func("/data/dpo-starts-at-ln-2-after-sft", test_dpo_starts_at_ln_2_after_sft);
     g_test_add_func("/data/preference-forms-train-alike", test_preference_forms_train_alike);
     g_test_add_func("/data/resume-needs-the-same-data", test_resume_needs_the_same_data);

@@ -56,6 +56,14 @@ static void test_crashes_are_counted(void)
     g_autoptr(json_t) summary = shell_json(desk, line);
     g_assert_cmpfloat(number_at(summary, "tasks"), ==, 20);
     g_assert_cmpfloat(number_at(summary, "errors"), ==, 10);
+
+    g_autofree char *broken = climb_desk_new("snapshots crash-always", PIVOTOPD);
+    g_autoptr(Outcome) trained = shell(broken, "hairpin train r.yaml --out run");
+    g_autoptr(Outcome) evaluated = shell(broken, "hairpin eval run");
+    assert_status(trained, 1);
+    assert_contains(trained->err, "4 of the evaluation's 4 episodes failed");
+    assert_status(evaluated, 1);
+    assert_contains(evaluated->err, "Traceback: the rope broke");
 }
 
 /* The program is named by a relative path, and crashes until the file `mended` is there. */

@@ -77,6 +77,15 @@ static void test_budget(void)
                       0.003 / 4); /* the cosine has nearly run out */
 }
 
+/* Only sft's two demonstrations and the student's wins are whole episodes to imitate. */
+static void test_dagger_exports_no_mistakes(void)
+{
+    g_autofree char *desk = desk_new(RECIPE);
+    rigged_ok(desk, "train r.yaml stages.1.method=dagger --out run");
+    shell_ok(desk, "hairpin export run --format sft --out a && test -s a && ! grep -v "
+                   "'assistant.*assistant' a");
+}
+
 static void test_killed_everywhere(void)
 {
     g_autofree char *desk = desk_new(RECIPE);
@@ -191,6 +200,7 @@ static void test_one_writer(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/resume/dagger-exports-no-mistakes", test_dagger_exports_no_mistakes);
     g_test_add_func("/resume/budget", test_budget);
     for (size_t i = 0; hp_method_name(i); i++) {
         g_autofree char *path = g_strconcat("/resume/equals-unbroken/", hp_method_name(i), NULL);
