@@ -17,6 +17,9 @@ static bool compare(const HpTrialResult *actual, const HpTrialResult *expected, 
     double allowed = slack * expected->tolerance;
     if (sqrt(squared_error) <= allowed * sqrt(squared_size))
         return true;
+    if (!isfinite(squared_error))
+        return hp_fail(error, HP_ERROR_NUMERIC, "%s gives values that are not finite",
+                       expected->operation);
     return hp_fail(error, HP_ERROR_NUMERIC,
                    "%s differs from the CPU's by %.2g of its size, where rounding explains %.2g",
                    expected->operation, sqrt(squared_error / squared_size), allowed);
@@ -28,7 +31,8 @@ bool hp_kernels_check(const HpKernels *kernels, double slack, GError **error)
         g_autoptr(GArray) actual = hp_trial_run(kernels, trial);
         g_autoptr(GArray) expected = hp_trial_run(&hp_kernels_portable, trial);
         if (!actual || !expected)
-            return hp_fail(error, HP_ERROR_LIMIT, "it needs %d MB of free memory",
+            return hp_fail(error, HP_ERROR_LIMIT,
+                           "there is too little free memory: it takes %d MiB, and a model more",
                            HP_TRIAL_BYTES >> 20);
         for (size_t i = 0; i < expected->len; i++)
             if (!compare(&g_array_index(actual, HpTrialResult, i),

@@ -39,8 +39,8 @@ static const HpKernels *gpu_kernels(GError **error)
                     "no GPU can be used: %s; device=cpu does without one", search.obstacle);
     else if (mismatch)
         g_set_error(error, HP_ERROR, mismatch->code,
-                    "the GPU failed its self-check: %s; device=cpu does without it",
-                    mismatch->message);
+                    "the GPU %s its self-check: %s; device=cpu does without it",
+                    mismatch->code == HP_ERROR_NUMERIC ? "failed" : "can't run", mismatch->message);
     return mismatch ? NULL : search.kernels;
 }
 

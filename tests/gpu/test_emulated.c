@@ -74,7 +74,7 @@ static void test_fault_is_caught(gconstpointer fault)
 /* ---- Graphs ---- */
 
 /* The replies cross into new pages on the way, which doesn't end the reuse. */
-static void test_decoding_runs_as_a_graph(const Subject *subject)
+static void check_decoding(const Subject *subject, bool is_full)
 {
     enum { N_SAMPLES = 3, N_NEW = 40 };
     g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){0});
@@ -87,14 +87,27 @@ static void test_decoding_runs_as_a_graph(const Subject *subject)
         generations[i] = sample_generation(sample, N_NEW, random);
     }
     size_t n_before = emulated_graph_launches();
+    if (is_full)
+        g_setenv("EMULATED_BYTES", "0", TRUE);
     hp_engine_generate(engine, generations, N_SAMPLES);
+    g_unsetenv("EMULATED_BYTES");
     /* One pass reads the prompts, and the next is the first of its kind. */
-    g_assert_cmpuint(emulated_graph_launches() - n_before, ==, N_NEW - 2);
+    g_assert_cmpuint(emulated_graph_launches() - n_before, ==, is_full ? 0 : N_NEW - 2);
 
     hp_engine_clear_cache(engine);
     g_autoptr(GArray) sampled = batch_logp_new(batch), scored = batch_score(engine, batch);
     for (size_t i = 0; i < sampled->len; i++)
         g_assert_cmpfloat_with_epsilon(floats(sampled)[i], floats(scored)[i], 0.02);
+}
+
+static void test_decoding_runs_as_a_graph(const Subject *subject)
+{
+    check_decoding(subject, false);
+}
+
+static void test_full_gpu_does_without(const Subject *subject)
+{
+    check_decoding(subject, true);
 }
 
 /* ---- Memory ---- */
@@ -227,6 +240,29 @@ static const struct Case {
     const char *part; /* of standard error */
 } cases[] = {
     {"/program/picks-the-gpu", "hairpin train r.yaml", 0, "cuda kernels"},
+    {"/program/refuses-a-mismatch", "EMULATED_FAULT=rope hairpin train r.yaml", 1,
+     "the GPU failed its self-check: rope differs"},
+    {"/program/keeps-to-the-cpu", "EMULATED_FAULT=rope hairpin train r.yaml device=cpu", 0,
+     "step 2/2"},
+    {"/program/keeps-to-named-kernels", "hairpin train r.yaml kernels=portable", 0,
+     "portable kernels"},
+    {"/program/needs-no-library", "LD_LIBRARY_PATH= CUDA_VISIBLE_DEVICES=-1 hairpin train r.yaml",
+     0, "step 2/2"},
+    {"/program/has-no-gpu", "CUDA_VISIBLE_DEVICES=-1 hairpin train r.yaml device=cuda", 1,
+     "no GPU can be used: the driver says: no device"},
+    {"/program/passes-over-an-old-gpu", "EMULATED_OLD_GPUS=1 hairpin train r.yaml", 0,
+     "not using the GPU: the GPU has compute capability 7"},
+    {"/program/has-an-old-driver", "EMULATED_DRIVER=11080 hairpin train r.yaml device=cuda", 1,
+     "the driver is for CUDA 11"},
+    /* Only the second GPU gets as far as the self-check. */
+    {"/program/ranks-take-gpus-in-turn",
+     "SLURM_LOCALID=3 EMULATED_OLD_GPUS=1 EMULATED_FAULT=product hairpin train r.yaml", 1,
+     "self-check: linear differs"},
+    {"/program/says-what-memory-it-needs",
+     "EMULATED_BYTES=400000000 hairpin train r.yaml chunk_tokens=500000", 1,
+     "the budget is 0.36 GB; the GPU has 0.40 GB free"},
+    {"/program/finds-the-gpu-full", "EMULATED_BYTES=1000000 hairpin train r.yaml", 1,
+     "too little free memory"},
 };
 
 static void test_program(gconstpointer data)
@@ -260,6 +296,21 @@ static void test_ranks_sum_by_nccl(void)
     g_assert_true(same_weights(desk, "linked/checkpoints/stage-0", "faulty/checkpoints/stage-0"));
 }
 
+/* The self-check makes 2 updates, and a step one for each of the adapter's 28 matrices. */
+static void test_resumes_after_a_crash(void)
+{
+    g_autofree char *desk = desk_new(recipe);
+    g_autoptr(Outcome) crashed = shell(desk, "EMULATED_FAULT=crash EMULATED_CRASH_AFTER=31 hairpin "
+                                             "train r.yaml checkpoint_seconds=0 --out run");
+    assert_refused(crashed, 1, "the GPU failed in cuStreamSynchronize");
+    assert_contains(crashed->err, "step 1/2");
+    g_autoptr(Outcome) resumed = shell(desk, "hairpin resume run device=cpu");
+    assert_status(resumed, 0);
+    assert_contains(resumed->err, "step 2/2");
+    g_assert_null(strstr(resumed->err, "step 1/2  "));
+    g_assert_null(strstr(resumed->err, "cuda"));
+}
+
 int main(int argc, char **argv)
 {
     g_unsetenv("HAIRPIN_KERNELS");
@@ -277,12 +328,14 @@ int main(int argc, char **argv)
             g_test_add_data_func(path, faults[i], test_fault_is_caught);
     }
     subject_add_test("/graphs/decoding", "qwen3", HP_TRAIN_LORA, test_decoding_runs_as_a_graph);
+    subject_add_test("/graphs/full-gpu", "qwen3", HP_TRAIN_LORA, test_full_gpu_does_without);
     g_test_add_func("/memory/qwen3-4b-fits-24-gb", test_qwen3_4b_fits_24_gb);
     g_test_add_func("/memory/small-card-takes-smaller-chunks",
                     test_small_card_takes_smaller_chunks);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         g_test_add_data_func(cases[i].path, &cases[i], test_program);
     g_test_add_func("/program/ranks-sum-by-nccl", test_ranks_sum_by_nccl);
+    g_test_add_func("/program/resumes-after-a-crash", test_resumes_after_a_crash);
     g_test_add_func("/memory/scale-page-is-current", test_scale_page_is_current);
     return g_test_run();
 }

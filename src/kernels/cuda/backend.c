@@ -336,7 +336,8 @@ static double sum_squares(HpDevice *device, const float *x, size_t n)
 
 static void update(HpDevice *device, const HpUpdate *op)
 {
-    hp_launch_update(device, hp_grid_of_elements(op->n), *op);
+    size_t unpadded_bytes = offsetof(HpUpdate, root_correction2) + sizeof op->root_correction2;
+    hp_cuda_launch(device, HP_KERNEL_update, hp_grid_of_elements(op->n), op, unpadded_bytes);
 }
 
 /* Goes on for long enough that the cost of a launch doesn't count. */

@@ -11,7 +11,7 @@ enum {
     STAGING_BYTES = 4 << 20,    /* at first */
     LEAST_STAGED_BYTES = 256,
     N_RECENT = 8,
-    MOST_GRAPHS = 256,
+    MOST_GRAPHS = 64, /* each takes megabytes of the GPU's memory */
     MOST_BLOCKS_Y = 65535,
 };
 
@@ -91,6 +91,7 @@ static void issue(HpDevice *device)
     }
 }
 
+/* NULL if the GPU has no room for it. */
 static CUgraphExec capture(HpDevice *device)
 {
     CUgraph graph = NULL;
@@ -98,8 +99,11 @@ static CUgraphExec capture(HpDevice *device)
     HP_CU(cuStreamBeginCapture, device->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
     issue(device);
     HP_CU(cuStreamEndCapture, device->stream, &graph);
-    HP_CU(cuGraphInstantiateWithFlags, &ready, graph, 0);
+    CUresult result = hp_cuda.cuGraphInstantiateWithFlags(&ready, graph, 0);
     HP_CU(cuGraphDestroy, graph);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return NULL;
+    hp_cuda_require(result, "cuGraphInstantiate");
     return ready;
 }
 

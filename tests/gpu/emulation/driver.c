@@ -191,6 +191,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
 {
     require_context();
     g_assert(flags == 0);
+    if (memory_free_bytes() == 0)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *phGraphExec = (CUgraphExec)g_array_copy((GArray *)hGraph);
     return CUDA_SUCCESS;
 }
