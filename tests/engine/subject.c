@@ -145,12 +145,14 @@ void subject_add_test(const char *path, const char *model, HpTrainMode train, Su
     static const char *const kernel_sets[] = {"portable", "avx2", "avx512f", "avx512", "neon"};
     static const char *const modes[] = {
         [HP_TRAIN_NONE] = "frozen", [HP_TRAIN_LORA] = "lora", [HP_TRAIN_FULL] = "full"};
+    static GSList *cases; /* GLib would leak those that a filter leaves out */
     const char *only = g_getenv("HAIRPIN_TEST_KERNELS");
     for (size_t i = 0; i < (only ? 1 : G_N_ELEMENTS(kernel_sets)); i++) {
         const char *kernels = only ? only : kernel_sets[i];
         Case c = {{model, kernels, train, .is_fp32 = g_str_equal(kernels, "portable")}, test};
         g_autofree char *name = g_strjoin("/", path, model, modes[train], kernels, NULL);
-        g_test_add_data_func_full(name, g_memdup2(&c, sizeof c), run_case, g_free);
+        cases = g_slist_prepend(cases, g_memdup2(&c, sizeof c));
+        g_test_add_data_func(name, cases->data, run_case);
     }
 }
 

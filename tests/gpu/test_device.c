@@ -208,8 +208,9 @@ static void test_gradient_repeats(const Subject *subject)
     g_autoptr(HpEngine) first = subject_engine_new(subject, (HpEngineOptions){0});
     g_autoptr(HpEngine) second = subject_engine_new(subject, (HpEngineOptions){0});
     g_autoptr(GArray) expected = batch_gradient_new(first, batch), actual = NULL;
+    Job job = {second, batch};
     pthread_t thread;
-    g_assert_cmpint(pthread_create(&thread, NULL, gradient_of_job, &(Job){second, batch}), ==, 0);
+    g_assert_cmpint(pthread_create(&thread, NULL, gradient_of_job, &job), ==, 0);
     pthread_join(thread, (void **)&actual);
     floats_assert_equal("the gradient", actual, expected);
 }

@@ -232,7 +232,7 @@ static const char recipe[] = "model: model\n"
                              "max_turns: 1\n"
                              "eval_tasks: 0\n"
                              "stages:\n"
-                             "  - {method: sft, episodes: 1, steps: 2}\n";
+                             "  - {method: sft, episodes: 2, steps: 2}\n";
 
 static const struct Case {
     const char *path, *line;
