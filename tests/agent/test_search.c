@@ -317,7 +317,7 @@ static void test_replay_leaves_the_record(void)
     g_assert_cmpstr(
         one->dropped->pdata[0], ==,
         "a branch of cues-00 was dropped: a replay of cues-00 left the record at turn 1: it gave "
-"\"Nothing egg\" and reward 0, not \"#othing egg\" and 0");
+        "\"Nothing egg\" and reward 0, not \"#othing egg\" and 0");
     for (size_t i = 0; i < one->nodes->len; i++) {
         const HpNode *node = one->nodes->pdata[i];
         g_assert_cmpint(node->dropped, ==, node->turn == spoilt);

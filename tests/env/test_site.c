@@ -108,7 +108,8 @@ static char *spec_new(const char *lines, const char *settings)
     WORD("a", "train")                                                                             \
     WORD("b", "validation")                                                                        \
     WORD("c", "test")                                                                              \
-    VISIT("controls") VISIT("late") VISIT("long") VISIT("exits") VISIT("faults")                   \
+    VISIT("controls")                                                                              \
+    VISIT("late") VISIT("long") VISIT("exits") VISIT("faults")                                     \
         VISIT("redirect") "{'id':'sneaky','goal':'Wait.','url':'HERE/"                             \
                           "sneaky','success':'tries.then(() => false)'}\n"                         \
                           "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"        \
