@@ -245,7 +245,7 @@ bool hp_episode_goes_on(HpEpisode *episode, size_t max_turns)
 
 void hp_episode_fail(HpEpisode *episode, const GError *cause)
 {
-    g_assert(episode->end == HP_END_OPEN);
+    g_assert(episode->end == HP_END_OPEN && cause);
     episode->end = HP_END_ERROR;
     episode->error = g_strdup(cause->message);
 }

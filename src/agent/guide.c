@@ -221,12 +221,12 @@ HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool m
     return &guide->guide;
 }
 
-void hp_call_guide_free(HpGuide *base)
+void hp_call_guide_free(HpGuide *guide)
 {
-    CallGuide *guide = (CallGuide *)base;
-    if (!guide)
+    CallGuide *own = (CallGuide *)guide;
+    if (!own)
         return;
-    g_ptr_array_unref(guide->shapes);
-    g_array_unref(guide->allowed);
-    g_free(guide);
+    g_ptr_array_unref(own->shapes);
+    g_array_unref(own->allowed);
+    g_free(own);
 }

@@ -259,25 +259,24 @@ static Verdict read_number(HpFrame *frame, char byte)
 {
     enum { MINUS = START + 1, ZERO, WHOLE, POINT, FRACTION, E, E_SIGN, EXPONENT };
     static const struct {
-        uint32_t from;
+        uint32_t from, to;
         const char *bytes;
-        uint32_t to;
     } moves[] = {
-        {START, "-", MINUS},
-        {START, "0", ZERO},
-        {START, "123456789", WHOLE},
-        {MINUS, "0", ZERO},
-        {MINUS, "123456789", WHOLE},
-        {WHOLE, "0123456789", WHOLE},
-        {ZERO, ".", POINT},
-        {WHOLE, ".", POINT},
-        {POINT, "0123456789", FRACTION},
-        {FRACTION, "0123456789", FRACTION},
-        {WHOLE, "e", E},
-        {FRACTION, "e", E},
-        {E, "+-", E_SIGN},
-        {E_SIGN, "0123456789", EXPONENT},
-        {EXPONENT, "0123456789", EXPONENT},
+        {START, MINUS, "-"},
+        {START, ZERO, "0"},
+        {START, WHOLE, "123456789"},
+        {MINUS, ZERO, "0"},
+        {MINUS, WHOLE, "123456789"},
+        {WHOLE, WHOLE, "0123456789"},
+        {ZERO, POINT, "."},
+        {WHOLE, POINT, "."},
+        {POINT, FRACTION, "0123456789"},
+        {FRACTION, FRACTION, "0123456789"},
+        {WHOLE, E, "e"},
+        {FRACTION, E, "e"},
+        {E, E_SIGN, "+-"},
+        {E_SIGN, EXPONENT, "0123456789"},
+        {EXPONENT, EXPONENT, "0123456789"},
     };
     /* More digits than these would be too big to read. */
     enum { MAX_DIGITS = 18, MAX_EXPONENT_DIGITS = 2 };

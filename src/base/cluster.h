@@ -21,7 +21,7 @@ typedef struct {
     void (*exchange)(const HpParcel *out, const HpParcel *in);
 } HpCluster;
 
-void hp_cluster_start(HpCluster cluster);
+void hp_cluster_start(HpCluster started);
 const HpCluster *hp_cluster(void);
 /* The first rank, which alone writes and prints. */
 bool hp_is_leader(void);

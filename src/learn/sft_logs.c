@@ -10,7 +10,8 @@ static bool measure(const HpStepContext *context, const char *name, HpStepResult
                     GError **error)
 {
     g_autoptr(GArray) examples = hp_dataset_read_held_out(context->settings->dataset, error);
-    double loss = 0, n_tokens = 0;
+    double loss = 0;
+    size_t n_tokens = 0;
     for (size_t i = 0; examples && i < examples->len; i++) {
         g_autoptr(GPtrArray) trees = hp_trees_new();
         g_autoptr(GArray) turns =
@@ -27,7 +28,7 @@ static bool measure(const HpStepContext *context, const char *name, HpStepResult
             for (size_t k = 0; k < sequences[j].n_response; k++, n_tokens++)
                 loss -= sequences[j].logp[k];
     }
-    hp_step_result_add_mean(result, name, loss, n_tokens);
+    hp_step_result_add_mean(result, name, loss, (double)n_tokens);
     return examples;
 }
 

@@ -7,7 +7,7 @@ size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, si
 {
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
     g_autofree size_t *order = g_new(size_t, n_items);
-    size_t *drawn = g_new(size_t, n);
+    size_t *drawn = g_new0(size_t, n);
     for (size_t position = first; position < first + n; position++) {
         if (position == first || position % n_items == 0) {
             HpRandom pass = hp_random_fork(hp_random_fork_text(stage, "tasks"), position / n_items);
@@ -77,6 +77,7 @@ bool hp_tasks_check_barren(const HpStepContext *context, bool has_work, const Hp
     /* The leader always has an episode, and its failure reaches the others. */
     if (*context->n_barren == 0 || !hp_is_leader())
         return true;
+    g_assert(cause);
     hp_step_result_note(result, "no episode can be trained on; in %s: %s", place, cause->error);
     size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
     if (*context->n_barren < MIN(HP_MAX_FAILING_STEPS, n_steps))
