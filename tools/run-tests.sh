@@ -4,5 +4,6 @@
 set -euo pipefail
 
 [ -n "${HAIRPIN_TEST_MODEL:-}" ] || unset HAIRPIN_TEST_MODEL
-ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error
+# One more than the cores, since many tests wait on a child or a timeout.
+ctest --test-dir "$1" --parallel "$(($(nproc) + 1))" --output-on-failure --no-tests=error
 sed -n 's/^ok [0-9]* \(.*\) # SKIP \(.*\)/Skipped \1: \2/p' "$1/Testing/Temporary/LastTest.log"
