@@ -1,13 +1,13 @@
 #!/bin/bash
 # Usage: ranks.sh [HAIRPIN]
-# Times a step of sft and one of pivotopd, on 16 tasks each, with one rank and with two, at one core a rank.
+# Times a step of sft and one of pivotopd, on 32 tasks each, with one rank and with two, at one core a rank.
 set -euo pipefail
 
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 cat >"$work/recipe.yaml" <<END
 {model: HuggingFaceTB/SmolLM2-135M-Instruct, env: "household:easy", device: cpu, threads: 1, eval_tasks: 0,
- stages: [{method: sft, episodes: 16, steps: 1}, {method: pivotopd, steps: 1, tasks: 16, group: 1}]}
+ stages: [{method: sft, episodes: 32, steps: 1}, {method: pivotopd, steps: 1, tasks: 32, group: 1}]}
 END
 for n in 1 2; do
     mpirun --allow-run-as-root --use-hwthread-cpus -n "$n" "${1:-build/hairpin}" train "$work/recipe.yaml" \
