@@ -7,4 +7,5 @@ max_reply_tokens: 48
 eval_tasks: 120
 stages:
   - {method: sft, episodes: 160, steps: 40, hinted: 0.25}
+  # At this size it lowered success (docs/results.md): compare with RUN@0.
   - {method: pivotopd, steps: 8, group: 2}

@@ -104,16 +104,13 @@ static char *spec_new(const char *lines, const char *settings)
     "{'id':'" id "','split':'" split "','goal':'Send \\u0022" id "\\u0022.','url':'HERE/',"        \
     "'success':'location.search == `?w=" id "`','end':'location.pathname == `/done`',"             \
     "'answer':'Try \\u0022z\\u0022.','solution':['type Word: " id "','submit Word']}\n"
-#define TASKS                                                                                      \
-    WORD("a", "train")                                                                             \
-    WORD("b", "validation")                                                                        \
-    WORD("c", "test")                                                                              \
-    VISIT("controls")                                                                              \
-    VISIT("late") VISIT("long") VISIT("exits") VISIT("faults")                                     \
-        VISIT("redirect") "{'id':'sneaky','goal':'Wait.','url':'HERE/"                             \
-                          "sneaky','success':'tries.then(() => false)'}\n"                         \
-                          "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"        \
-                          "{'id':'free','goal':'Look.','url':'HERE/','success':'true'}\n"
+#define WORDS WORD("a", "train") WORD("b", "validation") WORD("c", "test")
+#define VISITS VISIT("controls") VISIT("late") VISIT("long") VISIT("exits") VISIT("faults")
+#define OTHERS                                                                                     \
+    "{'id':'sneaky','goal':'Wait.','url':'HERE/sneaky','success':'tries.then(() => false)'}\n"     \
+    "{'id':'typo','goal':'Look.','url':'HERE/','success':'1 +* 2'}\n"                              \
+    "{'id':'free','goal':'Look.','url':'HERE/','success':'true'}\n"
+#define TASKS WORDS VISITS VISIT("redirect") OTHERS
 
 /* On an environment that the cases share. NULL if the test is skipped. */
 static HpEnvState *begin(const char *task, HpStep *first)

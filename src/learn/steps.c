@@ -1,0 +1,213 @@
+#include "learn/steps.h"
+
+#include "base/cluster.h"
+#include "learn/tasks.h"
+#include "run/records.h"
+
+static bool watch(void *data, const char *phase, const HpTally *through, size_t n_episodes,
+                  GError **error)
+{
+    HpDriver *driver = data;
+    driver->cancelled =
+        !hp_watcher_report(driver->audience.watcher, phase, through, n_episodes, error);
+    return !driver->cancelled;
+}
+
+bool hp_driver_watch_wait(void *data, GError **error)
+{
+    return watch(data, "asking a hosted model", &(HpTally){0}, 0, error);
+}
+
+static double seconds_since(gint64 start_us)
+{
+    return (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC;
+}
+
+/* "other" is all that is not the engine's: environments, prompts, teachers and losses. */
+static json_t *phases_new(double seconds, const HpEngineInfo *before, const HpEngineInfo *after)
+{
+    json_t *phases = json_object();
+    for (size_t i = 0; i < HP_N_PHASES; i++) {
+        double spent = after->seconds[i] - before->seconds[i];
+        json_object_set_new(phases, hp_phase_names[i], json_real(spent));
+        seconds -= spent;
+    }
+    json_object_set_new(phases, "other", json_real(MAX(seconds, 0)));
+    return phases;
+}
+
+static json_t *record_new(const HpPosition *position, double seconds, const HpEngineInfo *before,
+                          const HpEngineInfo *after, const HpStepResult *result)
+{
+    json_t *metrics = json_object();
+    for (size_t i = 0; i < result->metrics->len; i++) {
+        const HpMetric *metric = &g_array_index(result->metrics, HpMetric, i);
+        json_object_set_new(metrics, metric->name, json_real(metric->value));
+    }
+    json_t *record = hp_cluster_merge_take(json_pack(
+        "{s:I, s:I, s:I}", "requested_tokens",
+        (json_int_t)(after->requested_tokens - before->requested_tokens), "forward_tokens",
+        (json_int_t)(after->forward_tokens - before->forward_tokens), "backward_tokens",
+        (json_int_t)(after->backward_tokens - before->backward_tokens)));
+    json_object_update_new(record,
+                           json_pack("{s:i, s:I, s:f, s:o, s:o}", "stage", position->stage, "step",
+                                     (json_int_t)position->n_steps, "seconds", seconds, "phases",
+                                     phases_new(seconds, before, after), "metrics", metrics));
+    return record;
+}
+
+static void account_bill(HpBill before, HpBill after, HpStepResult *result)
+{
+    g_autoptr(json_t) bill = hp_bill_json_new(before, after);
+    for (void *at = json_object_iter(bill); at; at = json_object_iter_next(bill, at)) {
+        g_autofree char *name = g_strconcat("hosted_", json_object_iter_key(at), NULL);
+        hp_step_result_add(result, g_intern_string(name),
+                           json_number_value(json_object_iter_value(at)));
+    }
+}
+
+/* A policy that wins every episode has nothing left to learn, which is no fault. */
+static bool is_idle(const HpStepResult *result)
+{
+    return (result->is_idle || hp_step_result_get(result, "updates") == 0) &&
+           hp_step_result_get(result, "success") < 1;
+}
+
+/* A step that was cancelled, was barren, or that a hosted model let down, has changed no weight, so
+ * the engine still stands at `position`. A failure to save takes the place of that error. */
+static void save_before_broken_step(HpDriver *driver, HpPosition position, bool is_barren,
+                                    GError **error)
+{
+    bool is_let_down = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
+    if (!hp_cluster_any(driver->cancelled || is_barren || is_let_down) || !hp_cluster_check(NULL))
+        return;
+    const HpPosition *saved = hp_store_find_checkpoint(driver->store, position.stage);
+    if (position.n_steps == (saved ? saved->n_steps : 0))
+        return;
+    GError *failure = NULL;
+    if (hp_store_undo_step(driver->store, &failure) &&
+        hp_store_checkpoint(driver->store, driver->policy->engine, position, &failure))
+        return;
+    g_clear_error(error);
+    g_propagate_error(error, failure);
+}
+
+static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *context,
+                      HpPosition *position, HpStepResult *result, GError **error)
+{
+    const HpAccount *account = driver->faculty->account;
+    HpBill bill = account->bill;
+    /* A step then costs the same whether or not the run was resumed before it. */
+    if (context->settings->budget_tokens && driver->policy->engine)
+        hp_engine_clear_cache(driver->policy->engine);
+    HpEngineInfo before = hp_engine_info(driver->policy->engine);
+    gint64 start_us = g_get_monotonic_time();
+    context->step = position->n_steps;
+    bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
+    if (!hp_cluster_regroup(ok, error)) {
+        save_before_broken_step(driver, *position, *context->n_barren >= HP_MAX_FAILING_STEPS,
+                                error);
+        return false;
+    }
+    position->n_steps++;
+    if (account->is_used)
+        account_bill(bill, account->bill, result);
+    hp_step_result_merge(result);
+    HpEngineInfo after = hp_engine_info(driver->policy->engine);
+    g_autoptr(json_t) record =
+        record_new(position, seconds_since(start_us), &before, &after, result);
+    if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
+        return false;
+    driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");
+    driver->audience.stepped(driver->audience.watcher.data, record, result->notes);
+    return true;
+}
+
+/* Steps in a row that went wrong. */
+typedef struct {
+    size_t n_idle, n_failing;
+} Streaks;
+
+/* Why the run should stop after this step, as a new string; else NULL. */
+static char *objection_dup(const HpStageSettings *settings, const HpStepResult *result,
+                           Streaks *streaks)
+{
+    g_autofree char *failure = hp_trees_failure_dup(result->trees);
+    streaks->n_failing = failure ? streaks->n_failing + 1 : 0;
+    streaks->n_idle = is_idle(result) ? streaks->n_idle + 1 : 0;
+    if (streaks->n_failing >= HP_MAX_FAILING_STEPS)
+        return g_strdup_printf("the environment has kept failing for %d steps, so the run is saved "
+                               "and stopped. In the last, %s",
+                               HP_MAX_FAILING_STEPS, failure);
+    if (!settings->patience || streaks->n_idle < settings->patience)
+        return NULL;
+    const GPtrArray *notes = result->notes;
+    return g_strdup_printf(
+        "%s has learnt nothing for %zu steps, so the run is saved and stopped (`resume` "
+        "tries as many more). In the last, %s",
+        settings->method, settings->patience,
+        notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
+}
+
+static bool recall_spending(HpDriver *driver, int stage, GError **error)
+{
+    g_autoptr(json_t) steps =
+        hp_is_leader() ? hp_read_steps(driver->store, stage, error) : json_array();
+    if (!steps)
+        return false;
+    size_t n_tokens = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        n_tokens += (size_t)hp_json_get_number(json_array_get(steps, i), "forward_tokens");
+    driver->n_spent = hp_cluster_count(n_tokens, NULL);
+    return true;
+}
+
+static double spent_share(const HpDriver *driver, const HpStageSettings *settings)
+{
+    return settings->budget_tokens ? (double)driver->n_spent / (double)settings->budget_tokens : 0;
+}
+
+bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
+                          GError **error)
+{
+    if (!recall_spending(driver, position.stage, error))
+        return false;
+    const HpStageSettings *settings = &driver->stages[position.stage];
+    const HpMethod *method = hp_stage_method(settings);
+    size_t n_steps = method->n_steps(settings), n_barren = 0;
+    HpStepContext context = {
+        .agent = settings->dataset ? driver->scribe : driver->agent,
+        .teacher = driver->teacher,
+        .critic = driver->critic,
+        .settings = settings,
+        .seed = driver->recipe->seed,
+        .stage = hp_store_count_earlier_stages(driver->store) + (size_t)position.stage,
+        .n_updates = &position.n_updates,
+        .n_barren = &n_barren,
+        .reference = reference,
+        .watcher = {watch, driver},
+        .store = driver->store,
+    };
+    driver->audience.began(driver->audience.watcher.data, position.stage, position.n_steps,
+                           n_steps);
+    Streaks streaks = {0};
+    for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
+        g_autoptr(HpStepResult) result = hp_step_result_new();
+        context.spent_share = spent_share(driver, settings);
+        if (!take_step(driver, method, &context, &position, result, error))
+            return false;
+        position.finished = position.n_steps >= n_steps || spent_share(driver, settings) >= 1;
+        g_autofree char *objection =
+            position.finished ? NULL : objection_dup(settings, result, &streaks);
+        if (!position.finished && !objection &&
+            !hp_cluster_any(seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds))
+            continue;
+        if (!hp_store_checkpoint(driver->store, driver->policy->engine, position, error))
+            return false;
+        if (objection)
+            return hp_fail(error, HP_ERROR_INPUT, "%s", objection);
+        saved_us = g_get_monotonic_time();
+    }
+    driver->held = position.stage;
+    return true;
+}
