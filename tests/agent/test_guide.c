@@ -89,7 +89,8 @@ static void test_random_model_makes_valid_calls(gconstpointer model)
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_chat_open_assistant(rig->model->chat, false, prompt);
     size_t n_with_text = 0, n_parallel = 0;
-    for (uint64_t seed = 0; seed < 30; seed++) {
+    /* Few random replies end after a second call, so it goes on until one has. */
+    for (uint64_t seed = 0; seed < 30 || (seed < 3000 && !(n_with_text && n_parallel)); seed++) {
         g_autoptr(HpReply) reply = hp_reply_new();
         HpGeneration generation = {(const HpToken *)prompt->data,
                                    prompt->len,
