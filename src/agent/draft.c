@@ -75,10 +75,7 @@ static HpToken last_id(const HpReply *reply)
 
 static bool ends_turn(const HpModel *model, const HpReply *reply)
 {
-    for (size_t i = 0; i < model->n_stop_ids; i++)
-        if (last_id(reply) == model->stop_ids[i])
-            return true;
-    return false;
+    return hp_model_stops_at(model, last_id(reply));
 }
 
 /* ---- What both kinds of turn share ---- */

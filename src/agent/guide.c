@@ -27,17 +27,9 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(((const Word *)a)->bytes, ((const Word *)b)->bytes);
 }
 
-static bool is_stop(const HpModel *model, HpToken id)
-{
-    for (size_t i = 0; i < model->n_stop_ids; i++)
-        if (model->stop_ids[i] == id)
-            return true;
-    return false;
-}
-
 static bool may_be_in_call(const HpModel *model, HpToken id, const GString *bytes)
 {
-    if (bytes->len == 0 || strlen(bytes->str) < bytes->len || is_stop(model, id))
+    if (bytes->len == 0 || strlen(bytes->str) < bytes->len || hp_model_stops_at(model, id))
         return false;
     return hp_tokenizer_added_id(model->tokenizer, bytes->str) != id ||
            g_str_equal(bytes->str, HP_CALL_OPEN) || g_str_equal(bytes->str, HP_CALL_CLOSE);

@@ -54,9 +54,7 @@ json_t *hp_prompt_messages_new(const HpModel *model, const GArray *prompt)
 json_t *hp_reply_message_new(const HpModel *model, const GArray *reply)
 {
     const HpToken *ids = (const HpToken *)reply->data;
-    bool ended = false;
-    for (size_t i = 0; i < model->n_stop_ids && reply->len > 0; i++)
-        ended |= ids[reply->len - 1] == model->stop_ids[i];
+    bool ended = reply->len > 0 && hp_model_stops_at(model, ids[reply->len - 1]);
     g_autofree char *text = hp_tokenizer_decode(model->tokenizer, ids, reply->len - ended);
     return hp_json_message_new("assistant", text);
 }

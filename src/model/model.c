@@ -47,11 +47,18 @@ static bool open_text(HpModel *model, const char *chat_format, GError **error)
     return model->chat != NULL;
 }
 
-static void add_stop_id(HpModel *model, int32_t id)
+bool hp_model_stops_at(const HpModel *model, int32_t id)
 {
     for (size_t i = 0; i < model->n_stop_ids; i++)
         if (model->stop_ids[i] == id)
-            return;
+            return true;
+    return false;
+}
+
+static void add_stop_id(HpModel *model, int32_t id)
+{
+    if (hp_model_stops_at(model, id))
+        return;
     model->stop_ids = g_renew(int32_t, model->stop_ids, model->n_stop_ids + 1);
     model->stop_ids[model->n_stop_ids++] = id;
 }

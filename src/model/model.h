@@ -30,6 +30,9 @@ HpModel *hp_model_open_as(const char *name, const char *chat_format, HpProgress 
 void hp_model_free(HpModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpModel, hp_model_free)
 
+/* Whether the id is one of stop_ids. */
+bool hp_model_stops_at(const HpModel *model, int32_t id);
+
 /* An HpWeightSource's `read`, whose data is the HpModel. */
 bool hp_model_read_rows(void *model, const char *name, size_t rows, size_t cols, size_t first_row,
                         size_t n_rows, float *out, GError **error);
