@@ -16,6 +16,11 @@ const HpCommand *hp_command_at(size_t index)
     return index < G_N_ELEMENTS(commands) ? commands[index] : NULL;
 }
 
+char *hp_command_operands_dup(const HpCommand *command)
+{
+    return g_strconcat(command->operand, command->many_operands ? "..." : NULL, NULL);
+}
+
 static const HpFlag *find_flag(const HpCommand *command, const char *name, GError **error)
 {
     HpSpelling spelling = {.word = name};
@@ -49,19 +54,23 @@ static bool read_flag(HpArguments *arguments, const HpCommand *command, char ***
            hp_fail(error, HP_ERROR_USAGE, "--%s is given twice", name);
 }
 
-/* Where the operand may be left out, a first word like key=value is one only if it is a path. */
-static bool is_operand(const HpCommand *command, const char *word)
+/* Where an operand may be left out, a word like key=value is one only if it is a path. */
+static bool is_operand(const HpCommand *command, size_t n_before, const char *word)
 {
-    return !command->operand_optional || !strchr(word, '=') ||
+    if (n_before > 0 && !command->many_operands)
+        return false;
+    bool is_needed = n_before == 0 && !command->operand_optional;
+    return is_needed || !command->keys || !strchr(word, '=') ||
            g_file_test(word, G_FILE_TEST_EXISTS);
 }
 
 bool hp_arguments_parse(HpArguments *arguments, const HpCommand *command, char **words,
                         GError **error)
 {
-    *arguments = (HpArguments){.overrides = g_new0(char *, g_strv_length(words) + 1),
+    *arguments = (HpArguments){.operands = g_new0(char *, g_strv_length(words) + 1),
+                               .overrides = g_new0(char *, g_strv_length(words) + 1),
                                .flags = g_hash_table_new(g_str_hash, g_str_equal)};
-    for (size_t n_overrides = 0; *words; words++) {
+    for (size_t n_operands = 0, n_overrides = 0; *words; words++) {
         if (g_str_equal(*words, "--help") || g_str_equal(*words, "-h")) {
             arguments->help = true;
             return true;
@@ -71,8 +80,9 @@ bool hp_arguments_parse(HpArguments *arguments, const HpCommand *command, char *
         } else if (**words == '-') {
             if (!read_flag(arguments, command, &words, error))
                 return false;
-        } else if (!arguments->operand && is_operand(command, *words)) {
-            arguments->operand = *words;
+        } else if (is_operand(command, n_operands, *words)) {
+            arguments->operands[n_operands++] = *words;
+            arguments->operand = arguments->operands[0];
         } else if (command->keys && strchr(*words, '=')) {
             arguments->overrides[n_overrides++] = *words;
         } else {
@@ -87,6 +97,7 @@ bool hp_arguments_parse(HpArguments *arguments, const HpCommand *command, char *
 
 void hp_arguments_clear(HpArguments *arguments)
 {
+    g_clear_pointer(&arguments->operands, g_free);
     g_clear_pointer(&arguments->overrides, g_free);
     g_clear_pointer(&arguments->flags, g_hash_table_unref);
 }

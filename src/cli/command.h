@@ -15,7 +15,8 @@ typedef struct {
 
 /* A command line, already checked against its command's row. */
 typedef struct {
-    const char *operand; /* NULL if it is optional and was left out */
+    const char *operand; /* the first; NULL if it is optional and was left out */
+    GStrv operands;      /* all of them, in order; never NULL */
     GStrv overrides;     /* the `key=value` arguments, in order; never NULL */
     GHashTable *flags;   /* name -> value, for the flags that were given */
     bool json, help;
@@ -25,6 +26,7 @@ typedef struct {
     const char *name;
     const char *operand; /* what the help calls it, such as "RUN" */
     bool operand_optional;
+    bool many_operands;  /* takes one or more, and the help adds "..." */
     unsigned keys;       /* the HpKeyGroup bits of the `key=value` arguments that it takes */
     bool shares_out;     /* its work, among the ranks of an MPI job */
     const char *summary; /* one sentence */
@@ -41,6 +43,9 @@ extern const HpCommand hp_command_train, hp_command_resume, hp_command_eval, hp_
 
 /* The commands, by index; NULL past the last. */
 const HpCommand *hp_command_at(size_t index);
+
+/* What the help calls the command's operands, such as "RUN" or "RUN...". */
+char *hp_command_operands_dup(const HpCommand *command);
 
 /* Reads the words that follow the command's name. `arguments` is to be cleared either way. */
 bool hp_arguments_parse(HpArguments *arguments, const HpCommand *command, char **words,

@@ -12,8 +12,9 @@ static char *flag_dup(const HpFlag *flag)
 static char *usage_dup(const HpCommand *command)
 {
     GString *text = g_string_new(NULL);
+    g_autofree char *operands = hp_command_operands_dup(command);
     g_string_printf(text, command->operand_optional ? "hairpin %s [%s]" : "hairpin %s %s",
-                    command->name, command->operand);
+                    command->name, operands);
     g_string_append(text, command->keys ? " [key=value ...] [options]" : " [options]");
     return g_string_free(text, FALSE);
 }
@@ -72,7 +73,8 @@ char *hp_help_dup(const HpCommand *command)
         g_string_append(text, "hairpin trains an open language model into a better multi-turn "
                               "agent.\n\nUsage: hairpin COMMAND ...\n\n");
         for (size_t i = 0; (command = hp_command_at(i)); i++) {
-            g_autofree char *name = g_strjoin(" ", command->name, command->operand, NULL);
+            g_autofree char *operands = hp_command_operands_dup(command);
+            g_autofree char *name = g_strjoin(" ", command->name, operands, NULL);
             append_row(text, name, command->summary);
         }
         append_row(text, "COMMAND --help", "List a command's options and keys.");
