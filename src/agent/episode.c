@@ -52,7 +52,29 @@ void hp_turn_free(HpTurn *turn)
     g_free(turn->observation);
     g_strfreev(turn->actions);
     hp_env_state_free(turn->state);
+    json_decref(turn->marks);
     g_free(turn);
+}
+
+void hp_turn_mark_take(const HpTurn *turn, const char *key, json_t *value)
+{
+    if (!turn->marks)
+        ((HpTurn *)turn)->marks = json_object();
+    json_object_set_new(turn->marks, key, value);
+}
+
+static void mark_side(const HpTurn *turn, const char *side, size_t pair)
+{
+    if (!json_object_get(turn->marks, side))
+        hp_turn_mark_take(turn, side, json_array());
+    json_array_append_new(json_object_get(turn->marks, side), json_integer((json_int_t)pair));
+}
+
+void hp_turns_mark_pair(const HpTurn *chosen, const HpTurn *rejected)
+{
+    size_t pair = ++chosen->tree->n_pairs;
+    mark_side(chosen, "chosen", pair);
+    mark_side(rejected, "rejected", pair);
 }
 
 static bool send_action(const HpTurn *turn, HpEnvState *state, HpStep *step, GError **error)

@@ -4,6 +4,7 @@
  * restore and play different episodes of a tree at once. */
 #pragma once
 
+#include "base/json.h"
 #include "base/random.h"
 #include "engine/engine.h"
 #include "env/env.h"
@@ -39,6 +40,8 @@ struct HpTurn {
     double env_reward; /* what a replay must earn */
     bool done, success;
     HpEnvState *state; /* a clone to branch from, or NULL */
+
+    json_t *marks; /* what training made of it, for people to read: see docs/runs.md; or NULL */
 };
 
 typedef enum {
@@ -82,6 +85,7 @@ struct HpTree {
     char *goal;      /* NULL until the root is reached */
     HpTurn *root;
     GPtrArray *episodes; /* HpEpisode */
+    size_t n_pairs;      /* that its turns are marked with */
     size_t n_replays,
         n_lost;           /* of ways back to a turn after the root: all, and those that failed */
     char *why_lost;       /* the last time */
@@ -127,6 +131,11 @@ void hp_turn_free(HpTurn *turn);
 bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state);
 /* Gives the turn to its episode unplayed, and takes `observation`, which may be NULL. */
 void hp_turn_keep(HpTurn *turn, char *observation);
+
+/* Sets one of the turn's marks. Nothing in training reads them, so the turn counts as unchanged. */
+void hp_turn_mark_take(const HpTurn *turn, const char *key, json_t *value);
+/* Marks two turns of a tree as the ends of a preference, whose sides start where they part. */
+void hp_turns_mark_pair(const HpTurn *chosen, const HpTurn *rejected);
 
 /* A new state that stands just after `turn`: a copy of the nearest clone or else a reset, then a
  * replay of the turns between. A replay that differs from the record is an error. */

@@ -70,6 +70,11 @@ HpClient *hp_client_new(const char *spec, HpAccount *account, GError **error)
     return client;
 }
 
+uint64_t hp_client_count_billed(const HpClient *client)
+{
+    return client->account->bill.tokens;
+}
+
 void hp_client_cancel(HpClient *client)
 {
     hp_poster_cancel(client->poster);

@@ -40,5 +40,7 @@ void hp_client_ask(HpClient *client, HpQuestion question);
  * HP_ERROR_SERVICE if the server refuses us, most of the latest questions have failed, or the
  * budget is spent. After any error, no question is left. */
 bool hp_client_wait(HpClient *client, HpAnswer **answer, GError **error);
+/* The tokens on its account's bill so far. */
+uint64_t hp_client_count_billed(const HpClient *client);
 /* Drops every question. */
 void hp_client_cancel(HpClient *client);

@@ -11,6 +11,20 @@
 
 #include <math.h>
 
+static void mark_nodes(const HpSearch *search)
+{
+    for (size_t i = 0; i < search->nodes->len; i++) {
+        const HpNode *node = search->nodes->pdata[i];
+        hp_turn_mark_take(node->turn, "visits", json_integer((json_int_t)node->visits));
+        if (node->visits > 0)
+            hp_turn_mark_take(node->turn, "value", json_real(node->value));
+        if (node->parent && node->parent->ranked)
+            hp_turn_mark_take(node->turn, "score", json_real(node->score));
+        if (node->dropped)
+            hp_turn_mark_take(node->turn, "dropped", json_true());
+    }
+}
+
 static bool account_searches(const HpStepContext *context, const GPtrArray *searches,
                              HpStepResult *result, GError **error)
 {
@@ -18,6 +32,7 @@ static bool account_searches(const HpStepContext *context, const GPtrArray *sear
     double n_solved = 0, n_nodes = 0, n_dropped = 0;
     for (size_t i = 0; i < searches->len; i++) {
         const HpSearch *search = searches->pdata[i];
+        mark_nodes(search);
         g_ptr_array_extend(rollouts, search->rollouts, NULL, NULL);
         n_solved += hp_episode_get_last(hp_search_get_best(search))->success;
         n_nodes += search->nodes->len;
@@ -112,6 +127,7 @@ static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, doubl
         HpPair *pair = hp_pairs_add(pairs, two.winner->turn->tree->task);
         hp_pair_add_turn(pair, HP_CHOSEN, two.winner->turn);
         hp_pair_add_turn(pair, HP_REJECTED, loser);
+        hp_turns_mark_pair(two.winner->turn, loser);
     }
     return pairs;
 }
@@ -134,9 +150,12 @@ static GPtrArray *wins_new(const GPtrArray *searches, const GArray *preferred)
                 turn = last;
         }
         HpPair *win = turn ? hp_pairs_add(wins, search->tree->task) : NULL;
-        for (; turn && turn->parent; turn = turn->parent)
-            if (!g_hash_table_contains(losers, turn))
-                hp_pair_add_turn(win, HP_CHOSEN, turn);
+        for (; turn && turn->parent; turn = turn->parent) {
+            if (g_hash_table_contains(losers, turn))
+                continue;
+            hp_pair_add_turn(win, HP_CHOSEN, turn);
+            hp_turn_mark_take(turn, "rehearsed", json_true());
+        }
     }
     return wins;
 }

@@ -309,9 +309,46 @@ static void account_kl(const HpBatch *batch, HpStepResult *result)
     hp_step_result_add_mean(result, "kl", sum, n_tokens);
 }
 
+/* A character that several tokens spell goes to the last of them. */
+static json_t *token_texts_new(const HpTokenizer *tokenizer, const GArray *ids)
+{
+    json_t *texts = json_array();
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    for (size_t i = 0; i < ids->len; i++) {
+        hp_tokenizer_decode_bytes(tokenizer, &g_array_index(ids, HpToken, i), 1, bytes);
+        const char *last = g_utf8_find_prev_char(bytes->str, bytes->str + bytes->len);
+        bool is_cut =
+            last && i + 1 < ids->len && g_utf8_get_char_validated(last, -1) == (gunichar)-2;
+        gssize n_whole = is_cut ? last - bytes->str : (gssize)bytes->len;
+        g_autofree char *text = g_utf8_make_valid(bytes->str, n_whole);
+        json_array_append_new(texts, json_string(text));
+        g_string_erase(bytes, 0, n_whole);
+    }
+    return texts;
+}
+
+/* Whole thousandths take a few bytes in the store, where a real takes twenty. */
+static void mark_weights(const HpBatch *batch, const Entry *entry)
+{
+    const HpTurn *turn = entry->sample.turn;
+    json_t *weights = json_array();
+    for (size_t i = 0; i < turn->reply->ids->len; i++)
+        json_array_append_new(weights, counts(entry, i)
+                                           ? json_integer(llround(1e3 * entry->sample.weight[i]))
+                                           : json_null());
+    hp_turn_mark_take(turn, "weights", weights);
+    hp_turn_mark_take(turn, "tokens",
+                      token_texts_new(batch->context->agent->model->tokenizer, turn->reply->ids));
+}
+
 bool hp_batch_update(HpBatch *batch, HpStepResult *result, GError **error)
 {
     const HpStepContext *context = batch->context;
+    for (size_t i = 0; i < batch->entries->len; i++) {
+        const Entry *entry = batch->entries->pdata[i];
+        if (hp_batch_get(batch, entry->sample.turn) == &entry->sample)
+            mark_weights(batch, entry);
+    }
     size_t n_trees =
         hp_cluster_count(g_hash_table_size(batch->tree_numbers), &batch->n_earlier_trees);
     size_t n_updates = MIN(context->settings->updates, n_trees);

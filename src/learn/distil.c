@@ -112,3 +112,10 @@ void hp_gaps_apply(HpGaps *gaps)
         apply(&g_array_index(gaps->list, Gap, i));
     g_array_set_size(gaps->list, 0);
 }
+
+void hp_gaps_apply_as(HpGaps *gaps, const HpTeacher *teacher)
+{
+    HpEffort before = hp_teacher_effort(teacher);
+    hp_gaps_apply(gaps);
+    hp_teacher_charge(teacher, "score", before);
+}

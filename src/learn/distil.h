@@ -31,3 +31,5 @@ void hp_gaps_add_episode(HpGaps *gaps, const HpBatch *batch, const HpEpisode *ep
 void hp_gaps_add_hinted(HpGaps *gaps, HpSample *sample, HpTerm *term);
 /* Scores the side of each gap that sampling didn't give, and adds the terms to the weights. */
 void hp_gaps_apply(HpGaps *gaps);
+/* The same where the scorer is that teacher's, who is charged for it. */
+void hp_gaps_apply_as(HpGaps *gaps, const HpTeacher *teacher);

@@ -20,6 +20,8 @@ static void add_pairs(const HpTree *tree, GPtrArray *pairs)
         for (HpSide side = 0; side < HP_N_SIDES; side++)
             for (size_t j = 0; j < episodes[side]->turns->len; j++)
                 hp_pair_add_turn(pair, side, episodes[side]->turns->pdata[j]);
+        hp_turns_mark_pair(hp_episode_get_last(episodes[HP_CHOSEN]),
+                           hp_episode_get_last(episodes[HP_REJECTED]));
     }
 }
 

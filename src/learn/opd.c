@@ -26,7 +26,10 @@ static bool step(const HpStepContext *context, bool from_self, HpStepResult *res
         if (!from_self || episode->lesson)
             hp_gaps_add_episode(gaps, batch, episode, episode->lesson, &term);
     }
-    hp_gaps_apply(gaps);
+    if (from_self)
+        hp_gaps_apply(gaps);
+    else
+        hp_gaps_apply_as(gaps, context->teacher);
     hp_step_result_add_mean(result, from_self ? "d_traj" : "d_opd", term.sum_d, term.n_replies);
     hp_step_result_add(result, "notes_unscored", term.n_unscored);
     if (term.n_unscored > 0 && term.n_replies == 0)

@@ -197,7 +197,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
         return false;
     hp_gaps_apply(own);
     if (teachers)
-        hp_gaps_apply(teachers);
+        hp_gaps_apply_as(teachers, context->teacher);
     if ((settings->w_prev > 0 && !teacher_prevents(settings)) || recovers(settings))
         rehearse(&step, episodes);
     account(&step, rl_mass, result);

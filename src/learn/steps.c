@@ -56,6 +56,24 @@ static json_t *record_new(const HpPosition *position, double seconds, const HpEn
     return record;
 }
 
+/* What the teachers have spent since the last call, by duty. As with the phases, the seconds are
+ * the leader's, and the tokens those of all ranks. */
+static json_t *teaching_new(const HpDriver *driver)
+{
+    const HpTeacher *teachers[] = {driver->teacher, driver->critic, driver->judge};
+    json_t *teaching = json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(teachers); i++) {
+        if (!teachers[i])
+            continue;
+        json_object_update(teaching, teachers[i]->spent);
+        json_object_clear(teachers[i]->spent);
+    }
+    for (void *at = json_object_iter(teaching); at && !hp_is_leader();
+         at = json_object_iter_next(teaching, at))
+        json_object_del(json_object_iter_value(at), "seconds");
+    return hp_cluster_merge_take(teaching);
+}
+
 static void account_bill(HpBill before, HpBill after, HpStepResult *result)
 {
     g_autoptr(json_t) bill = hp_bill_json_new(before, after);
@@ -103,6 +121,7 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     HpEngineInfo before = hp_engine_info(driver->policy->engine);
     gint64 start_us = g_get_monotonic_time();
     context->step = position->n_steps;
+    json_decref(teaching_new(driver)); /* an evaluation's judge is no part of the step */
     bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
     if (!hp_cluster_regroup(ok, error)) {
         save_before_broken_step(driver, *position, *context->n_barren >= HP_MAX_FAILING_STEPS,
@@ -116,6 +135,7 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     HpEngineInfo after = hp_engine_info(driver->policy->engine);
     g_autoptr(json_t) record =
         record_new(position, seconds_since(start_us), &before, &after, result);
+    json_object_set_new(record, "teaching", teaching_new(driver));
     if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
         return false;
     driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");

@@ -27,6 +27,7 @@ bool hp_text_pairs_save(const HpStepContext *context, const GArray *preferred, H
     for (size_t i = 0; i < preferred->len; i++) {
         HpSiblings two = g_array_index(preferred, HpSiblings, i);
         const HpTurn *winner = two.winner->turn;
+        hp_turns_mark_pair(winner, two.loser->turn);
         json_t *row = json_pack(
             "[I, I, s, o, o, o]", (json_int_t)context->stage, (json_int_t)context->step,
             winner->tree->task, prompt_new(context->agent, winner->parent),

@@ -27,12 +27,12 @@ static void list_turn(Rows *rows, const HpTurn *turn)
     size_t n_shared = turn->parent ? hp_ids_count_shared(turn->prompt, turn->parent->prompt) : 0;
     json_array_append_new(
         rows->turns,
-        json_pack("[I, I, I, o, o, o, o, o, o, o, f]", id_of(rows, turn->parent),
+        json_pack("[I, I, I, o, o, o, o, o, o, o, f, O?]", id_of(rows, turn->parent),
                   (json_int_t)turn->depth, (json_int_t)n_shared, ids_new(turn->prompt, n_shared),
                   ids_new(turn->reply ? turn->reply->ids : NULL, 0),
                   hp_json_nullable_new(turn->text), hp_json_nullable_new(turn->action),
                   hp_json_nullable_new(turn->hint), hp_json_nullable_new(turn->gold),
-                  hp_json_nullable_new(turn->observation), turn->reward));
+                  hp_json_nullable_new(turn->observation), turn->reward, turn->marks));
     g_hash_table_insert(rows->ids, (HpTurn *)turn, GSIZE_TO_POINTER(json_array_size(rows->turns)));
 }
 
@@ -41,13 +41,14 @@ static void list_episode(Rows *rows, int stage, json_t *step, const HpEpisode *e
     for (size_t i = 0; i < episode->turns->len; i++)
         list_turn(rows, episode->turns->pdata[i]);
     const HpTurn *last = hp_episode_get_last(episode);
+    const char *kind = last->tree->env ? hp_env_get_kind(last->tree->env, last->tree->task) : NULL;
     json_array_append_new(rows->episodes,
-                          json_pack("[i, O?, s, s, s, o, b, f, o, I, I]", stage, step,
+                          json_pack("[i, O?, s, s, s, o, b, f, o, I, I, o]", stage, step,
                                     last->tree->task, hp_episode_kind_name(episode->kind),
                                     hp_end_name(episode->end), hp_json_nullable_new(episode->error),
                                     last->success, hp_episode_return(episode),
                                     hp_json_nullable_new(episode->lesson), id_of(rows, last),
-                                    (json_int_t)last->tree->seed));
+                                    (json_int_t)last->tree->seed, hp_json_nullable_new(kind)));
 }
 
 static json_t *tree_rows_new(int stage, json_t *step, const HpTree *tree)
@@ -75,14 +76,15 @@ static bool insert_tree(HpDatabase *database, const json_t *rows, GError **error
                  *episodes = json_object_get(rows, "episodes");
     g_autoptr(json_t) ids = json_pack("[n]");
     for (size_t i = 0; i < json_array_size(turns); i++) {
-        if (!hp_database_run_take(database, "INSERT INTO turns VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+        if (!hp_database_run_take(database,
+                                  "INSERT INTO turns VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)",
                                   renumbered(json_array_get(turns, i), PARENT, ids), error))
             return false;
         json_array_append_new(ids, json_integer(hp_database_last_id(database)));
     }
     for (size_t i = 0; i < json_array_size(episodes); i++)
         if (!hp_database_run_take(database,
-                                  "INSERT INTO episodes VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+                                  "INSERT INTO episodes VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)",
                                   renumbered(json_array_get(episodes, i), LAST_TURN, ids), error))
             return false;
     return true;
@@ -118,10 +120,12 @@ bool hp_record_step(HpStore *store, const json_t *record, const GPtrArray *trees
     g_autoptr(json_t) values = json_array();
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         json_array_append(values, json_object_get(record, columns[i]));
+    json_t *teaching = json_object_get(record, "teaching");
+    json_array_append(values, teaching ? teaching : json_null());
     HpDatabase *database = hp_store_get_database(store);
     int stage = (int)json_integer_value(json_object_get(record, "stage"));
     return (!database ||
-            hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?)",
+            hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?)",
                                  json_incref(values), error)) &&
            add_trees(database, stage, json_object_get(record, "step"), trees, error);
 }

@@ -6,8 +6,8 @@
 #include "run/store.h"
 
 /* `record` has "stage", "step" (counted from 1), "seconds", "phases" (those seconds by what they
- * were spent on), "requested_tokens", "forward_tokens", "backward_tokens" and "metrics". `trees`
- * holds the HpTree that the step played. */
+ * were spent on), "requested_tokens", "forward_tokens", "backward_tokens", "metrics" and
+ * optionally "teaching". `trees` holds the HpTree that the step played. */
 bool hp_record_step(HpStore *store, const json_t *record, const GPtrArray *trees, GError **error);
 /* Those records, for one stage and in order. */
 json_t *hp_read_steps(HpStore *store, int stage, GError **error);

@@ -10,7 +10,7 @@
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student)
 {
     HpTeacher *teacher = g_new(HpTeacher, 1);
-    *teacher = (HpTeacher){ops, g_strdup(name), .student = student};
+    *teacher = (HpTeacher){ops, g_strdup(name), .student = student, .spent = json_object()};
     return teacher;
 }
 
@@ -67,6 +67,7 @@ void hp_teacher_free(HpTeacher *teacher)
     if (teacher->owns_client)
         hp_client_free(teacher->client);
     hp_lexicon_free(teacher->lexicon);
+    json_decref(teacher->spent);
     g_free(teacher->voice);
     g_free(teacher->name);
     g_free(teacher);
@@ -100,6 +101,28 @@ bool hp_teacher_check_scores(const HpTeacher *teacher, GError **error)
                        "model, not %s: set teacher=MODEL or teacher=RUN",
                        teacher->name);
     return check_vocabulary(teacher->voice->model, teacher->student->model, error);
+}
+
+/* ---- What questions cost ---- */
+
+HpEffort hp_teacher_effort(const HpTeacher *teacher)
+{
+    uint64_t n_computed =
+        teacher->voice ? hp_engine_info(teacher->voice->engine).forward_tokens : 0;
+    return (HpEffort){g_get_monotonic_time(),
+                      teacher->client ? hp_client_count_billed(teacher->client) : n_computed};
+}
+
+void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before)
+{
+    HpEffort now = hp_teacher_effort(teacher);
+    const json_t *sum = json_object_get(teacher->spent, duty);
+    double seconds = (double)(now.time_us - before.time_us) / G_USEC_PER_SEC;
+    double n_tokens = (double)(now.n_tokens - before.n_tokens);
+    json_object_set_new(teacher->spent, duty,
+                        json_pack("{s:f, s:f}", "seconds",
+                                  hp_json_get_number(sum, "seconds") + seconds, "tokens",
+                                  hp_json_get_number(sum, "tokens") + n_tokens));
 }
 
 /* ---- Questions ---- */
@@ -161,14 +184,20 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
         HpReview review = {.episode = episodes->pdata[i], .candidates = hp_advice_array_new()};
         g_array_append_val(reviews, review);
     }
+    HpEffort before = hp_teacher_effort(teacher);
     if (!teacher->ops->review(teacher, reviews, max_candidates, error))
         return NULL;
+    hp_teacher_charge(teacher, "review", before);
     return g_steal_pointer(&reviews);
 }
 
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
-    return teacher->ops->advise(teacher, advice, error);
+    HpEffort before = hp_teacher_effort(teacher);
+    if (!teacher->ops->advise(teacher, advice, error))
+        return false;
+    hp_teacher_charge(teacher, "advise", before);
+    return true;
 }
 
 static void verdict_clear(void *data)
@@ -184,8 +213,10 @@ GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GE
         HpVerdict verdict = {.episode = episodes->pdata[i]};
         g_array_append_val(verdicts, verdict);
     }
+    HpEffort before = hp_teacher_effort(teacher);
     if (!teacher->ops->judge(teacher, verdicts, error))
         return NULL;
+    hp_teacher_charge(teacher, "judge", before);
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
         if (teacher->standards.rubric)

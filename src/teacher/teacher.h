@@ -71,6 +71,7 @@ struct HpTeacher {
     HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
     HpStandards standards; /* zeroed in the expert */
+    json_t *spent;         /* a duty's name -> its "seconds" and "tokens", until it is cleared */
 };
 
 /* Where teachers come from. `open_local` gives the agent of a model or a run, which outlives the
@@ -90,6 +91,16 @@ HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFac
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student);
 void hp_teacher_free(HpTeacher *teacher);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTeacher, hp_teacher_free)
+
+/* A reading of the clock, and of the tokens that a teacher has computed or been billed for. */
+typedef struct {
+    gint64 time_us;
+    uint64_t n_tokens;
+} HpEffort;
+
+HpEffort hp_teacher_effort(const HpTeacher *teacher);
+/* Adds what it has spent since `before` to a duty: review, advise, rank, judge or score. */
+void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before);
 
 /* A new array with an HpReview of each episode. */
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
