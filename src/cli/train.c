@@ -1,4 +1,6 @@
 /* hairpin train: reads a recipe, starts a run's folder, and trains. */
+#include "cli/train.h"
+
 #include "base/cluster.h"
 #include "cli/adapter.h"
 #include "cli/cast.h"
@@ -138,40 +140,55 @@ static void drop_needless_hints(const HpRecipe *recipe, GPtrArray *entries)
     }
 }
 
-static bool run_train(const HpArguments *arguments, GError **error)
+bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
+                    GError **error)
 {
-    HpRecipe recipe;
+    HpRecipe *recipe = &launch->recipe;
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    if (!hp_entries_read_yaml(entries, arguments->operand, error) ||
-        !hp_recipe_override(entries, arguments->overrides, HP_KEYS_ALL, error) ||
-        !hp_recipe_read(&recipe, entries, error) ||
-        !hp_recipe_adopt_adapter(&recipe, entries, error))
+    if (!hp_entries_read_yaml(entries, path, error) ||
+        !hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
+        !hp_recipe_read(recipe, entries, error) || !hp_recipe_adopt_adapter(recipe, entries, error))
         return false;
-    g_autoptr(HpTarget) source = recipe.from ? open_source(&recipe, entries, error) : NULL;
-    const char *out = hp_flag_text(arguments, "out", NULL);
-    if ((recipe.from && !source) || !hp_recipe_check(&recipe, arguments->operand, error))
+    launch->source = recipe->from ? open_source(recipe, entries, error) : NULL;
+    if ((recipe->from && !launch->source) || !hp_recipe_check(recipe, path, error))
         return false;
-    drop_needless_hints(&recipe, entries);
-    if (!pin_models(&recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
+    drop_needless_hints(recipe, entries);
+    if (!pin_models(recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
         return false;
-    g_auto(GStrv) ignored = hp_recipe_list_ignored(&recipe, entries);
+    g_auto(GStrv) ignored = hp_recipe_list_ignored(recipe, entries);
     for (char **note = ignored; *note; note++)
         hp_progress_note("%s", *note);
 
-    HpOrigin start = source ? hp_target_get_origin(source) : (HpOrigin){0};
-    g_autoptr(HpCast) cast = hp_cast_new(&recipe);
-    g_autoptr(HpDriver) driver =
-        hp_driver_new(&recipe, start, &cast->faculty, hp_progress_download(), error);
-    g_autoptr(json_t) plan = driver ? plan_new(&recipe, entries, driver, source, error) : NULL;
-    if (!plan)
+    HpOrigin start = launch->source ? hp_target_get_origin(launch->source) : (HpOrigin){0};
+    launch->cast = hp_cast_new(recipe);
+    launch->driver =
+        hp_driver_new(recipe, start, &launch->cast->faculty, hp_progress_download(), error);
+    if (launch->driver)
+        launch->plan = plan_new(recipe, entries, launch->driver, launch->source, error);
+    return launch->plan;
+}
+
+void hp_launch_clear(HpLaunch *launch)
+{
+    json_decref(launch->plan);
+    hp_driver_free(launch->driver);
+    hp_cast_free(launch->cast);
+    hp_target_free(launch->source);
+}
+
+static bool run_train(const HpArguments *arguments, GError **error)
+{
+    const char *out = hp_flag_text(arguments, "out", NULL);
+    g_auto(HpLaunch) launch = {0};
+    if (!hp_launch_open(&launch, arguments->operand, arguments->overrides, out, error))
         return false;
     g_autofree char *folder = out ? g_strdup(out) : default_folder_dup(arguments->operand);
-    g_autoptr(json_t) agreed =
-        json_pack("{s:O, s:o}", "plan", plan, "the run's folder", hp_json_string_new(folder));
+    g_autoptr(json_t) agreed = json_pack("{s:O, s:o}", "plan", launch.plan, "the run's folder",
+                                         hp_json_string_new(folder));
     if (!hp_cluster_check_same(agreed, "recipes or models", error))
         return false;
-    g_autoptr(HpStore) store = hp_store_create(folder, plan, error);
-    return store && hp_train_and_print(driver, store, arguments->json, error);
+    g_autoptr(HpStore) store = hp_store_create(folder, launch.plan, error);
+    return store && hp_train_and_print(launch.driver, store, arguments->json, error);
 }
 
 const HpCommand hp_command_train = {

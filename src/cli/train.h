@@ -1,0 +1,20 @@
+/* All that `train` does before it makes the run's folder, so that `check` can do the same. */
+#pragma once
+
+#include "cli/cast.h"
+
+/* Zeroed at first, and never moved once open. */
+typedef struct {
+    HpRecipe recipe;
+    HpTarget *source; /* the run that `from` names; else NULL */
+    HpCast *cast;
+    HpDriver *driver;
+    json_t *plan; /* for hp_store_create */
+} HpLaunch;
+
+/* Reads the recipe at `path`, opens all that it names, and writes nothing. `out` is the folder that
+ * must be unused, or NULL. The launch is to be cleared either way. */
+bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
+                    GError **error);
+void hp_launch_clear(HpLaunch *launch);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpLaunch, hp_launch_clear)
