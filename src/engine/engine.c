@@ -97,6 +97,7 @@ HpEngineInfo hp_engine_info(const HpEngine *engine)
                          .max_context = engine->plan.max_context,
                          .chunk_tokens = engine->plan.chunk_tokens,
                          .cache_tokens = (engine->plan.n_pages - 1) * HP_PAGE_TOKENS,
+                         .memory_bytes = engine->plan.n_bytes,
                          .recompute = engine->plan.recompute,
                          .both_packings = engine->plan.both_packings,
                          .requested_tokens = engine->requested_tokens,

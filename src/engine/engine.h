@@ -73,6 +73,7 @@ typedef struct {
     size_t max_context;  /* no sequence may be longer: callers check this first */
     size_t chunk_tokens; /* the rest is the memory plan */
     size_t cache_tokens;
+    size_t memory_bytes; /* all that it reserved, of which a CPU takes only what is used */
     bool recompute;
     bool both_packings;        /* the backward pass keeps its own packing of the weights */
     uint64_t requested_tokens; /* what each sequence so far would have cost alone */

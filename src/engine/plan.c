@@ -277,5 +277,6 @@ bool hp_plan_allocate(HpEngine *engine, GError **error)
         return hp_fail(error, HP_ERROR_LIMIT,
                        "the %s refused %.2f GB of memory; set a smaller budget",
                        engine->kernels->gpu ? "GPU" : "system", walk.bytes / 1e9);
+    engine->plan.n_bytes = (size_t)walk.bytes;
     return true;
 }

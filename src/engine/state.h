@@ -39,6 +39,7 @@ typedef struct {
     size_t max_context, chunk_tokens, n_pages;
     size_t head_rows; /* choices whose logits exist at once */
     bool recompute, both_packings;
+    size_t n_bytes; /* once allocated */
 } HpPlan;
 
 enum {
