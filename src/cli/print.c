@@ -5,10 +5,10 @@
 #include "run/evaluation.h"
 #include "run/store.h"
 
-void hp_print_text(FILE *stream, const char *prefix, const char *text)
+static char *shown_dup(const char *prefix, const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
-    g_autoptr(GString) shown = g_string_new(prefix);
+    GString *shown = g_string_new(prefix);
     for (const char *at = g_strchomp(valid); *at; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
         if (letter == '\n')
@@ -18,7 +18,13 @@ void hp_print_text(FILE *stream, const char *prefix, const char *text)
         else
             g_string_append_unichar(shown, letter);
     }
-    fprintf(stream, "%s\n", shown->str);
+    return g_string_free(shown, FALSE);
+}
+
+void hp_print_text(FILE *stream, const char *prefix, const char *text)
+{
+    g_autofree char *shown = shown_dup(prefix, text);
+    fprintf(stream, "%s\n", shown);
 }
 
 void hp_print_reply(const char *prefix, const char *reply)
@@ -50,11 +56,12 @@ void hp_print_judge(const char *judge)
 
 void hp_print_success(const char *label, const json_t *totals, const json_t *gain)
 {
+    g_autofree char *shown = shown_dup("", label); /* an environment names its kinds of task */
     double n_unjudged = hp_json_get_number(totals, "unjudged");
     if (json_is_null(json_object_get(totals, "success")))
-        printf("%-15s no task was scored", label);
+        printf("%-15s no task was scored", shown);
     else
-        printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", label,
+        printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", shown,
                100 * hp_json_get_number(totals, "success"), hp_interval_percent(totals, 0),
                hp_interval_percent(totals, 1), hp_json_get_number(totals, "tasks") - n_unjudged);
     if (hp_json_get_number(totals, "truncated") > 0)

@@ -80,7 +80,8 @@ static void report_download(G_GNUC_UNUSED void *data, const char *file, uint64_t
         hp_progress_note("downloaded %s (%s)", file, total);
     } else if (is_due()) {
         int filled = total_bytes ? (int)(done_bytes * (uint64_t)width / total_bytes) : 0;
-        g_autofree char *text = g_strdup_printf("%s [%-*.*s] %s of %s", file, width, filled, bar,
+        g_autofree char *name = g_strescape(file, NULL); /* the hub's index names the shards */
+        g_autofree char *text = g_strdup_printf("%s [%-*.*s] %s of %s", name, width, filled, bar,
                                                 done, total_bytes ? total : "?");
         show(text);
     }
