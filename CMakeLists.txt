@@ -80,6 +80,7 @@ endif()
 
 add_executable(hairpin src/cli/main.c)
 target_link_libraries(hairpin PRIVATE cli)
+include(cmake/install.cmake)
 
 add_subdirectory(bench)
 
