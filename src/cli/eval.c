@@ -1,4 +1,4 @@
-/* hairpin eval: plays a split's tasks once each. It stores nothing. */
+/* hairpin eval: plays a split's tasks. It stores nothing. */
 #include "analysis/search_evaluation.h"
 #include "analysis/search_table.h"
 #include "analysis/verdicts.h"
@@ -7,10 +7,12 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/progress.h"
-#include "cli/target.h"
+#include "cli/result.h"
 #include "cli/values.h"
 #include "run/evaluation.h"
 #include "teacher/judge.h"
+
+enum { MAX_TRIES = 1000 };
 
 static bool read_flags(HpRecipe *recipe, const HpArguments *arguments, GError **error)
 {
@@ -36,8 +38,15 @@ static void print_summary(json_t *summary)
     for (void *at = json_object_iter(kinds); at && json_object_size(kinds) > 1;
          at = json_object_iter_next(kinds, at))
         hp_print_success(json_object_iter_key(at), json_object_iter_value(at), NULL);
-    printf("On average: reward %.3f, %.1f turns\n", hp_json_get_number(summary, "reward"),
-           hp_json_get_number(summary, "turns"));
+    const json_t *all = json_object_get(summary, "all_tries");
+    if (all)
+        printf("Won in all of %.0f tries: %.1f%% [%.1f, %.1f] of the tasks\n",
+               hp_json_get_number(all, "tries"), 100 * hp_json_get_number(all, "success"),
+               hp_interval_percent(all, 0), hp_interval_percent(all, 1));
+    printf("On average: reward %.3f, %.1f turns, of which %.1f%% were invalid, and %.0f tokens\n",
+           hp_json_get_number(summary, "reward"), hp_json_get_number(summary, "turns"),
+           100 * hp_json_get_number(summary, "invalid"),
+           hp_json_get_number(summary, "episode_tokens"));
     const json_t *judge = json_object_get(summary, "judge");
     if (judge)
         printf("The judge was right on %.0f episodes, took %.0f losses for wins and %.0f wins for "
@@ -67,22 +76,54 @@ static json_t *search(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks
                                     watcher, error);
 }
 
-static json_t *play_once(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks,
-                         const char *judge_spec, HpWatcher watcher, GError **error)
+/* Adds a try at each task to the evaluation, and its trees to `trees` unless that is NULL. */
+static bool try_tasks(const HpAgent *agent, const GPtrArray *tasks, uint64_t seed,
+                      HpWatcher watcher, json_t *evaluation, GPtrArray *trees, GError **error)
+{
+    GPtrArray *played =
+        hp_evaluate(agent, (const char *const *)tasks->pdata, tasks->len, seed, watcher, error);
+    if (!played)
+        return false;
+    g_autoptr(GPtrArray) episodes = hp_trees_list(played, HP_EPISODE_ROLLOUT);
+    g_autoptr(json_t) own = hp_evaluation_new(agent, episodes);
+    json_array_extend(json_object_get(evaluation, "outcomes"), json_object_get(own, "outcomes"));
+    json_object_update_missing(evaluation, own);
+    if (trees)
+        g_ptr_array_extend_and_steal(trees, played);
+    else
+        g_ptr_array_unref(played);
+    return hp_cluster_check(error);
+}
+
+static json_t *play(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks, uint64_t n_tries,
+                    const char *judge_spec, HpWatcher watcher, GError **error)
 {
     g_autoptr(HpTeacher) judge =
         judge_spec ? hp_teacher_open(judge_spec, agent, &cast->faculty, error) : NULL;
     if (judge_spec && !judge)
         return NULL;
-    g_autoptr(GPtrArray) trees = hp_evaluate(agent, (const char *const *)tasks->pdata, tasks->len,
-                                             cast->recipe->eval_seed, watcher, error);
-    if (!trees)
-        return NULL;
+    g_autoptr(json_t) evaluation = json_object();
+    g_autoptr(GPtrArray) trees = hp_trees_new();
+    /* A seed has 32 bits, so no try repeats one of another eval_seed. */
+    for (uint64_t i = 0; i < n_tries; i++)
+        if (!try_tasks(agent, tasks, cast->recipe->eval_seed + (i << 32), watcher, evaluation,
+                       judge ? trees : NULL, error))
+            return NULL;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
-    g_autoptr(json_t) evaluation = hp_evaluation_new(agent, episodes);
     if (judge && json_object_set_new(evaluation, "judge", hp_verdicts_new(judge, episodes, error)))
         return NULL;
     return hp_evaluation_summary_new(evaluation);
+}
+
+/* Collective. The time is this rank's, since all end together. */
+static json_t *cost_new(const HpCast *cast, const HpAgent *agent, gint64 start_us)
+{
+    json_t *cost = hp_cluster_merge_take(json_pack(
+        "{s:I, s:I}", "computed_tokens", (json_int_t)hp_engine_info(agent->engine).forward_tokens,
+        "hosted_tokens", (json_int_t)cast->account.bill.tokens));
+    json_object_set_new(cost, "seconds",
+                        json_real((double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC));
+    return cost;
 }
 
 static bool check_scored(const json_t *summary, GError **error)
@@ -111,8 +152,12 @@ static bool run_eval(const HpArguments *arguments, GError **error)
 {
     bool searches = hp_flag_text(arguments, "search", NULL);
     const char *judge = hp_flag_text(arguments, "judge", NULL);
-    if (searches && judge)
-        return hp_fail(error, HP_ERROR_USAGE, "--judge is for an evaluation without --search");
+    uint64_t n_tries = 1;
+    if (!hp_flag_count(arguments, "tries", 1, MAX_TRIES, &n_tries, error))
+        return false;
+    if (searches && (judge || n_tries > 1))
+        return hp_fail(error, HP_ERROR_USAGE, "--%s is for an evaluation without --search",
+                       judge ? "judge" : "tries");
     g_autoptr(HpTarget) target =
         hp_target_open(arguments->operand, arguments->overrides, hp_command_eval.keys, error);
     if (!target || !read_flags(&target->recipe, arguments, error))
@@ -128,15 +173,19 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     bool appoints = !judge || recipe->standards.judge;
     if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
         return false;
-    if (!check_ranks_agree(arguments, target, agent, error))
+    g_autoptr(json_t) origin = hp_result_origin_new(target, agent->model, searches, error);
+    if (!origin || !check_ranks_agree(arguments, target, agent, error))
         return false;
+    gint64 start_us = g_get_monotonic_time();
     HpMeter meter;
     HpWatcher watcher = {hp_meter_report, &meter};
     hp_meter_start(&meter, agent->engine, recipe->eval_split, 0, 0);
     g_autoptr(json_t) summary = searches ? search(cast, agent, tasks, watcher, error)
-                                         : play_once(cast, agent, tasks, judge, watcher, error);
+                                         : play(cast, agent, tasks, n_tries, judge, watcher, error);
     hp_cast_report_bill(cast, summary);
     hp_progress_clear();
+    if (summary)
+        json_object_set_new(summary, "cost", cost_new(cast, agent, start_us));
     if (!summary || !hp_cluster_check(error) || !hp_evaluation_check(summary, error) ||
         !check_scored(summary, error))
         return false;
@@ -144,6 +193,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
         json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));
     json_object_set_new(summary, "env", hp_json_string_new(recipe->env));
     json_object_set_new(summary, "split", hp_json_string_new(recipe->eval_split));
+    json_object_update(summary, origin);
     if (arguments->json)
         hp_print_json_take(g_steal_pointer(&summary));
     else
@@ -156,12 +206,14 @@ const HpCommand hp_command_eval = {
     .operand = "MODEL|RUN",
     .keys = HP_KEYS_OWN_MODEL | HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_SEARCH |
             HP_KEYS_MACHINE | HP_KEYS_HOSTED,
-    .summary = "Play held-out tasks once each, and print success with its interval.",
+    .summary = "Play held-out tasks, and print success with its interval.",
     .flags =
         (const HpFlag[]){
             {"env", "ENV", "the environment (default: the run's)"},
             {"split", "SPLIT", "the split (default: eval_split)"},
             {"tasks", "N", "the most tasks to play (default: eval_tasks)"},
+            {"tries", "K",
+             "play each task K times, and also give the share won in all (default: 1)"},
             {"search", NULL, "play by tree search, beside best-of-n sampling at the same cost"},
             {"judge", "TEACHER",
              "also have it say which episodes were won, and print how often it is right"},

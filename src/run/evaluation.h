@@ -10,15 +10,28 @@
 GPtrArray *hp_sample_tasks(const HpEnv *env, const char *split, size_t n, GError **error);
 
 /* {"decoding": "constrained", "listed" (to a hosted model) or "free", "outcomes": [...]} for one
- * HpEpisode on each task. An outcome has "task", "kind", "success", "reward", "turns", "ending"
- * and, if it was cut short, "error". */
+ * HpEpisode on each task. An outcome has "task", "kind", "success", "reward", "turns", "invalid"
+ * (those of its turns that held no action which the environment offers), "tokens" (of each turn's
+ * prompt and reply, as a hosted model bills them), "ending" and, if it was cut short, "error". */
 json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes);
 
 /* The evaluation with its totals: "tasks", "success", "interval", "reward", "turns", "truncated",
- * "errors" and "by_kind". Every task counts, however its episode ended, but for those that a judge
- * gave no answer on. Their outcomes are marked "unjudged", and the totals count them under that
- * name. Success and reward leave them out, and are null if that leaves none. */
+ * "errors" and "by_kind", and where the outcomes have them, "invalid" (a share of the turns) and
+ * "episode_tokens" (a mean). Every task counts, however its episode ended, but for those that a
+ * judge gave no answer on. Their outcomes are marked "unjudged", and the totals count them under
+ * that name. Success and reward leave them out, and are null if that leaves none.
+ *
+ * Each task may have several outcomes, as many as the others. Success is then the mean of those
+ * tries, and "all_tries" has their number as "tries", and the "success" and "interval" of winning
+ * them all. A task is unjudged if any try is. */
 json_t *hp_evaluation_summary_new(const json_t *evaluation);
+/* Those totals alone, without "by_kind". */
+json_t *hp_outcomes_totals_new(const json_t *outcomes);
+
+/* An object that holds a list of outcomes under each of their texts for `key`, such as "task". */
+json_t *hp_outcomes_group_new(const json_t *outcomes, const char *key);
+/* The share of one task's outcomes that were won; NAN if any is unjudged. */
+double hp_tries_share_won(const json_t *tries);
 
 /* "gain" in success with its "interval", and the tasks "gained" and "lost", between two evaluations
  * of the same tasks in the same order. JSON null if their tasks differ. */
