@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "cli/recipe.h"
+#include "cli/shipped.h"
 #include "cli/target.h"
 #include "cli/training.h"
 
@@ -145,7 +146,7 @@ bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const c
 {
     HpRecipe *recipe = &launch->recipe;
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    if (!hp_entries_read_yaml(entries, path, error) ||
+    if (!hp_recipe_load(entries, path, error) ||
         !hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
         !hp_recipe_read(recipe, entries, error) || !hp_recipe_adopt_adapter(recipe, entries, error))
         return false;
