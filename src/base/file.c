@@ -90,6 +90,27 @@ bool hp_write_file(const char *path, const void *data, size_t size_bytes, GError
            hp_writer_commit(writer, error);
 }
 
+void hp_remove_partial(const char *path)
+{
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *prefix = g_strconcat(name, ".partial", NULL);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    for (const char *entry = NULL; dir && (entry = g_dir_read_name(dir));) {
+        g_autofree char *aside = g_build_filename(folder, entry, NULL);
+        if (g_str_has_prefix(entry, prefix))
+            g_unlink(aside);
+    }
+}
+
+bool hp_append_file(const char *path, const void *data, size_t size_bytes, GError **error)
+{
+    FILE *stream = fault() ? NULL : fopen(path, "abe");
+    if (!stream)
+        return fail("write", path, error);
+    bool written = fwrite(data, 1, size_bytes, stream) == size_bytes;
+    return (fclose(stream) == 0 && written) || fail("write", path, error);
+}
+
 bool hp_rename(const char *from, const char *to, GError **error)
 {
     if (fault() || g_rename(from, to) != 0)

@@ -16,6 +16,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpWriter, hp_writer_free)
 
 bool hp_write_file(const char *path, const void *data, size_t size_bytes, GError **error);
 
+/* Removes what writers of `path` left beside it when they were killed. */
+void hp_remove_partial(const char *path);
+
+/* Adds to the end of a file, creating it if need be. This is for files that can be made again: it
+ * doesn't sync, and a failure may leave a part. */
+bool hp_append_file(const char *path, const void *data, size_t size_bytes, GError **error);
+
 /* Renames a file or folder and syncs the folder that now holds it. */
 bool hp_rename(const char *from, const char *to, GError **error);
 

@@ -25,14 +25,16 @@ static HpModel *open_base(const HpTarget *target, GError **error)
         return NULL;
     }
     hp_target_note_unfinished(target);
-    HpModel *base = hp_policy_model_open(&target->recipe.policy, hp_target_get_origin(target),
-                                         hp_progress_download(), error);
-    g_autofree char *jinja = base ? hp_chat_jinja_dup(base->chat) : NULL;
-    if (base && !jinja && !hp_chat_is_recognised(base->chat))
+    g_autoptr(HpModel) base = hp_policy_model_open(
+        &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
+    if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
+        return NULL;
+    g_autofree char *jinja = hp_chat_jinja_dup(base->chat);
+    if (!jinja && !hp_chat_is_recognised(base->chat))
         hp_progress_note("the run used chat_format=%s, but the export keeps the model's own "
                          "template: see that the two agree",
                          hp_chat_name(base->chat));
-    return base;
+    return g_steal_pointer(&base);
 }
 
 static HpTrainedWeights trained_weights(const HpTarget *target, const char *path)
@@ -102,6 +104,9 @@ static bool export_dpo(const Export *export, GError **error)
 
 static bool export_swebench(const Export *export, GError **error)
 {
+    if (hp_target_is_superseded(export->target))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "the best weights lie inside a stage, and only a stage's end is evaluated");
     HpPredictionCounts counts;
     if (!hp_export_swebench(export->target->store, export->target->stage, export->out, &counts,
                             error))

@@ -61,6 +61,9 @@ static const HpOption options[] = {
      .help = "Who reviews episodes and names actions: expert, self, a model, a run or URL#MODEL."},
     {RUN(TRAINING, "seed", seed), "1", "Fixes the adapter's first weights and all of training.",
      .max = MAX_SEED},
+    {RUN(TRAINING, "validation_tasks", validation_tasks), "32",
+     "Tasks of the validation split that each of a stage's validations plays.", .min = 1,
+     .max = MANY},
 
     {RUN(PLAY, "env", env), .help = "The environment, such as household or alfworld:PATH."},
     {RUN(PLAY, "replay", env_settings.replay), "false",
@@ -180,6 +183,11 @@ static const HpOption options[] = {
      .max = 1e4},
     {STAGE("patience", patience), "5",
      "Stop after this many steps in a row that teach nothing; 0 never does.", .max = MANY},
+    {STAGE("validations", validations),
+     .help = "Validations, evenly spaced by steps or budget, the last at the stage's end. By "
+             "default one for every 16 steps and at most 10, in a run that evaluates and is long "
+             "enough for two.",
+     .max = 1000},
     {STAGE("lr", optimiser.lr), "0",
      "The peak learning rate; 0 takes the method's own, or a tenth of that with train=full.",
      .max = 1},

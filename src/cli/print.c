@@ -126,6 +126,17 @@ void hp_print_stage(const json_t *summary, int stage)
     }
 }
 
+void hp_print_best(const json_t *summary)
+{
+    const json_t *best = json_object_get(summary, "best");
+    if (!json_is_object(best))
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "step %.0f of stage %.0f, which is %s@best", hp_json_get_number(best, "step"),
+        hp_json_get_number(best, "stage"), hp_json_get_string(summary, "run"));
+    hp_print_text(stdout, "The best in validation is ", text);
+}
+
 static void print_field(const char *prefix, const json_t *object, const char *key, bool is_reply)
 {
     const char *text = hp_json_get_string(object, key);

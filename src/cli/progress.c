@@ -94,11 +94,18 @@ HpProgress hp_progress_download(void)
 
 /* ---- Training and evaluation ---- */
 
+/* Of the stage, by whichever will end it first. */
+static double share_done(const HpMeter *meter)
+{
+    double by_budget =
+        meter->budget_tokens ? (double)meter->spent_tokens / (double)meter->budget_tokens : 0;
+    return fmin(fmax((double)meter->n_done / (double)MAX(meter->n_steps, 1), by_budget), 1);
+}
+
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
                     size_t n_steps)
 {
     *meter = (HpMeter){.engine = engine,
-                       .first_step = n_done,
                        .n_done = n_done,
                        .n_steps = n_steps,
                        .success = NAN,
@@ -106,6 +113,23 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
                        .start_us = g_get_monotonic_time()};
     g_strlcpy(meter->label, label, sizeof meter->label);
     line.shown_us = is_live() ? 0 : meter->start_us;
+    meter->first_share = share_done(meter);
+}
+
+void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_tokens)
+{
+    meter->spent_tokens = spent_tokens;
+    meter->budget_tokens = budget_tokens;
+    meter->first_share = share_done(meter);
+}
+
+static void append_step(GString *text, const HpMeter *meter, size_t step)
+{
+    if (meter->budget_tokens)
+        g_string_append_printf(text, " step %zu (%.0f%% done)", step,
+                               floor(100 * share_done(meter)));
+    else
+        g_string_append_printf(text, " step %zu/%zu", step, meter->n_steps);
 }
 
 static double seconds_between(gint64 from_us, gint64 to_us)
@@ -116,12 +140,12 @@ static double seconds_between(gint64 from_us, gint64 to_us)
 /* NAN until a step has ended. */
 static double seconds_of_steps_left(const HpMeter *meter)
 {
-    if (meter->n_done == meter->first_step)
+    double share = share_done(meter);
+    if (share == meter->first_share)
         return NAN;
-    double each = seconds_between(meter->start_us, meter->stepped_us) /
-                  (double)(meter->n_done - meter->first_step);
-    return fmax(each * (double)(meter->n_steps - meter->n_done) -
-                    seconds_between(meter->stepped_us, g_get_monotonic_time()),
+    double whole =
+        seconds_between(meter->start_us, meter->stepped_us) / (share - meter->first_share);
+    return fmax(whole * (1 - share) - seconds_between(meter->stepped_us, g_get_monotonic_time()),
                 0);
 }
 
@@ -147,7 +171,7 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
         return true;
     g_autoptr(GString) text = g_string_new(meter->label);
     if (meter->n_steps)
-        g_string_append_printf(text, " step %zu/%zu", meter->n_done + 1, meter->n_steps);
+        append_step(text, meter, meter->n_done + !g_str_equal(phase, "validation"));
     g_string_append_printf(text, " %s", phase);
     if (n_episodes)
         g_string_append_printf(text, " %zu/%zu", through->episodes, n_episodes);
@@ -167,16 +191,19 @@ void hp_meter_step(HpMeter *meter, const json_t *record)
 {
     json_t *metrics = json_object_get(record, "metrics");
     meter->n_done++;
+    meter->spent_tokens += (size_t)hp_json_get_number(record, "forward_tokens");
     meter->stepped_us = g_get_monotonic_time();
     meter->success =
         json_object_get(metrics, "success") ? hp_json_get_number(metrics, "success") : NAN;
     g_autoptr(GString) text = g_string_new(meter->label);
-    g_string_append_printf(text, " step %zu/%zu", meter->n_done, meter->n_steps);
+    append_step(text, meter, meter->n_done);
     append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
     for (void *at = json_object_iter(metrics); at && !is_live();
-         at = json_object_iter_next(metrics, at))
-        if (!g_str_equal(json_object_iter_key(at), "success"))
-            g_string_append_printf(text, " %s=%.4g", json_object_iter_key(at),
-                                   json_number_value(json_object_iter_value(at)));
+         at = json_object_iter_next(metrics, at)) {
+        const char *name = json_object_iter_key(at);
+        double value = json_number_value(json_object_iter_value(at));
+        if (!g_str_equal(name, "success") && (value != 0 || !g_str_has_prefix(name, "teacher_")))
+            g_string_append_printf(text, " %s=%.4g", name, value);
+    }
     show(text->str);
 }

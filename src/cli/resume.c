@@ -6,14 +6,19 @@
 #include "cli/recipe.h"
 #include "cli/target.h"
 #include "cli/training.h"
+#include "run/checkpoint.h"
 
-/* The weights before the first stage, as the run holds them; if it stopped before it had copied
- * them, as the run that it came from does. */
+/* The weights before the first stage, as the run holds them; if it has no whole copy of them, as
+ * the run or the adapter that it came from does. */
 static HpTarget *open_start(const HpStore *store, const HpRecipe *recipe, GError **error)
 {
     g_autofree char *own = g_strconcat(hp_store_get_folder(store), "@start", NULL);
-    bool copied = hp_store_find_checkpoint(store, HP_STAGE_START);
-    return hp_target_open_run(recipe->from && !copied ? recipe->from : own, error);
+    g_autoptr(HpTarget) start = hp_target_open_run(own, error);
+    if (start && start->checkpoint && !hp_checkpoint_verify(start->checkpoint, false, NULL))
+        g_clear_pointer(&start->checkpoint, g_free);
+    if (start && !start->checkpoint && recipe->from)
+        return hp_target_open_run(recipe->from, error);
+    return g_steal_pointer(&start);
 }
 
 static bool run_resume(const HpArguments *arguments, GError **error)
@@ -22,8 +27,7 @@ static bool run_resume(const HpArguments *arguments, GError **error)
     if (!hp_recipe_override(entries, arguments->overrides, hp_command_resume.keys, error))
         return false;
     g_autoptr(HpStore) store = hp_store_open(arguments->operand, true, error);
-    if (!store || !hp_cluster_check_same(hp_store_get_plan(store), "runs", error) ||
-        !hp_store_tidy(store, error))
+    if (!store || !hp_cluster_check_same(hp_store_get_plan(store), "runs", error))
         return false;
     HpRecipe recipe;
     hp_recipe_inherit(entries, store, HP_KEYS_ALL);

@@ -21,6 +21,24 @@ static void print_cost(const json_t *cost)
                100 * hp_json_get_number(phases, hp_phase_names[i]) / seconds);
     printf(" other %.0f%%\n", 100 * hp_json_get_number(phases, "other") / seconds);
     printf("  %.0f tokens computed, of %.0f without sharing\n", computed, requested);
+    double n_reviews = hp_json_get_number(cost, "teacher_reviews");
+    double n_actions = hp_json_get_number(cost, "teacher_actions");
+    double n_rankings = hp_json_get_number(cost, "teacher_rankings");
+    if (n_reviews + n_actions + n_rankings > 0)
+        printf("  asked of teachers: %.0f reviews, %.0f actions and %.0f rankings\n", n_reviews,
+               n_actions, n_rankings);
+}
+
+static void print_validations(const json_t *validations)
+{
+    if (json_array_size(validations))
+        printf("  on the validation split:\n");
+    for (size_t i = 0; i < json_array_size(validations); i++) {
+        const json_t *validation = json_array_get(validations, i);
+        g_autofree char *label =
+            g_strdup_printf("  step %.0f", hp_json_get_number(validation, "step"));
+        hp_print_success(label, validation, NULL);
+    }
 }
 
 static void print_run(const json_t *summary)
@@ -32,9 +50,11 @@ static void print_run(const json_t *summary)
                json_array_size(json_object_get(stage, "history")),
                json_integer_value(json_object_get(stage, "steps")));
         print_cost(json_object_get(stage, "cost"));
+        print_validations(json_object_get(stage, "validations"));
     }
     for (int stage = HP_STAGE_START; stage < (int)json_array_size(stages); stage++)
         hp_print_stage(summary, stage);
+    hp_print_best(summary);
     const json_t *episodes = json_object_get(summary, "episodes");
     for (size_t i = 0; i < json_array_size(episodes); i++)
         hp_print_episode(json_array_get(episodes, i));
@@ -50,11 +70,14 @@ static bool run_show(const HpArguments *arguments, GError **error)
     g_autoptr(json_t) summary = target ? hp_run_summary_new(target->store, error) : NULL;
     if (!summary)
         return false;
+    if (hp_target_is_superseded(target) && !step)
+        step = target->position->n_steps; /* the stage's evaluation is of other weights */
     HpEpisodeQuery query = {target->stage, step, hp_flag_text(arguments, "task", NULL), n_episodes};
     g_autoptr(json_t) episodes = hp_read_episodes(target->store, query, error);
     if (!episodes)
         return false;
-    if ((query.step || query.task) && n_episodes && !json_array_size(episodes))
+    if ((hp_flag_text(arguments, "step", NULL) || query.task) && n_episodes &&
+        !json_array_size(episodes))
         return hp_fail(error, HP_ERROR_INPUT, "%s holds no such episode", arguments->operand);
     json_object_set(summary, "episodes", episodes);
     if (arguments->json)

@@ -3,6 +3,7 @@
 #include "cli/adapter.h"
 #include "cli/progress.h"
 #include "cli/recipe.h"
+#include "run/summary.h"
 
 /* The run's folder, as a new string, and the text after its @, if any. NULL if it names no run. */
 static char *split_operand(const char *operand, const char **stage)
@@ -29,22 +30,38 @@ static bool choose_stage(HpTarget *target, const char *name, GError **error)
     guint64 stage = 0;
     if (!g_ascii_string_to_unsigned(name, 10, 0, n_stages - 1, &stage, NULL))
         return hp_fail(error, HP_ERROR_USAGE,
-                       "%s has no stage \"%s\": name start, or a number from 0 to %zu", folder,
-                       name, n_stages - 1);
+                       "%s has no stage \"%s\": name start, best, or a number from 0 to %zu",
+                       folder, name, n_stages - 1);
     target->stage = (int)stage;
     return hp_store_find_checkpoint(target->store, target->stage) ||
            hp_fail(error, HP_ERROR_INPUT, "%s has not saved any of stage %d yet", folder,
                    target->stage);
 }
 
+static bool choose_best(HpTarget *target, GError **error)
+{
+    target->position = hp_store_best_checkpoint(target->store);
+    if (!target->position)
+        return hp_fail(
+            error, HP_ERROR_INPUT,
+            "%s has no best weights, since it has not been validated: see the key validations",
+            hp_store_get_folder(target->store));
+    target->stage = target->position->stage;
+    target->names_stage = true;
+    return true;
+}
+
 static bool open_run(HpTarget *target, const char *folder, const char *stage, GError **error)
 {
     target->store = hp_store_open(folder, false, error);
-    if (!target->store || !choose_stage(target, stage, error))
+    bool is_best = g_strcmp0(stage, "best") == 0;
+    if (!target->store ||
+        !(is_best ? choose_best(target, error) : choose_stage(target, stage, error)))
         return false;
-    const HpPosition *position = hp_store_find_checkpoint(target->store, target->stage);
-    if (position)
-        target->checkpoint = hp_store_checkpoint_folder_dup(target->store, position);
+    if (!is_best)
+        target->position = hp_store_find_checkpoint(target->store, target->stage);
+    if (target->position)
+        target->checkpoint = hp_store_checkpoint_folder_dup(target->store, target->position);
     return true;
 }
 
@@ -93,9 +110,27 @@ void hp_target_free(HpTarget *target)
     g_free(target);
 }
 
+bool hp_target_is_superseded(const HpTarget *target)
+{
+    return target->position != hp_store_find_checkpoint(target->store, target->stage);
+}
+
+bool hp_target_check_settled(const HpTarget *target, const char *name, GError **error)
+{
+    if (target->position && target->position->finished)
+        return true;
+    g_autoptr(json_t) summary = hp_run_summary_new(target->store, error);
+    return summary &&
+           ((target->position && json_is_true(json_object_get(summary, "finished"))) ||
+            hp_fail(error, HP_ERROR_INPUT,
+                    "%s is not a finished stage: resume that run, or name one as RUN@STAGE", name));
+}
+
 char *hp_target_exact_name_dup(const HpTarget *target)
 {
     g_autofree char *folder = g_canonicalize_filename(hp_store_get_folder(target->store), NULL);
+    if (hp_target_is_superseded(target))
+        return g_strconcat(folder, "@best", NULL);
     return target->stage == HP_STAGE_START ? g_strconcat(folder, "@start", NULL)
                                            : g_strdup_printf("%s@%d", folder, target->stage);
 }
@@ -108,10 +143,13 @@ HpOrigin hp_target_get_origin(const HpTarget *target)
 
 void hp_target_note_unfinished(const HpTarget *target)
 {
-    const HpPosition *position = hp_store_find_checkpoint(target->store, target->stage);
+    const HpPosition *position = target->position;
     if (!position)
         hp_progress_note("these are the weights of %s before any training",
                          hp_store_get_folder(target->store));
+    else if (hp_target_is_superseded(target))
+        hp_progress_note("the best weights of %s are those after step %zu of stage %d",
+                         hp_store_get_folder(target->store), position->n_steps, target->stage);
     else if (!position->finished)
         hp_progress_note("stage %d of %s is unfinished: these are its weights after step %zu",
                          target->stage, hp_store_get_folder(target->store), position->n_steps);

@@ -31,13 +31,8 @@ static HpTarget *open_source(HpRecipe *recipe, GPtrArray *entries, GError **erro
     g_autoptr(HpTarget) source = hp_target_open_run(recipe->from, error);
     if (!source)
         return NULL;
-    const HpPosition *position = hp_store_find_checkpoint(source->store, source->stage);
-    if (!position || !position->finished) {
-        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
-                    "%s is not a finished stage: resume that run, or name one as RUN@STAGE",
-                    recipe->from);
+    if (!hp_target_check_settled(source, recipe->from, error))
         return NULL;
-    }
     g_autofree char *exact = hp_target_exact_name_dup(source);
     hp_entries_set(entries, "from", exact, "from");
     hp_recipe_inherit(entries, source->store, HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
@@ -86,6 +81,11 @@ static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, HpDriv
     const HpPolicy *policy = hp_driver_get_policy(driver);
     json_t *settings = hp_recipe_settings_new(recipe, entries);
     pin_settings(settings, recipe, policy);
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        g_autofree char *key = g_strdup_printf("stages.%zu.validations", i);
+        json_object_set_new(settings, key,
+                            json_sprintf("%zu", hp_driver_count_validations(driver, i)));
+    }
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
     return json_pack("{s:s, s:o, s:o, s:I}", "model_identity",
@@ -141,6 +141,15 @@ static void drop_needless_hints(const HpRecipe *recipe, GPtrArray *entries)
     }
 }
 
+static void leave_validations_to_plan(HpRecipe *recipe, const GPtrArray *entries)
+{
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        g_autofree char *key = g_strdup_printf("stages.%zu.validations", i);
+        if (!hp_entries_find(entries, key))
+            recipe->stages[i].validations = HP_VALIDATIONS_AUTO;
+    }
+}
+
 bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
                     GError **error)
 {
@@ -156,6 +165,7 @@ bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const c
     drop_needless_hints(recipe, entries);
     if (!pin_models(recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
         return false;
+    leave_validations_to_plan(recipe, entries);
     g_auto(GStrv) ignored = hp_recipe_list_ignored(recipe, entries);
     for (char **note = ignored; *note; note++)
         hp_progress_note("%s", *note);

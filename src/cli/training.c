@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/progress.h"
+#include "run/evaluation.h"
 #include "run/records.h"
 #include "run/summary.h"
 
@@ -40,12 +41,24 @@ static bool report(void *data, const char *phase, const HpTally *through, size_t
     return hp_fail(error, HP_ERROR_IO, "interrupted; go on with: hairpin resume %s", folder);
 }
 
-static void began(void *data, int stage, size_t n_done, size_t n_steps)
+static void went_back(void *data, const char *damage)
+{
+    const HpPosition *last = hp_store_last_checkpoint(((const View *)data)->store);
+    if (last && last->stage != HP_STAGE_START)
+        hp_progress_note("%s; going back to step %zu of stage %d", damage, last->n_steps,
+                         last->stage);
+    else
+        hp_progress_note("%s; going back to the start", damage);
+}
+
+static void began(void *data, int stage, HpPace pace)
 {
     View *view = data;
     const json_t *stages = json_object_get(hp_store_get_plan(view->store), "stages");
     const char *method = hp_json_get_string(json_array_get(stages, (size_t)stage), "method");
-    hp_meter_start(&view->meter, view->engine, method ? method : "first", n_done, n_steps);
+    hp_meter_start(&view->meter, view->engine, method ? method : "first", pace.n_done,
+                   pace.n_steps);
+    hp_meter_follow_budget(&view->meter, pace.spent_tokens, pace.budget_tokens);
 }
 
 static void stepped(void *data, const json_t *record, const GPtrArray *notes)
@@ -55,6 +68,18 @@ static void stepped(void *data, const json_t *record, const GPtrArray *notes)
         hp_progress_note("%s step %zu: %s", view->meter.label, view->meter.n_done + 1,
                          (const char *)notes->pdata[i]);
     hp_meter_step(&view->meter, record);
+}
+
+static void validated(void *data, const json_t *validation)
+{
+    const View *view = data;
+    if (json_is_number(json_object_get(validation, "success")))
+        hp_progress_note(
+            "%s validation after step %zu: success %.1f%% [%.1f, %.1f] of %.0f tasks%s",
+            view->meter.label, view->meter.n_done, 100 * hp_json_get_number(validation, "success"),
+            hp_interval_percent(validation, 0), hp_interval_percent(validation, 1),
+            hp_json_get_number(validation, "tasks"),
+            hp_json_get_number(validation, "errors") > 0 ? ", some with errors" : "");
 }
 
 static bool finished(void *data, int stage, GError **error)
@@ -83,6 +108,7 @@ static bool print_ending(HpStore *store, bool json, GError **error)
         hp_print_json_take(g_steal_pointer(&summary));
         return true;
     }
+    hp_print_best(summary);
     if (json_array_size(episodes))
         hp_print_episode(json_array_get(episodes, 0));
     printf("\nThe run is in %s\n", hp_store_get_folder(store));
@@ -103,7 +129,7 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
     if (hp_cluster()->n_ranks > 1)
         hp_progress_note("%zu ranks share the work; progress within a step is that of the first",
                          hp_cluster()->n_ranks);
-    HpAudience audience = {{report, &view}, began, stepped, finished};
+    HpAudience audience = {{report, &view}, went_back, began, stepped, validated, finished};
     return hp_driver_run(driver, store, audience, error) &&
            (!hp_is_leader() || print_ending(store, json, error));
 }

@@ -3,9 +3,11 @@
 #include "base/cluster.h"
 #include "learn/dataset.h"
 #include "learn/steps.h"
+#include "learn/validation.h"
 #include "run/answers.h"
 #include "run/checkpoint.h"
 #include "run/evaluation.h"
+#include "run/recipe_file.h"
 #include "run/records.h"
 #include "teacher/judge.h"
 
@@ -104,8 +106,8 @@ HpDriver *hp_driver_new(const HpRecipe *recipe, HpOrigin start, const HpFaculty 
     *driver = (HpDriver){.recipe = recipe, .faculty = faculty, .held = HP_STAGE_START};
     memcpy(driver->stages, recipe->stages, sizeof driver->stages);
     bool opened =
-        open_env(driver, error) && open_agent(driver, start, download, error) &&
-        open_teachers(driver, error) &&
+        open_env(driver, error) && hp_validations_open(driver, error) &&
+        open_agent(driver, start, download, error) && open_teachers(driver, error) &&
         (!driver->agent || hp_judge_appoint(driver->agent, faculty, &driver->judge, error));
     return opened ? g_steal_pointer(&driver) : NULL;
 }
@@ -125,6 +127,7 @@ void hp_driver_free(HpDriver *driver)
     hp_agent_free(driver->agent);
     hp_policy_free(driver->policy);
     g_clear_pointer(&driver->eval_tasks, g_ptr_array_unref);
+    g_clear_pointer(&driver->validation_tasks, g_ptr_array_unref);
     hp_env_free(driver->env);
     g_free(driver);
 }
@@ -168,7 +171,13 @@ json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
                                         (json_int_t)hp_stage_method(stage)->n_steps(stage),
                                         "data_digest", digest));
     }
+    hp_validations_plan(driver);
     return g_steal_pointer(&stages);
+}
+
+size_t hp_driver_count_validations(const HpDriver *driver, size_t stage)
+{
+    return driver->stages[stage].validations;
 }
 
 static bool check_data(const HpDriver *driver, int stage, GError **error)
@@ -218,19 +227,30 @@ static void zero_moments(HpEngine *engine)
 
 /* ---- Training ---- */
 
+/* The run may have stopped between a stage's last checkpoint and its last validation. */
+static bool validate_finished(HpDriver *driver, HpPosition position, GError **error)
+{
+    if (!hp_validation_is_due(driver, position))
+        return true;
+    driver->audience.began(driver->audience.watcher.data, position.stage,
+                           (HpPace){.n_done = position.n_steps, .n_steps = position.n_steps});
+    return hold(driver, position.stage, error) && hp_validate(driver, position, error);
+}
+
 static bool train(HpDriver *driver, int stage, GError **error)
 {
+    if (!hp_validations_recall(driver, stage, error))
+        return false;
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, stage);
     if (saved && saved->finished)
-        return true;
+        return validate_finished(driver, *saved, error);
     HpStageSettings *settings = &driver->stages[stage];
-    if (!open_data(driver, settings, error) || !check_data(driver, stage, error) ||
-        !hold(driver, stage - 1, error))
-        return false;
     const HpMethod *method = hp_stage_method(settings);
-    g_autofree float *reference = method->needs_reference && method->needs_reference(settings)
-                                      ? weights_dup(driver->policy->engine)
-                                      : NULL;
+    bool refers = method->needs_reference && method->needs_reference(settings);
+    if (!open_data(driver, settings, error) || !check_data(driver, stage, error) ||
+        ((refers || !saved) && !hold(driver, stage - 1, error)))
+        return false;
+    g_autofree float *reference = refers ? weights_dup(driver->policy->engine) : NULL;
     if (saved)
         return load(driver, saved, error) && hp_driver_take_steps(driver, *saved, reference, error);
     zero_moments(driver->policy->engine);
@@ -247,7 +267,7 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
         return stored;
     if (!hp_cluster_check(error) || !hold(driver, stage, error))
         return false;
-    driver->audience.began(driver->audience.watcher.data, stage, 0, 0);
+    driver->audience.began(driver->audience.watcher.data, stage, (HpPace){0});
     g_autoptr(GPtrArray) trees = hp_evaluate(
         driver->agent, (const char *const *)driver->eval_tasks->pdata, driver->eval_tasks->len,
         driver->recipe->eval_seed, driver->audience.watcher, error);
@@ -269,10 +289,22 @@ static bool keep_start(HpDriver *driver, GError **error)
            hp_store_checkpoint(driver->store, driver->policy->engine, start, error);
 }
 
+static bool prepare_folder(HpDriver *driver, GError **error)
+{
+    g_autofree char *damage = NULL;
+    if (!hp_store_recover(driver->store, driver->policy->engine, &damage, error))
+        return false;
+    if (damage)
+        driver->audience.went_back(driver->audience.watcher.data, damage);
+    return !hp_is_leader() || hp_store_write_recipe(driver->store, error);
+}
+
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error)
 {
     driver->store = store;
     driver->audience = audience;
+    if (!prepare_folder(driver, error))
+        return false;
     HpAccount *account = driver->faculty->account;
     account->goes_on = hp_driver_watch_wait;
     account->data = driver;
@@ -288,5 +320,5 @@ bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError
             !audience.finished(audience.watcher.data, stage, error))
             return false;
     }
-    return true;
+    return hp_store_finish(store, error);
 }

@@ -18,7 +18,7 @@ typedef struct {
     HpStandards standards;
     const char *env, *teacher, *from;
     const char *eval_split;
-    size_t eval_tasks, eval_seed;
+    size_t eval_tasks, eval_seed, validation_tasks;
     size_t seed, checkpoint_seconds;
     size_t n_stages;
     HpStageSettings stages[HP_MAX_STAGES];
@@ -27,13 +27,22 @@ typedef struct {
 /* What hp_teacher_open takes for its critic; NULL for none. */
 const char *hp_recipe_get_critic(const HpRecipe *recipe);
 
+/* How far a stage has come. Where there is a budget, it may end the stage before its steps do. */
+typedef struct {
+    size_t n_done, n_steps;
+    size_t spent_tokens, budget_tokens;
+} HpPace;
+
 /* Whoever follows a run. No function may be NULL. If the watcher cancels a step or a hosted model
  * fails, the steps before it are saved. */
 typedef struct {
     HpWatcher watcher; /* its data is given to the others too */
-    /* Training goes on after n_done of a stage's n_steps; with n_steps 0, its evaluation begins. */
-    void (*began)(void *data, int stage, size_t n_done, size_t n_steps);
+    /* The last checkpoint had this damage, so the run has gone back to an earlier one. */
+    void (*went_back)(void *data, const char *damage);
+    /* Training goes on; or, with a zeroed pace, the stage's evaluation begins. */
+    void (*began)(void *data, int stage, HpPace pace);
     void (*stepped)(void *data, const json_t *record, const GPtrArray *notes);
+    void (*validated)(void *data, const json_t *validation); /* as for hp_record_validation */
     /* The store holds all of this stage, or of HP_STAGE_START, be it from now or from before. */
     bool (*finished)(void *data, int stage, GError **error);
 } HpAudience;
@@ -55,6 +64,9 @@ const HpEnv *hp_driver_get_env(const HpDriver *driver);
 
 /* The "stages" of a new run's plan. It reads and checks the data that they name. */
 json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
+
+/* What the plan gave a stage whose recipe said HP_VALIDATIONS_AUTO, or else what that said. */
+size_t hp_driver_count_validations(const HpDriver *driver, size_t stage);
 
 /* May be called once. */
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error);

@@ -17,12 +17,16 @@ typedef struct {
 
 typedef struct HpDataset HpDataset;
 
+/* Leaves a stage's `validations` to the plan of a new run. */
+#define HP_VALIDATIONS_AUTO SIZE_MAX
+
 typedef struct {
     const char *method;   /* a name from hp_method_name */
     size_t steps;         /* 0 for the method's own */
     size_t budget_tokens; /* of the stage, forward through the model; 0 for none */
     size_t updates;       /* mini-batches in a step, each one optimiser update; at least 1 */
     size_t patience;      /* steps in a row that may teach nothing; 0 for any number */
+    size_t validations;   /* evenly spaced, the last at the stage's end */
     HpOptimiserSettings optimiser;
 
     /* sft */

@@ -27,13 +27,14 @@ static const char *draw_noise(const HpStepContext *context, const HpEpisode *epi
 }
 
 static bool demonstrate(const HpStepContext *context, HpEpisode *episode, HpBatch *batch,
-                        GError **error)
+                        double *n_asked, GError **error)
 {
     g_autoptr(HpEnvState) state = hp_episode_restore(episode);
     while (hp_episode_goes_on(episode, context->agent->settings.max_turns)) {
         const char *const *expert = hp_expert_get_actions(state, error);
         if (!expert)
             return false;
+        ++*n_asked;
         const char *noise = draw_noise(context, episode);
         g_autofree char *gold = g_strdup(expert[0]);
         HpTurn *turn = hp_script_turn(context->agent, episode, noise ? noise : gold);
@@ -57,10 +58,11 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         return false;
 
     g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_IMITATE);
+    double n_asked = 0;
     for (size_t i = 0; i < result->trees->len; i++) {
         const HpTree *tree = result->trees->pdata[i];
         HpEpisode *episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION);
-        if (!demonstrate(context, episode, batch, error))
+        if (!demonstrate(context, episode, batch, &n_asked, error))
             return false;
     }
     hp_obedience_add_for_chats(context->agent, settings->hinted, batch);
@@ -69,6 +71,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         !hp_batch_update(batch, result, error))
         return false;
     hp_obedience_account(result->trees, batch, result);
+    hp_step_result_add(result, "teacher_actions", n_asked);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/cluster.h"
 #include "learn/tasks.h"
+#include "learn/validation.h"
 #include "run/records.h"
 
 static bool watch(void *data, const char *phase, const HpTally *through, size_t n_episodes,
@@ -74,6 +75,20 @@ static json_t *teaching_new(const HpDriver *driver)
     return hp_cluster_merge_take(teaching);
 }
 
+/* sft asks the expert itself, and agentq counts its own rankings. */
+static void count_calls(json_t *metrics, const json_t *teaching)
+{
+    double n_reviews = hp_json_get_number(json_object_get(teaching, "review"), "calls");
+    double n_actions = hp_json_get_number(json_object_get(teaching, "advise"), "calls") +
+                       hp_json_get_number(metrics, "teacher_actions");
+    double n_rankings = hp_json_get_number(metrics, "rankings");
+    double n_verdicts = hp_json_get_number(json_object_get(teaching, "judge"), "calls");
+    json_object_update_new(metrics, json_pack("{s:f, s:f, s:f, s:f}", "teacher_reviews", n_reviews,
+                                              "teacher_actions", n_actions, "teacher_rankings",
+                                              n_rankings, "teacher_calls",
+                                              n_reviews + n_actions + n_rankings + n_verdicts));
+}
+
 static void account_bill(HpBill before, HpBill after, HpStepResult *result)
 {
     g_autoptr(json_t) bill = hp_bill_json_new(before, after);
@@ -136,6 +151,7 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     g_autoptr(json_t) record =
         record_new(position, seconds_since(start_us), &before, &after, result);
     json_object_set_new(record, "teaching", teaching_new(driver));
+    count_calls(json_object_get(record, "metrics"), json_object_get(record, "teaching"));
     if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
         return false;
     driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");
@@ -169,19 +185,6 @@ static char *objection_dup(const HpStageSettings *settings, const HpStepResult *
         notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
 }
 
-static bool recall_spending(HpDriver *driver, int stage, GError **error)
-{
-    g_autoptr(json_t) steps =
-        hp_is_leader() ? hp_read_steps(driver->store, stage, error) : json_array();
-    if (!steps)
-        return false;
-    size_t n_tokens = 0;
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        n_tokens += (size_t)hp_json_get_number(json_array_get(steps, i), "forward_tokens");
-    driver->n_spent = hp_cluster_count(n_tokens, NULL);
-    return true;
-}
-
 static double spent_share(const HpDriver *driver, const HpStageSettings *settings)
 {
     return settings->budget_tokens ? (double)driver->n_spent / (double)settings->budget_tokens : 0;
@@ -190,8 +193,6 @@ static double spent_share(const HpDriver *driver, const HpStageSettings *setting
 bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
                           GError **error)
 {
-    if (!recall_spending(driver, position.stage, error))
-        return false;
     const HpStageSettings *settings = &driver->stages[position.stage];
     const HpMethod *method = hp_stage_method(settings);
     size_t n_steps = method->n_steps(settings), n_barren = 0;
@@ -208,8 +209,11 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
         .watcher = {watch, driver},
         .store = driver->store,
     };
-    driver->audience.began(driver->audience.watcher.data, position.stage, position.n_steps,
-                           n_steps);
+    driver->audience.began(
+        driver->audience.watcher.data, position.stage,
+        (HpPace){position.n_steps, n_steps, driver->n_spent, settings->budget_tokens});
+    if (hp_validation_is_due(driver, position) && !hp_validate(driver, position, error))
+        return false;
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
@@ -219,13 +223,16 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
         position.finished = position.n_steps >= n_steps || spent_share(driver, settings) >= 1;
         g_autofree char *objection =
             position.finished ? NULL : objection_dup(settings, result, &streaks);
-        if (!position.finished && !objection &&
+        bool validates = hp_validation_is_due(driver, position);
+        if (!position.finished && !objection && !validates &&
             !hp_cluster_any(seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds))
             continue;
         if (!hp_store_checkpoint(driver->store, driver->policy->engine, position, error))
             return false;
         if (objection)
             return hp_fail(error, HP_ERROR_INPUT, "%s", objection);
+        if (validates && !hp_validate(driver, position, error))
+            return false;
         saved_us = g_get_monotonic_time();
     }
     driver->held = position.stage;

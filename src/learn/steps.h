@@ -6,8 +6,9 @@
 struct HpDriver {
     const HpRecipe *recipe;
     HpStageSettings stages[HP_MAX_STAGES]; /* the recipe's, with their data */
-    HpEnv *env;            /* NULL if every stage has data, and the recipe names none */
-    GPtrArray *eval_tasks; /* NULL if nothing is to be evaluated */
+    HpEnv *env;                  /* NULL if every stage has data, and the recipe names none */
+    GPtrArray *eval_tasks;       /* NULL if nothing is to be evaluated */
+    GPtrArray *validation_tasks; /* NULL if no stage is validated */
     HpPolicy *policy;
     HpAgent *agent;  /* likewise */
     HpAgent *scribe; /* writes out logged conversations; NULL until a stage has data */
@@ -20,11 +21,12 @@ struct HpDriver {
     HpDatabase *answers;
     HpAudience audience;
     bool cancelled;
-    size_t n_spent; /* tokens that the stage under way has computed */
+    size_t n_spent;                          /* tokens that the stage under way has computed */
+    size_t validated_step, validated_tokens; /* where it was last validated; 0 if never */
 };
 
-/* Takes the stage's steps from `position` on, records them and saves checkpoints. `reference` is as
- * in HpStepContext. */
+/* Takes the stage's steps from `position` on, records them, saves checkpoints and validates. It
+ * follows hp_validations_recall. `reference` is as in HpStepContext. */
 bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
                           GError **error);
 /* An HpAccount's goes_on, whose data is the driver. */

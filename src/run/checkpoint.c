@@ -1,7 +1,14 @@
 #include "run/checkpoint.h"
 
 #include "base/cluster.h"
+#include "base/crc32c.h"
 #include "base/file.h"
+#include "base/json.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define CHECKSUMS_NAME "crc32c.json"
 
 enum { PIECE_FLOATS = 1 << 20 }; /* what is copied at a time, so that no second model is held */
 
@@ -25,6 +32,69 @@ char *hp_checkpoint_weights_path_dup(const char *folder)
 {
     return g_build_filename(folder, files[0].name, NULL);
 }
+
+/* ---- Checksums ---- */
+
+static json_t *checksum_new(const char *path, GError **error)
+{
+    enum { PIECE_BYTES = 1 << 20 };
+    g_autofree char *piece = g_malloc(PIECE_BYTES);
+    FILE *stream = fopen(path, "rbe");
+    uint32_t crc = 0;
+    while (stream && !feof(stream) && !ferror(stream))
+        crc = hp_crc32c(crc, piece, fread(piece, 1, PIECE_BYTES, stream));
+    int failure = !stream || ferror(stream) ? errno : 0;
+    if (stream)
+        (void)fclose(stream);
+    if (!failure)
+        return json_sprintf("%08x", crc);
+    g_set_error(error, HP_ERROR, failure == ENOENT ? HP_ERROR_INPUT : HP_ERROR_IO,
+                "cannot read %s: %s", path, g_strerror(failure));
+    return NULL;
+}
+
+static bool save_checksums(const char *folder, size_t n_files, GError **error)
+{
+    g_autoptr(json_t) checksums = json_object();
+    for (size_t i = 0; i < n_files; i++) {
+        g_autofree char *path = g_build_filename(folder, files[i].name, NULL);
+        if (json_object_set_new(checksums, files[i].name, checksum_new(path, error)) != 0)
+            return false;
+    }
+    g_autofree char *path = g_build_filename(folder, CHECKSUMS_NAME, NULL);
+    return n_files == 0 || hp_json_save(checksums, path, error);
+}
+
+/* `checksums` is NULL where the checkpoint has none. */
+static bool verify_file(const char *folder, const char *name, const json_t *checksums,
+                        GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(json_t) found = checksum_new(path, error);
+    if (!found)
+        return false;
+    if (checksums)
+        return json_equal(found, json_object_get(checksums, name)) ||
+               hp_fail(error, HP_ERROR_INPUT,
+                       "%s is damaged: its checksum is not the one in " CHECKSUMS_NAME, path);
+    g_autoptr(HpTensors) tensors = hp_tensors_open(path, error);
+    return tensors;
+}
+
+bool hp_checkpoint_verify(const char *folder, bool with_moments, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, CHECKSUMS_NAME, NULL);
+    bool has_checksums = g_file_test(path, G_FILE_TEST_EXISTS);
+    g_autoptr(json_t) checksums = has_checksums ? hp_json_load(path, 0, error) : NULL;
+    if (has_checksums && !checksums)
+        return false;
+    for (size_t i = 0; i < (with_moments ? G_N_ELEMENTS(files) : 1); i++)
+        if (!verify_file(folder, files[i].name, checksums, error))
+            return false;
+    return true;
+}
+
+/* ---- Saving ---- */
 
 static bool copy_state(const HpEngine *engine, HpState state, HpTensorWriter *writer,
                        GError **error)
@@ -71,11 +141,24 @@ bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_mo
         g_autofree char *path = g_build_filename(aside, files[i].name, NULL);
         saved = save_state(engine, files[i].state, path, error);
     }
-    saved = saved && hp_remove_tree(folder, error) && hp_rename(aside, folder, error);
+    saved = saved && save_checksums(aside, count_files(engine, with_moments), error) &&
+            hp_remove_tree(folder, error) && hp_rename(aside, folder, error);
     if (!saved)
         hp_remove_tree(aside, NULL);
     return saved;
 }
+
+bool hp_checkpoint_drop_moments(const char *folder, GError **error)
+{
+    for (size_t i = 1; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *path = g_build_filename(folder, files[i].name, NULL);
+        if (!hp_remove_tree(path, error))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Loading ---- */
 
 static bool load_param(HpEngine *engine, HpState state, const HpParam *param,
                        const HpTensors *tensors, GError **error)
@@ -115,7 +198,7 @@ bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments,
         if (!load_state(engine, files[i].state, path, error))
             return false;
     }
-    return true;
+    return !engine || hp_checkpoint_verify(folder, with_moments, error);
 }
 
 bool hp_checkpoint_load_some(HpEngine *engine, const HpTensors *weights, GError **error)

@@ -1,6 +1,6 @@
 /* A checkpoint: a folder that holds the engine's trained tensors, and the optimiser's moments where
- * a stage is under way, each as an fp32 safetensors file. A hosted model has a NULL engine, and an
- * empty folder. */
+ * a stage is under way, each as an fp32 safetensors file, and their checksums. A hosted model has a
+ * NULL engine, and an empty folder. */
 #pragma once
 
 #include "engine/engine.h"
@@ -12,8 +12,14 @@ bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_mo
 /* What the other ranks call meanwhile, to hand over their shards of the moments. */
 void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments);
 
-/* Fails unless the folder holds exactly the engine's tensors, all finite. The engine's own values
- * are then undefined. */
+/* Fails with HP_ERROR_INPUT if a file is missing or is not as it was saved, and with another code
+ * if that can't be told. A run in format 1 has no checksums, so only its files' sizes are checked.
+ */
+bool hp_checkpoint_verify(const char *folder, bool with_moments, GError **error);
+bool hp_checkpoint_drop_moments(const char *folder, GError **error);
+
+/* Fails unless the folder is whole and holds exactly the engine's tensors, all finite. The engine's
+ * own values are then undefined. */
 bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments, GError **error);
 
 /* Loads those of the engine's trained tensors that `weights` has, and leaves the others. */

@@ -1,6 +1,7 @@
 #include "run/records.h"
 
 #include "base/cluster.h"
+#include "run/evaluation.h"
 #include "run/ids.h"
 
 /* ---- Writing episodes ---- */
@@ -163,6 +164,44 @@ json_t *hp_read_evaluation(HpStore *store, int stage, GError **error)
         return NULL;
     }
     return evaluation ? json_incref(evaluation) : json_null();
+}
+
+/* ---- Validations ---- */
+
+bool hp_record_validation(HpStore *store, const json_t *validation, GError **error)
+{
+    static const char *const columns[] = {"stage",   "step",     "forward_tokens", "seconds",
+                                          "success", "decoding", "outcomes"};
+    g_autoptr(json_t) values = json_array();
+    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
+        json_array_append(values, json_object_get(validation, columns[i]));
+    HpDatabase *database = hp_store_get_database(store);
+    return !database ||
+           hp_database_run_take(database, "INSERT INTO validations VALUES (?,?,?,?,?,?,?)",
+                                json_incref(values), error);
+}
+
+json_t *hp_read_validations(HpStore *store, int stage, GError **error)
+{
+    if (!hp_store_has_validations(store))
+        return json_array();
+    json_t *rows = hp_database_query_take(hp_store_get_database(store),
+                                          "SELECT * FROM validations WHERE stage = ? ORDER BY step",
+                                          json_pack("[i]", stage), error);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_array_set_new(rows, i, hp_evaluation_summary_new(json_array_get(rows, i)));
+    return rows;
+}
+
+json_t *hp_read_spending(HpStore *store, int stage, GError **error)
+{
+    g_autoptr(json_t) rows = hp_database_query_take(
+        hp_store_get_database(store),
+        "SELECT (SELECT SUM(forward_tokens) FROM steps WHERE stage = ?1) AS forward_tokens,"
+        "  MAX(step) AS validated_step, MAX(forward_tokens) AS validated_tokens "
+        "FROM validations WHERE stage = ?1",
+        json_pack("[i]", stage), error);
+    return json_incref(json_array_get(rows, 0));
 }
 
 /* ---- Reading episodes ---- */

@@ -18,6 +18,15 @@ bool hp_record_evaluation(HpStore *store, int stage, const json_t *evaluation,
 /* JSON null if the stage has not been evaluated. */
 json_t *hp_read_evaluation(HpStore *store, int stage, GError **error);
 
+/* `validation` is an evaluation's summary, with the "stage" and "step" after which it was played,
+ * the stage's "forward_tokens" until then, and its own "seconds". */
+bool hp_record_validation(HpStore *store, const json_t *validation, GError **error);
+/* Those, for one stage and in order. */
+json_t *hp_read_validations(HpStore *store, int stage, GError **error);
+/* For a writer: a stage's "forward_tokens" so far, and the "validated_step" and "validated_tokens"
+ * of its last validation. Each is null if there is none. */
+json_t *hp_read_spending(HpStore *store, int stage, GError **error);
+
 /* The turns from a task's start to the row `last_turn`. Turn 0 has the first "observation" alone;
  * the others add "prompt" and "reply" (ids), "text", "action", "hint", "gold" and "reward". */
 json_t *hp_read_turns(HpStore *store, json_int_t last_turn, GError **error);

@@ -29,7 +29,7 @@ bool hp_store_check_unused(const char *folder, GError **error);
 /* Starts a run there, and opens it for writing. `plan` has "model_identity", "settings" (flat keys
  * and their text), "stages" (each with "method" and "steps") and "earlier_stages". */
 HpStore *hp_store_create(const char *folder, const json_t *plan, GError **error);
-/* A run has one writer at most, and any number of readers. */
+/* A run has one writer at most, and any number of readers. Only a writer upgrades its format. */
 HpStore *hp_store_open(const char *folder, bool write, GError **error);
 void hp_store_free(HpStore *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpStore, hp_store_free)
@@ -43,21 +43,30 @@ const json_t *hp_store_get_plan(const HpStore *store);
  * there, so a stage trains alike whether it follows those in one run or in another. */
 size_t hp_store_count_earlier_stages(const HpStore *store);
 
+/* False for a reader of a run in format 1, which has no such table. */
+bool hp_store_has_validations(const HpStore *store);
+
 /* Marks the place that hp_store_undo_step goes back to, dropping what was added since. */
 bool hp_store_begin_step(HpStore *store, GError **error);
 bool hp_store_undo_step(HpStore *store, GError **error);
 
-/* Writes the engine's state, commits it with all that was added, and only then removes the
- * checkpoint that it replaces. That of a finished stage is kept for good. */
+/* Collective, and the first that a writer does. If the last checkpoint is damaged, the run goes
+ * back to the latest that is whole and forgets what came after. The leader's *damage is then a new
+ * string that says what was wrong, and else NULL. A hosted model's run has no weights to check. */
+bool hp_store_recover(HpStore *store, bool has_weights, char **damage, GError **error);
+/* Writes the engine's state, commits it with all that was added, and only then removes older
+ * checkpoints. It keeps the one before, the best, and those of finished stages. */
 bool hp_store_checkpoint(HpStore *store, const HpEngine *engine, HpPosition position,
                          GError **error);
-/* Removes the checkpoint that a writer had replaced when it died. For a writer only. */
-bool hp_store_tidy(const HpStore *store, GError **error);
+/* Removes what only a run that goes on needs: the checkpoint before the last, and any moments. */
+bool hp_store_finish(HpStore *store, GError **error);
 /* Commits what was added, which must include no step. */
 bool hp_store_commit(HpStore *store, GError **error);
 
-/* The checkpoint of a stage, finished or not; NULL if it has none. */
+/* The latest checkpoint of a stage, finished or not; NULL if it has none. */
 const HpPosition *hp_store_find_checkpoint(const HpStore *store, int stage);
 /* NULL if there is none yet. */
 const HpPosition *hp_store_last_checkpoint(const HpStore *store);
+/* That with the highest success in validation, and of equals the latest; NULL if none has any. */
+const HpPosition *hp_store_best_checkpoint(const HpStore *store);
 char *hp_store_checkpoint_folder_dup(const HpStore *store, const HpPosition *position);

@@ -26,6 +26,20 @@ static void add_numbers(json_t *sum, json_t *part)
         add_take(sum, key, json_real(hp_json_get_number(sum, key) + json_number_value(value)));
 }
 
+/* Null if a step is from a run in format 1, which didn't count them. */
+static json_t *sum_calls(const json_t *history, const char *metric)
+{
+    double sum = 0;
+    for (size_t i = 0; i < json_array_size(history); i++) {
+        const json_t *n =
+            json_object_get(json_object_get(json_array_get(history, i), "metrics"), metric);
+        if (!n)
+            return json_null();
+        sum += json_number_value(n);
+    }
+    return json_integer((json_int_t)sum);
+}
+
 static json_t *cost_new(const json_t *history)
 {
     json_t *phases = json_object();
@@ -38,8 +52,30 @@ static json_t *cost_new(const json_t *history)
         requested += json_integer_value(json_object_get(step, "requested_tokens"));
         computed += json_integer_value(json_object_get(step, "forward_tokens"));
     }
-    return json_pack("{s:f, s:o, s:I, s:I}", "seconds", seconds, "phases", phases,
-                     "requested_tokens", requested, "forward_tokens", computed);
+    json_t *cost = json_pack("{s:f, s:o, s:I, s:I}", "seconds", seconds, "phases", phases,
+                             "requested_tokens", requested, "forward_tokens", computed);
+    static const char *const calls[] = {"teacher_reviews", "teacher_actions", "teacher_rankings",
+                                        "teacher_calls"};
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
+        add_take(cost, calls[i], sum_calls(history, calls[i]));
+    return cost;
+}
+
+static bool is_finished(const HpStore *store, const json_t *summary)
+{
+    const json_t *stages = json_object_get(summary, "stages");
+    size_t index = json_array_size(stages) - 1;
+    const HpPosition *last = hp_store_find_checkpoint(store, (int)index);
+    const json_t *stage = json_array_get(stages, index);
+    const json_t *validations = json_object_get(stage, "validations");
+    const json_t *latest = json_array_get(validations, json_array_size(validations) - 1);
+    g_autofree char *key = g_strdup_printf("stages.%zu.validations", index);
+    const char *planned = hp_json_get_string(json_object_get(summary, "settings"), key);
+    return last && last->finished &&
+           json_is_null(json_object_get(summary, "before")) ==
+               json_is_null(json_object_get(stage, "evaluation")) &&
+           (!planned || g_str_equal(planned, "0") ||
+            (size_t)hp_json_get_number(latest, "step") == last->n_steps);
 }
 
 json_t *hp_run_summary_new(HpStore *store, GError **error)
@@ -54,6 +90,7 @@ json_t *hp_run_summary_new(HpStore *store, GError **error)
     for (size_t i = 0; i < json_array_size(stages); i++) {
         json_t *stage = json_array_get(stages, i);
         if (!add_take(stage, "history", hp_read_steps(store, (int)i, error)) ||
+            !add_take(stage, "validations", hp_read_validations(store, (int)i, error)) ||
             !add_take(stage, "evaluation", evaluation_summary_new(store, (int)i, error)))
             return NULL;
         add_take(stage, "cost", cost_new(json_object_get(stage, "history")));
@@ -64,9 +101,10 @@ json_t *hp_run_summary_new(HpStore *store, GError **error)
         previous = evaluation;
     }
 
-    bool evaluated = !json_is_null(json_object_get(summary, "before"));
-    const HpPosition *last = hp_store_find_checkpoint(store, (int)json_array_size(stages) - 1);
-    add_take(summary, "finished",
-             json_boolean(last && last->finished && evaluated == !json_is_null(previous)));
+    const HpPosition *best = hp_store_best_checkpoint(store);
+    add_take(summary, "best",
+             best ? json_pack("{s:i, s:I}", "stage", best->stage, "step", (json_int_t)best->n_steps)
+                  : json_null());
+    add_take(summary, "finished", json_boolean(is_finished(store, summary)));
     return g_steal_pointer(&summary);
 }

@@ -3,7 +3,8 @@
 
 #include "run/store.h"
 
-/* The plan, with "run", "finished" and "before" (the first evaluation's summary, or null). Each of
- * "stages" gains "history" (its steps' records), "evaluation" and "gain" (over the evaluation
- * before it), of which the last two may be null. */
+/* The plan, with "run", "finished", "before" (the first evaluation's summary) and "best" (the
+ * "stage" and "step" of hp_store_best_checkpoint). Each of "stages" gains "history" (its steps'
+ * records), "cost", "validations" (as hp_read_validations), "evaluation" and "gain" (over the
+ * evaluation before it). What the run doesn't have is null. */
 json_t *hp_run_summary_new(HpStore *store, GError **error);

@@ -113,16 +113,19 @@ HpEffort hp_teacher_effort(const HpTeacher *teacher)
                       teacher->client ? hp_client_count_billed(teacher->client) : n_computed};
 }
 
+static void add_spent(const HpTeacher *teacher, const char *duty, const char *unit, double amount)
+{
+    if (!json_object_get(teacher->spent, duty))
+        json_object_set_new(teacher->spent, duty, json_object());
+    json_t *sums = json_object_get(teacher->spent, duty);
+    json_object_set_new(sums, unit, json_real(hp_json_get_number(sums, unit) + amount));
+}
+
 void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before)
 {
     HpEffort now = hp_teacher_effort(teacher);
-    const json_t *sum = json_object_get(teacher->spent, duty);
-    double seconds = (double)(now.time_us - before.time_us) / G_USEC_PER_SEC;
-    double n_tokens = (double)(now.n_tokens - before.n_tokens);
-    json_object_set_new(teacher->spent, duty,
-                        json_pack("{s:f, s:f}", "seconds",
-                                  hp_json_get_number(sum, "seconds") + seconds, "tokens",
-                                  hp_json_get_number(sum, "tokens") + n_tokens));
+    add_spent(teacher, duty, "seconds", (double)(now.time_us - before.time_us) / G_USEC_PER_SEC);
+    add_spent(teacher, duty, "tokens", (double)(now.n_tokens - before.n_tokens));
 }
 
 /* ---- Questions ---- */
@@ -188,6 +191,7 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
     if (!teacher->ops->review(teacher, reviews, max_candidates, error))
         return NULL;
     hp_teacher_charge(teacher, "review", before);
+    add_spent(teacher, "review", "calls", reviews->len);
     return g_steal_pointer(&reviews);
 }
 
@@ -197,6 +201,7 @@ bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
     if (!teacher->ops->advise(teacher, advice, error))
         return false;
     hp_teacher_charge(teacher, "advise", before);
+    add_spent(teacher, "advise", "calls", advice->len);
     return true;
 }
 
@@ -217,6 +222,7 @@ GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GE
     if (!teacher->ops->judge(teacher, verdicts, error))
         return NULL;
     hp_teacher_charge(teacher, "judge", before);
+    add_spent(teacher, "judge", "calls", verdicts->len);
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
         if (teacher->standards.rubric)

@@ -71,7 +71,9 @@ struct HpTeacher {
     HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
     HpStandards standards; /* zeroed in the expert */
-    json_t *spent;         /* a duty's name -> its "seconds" and "tokens", until it is cleared */
+    /* A duty's name -> its "seconds" and "tokens", until it is cleared. "review" and "advise" also
+     * have "calls": the episodes and states that were asked about. */
+    json_t *spent;
 };
 
 /* Where teachers come from. `open_local` gives the agent of a model or a run, which outlives the

@@ -125,6 +125,7 @@ static json_t *read_tables(const char *desk, const char *run)
         "SELECT * FROM pairs",
         "SELECT * FROM evaluations",
         "SELECT * FROM checkpoints",
+        "SELECT stage, step, success, outcomes FROM validations",
     };
     g_autofree char *folder = g_build_filename(desk, run, NULL);
     g_autoptr(HpStore) store = hp_store_open(folder, false, NULL);
@@ -143,6 +144,7 @@ void assert_same_runs(const char *desk, const char *first, const char *second)
     g_autoptr(json_t) a = read_tables(desk, first);
     g_autoptr(json_t) b = read_tables(desk, second);
     g_assert_true(json_equal(a, b));
-    g_autofree char *line = g_strdup_printf("diff -r -x run.sqlite %s %s >&2", first, second);
+    g_autofree char *line =
+        g_strdup_printf("diff -r -x run.sqlite -x recipe.yaml %s %s >&2", first, second);
     shell_ok(desk, line);
 }

@@ -62,7 +62,7 @@ static void test_budget(void)
     g_autofree char *desk = desk_new(RECIPE);
     rigged_ok(desk, "train r.yaml stages.1.steps=999 stages.1.budget_tokens=3000 --out whole");
     kill_at(desk, "train r.yaml stages.1.steps=999 stages.1.budget_tokens=3000 --out broken",
-            "step 3/999  success");
+            "step 3 (");
     rigged_ok(desk, "resume broken");
     assert_same_runs(desk, "whole", "broken");
 
