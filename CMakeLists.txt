@@ -54,6 +54,11 @@ room(teacher agent)
 room(run agent)
 room(learn teacher run)
 room(analysis learn)
+include(cmake/embed.cmake)
+embed(analysis hp_report_markup src/analysis/report_page page.html)
+embed(analysis hp_report_style src/analysis/report_page frame.css figures.css episodes.css)
+embed(analysis hp_report_script src/analysis/report_page
+      dom.js model.js chart.js results.js costs.js transcript.js branches.js episodes.js main.js)
 room(serve agent)
 room(cli analysis serve)
 

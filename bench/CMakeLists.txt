@@ -15,3 +15,7 @@ foreach(name whole_step long_episode first_token products)
   target_link_libraries(bench_${name} PRIVATE cli)
   add_dependencies(bench_peers bench_${name})
 endforeach()
+
+# docs/report.md describes this one.
+add_executable(bench_report report.c)
+target_link_libraries(bench_report PRIVATE analysis)
