@@ -1,5 +1,6 @@
 /* Batched generation. Each pass takes the unread tokens of every running generation, whether those
  * are a prompt, a stretch that its trie forced, or one sampled token. */
+#include "base/halt.h"
 #include "engine/forward.h"
 #include "engine/head.h"
 
@@ -76,7 +77,7 @@ static void advance(const HpEngine *engine, Running *running)
             finish(running, HP_STOP_END);
         else if (running->n_new >= running->generation->max_tokens)
             finish(running, HP_STOP_LENGTH);
-        else if (length_of(running->generation) >= engine->plan.max_context)
+        else if (length_of(running->generation) >= engine->plan.max_context || hp_halt_cuts())
             finish(running, HP_STOP_CONTEXT);
         else if (running->n_allowed == 1)
             append(running, running->allowed[0], 0);

@@ -1,6 +1,7 @@
 /* The backward pass over a token tree of any size. The tree is cut into chunks, which run last
  * first: by its turn, a chunk has the gradients that its descendants' attention sent to it. The
  * cuts depend only on the tree and chunk_tokens, so the sums have one order. */
+#include "base/halt.h"
 #include "engine/backward.h"
 #include "engine/forward.h"
 #include "engine/token_tree.h"
@@ -111,7 +112,7 @@ void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
     g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(HpChoice));
     g_autofree int32_t *key_rows = g_new(int32_t, engine->plan.max_context);
     Training training = {tree, gradient, data, pass, choices, {0}, key_rows};
-    for (size_t i = cuts->len - 1; i > 0; i--)
+    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--)
         train_chunk(&training, g_array_index(cuts, size_t, i - 1), g_array_index(cuts, size_t, i));
     hp_phase_end(engine, HP_PHASE_BACKWARD, start_us);
 }

@@ -1,5 +1,6 @@
 /* Scoring: walks the token tree once, and computes the nodes that predict a target or are not
  * cached. */
+#include "base/halt.h"
 #include "engine/forward.h"
 #include "engine/token_tree.h"
 
@@ -46,7 +47,7 @@ static void score_branch(Scoring *scoring, const HpBranch *branch)
     HpCache *cache = pass->engine->cache;
     HpPath *path = &scoring->path;
     hp_path_cut(cache, path, branch->start);
-    while (path->length < branch->end) {
+    while (path->length < branch->end && !hp_halt_cuts()) {
         size_t node = branch->first_node + path->length - branch->start;
         size_t n_idle = hp_token_tree_next_target(scoring->tree, node) - node;
         hp_pass_skip(pass, path, branch->text, MIN(path->length + n_idle, branch->end));
@@ -69,9 +70,12 @@ void hp_engine_score(HpEngine *engine, const HpSequence *sequences, size_t n)
     g_autoptr(HpPass) pass = hp_pass_new(engine);
     g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(HpChoice));
     Scoring scoring = {tree, pass, choices, {0}};
-    for (size_t i = 0; i < tree->branches->len; i++)
+    for (size_t i = 0; i < tree->branches->len && !hp_halt_cuts(); i++)
         score_branch(&scoring, &g_array_index(tree->branches, HpBranch, i));
     flush(&scoring);
     hp_path_cut(engine->cache, &scoring.path, 0);
+    for (size_t i = 0; i < n && hp_halt_has_cut(); i++)
+        for (size_t j = 0; sequences[i].logp && j < sequences[i].n_response; j++)
+            sequences[i].logp[j] = 0;
     hp_phase_end(engine, HP_PHASE_SCORE, start_us);
 }

@@ -1,4 +1,5 @@
 /* What all environments share: the catalogue of tasks, and the calls into their HpEnvOps. */
+#include "base/halt.h"
 #include "env/backend.h"
 
 #include <string.h>
@@ -210,6 +211,11 @@ static HpEnvState *wrap_state(const HpEnvOps *ops, void *inner, bool ended)
     return inner ? g_memdup2(&state, sizeof state) : NULL;
 }
 
+static bool check_not_halted(GError **error)
+{
+    return !hp_halt_cuts() || hp_fail(error, HP_ERROR_IO, "interrupted");
+}
+
 HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpStep *first,
                          GError **error)
 {
@@ -219,6 +225,8 @@ HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpSt
         return NULL;
     }
     *first = (HpStep){0};
+    if (!check_not_halted(error))
+        return NULL;
     void *inner = env->ops->state_new(env->world, task, entry->data, seed, first, error);
     return wrap_state(env->ops, inner, first->done);
 }
@@ -228,7 +236,7 @@ bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **e
     if (state->ended)
         return hp_fail(error, HP_ERROR_USAGE, "the episode has ended; reset to start another");
     *step = (HpStep){0};
-    bool ok = state->ops->step(state->inner, action, step, error);
+    bool ok = check_not_halted(error) && state->ops->step(state->inner, action, step, error);
     state->ended = !ok || step->done;
     return ok;
 }

@@ -2,6 +2,7 @@
 #include "learn/optimise.h"
 
 #include "base/cluster.h"
+#include "base/halt.h"
 
 #include <math.h>
 
@@ -52,7 +53,10 @@ bool hp_optimise(const HpStepContext *context, size_t n, HpBackward backward, vo
     double losses = 0, norms = 0, n_taken = 0, n_trained = 0;
     for (size_t i = 0; i < n; i++) {
         double loss = 0, norm = 0;
-        size_t n_tokens = hp_cluster_count(backward(data, i, &loss), NULL);
+        size_t n_own = backward(data, i, &loss);
+        if (hp_halt_has_cut())
+            return hp_fail(error, HP_ERROR_IO, "interrupted");
+        size_t n_tokens = hp_cluster_count(n_own, NULL);
         hp_cluster_sum(&loss, 1);
         if (!hp_cluster_check(error))
             return false;
