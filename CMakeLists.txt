@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(hairpin VERSION 0.1.0 LANGUAGES C)
+project(hairpin VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Trains an open language model into a better multi-turn agent")
 
 option(HAIRPIN_SANITIZE "Build with ASan and UBSan" OFF)
+option(HAIRPIN_LIBRARY "Build libhairpin too, and allow installing" OFF)
 option(HAIRPIN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -30,11 +32,16 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
                   glib-2.0 jansson yaml-0.1 sqlite3 libpcre2-8 libcurl libarchive)
 find_library(CIVETWEB civetweb REQUIRED)
 
-# A room is a folder of src/. It links only the rooms that it may use.
+# A room is a folder of src/. It links only the rooms that it may use. The same objects make the
+# program and the shared library, where hidden symbols keep calls between them direct.
 function(room name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$|/kernels/cuda/[^/]*$")
   add_library(${name} STATIC ${sources})
+  if(HAIRPIN_LIBRARY)
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                             C_VISIBILITY_PRESET hidden)
+  endif()
   target_include_directories(${name} PUBLIC src)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
@@ -61,6 +68,7 @@ embed(analysis hp_report_script src/analysis/report_page
       dom.js model.js chart.js results.js costs.js transcript.js branches.js episodes.js main.js)
 room(serve agent)
 room(cli analysis serve)
+room(api cli)
 
 # Looked for each time, since `make mpi` may have installed it since.
 unset(MPI_FOUND CACHE)
@@ -86,6 +94,11 @@ endif()
 add_executable(hairpin src/cli/main.c)
 target_link_libraries(hairpin PRIVATE cli)
 include(cmake/install.cmake)
+
+# The hundred programs below link in half the time with gold.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold HAIRPIN_HAS_GOLD)
+add_link_options($<$<BOOL:${HAIRPIN_HAS_GOLD}>:-fuse-ld=gold>)
 
 add_subdirectory(bench)
 

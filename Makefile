@@ -1,6 +1,7 @@
 # Short names for CMake and the scripts in tools/. Each target installs what it needs.
 # docs/testing.md describes them.
 
+PREFIX ?= /usr/local
 WERROR ?= OFF
 HAIRPIN_PEERS ?= $(HOME)/.cache/hairpin/peers
 HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
@@ -11,24 +12,36 @@ CUDA ?= ON
 
 CMAKE = cmake -S . -G Ninja --log-level=WARNING -DHAIRPIN_WERROR=$(WERROR) -DHAIRPIN_CUDA=$(CUDA)
 PYTHON = $(HAIRPIN_PEERS)/bin/python
-C_FILES = $(shell find bench src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES = $(shell find bench examples src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 # Without the CUDA toolkit, some files are no part of the build.
 BUILT_FILES = $(shell grep -q cuda/queue.c build/compile_commands.json && echo $(C_FILES) || \
                       echo $(filter-out src/kernels/cuda/% tests/gpu/%,$(C_FILES)))
 HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
                MKL_ENABLE_INSTRUCTIONS=AVX2 OPENBLAS_CORETYPE=Haswell
 
-.PHONY: all quickstart test sanitize test-arm lint test-peers test-hosts test-server test-gpu \
-        bench-peers bench-gpu fixtures clean configure packages optional mpi peers llama
+.PHONY: all quickstart installed install deb test sanitize test-arm lint lint-c lint-python \
+        test-peers test-install test-hosts test-server test-gpu bench-peers bench-gpu fixtures \
+        clean configure packages optional mpi peers llama
 
 # These expect the CPU's results, so they don't get to see a GPU.
-test-peers test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
+test-peers test-install test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
 
 all: configure
 	cmake --build build --target hairpin
 
 quickstart: all
-	build/hairpin train recipes/quickstart.yaml
+	build/hairpin train quickstart
+
+installed: configure
+	cmake --build build --target installed
+
+# CMake itself heeds DESTDIR. No shell has expanded the ~ of PREFIX=~/.local.
+install: installed
+	cmake --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+deb: installed
+	tools/install-packages.sh deb
+	cd build && cpack
 
 test: configure
 	cmake --build build
@@ -45,17 +58,28 @@ test-arm: packages
 	tools/install-packages.sh arm
 	tools/test-arm.sh build-arm -DHAIRPIN_WERROR=$(WERROR)
 
-lint: configure peers
+lint: lint-c lint-python
+
+lint-c: configure
 	tools/install-packages.sh lint
 	@clang-format --dry-run --Werror $(C_FILES)
 	@echo $(filter %.c,$(BUILT_FILES)) | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build
+
+lint-python: peers
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
 
-test-peers: all peers
+# On tiny models a second thread of PyTorch only spins. Many processes import transformers, which
+# without its bytecode is compiled anew in each.
+test-peers: export OMP_NUM_THREADS = 1
+test-peers: export PYTHONDONTWRITEBYTECODE =
+test-peers: installed peers
 	cmake --build build --target tokenize render one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
+
+test-install: deb
+	tools/test-install.sh
 
 test-hosts: mpi
 	tools/test-hosts.sh build/hairpin
@@ -100,7 +124,7 @@ clean:
 	rm -rf build build-sanitize build-arm
 
 configure: packages
-	$(CMAKE) -B build
+	$(CMAKE) -B build -DHAIRPIN_LIBRARY=ON
 
 packages:
 	@tools/install-packages.sh build

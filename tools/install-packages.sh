@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install-packages.sh build|lint|python|arm|browser|swe|mpi
+# Usage: install-packages.sh build|deb|lint|python|arm|browser|swe|mpi|shells
 # Installs the system packages of that group which are missing. Without apt-get, lists them.
 set -euo pipefail
 
@@ -27,6 +27,10 @@ build)
     need libarchive-dev pkg-config libarchive
     need libcivetweb-dev cc -E -include civetweb.h -x c /dev/null
     ;;
+deb)
+    need dpkg-dev command -v dpkg-shlibdeps
+    need file command -v file
+    ;;
 lint)
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
@@ -50,11 +54,18 @@ swe)
     need git command -v git
     need python3-venv /usr/bin/python3 -c 'import ensurepip'
     ;;
+shells)
+    need bash-completion test -f /usr/share/bash-completion/bash_completion
+    need fish command -v fish
+    need git command -v git
+    need groff-base command -v groff
+    need zsh command -v zsh
+    ;;
 python)
     need python3-venv python3 -c 'import ensurepip'
     ;;
 *)
-    echo "usage: $0 build|lint|python|arm|browser|swe|mpi" >&2
+    echo "usage: $0 build|deb|lint|python|arm|browser|swe|mpi|shells" >&2
     exit 2
     ;;
 esac

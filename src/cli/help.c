@@ -4,12 +4,12 @@
 
 enum { WIDTH = 100, NAME_WIDTH = 28 };
 
-static char *flag_dup(const HpFlag *flag)
+char *hp_flag_usage_dup(const HpFlag *flag)
 {
     return g_strconcat("--", flag->name, flag->value ? " " : NULL, flag->value, NULL);
 }
 
-static char *usage_dup(const HpCommand *command)
+char *hp_usage_dup(const HpCommand *command)
 {
     GString *text = g_string_new(NULL);
     g_autofree char *operands = hp_command_operands_dup(command);
@@ -19,14 +19,13 @@ static char *usage_dup(const HpCommand *command)
     return g_string_free(text, FALSE);
 }
 
-/* The option's help, with the methods that read it. */
-static char *meaning_dup(const HpOption *option)
+char *hp_option_meaning_dup(const HpOption *option)
 {
     return option->methods ? g_strdup_printf("%s For %s.", option->help, option->methods)
                            : g_strdup(option->help);
 }
 
-static bool starts_group(size_t index)
+bool hp_option_starts_group(size_t index)
 {
     return index == 0 || hp_option_at(index - 1)->group != hp_option_at(index)->group;
 }
@@ -55,11 +54,12 @@ static void append_keys(GString *text, unsigned groups)
         const HpOption *option = hp_option_at(i);
         if (!(option->group & groups))
             continue;
-        if (starts_group(i))
+        if (hp_option_starts_group(i))
             g_string_append_printf(text, "\n%s%s:\n", hp_key_group_title(option->group),
                                    option->group == HP_KEYS_STAGE ? ", as stages.N.key" : "");
         g_autofree char *name = g_strconcat(option->name, "=", option->fallback, NULL);
-        g_autofree char *meaning = meaning_dup(option), *values = hp_option_values_dup(option);
+        g_autofree char *meaning = hp_option_meaning_dup(option),
+                        *values = hp_option_values_dup(option);
         g_autofree char *description =
             option->choice ? g_strdup_printf("%s (%s)", meaning, values) : g_strdup(meaning);
         append_row(text, name, description);
@@ -79,13 +79,15 @@ char *hp_help_dup(const HpCommand *command)
         }
         append_row(text, "COMMAND --help", "List a command's options and keys.");
         append_row(text, "--reference", "Print all of that as Markdown.");
+        append_row(text, "--man", "Print it as a man page.");
         append_row(text, "--version", "Print the version.");
+        g_string_append(text, "\nTo begin: hairpin train quickstart\n");
         return g_string_free(text, FALSE);
     }
-    g_autofree char *usage = usage_dup(command);
+    g_autofree char *usage = hp_usage_dup(command);
     g_string_printf(text, "Usage: %s\n\n%s\n\n", usage, command->summary);
     for (const HpFlag *flag = command->flags; flag && flag->name; flag++) {
-        g_autofree char *name = flag_dup(flag);
+        g_autofree char *name = hp_flag_usage_dup(flag);
         append_row(text, name, flag->help);
     }
     append_row(text, "--json", "print the result as JSON");
@@ -97,11 +99,11 @@ char *hp_help_dup(const HpCommand *command)
 
 static void append_command_section(GString *text, const HpCommand *command)
 {
-    g_autofree char *usage = usage_dup(command);
+    g_autofree char *usage = hp_usage_dup(command);
     g_string_append_printf(text, "\n### %s\n\n`%s`\n\n%s\n%s", command->name, usage,
                            command->summary, command->flags ? "\n" : "");
     for (const HpFlag *flag = command->flags; flag && flag->name; flag++) {
-        g_autofree char *name = flag_dup(flag);
+        g_autofree char *name = hp_flag_usage_dup(flag);
         g_string_append_printf(text, "- `%s`: %s\n", name, flag->help);
     }
     const char *before = "\nIt takes the keys under ";
@@ -132,12 +134,13 @@ char *hp_reference_dup(void)
                           "written as in `stages.1.steps=5`.\n");
     for (size_t i = 0; hp_option_at(i); i++) {
         const HpOption *option = hp_option_at(i);
-        if (starts_group(i))
+        if (hp_option_starts_group(i))
             g_string_append_printf(text,
                                    "\n### %s\n\n| Key | Default | Values | Meaning |\n"
                                    "| --- | --- | --- | --- |\n",
                                    hp_key_group_title(option->group));
-        g_autofree char *meaning = meaning_dup(option), *values = hp_option_values_dup(option);
+        g_autofree char *meaning = hp_option_meaning_dup(option),
+                        *values = hp_option_values_dup(option);
         g_string_append_printf(text, "| `%s` | %s | %s | %s |\n", option->name,
                                option->fallback ? option->fallback : "", values ? values : "text",
                                meaning);
