@@ -1,3 +1,6 @@
+# `make sanitize` runs none of these.
+set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ${HAIRPIN_SANITIZE})
+
 # bench/NAME.c becomes the program bench_NAME. docs/environments.md says how to run them.
 foreach(name browser environment exec searchqa webshop_grow webshop_search)
   add_executable(bench_${name} ${name}.c)
