@@ -142,7 +142,7 @@ static json_t *describe_new(const HpTarget *target, unsigned groups, size_t dept
         add_changed(settings, json_object_get(plan, "settings"));
         for (int stage = 0; stage <= target->stage; stage++)
             add_stage(settings, digests, plan, stage);
-        const HpPosition *position = hp_store_find_checkpoint(target->store, target->stage);
+        const HpPosition *position = target->position;
         if (!position->finished)
             json_object_set_new(settings, "stopped_at_step",
                                 json_sprintf("%zu", position->n_steps));
@@ -170,7 +170,7 @@ static json_t *training_new(const HpTarget *target, GError **error)
         if (!steps)
             return NULL;
         /* A run that is under way may have gone on since these weights. */
-        const HpPosition *position = hp_store_find_checkpoint(target->store, stage);
+        const HpPosition *position = stage == target->stage ? target->position : NULL;
         for (size_t i = 0; i < MIN(json_array_size(steps), position ? position->n_steps : SIZE_MAX);
              i++) {
             const json_t *step = json_array_get(steps, i),
@@ -218,7 +218,8 @@ static json_t *read_run(const char *operand, GError **error)
     g_autoptr(json_t) result = hp_read_evaluation(target->store, target->stage, error);
     if (!result)
         return NULL;
-    if (json_is_null(result) || (!target->checkpoint && !target->names_stage)) {
+    if (json_is_null(result) || hp_target_is_superseded(target) ||
+        (!target->checkpoint && !target->names_stage)) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "%s has no evaluation after its last training: name an earlier stage as "
                     "RUN@STAGE, or save what `hairpin eval RUN --json` prints",

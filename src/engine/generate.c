@@ -64,6 +64,14 @@ static void append(Running *running, HpToken token, float logp)
         finish(running, HP_STOP_CALLER);
 }
 
+/* After a halt. The model could have chosen it too, so the reply stays well formed. */
+static HpToken quickest_choice(const Running *running)
+{
+    if (running->n_allowed > 0)
+        return running->allowed[0];
+    return running->generation->n_stop_ids > 0 ? running->generation->stop_ids[0] : 0;
+}
+
 /* Goes on until it is finished, or needs the model to choose. */
 static void advance(const HpEngine *engine, Running *running)
 {
@@ -77,10 +85,12 @@ static void advance(const HpEngine *engine, Running *running)
             finish(running, HP_STOP_END);
         else if (running->n_new >= running->generation->max_tokens)
             finish(running, HP_STOP_LENGTH);
-        else if (length_of(running->generation) >= engine->plan.max_context || hp_halt_cuts())
+        else if (length_of(running->generation) >= engine->plan.max_context)
             finish(running, HP_STOP_CONTEXT);
         else if (running->n_allowed == 1)
             append(running, running->allowed[0], 0);
+        else if (hp_halt_cuts())
+            append(running, quickest_choice(running), 0);
         else
             return;
     }
