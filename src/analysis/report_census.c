@@ -18,9 +18,11 @@ static bool holds(const json_t *row, const char *key, const char *text)
 static bool are_of_one_tree(const json_t *a, const json_t *b)
 {
     static const char *const keys[] = {"seed", "task", "step", "stage"};
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-        if (!json_equal(json_object_get(a, keys[i]), json_object_get(b, keys[i])))
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const json_t *one = json_object_get(a, keys[i]), *other = json_object_get(b, keys[i]);
+        if (one != other && !json_equal(one, other))
             return false;
+    }
     return true;
 }
 

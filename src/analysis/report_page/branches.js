@@ -2,7 +2,7 @@
 
 const forksOf = (turn) =>
   turn.children
-    .filter(({ episode }) => episode && episode.kind !== "hinted")
+    .filter((child) => child.episode && child.episode.kind !== "hinted" && !isRepeat(child))
     .sort((a, b) => (b.marks.visits ?? b.tries) - (a.marks.visits ?? a.tries));
 
 // The rows that show, each with its turn and the row whose fork or stretch it belongs to.

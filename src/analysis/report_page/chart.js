@@ -17,7 +17,7 @@ function frameOf(points, width, options) {
     [low, high] = [low - margin, high + margin];
   }
   const { end } = options.axis;
-  const box = { left: 52, right: width - 20, top: 12, bottom: options.height - 24 };
+  const box = { left: 58, right: width - 20, top: 12, bottom: options.height - 24 };
   return {
     ...box,
     low,
@@ -32,7 +32,7 @@ function drawAxes(frame, { axis, format }) {
   const label = (value) => format(value, 5);
   const rows = ticksOf(frame.low, frame.high, (frame.bottom - frame.top) / 32).map((value) => [
     svg("line.grid", { x1: frame.left, x2: frame.right, y1: frame.y(value), y2: frame.y(value) }),
-    svg("text", { x: frame.left - 10, y: frame.y(value) + 4, "text-anchor": "end" }, label(value)),
+    svg("text", { x: frame.left - 16, y: frame.y(value) + 4, "text-anchor": "end" }, label(value)),
   ]);
   const unit = axis.unit(frame.end);
   const columns = ticksOf(0, frame.end / unit, Math.max((frame.right - frame.left) / 70, 4))

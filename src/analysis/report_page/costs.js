@@ -15,6 +15,12 @@ const DUTIES = {
   score: "scoring tokens",
 };
 
+const QUESTIONS = {
+  review: "teacher_reviews",
+  advise: "teacher_actions",
+  rank: "teacher_rankings",
+};
+
 const savedStages = () =>
   runs.flatMap((run) =>
     run.stages
@@ -77,6 +83,7 @@ function teacherSection(stages) {
       runLabel(run),
       name,
       DUTIES[duty] ?? duty,
+      cost[QUESTIONS[duty]] > 0 && whole(cost[QUESTIONS[duty]]),
       [duration(seconds), el("span.dim", ` ${percent(seconds / cost.seconds)} of the stage`)],
       whole(tokens),
       stack(DUTIES, { [duty]: tokens }, totalOf(teaching), longest, whole),
@@ -86,7 +93,7 @@ function teacherSection(stages) {
     "Where the teachers' tokens went",
     "Tokens that a hosted model billed, or that a local one computed. The scripted expert uses none.",
     rows.length > 0
-      ? el("div.card", table(["Run", "Stage", "Spent on", "Time", "Tokens", ""], rows))
+      ? el("div.card", table(["Run", "Stage", "Spent on", "Questions", "Time", "Tokens", ""], rows))
       : el("p.note", "No step has a record of a teacher, critic or judge."),
   );
 }

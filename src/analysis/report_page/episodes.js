@@ -224,23 +224,22 @@ function relativesView(episode) {
     0,
     Math.min(all.indexOf(episode) - MAX_RELATIVES / 2, all.length - MAX_RELATIVES),
   );
-  return (
-    all.length > 1 &&
+  const shown = all.slice(first, first + MAX_RELATIVES);
+  const labelOf = ({ tree }) => (runs.length > 1 ? `${tree.run.name}, ` : "") + placeOf(tree);
+  const linkTo = (other) =>
     el(
-      "p.relatives",
-      el("span.dim", "On this task:"),
-      all
-        .slice(first, first + MAX_RELATIVES)
-        .map((other) =>
-          el(
-            `a.badge.${outcomeOf(other)}`,
-            { href: addressOf({ ...state, episode: other }), "aria-current": other === episode },
-            runs.length > 1 && `${other.tree.run.name}, `,
-            `${placeOf(other.tree)}: ${OUTCOMES[outcomeOf(other)]}`,
-          ),
-        ),
-    )
+      `a.badge.${outcomeOf(other)}`,
+      { href: addressOf({ ...state, episode: other }), "aria-current": other === episode },
+      OUTCOMES[outcomeOf(other)],
+    );
+  const groups = unique(shown.map(labelOf)).map((label) =>
+    el(
+      "span",
+      label,
+      shown.filter((other) => labelOf(other) === label).map((other) => [" ", linkTo(other)]),
+    ),
   );
+  return all.length > 1 && el("p.relatives.dim", "On this task:", groups);
 }
 
 function drawReader() {

@@ -50,6 +50,11 @@ function pathTo(last) {
 const isTry = (episode) =>
   (episode.kind === "rollout" || episode.kind === "search") && episode.ending !== "open";
 
+// A search makes no node of a proposal whose action it already has there.
+const isRepeat = (turn) =>
+  turn.episode?.kind === "search" &&
+  turn.parent.children.find(({ action }) => action === turn.action) !== turn;
+
 // Turns are stored episode by episode, so those on a path that have no owner yet are its own.
 function linkEpisode(episode, tree, turns) {
   const path = pathTo(turns.get(episode.last_turn));

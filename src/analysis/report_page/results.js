@@ -64,7 +64,7 @@ function successSeries(run, key) {
   const evaluations = evaluationsOf(run).flatMap((totals) =>
     markerOf(totals, startOf(run, totals.stage + 1, key), "disc", totals.label),
   );
-  const validations = run.stages.map(({ validations: some = [] }, stage) =>
+  const validations = run.stages.map(({ validations: some }, stage) =>
     some.flatMap((totals) => {
       const x = {
         step: totals.step,
@@ -194,7 +194,7 @@ function gainOf({ gain }) {
   const [low, high] = gain.interval;
   const verdict = low > 0 ? "won" : high < 0 ? "lost" : "dim";
   return [
-    el(`b.${verdict}`, signed(100 * gain.gain)),
+    el(`b.${verdict}`, signed(Math.round(100 * gain.gain))),
     el("span.dim", ` (${range(gain.interval)})`),
   ];
 }
@@ -215,10 +215,9 @@ function runCard(run) {
   const { model, env, judge } = run.settings;
   const rows = evaluationsOf(run).map((totals) => [
     filterLink({ run: run.index, part: `${totals.stage}e` }, totals.label),
-    rate(run, totals),
+    [rate(run, totals), el("div.note", troubleOf(totals))],
     gainOf(totals),
     totals.turns.toFixed(1),
-    troubleOf(totals),
   ]);
   const stages = run.stages.map(({ method, saved, steps }, stage) => {
     const hasBudget = Number(run.settings[`stages.${stage}.budget_tokens`]) > 0;
@@ -238,8 +237,9 @@ function runCard(run) {
       judge && judge !== "none" && ` · scored by the judge, ${judge}`,
     ),
     rows.length > 0
-      ? table([`${run.settings.eval_split} split`, "Success", "Gain", "Turns", ""], rows)
+      ? table([`${run.settings.eval_split} split`, "Success", "Gain", "Turns"], rows)
       : el("p.dim", "It has no evaluation."),
+    run.best && el("p.dim", `Best on validation tasks: ${placeOf({ run, ...run.best })}`),
   );
 }
 

@@ -173,7 +173,7 @@ function asidesOf(turn, episode, palette) {
   const corrections = others(turn.parent.children, "demonstration").filter(
     (other) => other.action !== turn.action,
   );
-  const alternatives = others(turn.parent.children, "search");
+  const alternatives = others(turn.parent.children, "search").filter((other) => !isRepeat(other));
   const wanted =
     turn.episode?.kind === "demonstration"
       ? "A random action, where the expert wanted"
