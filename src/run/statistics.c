@@ -110,15 +110,16 @@ static Spread measure_spread(HpScores scores)
                     by_seeds * by_seeds / (n_seeds - 1)};
 }
 
-/* The half-width for the seeds' effects on two sides, with Welch's degrees of freedom. */
+/* The half-width for the seeds' effects on two sides, with Welch's degrees of freedom. Taking all
+ * of the residual off would leave three seeds that differ much covered 92.9% of the time, so the
+ * less of their spread it explains, the less of it is taken off. */
 static double seed_margin(Spread first, Spread second)
 {
-    double by_seeds = first.by_seeds + second.by_seeds;
-    double excess = by_seeds - first.residual - second.residual;
-    if (excess <= 0)
+    double by_seeds = first.by_seeds + second.by_seeds, residual = first.residual + second.residual;
+    if (by_seeds <= residual)
         return 0;
     double freedom = by_seeds * by_seeds / (first.doubt + second.doubt);
-    return hp_student_95(freedom) * sqrt(excess);
+    return hp_student_95(freedom) * sqrt(by_seeds - residual * residual / by_seeds);
 }
 
 static double count_per_task(HpScores scores)
