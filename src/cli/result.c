@@ -102,7 +102,10 @@ static json_t *traits_new(const json_t *result, const char *seed_key)
         const char *key = json_object_iter_key(at);
         const HpOption *option = find_option(key);
         g_autoptr(json_t) fallback = option ? text_new(option, option->fallback) : NULL;
-        if (!g_str_equal(key, seed_key) && !json_equal(json_object_iter_value(at), fallback))
+        /* Validations change no weight, and only choose the best. */
+        bool is_idle = strstr(key, "validation") && !json_object_get(settings, "weights");
+        if (!is_idle && !g_str_equal(key, seed_key) &&
+            !json_equal(json_object_iter_value(at), fallback))
             json_object_set(traits, key, json_object_iter_value(at));
     }
     json_object_update(traits, json_object_get(result, "digests"));
@@ -111,7 +114,21 @@ static json_t *traits_new(const json_t *result, const char *seed_key)
 
 /* ---- Origins ---- */
 
-static json_t *describe_new(const HpTarget *target, unsigned groups, size_t depth);
+/* The best weights of two seeds may be from different steps and stages. They are one recipe's all
+ * the same, and all of its stages were spent on them. */
+static bool names_best(const HpTarget *target, const char *name)
+{
+    return target->names_stage && g_str_has_suffix(name, "@best");
+}
+
+static int last_stage(const HpTarget *target, const char *name)
+{
+    return names_best(target, name) ? hp_store_last_checkpoint(target->store)->stage
+                                    : target->stage;
+}
+
+static json_t *describe_new(const HpTarget *target, const char *name, unsigned groups,
+                            size_t depth);
 
 /* Warm starts that differ only in their seeds have one digest. NULL if the run is gone. */
 static json_t *source_digest_new(const char *from, size_t depth)
@@ -119,7 +136,7 @@ static json_t *source_digest_new(const char *from, size_t depth)
     g_autoptr(HpTarget) source = depth < MAX_ANCESTORS ? hp_target_open_run(from, NULL) : NULL;
     if (!source)
         return NULL;
-    g_autoptr(json_t) origin = describe_new(source, 0, depth + 1);
+    g_autoptr(json_t) origin = describe_new(source, from, 0, depth + 1);
     g_autoptr(json_t) traits = traits_new(origin, "seed");
     g_autofree char *text = json_dumps(traits, JSON_SORT_KEYS);
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -127,7 +144,7 @@ static json_t *source_digest_new(const char *from, size_t depth)
 }
 
 /* "settings" and "digests", of the keys that made the weights and of `groups`. */
-static json_t *describe_new(const HpTarget *target, unsigned groups, size_t depth)
+static json_t *describe_new(const HpTarget *target, const char *name, unsigned groups, size_t depth)
 {
     json_t *settings = json_object(), *digests = json_object();
     const json_t *plan = target->store ? hp_store_get_plan(target->store) : NULL;
@@ -140,32 +157,23 @@ static json_t *describe_new(const HpTarget *target, unsigned groups, size_t dept
         json_object_set(digests, "model", json_object_get(plan, "model_identity"));
     if (is_trained) {
         add_changed(settings, json_object_get(plan, "settings"));
-        for (int stage = 0; stage <= target->stage; stage++)
+        for (int stage = 0; stage <= last_stage(target, name); stage++)
             add_stage(settings, digests, plan, stage);
-        const HpPosition *position = target->position;
-        if (!position->finished)
+        if (names_best(target, name))
+            json_object_set_new(settings, "weights", json_string("best"));
+        else if (!target->position->finished)
             json_object_set_new(settings, "stopped_at_step",
-                                json_sprintf("%zu", position->n_steps));
+                                json_sprintf("%zu", target->position->n_steps));
         if (target->recipe.from)
             json_object_set_new(digests, "from", source_digest_new(target->recipe.from, depth));
     }
     return json_pack("{s:o, s:o}", "settings", settings, "digests", digests);
 }
 
-/* NAN for a step of a run in format 1. */
-static double count_teacher_calls(const json_t *metrics)
-{
-    if (!json_object_get(metrics, "teacher_reviews"))
-        return NAN;
-    return hp_json_get_number(metrics, "teacher_reviews") +
-           hp_json_get_number(metrics, "teacher_actions") +
-           hp_json_get_number(metrics, "teacher_rankings");
-}
-
-static json_t *training_new(const HpTarget *target, GError **error)
+static json_t *training_new(const HpTarget *target, int last, GError **error)
 {
     double seconds = 0, computed = 0, hosted = 0, calls = 0;
-    for (int stage = 0; stage <= target->stage; stage++) {
+    for (int stage = 0; stage <= last; stage++) {
         g_autoptr(json_t) steps = hp_read_steps(target->store, stage, error);
         if (!steps)
             return NULL;
@@ -178,7 +186,8 @@ static json_t *training_new(const HpTarget *target, GError **error)
             seconds += hp_json_get_number(step, "seconds");
             computed += hp_json_get_number(step, "forward_tokens");
             hosted += hp_json_get_number(metrics, "hosted_tokens");
-            calls += count_teacher_calls(metrics);
+            const json_t *n_calls = json_object_get(metrics, "teacher_calls");
+            calls += n_calls ? json_number_value(n_calls) : NAN; /* format 1 has none */
         }
     }
     return json_pack("{s:I, s:f, s:o, s:I}", "computed_tokens", (json_int_t)computed, "seconds",
@@ -187,16 +196,17 @@ static json_t *training_new(const HpTarget *target, GError **error)
                      (json_int_t)hosted);
 }
 
-json_t *hp_result_origin_new(const HpTarget *target, const HpModel *model, bool searches,
-                             GError **error)
+json_t *hp_result_origin_new(const HpTarget *target, const char *name, const HpModel *model,
+                             bool searches, GError **error)
 {
     g_autoptr(json_t) origin =
-        describe_new(target, HP_KEYS_EVALUATION | (searches ? HP_KEYS_SEARCH : 0), 0);
+        describe_new(target, name, HP_KEYS_EVALUATION | (searches ? HP_KEYS_SEARCH : 0), 0);
     if (model)
         json_object_set_new(json_object_get(origin, "digests"), "model",
                             json_string(model->identity));
     if (target->checkpoint && target->stage >= 0 &&
-        json_object_set_new(origin, "training", training_new(target, error)))
+        json_object_set_new(origin, "training",
+                            training_new(target, last_stage(target, name), error)))
         return NULL;
     return g_steal_pointer(&origin);
 }
@@ -218,17 +228,17 @@ static json_t *read_run(const char *operand, GError **error)
     g_autoptr(json_t) result = hp_read_evaluation(target->store, target->stage, error);
     if (!result)
         return NULL;
-    if (json_is_null(result) || hp_target_is_superseded(target) ||
-        (!target->checkpoint && !target->names_stage)) {
+    if (json_is_null(result) || (!target->checkpoint && !target->names_stage) ||
+        hp_target_is_superseded(target)) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
-                    "%s has no evaluation after its last training: name an earlier stage as "
-                    "RUN@STAGE, or save what `hairpin eval RUN --json` prints",
-                    operand);
+                    "%s has no evaluation of those weights: name a finished stage as RUN@STAGE, or "
+                    "save what `hairpin eval %s --json` prints",
+                    operand, operand);
         return NULL;
     }
     json_object_set_new(result, "env", hp_json_nullable_new(target->recipe.env));
     json_object_set_new(result, "split", hp_json_string_new(target->recipe.eval_split));
-    if (json_object_update_new(result, hp_result_origin_new(target, NULL, false, error)))
+    if (json_object_update_new(result, hp_result_origin_new(target, operand, NULL, false, error)))
         return NULL;
     return g_steal_pointer(&result);
 }

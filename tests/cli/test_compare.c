@@ -1,6 +1,7 @@
 /* hairpin compare, on real runs of a tiny model and on evaluations written by hand. */
 #include "cli/program.h"
 #include "support/mock_chat.h"
+#include "support/support.h"
 
 static const char RECIPE[] =
     "model: model\nenv: household:easy\nmax_turns: 2\neval_tasks: 3\n"
@@ -53,6 +54,23 @@ static void test_runs_pool_by_their_settings(void)
     g_assert_cmpfloat(number_at(all, "groups.0.runs.0.training.computed_tokens"), ==,
                       number_at(run, "stages.0.cost.forward_tokens") +
                           number_at(run, "stages.1.cost.forward_tokens"));
+    g_assert_cmpfloat(number_at(all, "groups.0.runs.0.training.teacher_calls"), ==,
+                      number_at(run, "stages.0.history.0.metrics.teacher_calls") +
+                          number_at(run, "stages.1.history.0.metrics.teacher_calls"));
+}
+
+static void test_best_weights_pool(void)
+{
+    g_autoptr(json_t) all =
+        shell_json(desk, "go() { hairpin train r.yaml seed=$1 stages.0.episodes=2 stages.0.steps=2 "
+                         "stages.0.validations=2 "
+                         "stages.1.validations=0 validation_tasks=1 --out v$1 >&2 && hairpin eval "
+                         "v$1@best --json >v$1.json; }; go 1 && go 2 && "
+                         "hairpin compare v1.json v2.json v1 --json");
+    assert_json(all, "groups.0.seeds", "2");
+    assert_json(all, "differences.weights", "['best',null]");
+    g_assert_true(
+        json_equal(at(all, "groups.0.runs.0.training"), at(all, "groups.1.runs.0.training")));
 }
 
 static void test_later_stages_do_not_count(void)
@@ -132,6 +150,27 @@ static void test_invalid_actions_and_cost_of_a_hosted_model(void)
     g_assert_cmpfloat_with_epsilon(number_at(all, "groups.0.invalid"), 2.0 / 6, 1e-9);
     g_assert_cmpfloat(number_at(all, "groups.0.episode_tokens"), ==, 2 * MOCK_TOKENS);
     g_assert_cmpfloat(number_at(all, "groups.0.runs.0.cost.hosted_tokens"), ==, 6 * MOCK_TOKENS);
+}
+
+static void call_in_turns(G_GNUC_UNUSED void *data, const MockRequest *request,
+                          MockResponse *response)
+{
+    static const char *const replies[] = {
+        "<tool_call>{\"name\": \"lookup\", \"arguments\": {}}</tool_call>", "Hello.",
+        "<tool_call>{\"name\": \"fly\", \"arguments\": {}}</tool_call>", "<tool_call>{"};
+    mock_reply(response, replies[request->index]);
+}
+
+static void test_invalid_calls(void)
+{
+    g_autoptr(MockChat) chat = mock_chat_new(call_in_turns, NULL);
+    g_autofree char *script = hp_test_source_path("tests/cli/refunds.sh");
+    g_autofree char *line =
+        g_strdup_printf("hairpin eval '%s' --env 'exec:sh %s' live_episodes=1 --json",
+                        mock_chat_get_spec(chat), script);
+    g_autoptr(json_t) result = shell_json(desk, line);
+    assert_json(result, "outcomes.0.invalid", "0");
+    assert_json(result, "outcomes.1.invalid", "2");
 }
 
 static void test_figures_by_hand(void)
@@ -234,6 +273,7 @@ int main(int argc, char **argv)
                    "hairpin train r.yaml seed=2 live_episodes=2 stages.0.lr=1e-2 --out a2 && "
                    "hairpin train r.yaml stages.1.w_rec=2 --out b1");
     g_test_add_func("/compare/runs-pool-by-their-settings", test_runs_pool_by_their_settings);
+    g_test_add_func("/compare/best-weights-pool", test_best_weights_pool);
     g_test_add_func("/compare/later-stages-do-not-count", test_later_stages_do_not_count);
     g_test_add_func("/compare/warm-starts-of-other-seeds-pool",
                     test_warm_starts_of_other_seeds_pool);
@@ -241,6 +281,7 @@ int main(int argc, char **argv)
     g_test_add_func("/compare/tries-of-a-base-model", test_tries_of_a_base_model);
     g_test_add_func("/compare/invalid-actions-and-cost-of-a-hosted-model",
                     test_invalid_actions_and_cost_of_a_hosted_model);
+    g_test_add_func("/compare/invalid-calls", test_invalid_calls);
     g_test_add_func("/compare/figures-by-hand", test_figures_by_hand);
     g_test_add_func("/compare/verdicts", test_verdicts);
     g_test_add_func("/compare/older-and-edited-files", test_older_and_edited_files);
