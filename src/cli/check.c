@@ -1,8 +1,14 @@
-/* hairpin check: what is wrong with an environment, before a long run finds out. */
+/* hairpin check: what is wrong with an environment or a recipe, before a long run finds out. */
 #include "cli/command.h"
+#include "cli/forecast.h"
 #include "cli/print.h"
+#include "cli/progress.h"
 #include "cli/recipe.h"
+#include "cli/shipped.h"
 #include "env/checkup.h"
+#include "env/overlap.h"
+
+enum { MAX_EPISODES = 100000, MAX_SECONDS = 86400 };
 
 static void describe(json_t *report, const HpEnv *env)
 {
@@ -18,10 +24,8 @@ static void describe(json_t *report, const HpEnv *env)
                            : hp_env_check_branching(env, NULL) ? "replay"
                                                                : "none";
     json_object_update_new(report,
-                           json_pack("{s:b, s:o, s:o, s:b, s:s}", "ok",
-                                     json_array_size(json_object_get(report, "faults")) == 0,
-                                     "tasks", tasks, "notes", notes, "chats",
-                                     hp_env_has(env, HP_ENV_CHATS), "way_back", way_back));
+                           json_pack("{s:o, s:o, s:b, s:s}", "tasks", tasks, "notes", notes,
+                                     "chats", hp_env_has(env, HP_ENV_CHATS), "way_back", way_back));
 }
 
 static void print_each(const char *label, const json_t *sentences)
@@ -30,7 +34,7 @@ static void print_each(const char *label, const json_t *sentences)
         hp_print_text(stdout, label, json_string_value(json_array_get(sentences, i)));
 }
 
-static void print_report(const json_t *report)
+static void print_env(const json_t *report)
 {
     const json_t *tasks = json_object_get(report, "tasks"), *play = json_object_get(report, "play");
     printf("Tasks: %.0f train, %.0f validation and %.0f test, played %s.\n",
@@ -42,6 +46,26 @@ static void print_report(const json_t *report)
         printf("Episodes played by %s: %.0f, of which %.0f ended and %.0f won.\n",
                hp_json_get_string(play, "player"), hp_json_get_number(play, "episodes"),
                hp_json_get_number(play, "ended"), hp_json_get_number(play, "won"));
+}
+
+static void print_splits(json_t *splits)
+{
+    double n_tasks = 0, n_read = 0;
+    for (void *at = json_object_iter(splits); at; at = json_object_iter_next(splits, at)) {
+        n_tasks += hp_json_get_number(json_object_iter_value(at), "tasks");
+        n_read += hp_json_get_number(json_object_iter_value(at), "read");
+    }
+    if (splits)
+        printf("The splits were compared by all ids, and by how %.0f of their %.0f tasks begin.\n",
+               n_read, n_tasks);
+}
+
+static void print_report(const json_t *report)
+{
+    if (json_object_get(report, "tasks"))
+        print_env(report);
+    print_splits(json_object_get(report, "splits"));
+    hp_forecast_print(report);
     print_each("Note: ", json_object_get(report, "notes"));
     print_each("Warning: ", json_object_get(report, "warnings"));
     print_each("Fault: ", json_object_get(report, "faults"));
@@ -49,37 +73,92 @@ static void print_report(const json_t *report)
         puts("No fault found.");
 }
 
-static bool run_check(const HpArguments *arguments, GError **error)
+static size_t count_faults(const json_t *report)
+{
+    return json_array_size(json_object_get(report, "faults"));
+}
+
+static json_t *check_env(const HpArguments *arguments, GError **error)
 {
     uint64_t n_episodes = 3;
     g_autoptr(GPtrArray) entries = hp_entries_new();
     HpRecipe recipe = {0};
-    if (!hp_flag_count(arguments, "episodes", 1, 100000, &n_episodes, error) ||
+    if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
         !hp_recipe_override(entries, arguments->overrides, HP_KEYS_PLAY, error) ||
         !hp_recipe_read(&recipe, entries, error))
-        return false;
+        return NULL;
     g_autoptr(HpEnv) env = hp_env_open_with(arguments->operand, &recipe.env_settings, error);
     if (!env)
-        return false;
+        return NULL;
     size_t max_turns = recipe.agent.max_turns ? recipe.agent.max_turns : hp_env_turn_limit(env);
-    g_autoptr(json_t) report =
-        hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe.seed);
+    json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe.seed);
     describe(report, env);
+    return report;
+}
+
+/* A recipe's own turn limit may be too short for the expert, which is no fault of the environment.
+ * One that is at fault may hang, so it is asked no more. */
+static json_t *checkup_new(const HpEnv *env, const HpRecipe *recipe, size_t n_episodes,
+                           double seconds)
+{
+    size_t max_turns = MAX(recipe->agent.max_turns, hp_env_turn_limit(env));
+    json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe->seed);
+    describe(report, env);
+    if (count_faults(report) == 0)
+        hp_overlap_check(env, recipe->eval_tasks ? recipe->eval_split : NULL, seconds, report);
+    return report;
+}
+
+static json_t *check_recipe(const HpArguments *arguments, GError **error)
+{
+    uint64_t n_episodes = 1, seconds = 20;
+    g_auto(HpLaunch) launch = {0};
+    if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
+        !hp_flag_count(arguments, "seconds", 1, MAX_SECONDS, &seconds, error) ||
+        !hp_launch_open(&launch, arguments->operand, arguments->overrides, NULL, error))
+        return NULL;
+    const HpEnv *env = hp_driver_get_env(launch.driver);
+    g_autoptr(json_t) report =
+        env ? checkup_new(env, &launch.recipe, n_episodes, (double)seconds / 2)
+            : json_pack("{s:[], s:[], s:[]}", "faults", "warnings", "notes");
+    hp_progress_clear();
+    bool ok = count_faults(report) > 0 || hp_forecast(&launch, (double)seconds, report, error);
+    hp_cast_report_bill(launch.cast, report);
+    return ok ? g_steal_pointer(&report) : NULL;
+}
+
+/* An environment's name has neither dot nor slash before its colon. */
+static bool names_recipe(const char *operand)
+{
+    return strcspn(operand, "./") < strcspn(operand, ":") || hp_shipped_has(operand);
+}
+
+static bool run_check(const HpArguments *arguments, GError **error)
+{
+    bool is_recipe = names_recipe(arguments->operand);
+    g_autoptr(json_t) report = (is_recipe ? check_recipe : check_env)(arguments, error);
+    if (!report)
+        return false;
+    size_t n_faults = count_faults(report);
+    json_object_set_new(report, "ok", json_boolean(n_faults == 0));
     if (arguments->json)
         hp_print_json_take(json_incref(report));
     else
         print_report(report);
-    size_t n_faults = json_array_size(json_object_get(report, "faults"));
-    return n_faults == 0 || hp_fail(error, HP_ERROR_INPUT, "the environment has %zu fault%s",
-                                    n_faults, n_faults == 1 ? "" : "s");
+    return n_faults == 0 ||
+           hp_fail(error, HP_ERROR_INPUT, "the %s has %zu fault%s",
+                   is_recipe ? "recipe" : "environment", n_faults, n_faults == 1 ? "" : "s");
 }
 
 const HpCommand hp_command_check = {
     .name = "check",
-    .operand = "ENV",
-    .keys = HP_KEYS_PLAY,
-    .summary = "Play an environment, with real actions, and say what is wrong with it.",
+    .operand = "RECIPE|ENV",
+    .keys = HP_KEYS_ALL,
+    .summary = "Try a recipe or an environment, with real actions, and say what is wrong with it.",
     .flags =
-        (const HpFlag[]){{"episodes", "N", "how many to check in each split (default: 3)"}, {0}},
+        (const HpFlag[]){
+            {"episodes", "N", "how many to check in each split (default: 3, or 1 for a recipe)"},
+            {"seconds", "N", "the most time for each trial of a recipe (default: 20)"},
+            {0}},
     .run = run_check,
 };
