@@ -178,7 +178,7 @@ static json_t *training_new(const HpTarget *target, int last, GError **error)
         if (!steps)
             return NULL;
         /* A run that is under way may have gone on since these weights. */
-        const HpPosition *position = stage == target->stage ? target->position : NULL;
+        const HpPosition *position = hp_store_find_checkpoint(target->store, stage);
         for (size_t i = 0; i < MIN(json_array_size(steps), position ? position->n_steps : SIZE_MAX);
              i++) {
             const json_t *step = json_array_get(steps, i),
