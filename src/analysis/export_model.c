@@ -257,6 +257,9 @@ static bool export_as(bool (*write)(const Export *, GError **), const HpModel *b
     if (g_mkdir_with_parents(parent, 0777) != 0 || !g_mkdtemp_full(aside, 0777))
         return hp_fail(error, HP_ERROR_IO, "cannot write %s: %s", out, g_strerror(errno));
     job.folder = g_steal_pointer(&aside);
+    g_autofree char *readme = g_build_filename(job.folder, "README.md", NULL);
+    if (trained->card && !hp_write_file(readme, trained->card, strlen(trained->card), error))
+        return false;
     /* A rename replaces an empty folder and no other, even one that has been filled meanwhile. */
     return write(&job, error) && hp_rename(job.folder, destination, error);
 }

@@ -10,6 +10,7 @@ typedef struct {
     const char *path;
     size_t lora_rank; /* 0 after full training */
     float lora_alpha;
+    const char *card; /* the text of README.md, or NULL for none */
 } HpTrainedWeights;
 
 /* A PEFT adapter for `base`. Refused after full training. */

@@ -2,11 +2,13 @@
 #include "analysis/export_data.h"
 #include "analysis/export_model.h"
 #include "analysis/export_swebench.h"
+#include "analysis/model_card.h"
 #include "cli/command.h"
 #include "cli/merge_gap.h"
 #include "cli/progress.h"
 #include "cli/target.h"
 #include "run/checkpoint.h"
+#include "run/summary.h"
 
 #include <stdio.h>
 
@@ -37,20 +39,28 @@ static HpModel *open_base(const HpTarget *target, GError **error)
     return g_steal_pointer(&base);
 }
 
-static HpTrainedWeights trained_weights(const HpTarget *target, const char *path)
+static char *card_dup(const HpTarget *target, bool is_adapter, GError **error)
+{
+    g_autoptr(json_t) summary = hp_run_summary_new(target->store, error);
+    return summary ? hp_model_card_dup(summary, target->position, is_adapter) : NULL;
+}
+
+static HpTrainedWeights trained_weights(const HpTarget *target, const char *path, const char *card)
 {
     const HpPolicySettings *settings = &target->recipe.policy;
     bool is_lora = hp_train_mode(settings) == HP_TRAIN_LORA;
-    return (HpTrainedWeights){path, is_lora ? settings->lora_rank : 0, (float)settings->lora_alpha};
+    return (HpTrainedWeights){path, is_lora ? settings->lora_rank : 0, (float)settings->lora_alpha,
+                              card};
 }
 
 static bool export_peft(const Export *export, GError **error)
 {
     g_autoptr(HpModel) base = open_base(export->target, error);
-    if (!base)
+    g_autofree char *card = base ? card_dup(export->target, true, error) : NULL;
+    if (!card)
         return false;
     g_autofree char *path = hp_checkpoint_weights_path_dup(export->target->checkpoint);
-    HpTrainedWeights trained = trained_weights(export->target, path);
+    HpTrainedWeights trained = trained_weights(export->target, path, card);
     return hp_export_peft(base, &trained, export->out, error);
 }
 
@@ -61,10 +71,11 @@ static bool export_hf(const Export *export, GError **error)
     if (!is_bf16 && !g_str_equal(dtype, "fp32"))
         return hp_fail(error, HP_ERROR_USAGE, "--dtype must be bf16 or fp32, not \"%s\"", dtype);
     g_autoptr(HpModel) base = open_base(export->target, error);
-    if (!base)
+    g_autofree char *card = base ? card_dup(export->target, false, error) : NULL;
+    if (!card)
         return false;
     g_autofree char *path = hp_checkpoint_weights_path_dup(export->target->checkpoint);
-    HpTrainedWeights trained = trained_weights(export->target, path);
+    HpTrainedWeights trained = trained_weights(export->target, path, card);
     return hp_export_hf(base, &trained, is_bf16 ? HP_DTYPE_BF16 : HP_DTYPE_F32, export->out,
                         error) &&
            (!is_bf16 || !trained.lora_rank ||

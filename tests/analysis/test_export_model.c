@@ -80,7 +80,7 @@ static HpTrainedWeights save_adapter(const Scene *scene)
         for (size_t n = tensors[i].rows * tensors[i].cols; n > 0; n--)
             g_assert_true(hp_tensor_writer_add(writer, &(float){0.125F}, 1, NULL));
     g_assert_true(hp_tensor_writer_commit(writer, NULL));
-    return (HpTrainedWeights){scene->path, RANK, ALPHA};
+    return (HpTrainedWeights){scene->path, RANK, ALPHA, NULL};
 }
 
 static void assert_empty(const char *folder)

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+import yaml
+from huggingface_hub import ModelCard
 from peft import PeftModel
 from programs import FIXTURES, hairpin, peer_log_probs, results, run_score
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -96,3 +98,17 @@ def test_bf16_export_is_rounded_once(run, tmp_path):
 def test_peft_loads_the_adapter(run, tmp_path):
     out = run.export(tmp_path / "adapter", "--format", "peft")
     assert_scores_alike(PeftModel.from_pretrained(load(run.base), out), run.base, run.folder)
+
+
+@pytest.mark.parametrize("run", ["lora"], indirect=True)
+@pytest.mark.parametrize(("form", "library"), [("peft", "peft"), ("hf", "transformers")])
+def test_the_hub_library_reads_the_card(run, tmp_path, form, library):
+    card = ModelCard.load(run.export(tmp_path / form, "--format", form) / "README.md")
+    [result] = card.data.eval_results
+    assert card.data.library_name == library
+    assert (result.dataset_name, result.dataset_split) == ("household", "test")
+    assert result.metric_value == hairpin("show", run.folder)["stages"][0]["evaluation"]["success"]
+    recipe = yaml.safe_load(card.text.split("```yaml\n")[1].removesuffix("```\n"))
+    assert recipe["stages"][0]["lr"] == 0.01
+    assert str(FIXTURES) not in card.content
+    assert str(run.folder) not in card.content
