@@ -1,6 +1,7 @@
 #include "cli/training.h"
 
 #include "base/cluster.h"
+#include "base/halt.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/progress.h"
@@ -17,11 +18,9 @@ typedef struct {
     bool json;
 } View;
 
-static volatile sig_atomic_t interrupted;
-
 static void interrupt(G_GNUC_UNUSED int number)
 {
-    interrupted = 1;
+    hp_halt();
 }
 
 static void catch_interrupts(void)
@@ -35,7 +34,7 @@ static bool report(void *data, const char *phase, const HpTally *through, size_t
                    GError **error)
 {
     View *view = data;
-    if (!interrupted)
+    if (!hp_halt_is_asked())
         return hp_meter_report(&view->meter, phase, through, n_episodes, error);
     g_autofree char *folder = g_shell_quote(hp_store_get_folder(view->store));
     return hp_fail(error, HP_ERROR_IO, "interrupted; go on with: hairpin resume %s", folder);

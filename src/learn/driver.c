@@ -120,6 +120,7 @@ void hp_driver_free(HpDriver *driver)
         hp_teacher_free(driver->critic);
     hp_teacher_free(driver->teacher);
     hp_teacher_free(driver->judge);
+    hp_feed_free(driver->feed);
     hp_database_free(driver->answers);
     for (size_t i = 0; i < driver->recipe->n_stages; i++)
         hp_dataset_free(driver->stages[i].dataset);
@@ -271,13 +272,14 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
     g_autoptr(GPtrArray) trees = hp_evaluate(
         driver->agent, (const char *const *)driver->eval_tasks->pdata, driver->eval_tasks->len,
         driver->recipe->eval_seed, driver->audience.watcher, error);
-    if (!trees)
+    if (!hp_driver_check_uncut(driver, error) || !trees)
         return false;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
     return hp_evaluation_check(evaluation, error) &&
            hp_record_evaluation(driver->store, stage, evaluation, trees, error) &&
-           hp_store_commit(driver->store, error);
+           hp_store_commit(driver->store, error) &&
+           hp_feed_evaluation(driver->feed, stage, evaluation, error);
 }
 
 /* Weights from another run or an adapter are copied, so that this one outlives it. */
@@ -296,7 +298,10 @@ static bool prepare_folder(HpDriver *driver, GError **error)
         return false;
     if (damage)
         driver->audience.went_back(driver->audience.watcher.data, damage);
-    return !hp_is_leader() || hp_store_write_recipe(driver->store, error);
+    if (!hp_is_leader())
+        return true;
+    driver->feed = hp_feed_new(driver->store, error);
+    return driver->feed && hp_store_write_recipe(driver->store, error);
 }
 
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error)

@@ -34,7 +34,7 @@ typedef struct {
 } HpPace;
 
 /* Whoever follows a run. No function may be NULL. If the watcher cancels a step or a hosted model
- * fails, the steps before it are saved. */
+ * fails, the steps before it are saved. After hp_halt, the watcher must cancel. */
 typedef struct {
     HpWatcher watcher; /* its data is given to the others too */
     /* The last checkpoint had this damage, so the run has gone back to an earlier one. */

@@ -1,6 +1,7 @@
 #include "learn/steps.h"
 
 #include "base/cluster.h"
+#include "base/halt.h"
 #include "learn/tasks.h"
 #include "learn/validation.h"
 #include "run/records.h"
@@ -17,6 +18,16 @@ static bool watch(void *data, const char *phase, const HpTally *through, size_t 
 bool hp_driver_watch_wait(void *data, GError **error)
 {
     return watch(data, "asking a hosted model", &(HpTally){0}, 0, error);
+}
+
+bool hp_driver_check_uncut(HpDriver *driver, GError **error)
+{
+    if (!hp_halt_has_cut())
+        return true;
+    g_clear_error(error);
+    bool goes_on = watch(driver, "stopping", &(HpTally){0}, 0, error);
+    g_assert(!goes_on);
+    return false;
 }
 
 static double seconds_since(gint64 start_us)
@@ -106,8 +117,33 @@ static bool is_idle(const HpStepResult *result)
            hp_step_result_get(result, "success") < 1;
 }
 
-/* A step that was cancelled, was barren, or that a hosted model let down, has changed no weight, so
- * the engine still stands at `position`. A failure to save takes the place of that error. */
+static const HpState trained_states[] = {HP_STATE_WEIGHTS, HP_STATE_MOMENT1, HP_STATE_MOMENT2};
+
+/* Collective: a copy of the weights and moments, where the step has work that a halt may cut after
+ * its first update: more updates, or a held-out loss. Only an adapter is small enough. Else NULL.
+ */
+static float *way_back_dup(const HpEngine *engine, const HpStageSettings *settings)
+{
+    if (hp_engine_info(engine).train != HP_TRAIN_LORA ||
+        (settings->updates == 1 && !settings->dataset))
+        return NULL;
+    size_t n = hp_engine_n_trained(engine);
+    float *copy = g_new(float, G_N_ELEMENTS(trained_states) * n);
+    for (size_t i = 0; i < G_N_ELEMENTS(trained_states); i++)
+        hp_engine_read(engine, trained_states[i], 0, n, copy + i * n);
+    return copy;
+}
+
+static bool go_back(HpEngine *engine, const float *copy)
+{
+    size_t n = hp_engine_n_trained(engine);
+    for (size_t i = 0; copy && i < G_N_ELEMENTS(trained_states); i++)
+        hp_engine_write(engine, trained_states[i], 0, n, copy + i * n);
+    return copy;
+}
+
+/* Saves the engine, which stands at `position`, if the step was cancelled, was barren, or was let
+ * down by a hosted model. A failure to save takes the place of that error. */
 static void save_before_broken_step(HpDriver *driver, HpPosition position, bool is_barren,
                                     GError **error)
 {
@@ -133,14 +169,18 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     /* A step then costs the same whether or not the run was resumed before it. */
     if (context->settings->budget_tokens && driver->policy->engine)
         hp_engine_clear_cache(driver->policy->engine);
+    HpPosition start = *position;
+    g_autofree float *way_back = way_back_dup(driver->policy->engine, context->settings);
     HpEngineInfo before = hp_engine_info(driver->policy->engine);
     gint64 start_us = g_get_monotonic_time();
     context->step = position->n_steps;
     json_decref(teaching_new(driver)); /* an evaluation's judge is no part of the step */
     bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
-    if (!hp_cluster_regroup(ok, error)) {
-        save_before_broken_step(driver, *position, *context->n_barren >= HP_MAX_FAILING_STEPS,
-                                error);
+    if (!hp_cluster_regroup(hp_driver_check_uncut(driver, error) && ok, error)) {
+        if (!hp_cluster_any(position->n_updates > start.n_updates) ||
+            go_back(driver->policy->engine, way_back))
+            save_before_broken_step(driver, start, *context->n_barren >= HP_MAX_FAILING_STEPS,
+                                    error);
         return false;
     }
     position->n_steps++;
@@ -152,7 +192,8 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
         record_new(position, seconds_since(start_us), &before, &after, result);
     json_object_set_new(record, "teaching", teaching_new(driver));
     count_calls(json_object_get(record, "metrics"), json_object_get(record, "teaching"));
-    if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error))
+    if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error) ||
+        !hp_feed_step(driver->feed, record, error))
         return false;
     driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");
     driver->audience.stepped(driver->audience.watcher.data, record, result->notes);

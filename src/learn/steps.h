@@ -2,6 +2,7 @@
 #pragma once
 
 #include "learn/driver.h"
+#include "run/feed.h"
 
 struct HpDriver {
     const HpRecipe *recipe;
@@ -18,6 +19,7 @@ struct HpDriver {
     int held;                    /* the stage whose last weights the engine holds, between stages */
 
     HpStore *store;
+    HpFeed *feed; /* the leader's alone */
     HpDatabase *answers;
     HpAudience audience;
     bool cancelled;
@@ -29,5 +31,8 @@ struct HpDriver {
  * follows hp_validations_recall. `reference` is as in HpStepContext. */
 bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
                           GError **error);
+/* Follows any work. If a halt (base/halt.h) has cut that short, it fails as the watcher does, in
+ * place of any error that the work gave. */
+bool hp_driver_check_uncut(HpDriver *driver, GError **error);
 /* An HpAccount's goes_on, whose data is the driver. */
 bool hp_driver_watch_wait(void *data, GError **error);

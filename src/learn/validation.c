@@ -111,7 +111,7 @@ bool hp_validate(HpDriver *driver, HpPosition position, GError **error)
     g_autoptr(GPtrArray) trees =
         hp_evaluate(driver->agent, (const char *const *)tasks->pdata, tasks->len,
                     driver->recipe->eval_seed, (HpWatcher){watch, driver}, error);
-    if (!trees)
+    if (!hp_driver_check_uncut(driver, error) || !trees)
         return false;
     hp_engine_clear_cache(driver->policy->engine); /* or the next step would cost less */
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
@@ -123,7 +123,8 @@ bool hp_validate(HpDriver *driver, HpPosition position, GError **error)
                                      (json_int_t)driver->n_spent, "seconds",
                                      (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC));
     if (!hp_record_validation(driver->store, validation, error) ||
-        !hp_store_commit(driver->store, error))
+        !hp_store_commit(driver->store, error) ||
+        !hp_feed_validation(driver->feed, validation, error))
         return false;
     driver->validated_step = position.n_steps;
     driver->validated_tokens = driver->n_spent;

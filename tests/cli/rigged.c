@@ -89,8 +89,8 @@ static char *read_log(const char *desk, GPid child, const char *stream)
     g_autofree char *name = log_name_dup(child, stream);
     g_autofree char *path = g_build_filename(desk, name, NULL);
     char *text = NULL;
-    g_assert_true(g_file_get_contents(path, &text, NULL, NULL));
-    return text;
+    /* A signal may end the child before it has opened its logs. */
+    return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
 }
 
 Outcome *rigged_finish(const char *desk, GPid child)
@@ -139,12 +139,36 @@ static json_t *read_tables(const char *desk, const char *run)
     return tables;
 }
 
+/* Without the figures that a restart changes. */
+static json_t *read_metrics(const char *desk, const char *run)
+{
+    g_autofree char *name = g_build_filename(run, "metrics.jsonl", NULL);
+    g_autoptr(GBytes) text = hp_test_read(desk, name);
+    g_auto(GStrv) lines = g_strsplit(g_bytes_get_data(text, NULL), "\n", -1);
+    json_t *entries = json_array();
+    for (char **line = lines; *line && line[1]; line++) {
+        static const char *const keys[] = {"seconds", "run_tokens", "forward_tokens",
+                                           "requested_tokens"};
+        json_t *entry = json_loads(*line, 0, NULL);
+        g_assert_nonnull(entry);
+        for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+            json_object_del(entry, keys[i]);
+        json_array_append_new(entries, entry);
+    }
+    return entries;
+}
+
 void assert_same_runs(const char *desk, const char *first, const char *second)
 {
     g_autoptr(json_t) a = read_tables(desk, first);
     g_autoptr(json_t) b = read_tables(desk, second);
     g_assert_true(json_equal(a, b));
-    g_autofree char *line =
-        g_strdup_printf("diff -r -x run.sqlite -x recipe.yaml %s %s >&2", first, second);
+    g_autoptr(json_t) a_metrics = read_metrics(desk, first);
+    g_autoptr(json_t) b_metrics = read_metrics(desk, second);
+    g_assert_cmpuint(json_array_size(a_metrics), >=, json_array_size(json_array_get(a, 0)));
+    g_assert_true(json_equal(a_metrics, b_metrics));
+    g_autofree char *line = g_strdup_printf(
+        "diff -r -x run.sqlite -x recipe.yaml -x metrics.jsonl -x 'events.*' %s %s >&2", first,
+        second);
     shell_ok(desk, line);
 }

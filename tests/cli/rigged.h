@@ -19,5 +19,6 @@ Outcome *rigged_run(const char *desk, const char *line, Mishap mishap);
 /* With no mishap, and it must succeed. */
 void rigged_ok(const char *desk, const char *line);
 
-/* The runs hold the same steps, episodes, evaluations and last weights, and no stray file. */
+/* The runs hold the same steps, episodes, evaluations, lines of metrics and weights, and no stray
+ * file. */
 void assert_same_runs(const char *desk, const char *first, const char *second);

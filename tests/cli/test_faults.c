@@ -51,7 +51,10 @@ static void test_no_room_to_begin(void)
     g_autoptr(Outcome) outcome =
         rigged_run(desk, "train r.yaml --out run", (Mishap){.max_file_bytes = 5000});
     assert_refused(outcome, 1, "run/run.sqlite");
+    /* As a kill at that moment would leave it. */
+    shell_ok(desk, "echo half | tee run/run.sqlite.partial run/run.sqlite.partial-journal");
     rigged_ok(desk, "train r.yaml --out run");
+    g_assert_false(hp_test_exists(desk, "run/run.sqlite.partial-journal"));
 }
 
 #define WEIGHTS "run/checkpoints/stage-0/weights.safetensors"
@@ -82,6 +85,67 @@ static void check_damage(gconstpointer data)
     assert_refused(outcome, 1, damage->message);
 }
 
+#define FLIP(file) "printf '\\125' | dd conv=notrunc bs=1 seek=4000 of=broken/checkpoints/" file
+
+/* With a `harm`, the run is killed after step 4 of its second stage, and so has saved steps 2 and 3
+ * of it. */
+static const struct Setback {
+    const char *path, *harm, *message;
+} setbacks[] = {
+    {"/setback/weights-cut-short",
+     "truncate -s -4 broken/checkpoints/stage-1-step-3/weights.safetensors",
+     "going back to step 2 of stage 1"},
+    {"/setback/one-byte-of-a-moment", FLIP("stage-1-step-3/moment2.safetensors"),
+     "moment2.safetensors is damaged"},
+    {"/setback/checksums-cut-short", "truncate -s 9 broken/checkpoints/stage-1-step-3/crc32c.json",
+     "going back to step 2 of stage 1"},
+    {"/setback/into-the-stage-before", "rm -r broken/checkpoints/stage-1-*",
+     "going back to step 1 of stage 0"},
+    {"/setback/to-the-start", "rm broken/checkpoints/*/weights.safetensors",
+     "going back to the start"},
+    {"/setback/after-the-end", NULL, "stage-1/weights.safetensors is damaged"},
+};
+
+static void check_setback(gconstpointer data)
+{
+    const struct Setback *setback = data;
+    g_autofree char *desk = desk_new(
+        "model: model\nenv: coins\nlora_rank: 1\neval_tasks: 2\ncheckpoint_seconds: 0\nthreads: 1\n"
+        "temperature: 4\nvalidation_tasks: 2\n"
+        "stages: [{method: sft, episodes: 1}, {method: dpo, steps: 4, tasks: 2, validations: "
+        "2}]\n");
+    rigged_ok(desk, "train r.yaml --out whole");
+    g_autoptr(Outcome) first =
+        rigged_run(desk, "train r.yaml --out broken",
+                   (Mishap){.cue = setback->harm ? "step 4/4  success" : NULL, .signal = SIGKILL});
+    shell_ok(desk, setback->harm ? setback->harm : FLIP("stage-1/weights.safetensors"));
+    g_autoptr(Outcome) resumed = rigged_run(desk, "resume broken", (Mishap){0});
+    assert_status(resumed, 0);
+    assert_contains(resumed->err, setback->message);
+    assert_same_runs(desk, "whole", "broken");
+}
+
+static void test_damaged_weights_are_not_exported(void)
+{
+    g_autofree char *desk = desk_new(RECIPE);
+    rigged_ok(desk, "train r.yaml stages.0.steps=1 --out broken");
+    shell_ok(desk, FLIP("stage-0/weights.safetensors"));
+    g_autoptr(Outcome) exported = shell(desk, "hairpin export broken --format peft --out a");
+    assert_refused(exported, 1, "weights.safetensors is damaged");
+    g_autoptr(Outcome) evaluated = rigged_run(desk, "eval broken", (Mishap){0});
+    assert_refused(evaluated, 1, "weights.safetensors is damaged");
+}
+
+static void test_records_outlive_the_checkpoints(void)
+{
+    g_autofree char *desk = desk_new(RECIPE);
+    rigged_ok(desk, "train r.yaml stages.0.steps=1 --out run");
+    shell_ok(desk, "rm -r run/checkpoints && cp -r run copy");
+    g_autoptr(Outcome) outcome = rigged_run(desk, "resume run", (Mishap){0});
+    assert_refused(outcome, 1, "has lost its checkpoints");
+    shell_ok(desk, "diff -r run copy");
+}
+
 static void test_failed_resets_are_counted(void)
 {
     g_autofree char *desk = desk_new(RECIPE);
@@ -109,6 +173,11 @@ int main(int argc, char **argv)
     g_test_add_func("/disk/no-room-to-begin", test_no_room_to_begin);
     for (size_t i = 0; i < G_N_ELEMENTS(damages); i++)
         g_test_add_data_func(damages[i].path, &damages[i], check_damage);
+    for (size_t i = 0; i < G_N_ELEMENTS(setbacks); i++)
+        g_test_add_data_func(setbacks[i].path, &setbacks[i], check_setback);
+    g_test_add_func("/damage/not-exported", test_damaged_weights_are_not_exported);
+    g_test_add_func("/damage/records-outlive-the-checkpoints",
+                    test_records_outlive_the_checkpoints);
     g_test_add_func("/environment/failed-resets-are-counted", test_failed_resets_are_counted);
     return g_test_run();
 }
