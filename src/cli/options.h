@@ -29,6 +29,8 @@ typedef struct {
     double min, max;                     /* of a number */
     const char *(*choice)(size_t index); /* the texts that are allowed; NULL for any */
     const char *methods; /* those that read a stage's key, with ", " between; NULL for all */
+    const char
+        *if_unstored; /* what a stored stage that lacks this key ran with, if not `fallback` */
 } HpOption;
 
 /* The options by index, a group at a time; NULL past the last. */

@@ -1,4 +1,4 @@
-/* Each of the teacher's actions is a demonstration of one turn, which is never played. */
+/* The teacher's action at a state of the student's is a demonstration of one turn, never played. */
 #include "learn/dagger.h"
 
 #include "agent/draft.h"
@@ -29,6 +29,63 @@ static void demonstrate(const HpAgent *agent, HpTurn *after, const char *action,
     hp_batch_add(batch, turn, 1);
 }
 
+/* An episode that the teacher plays. */
+typedef struct {
+    HpEpisode *episode;
+    HpEnvState *state; /* NULL once it is over */
+} Lead;
+
+static void lead_clear(void *data)
+{
+    g_clear_pointer(&((Lead *)data)->state, hp_env_state_free);
+}
+
+static void follow_advice(const HpAgent *agent, Lead *lead, char **named, HpBatch *batch)
+{
+    g_autofree const char **accepted = hp_advice_resolve(named, hp_episode_get_last(lead->episode));
+    HpTurn *turn = accepted[0] ? hp_script_turn(agent, lead->episode, accepted[0]) : NULL;
+    bool is_played = turn && hp_turn_play(turn, lead->state, true);
+    if (is_played)
+        hp_batch_add(batch, turn, 1);
+    if (!is_played || !hp_episode_goes_on(lead->episode, agent->settings.max_turns))
+        lead_clear(lead);
+}
+
+/* A student that strays early visits no late state, and would forget what to do there. */
+static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpBatch *batch,
+                       GError **error)
+{
+    g_autoptr(GArray) leads = g_array_new(FALSE, FALSE, sizeof(Lead));
+    g_array_set_clear_func(leads, lead_clear);
+    for (size_t i = 0; i < trees->len; i++) {
+        const HpTree *tree = trees->pdata[i];
+        Lead lead = {.episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION)};
+        lead.state = hp_episode_restore(lead.episode);
+        if (lead.state && !hp_episode_goes_on(lead.episode, context->agent->settings.max_turns))
+            lead_clear(&lead);
+        g_array_append_val(leads, lead);
+    }
+    while (true) {
+        g_autoptr(GPtrArray) open = g_ptr_array_new();
+        g_autoptr(GArray) advice = hp_advice_array_new();
+        for (size_t i = 0; i < leads->len; i++) {
+            Lead *lead = &g_array_index(leads, Lead, i);
+            if (!lead->state)
+                continue;
+            HpAdvice question = {.turn = hp_episode_get_last(lead->episode)};
+            g_array_append_val(advice, question);
+            g_ptr_array_add(open, lead);
+        }
+        if (open->len == 0)
+            return true;
+        if (!hp_teacher_advise(context->teacher, advice, error))
+            return false;
+        for (size_t i = 0; i < open->len; i++)
+            follow_advice(context->agent, open->pdata[i],
+                          g_array_index(advice, HpAdvice, i).actions, batch);
+    }
+}
+
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     if (!hp_grpo_roll_out(context, true, result, error))
@@ -54,7 +111,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     hp_step_result_add_mean(result, "agreement", n_agreed, n_resolved);
     if (n_resolved == 0 && taken->len > 0)
         hp_step_result_set_idle(result, "none of the teacher's actions is an allowed one");
-    return hp_batch_update(batch, result, error);
+    return (!context->settings->demonstrate || lead_tasks(context, result->trees, batch, error)) &&
+           hp_batch_update(batch, result, error);
 }
 
 /* pivotopd's, whose targets are also the teacher's. */

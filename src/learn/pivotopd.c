@@ -77,9 +77,20 @@ static bool recovers(const HpStageSettings *settings)
     return settings->w_rec > 0 && settings->recovery_turns > 0;
 }
 
-static bool recover(Step *step, const GPtrArray *pivots, HpStepResult *result, GError **error)
+static bool corrects(const HpStageSettings *settings)
 {
-    g_autoptr(GPtrArray) turns = hp_pivots_recover(step->context, pivots, result, error);
+    return settings->w_rec > 0 && settings->correct;
+}
+
+static bool samples_with_hints(const HpStageSettings *settings)
+{
+    return recovers(settings) || corrects(settings);
+}
+
+/* Takes the hinted turns, which are NULL if they could not be played. */
+static bool imitate_take(Step *step, GPtrArray *played)
+{
+    g_autoptr(GPtrArray) turns = played;
     for (size_t i = 0; turns && i < turns->len; i++)
         hp_gaps_add_hinted(step->own, hp_batch_add(step->batch, turns->pdata[i], 0),
                            &step->recovery);
@@ -167,7 +178,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
         return false;
     g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(result->trees);
     double rl_mass = reward_mass(batch, episodes);
-    bool asks = settings->w_prev > 0 || settings->w_traj > 0 || recovers(settings);
+    bool asks = settings->w_prev > 0 || settings->w_traj > 0 || samples_with_hints(settings);
     g_autoptr(GPtrArray) pivots =
         asks ? hp_pivots_find(context, episodes, result, error) : g_ptr_array_new();
     if (!pivots)
@@ -193,12 +204,16 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
         prevent(&step, pivots);
     if (settings->w_traj > 0)
         teach_lessons(&step, episodes);
-    if (recovers(settings) && !recover(&step, pivots, result, error))
+    if (recovers(settings) &&
+        !imitate_take(&step, hp_pivots_recover(context, pivots, result, error)))
+        return false;
+    if (corrects(settings) &&
+        !imitate_take(&step, hp_pivots_correct(context, pivots, result, error)))
         return false;
     hp_gaps_apply(own);
     if (teachers)
         hp_gaps_apply_as(teachers, context->teacher);
-    if ((settings->w_prev > 0 && !teacher_prevents(settings)) || recovers(settings))
+    if ((settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings))
         rehearse(&step, episodes);
     account(&step, rl_mass, result);
     check_idle(&step, rl_mass, result);
@@ -209,7 +224,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
  * and prevention alone collapse a policy at that rate. */
 static double lr(const HpStageSettings *settings)
 {
-    return recovers(settings) ? 6e-4 : hp_grpo_lr(settings);
+    return samples_with_hints(settings) ? 6e-4 : hp_grpo_lr(settings);
 }
 
 const HpMethod hp_pivotopd = {

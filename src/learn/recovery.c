@@ -145,3 +145,24 @@ GPtrArray *hp_pivots_recover(const HpStepContext *context, const GPtrArray *pivo
         hp_step_result_add(result, drop_names[i], all.n_dropped[i]);
     return g_steal_pointer(&kept);
 }
+
+GPtrArray *hp_pivots_correct(const HpStepContext *context, const GPtrArray *pivots,
+                             HpStepResult *result, GError **error)
+{
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    Recoveries all = {context, g_ptr_array_new(), .kept = kept};
+    for (size_t i = 0; i < pivots->len; i++) {
+        const HpTurn *pivot = pivots->pdata[i];
+        HpRandom random = hp_episode_random(pivot->episode, pivot->depth, "hint");
+        const char *hint = hp_hint_choose(context->settings, pivot->parent, pivot->gold, random);
+        if (!hint)
+            continue;
+        HpEpisode *episode = hp_episode_branch(pivot->parent, HP_EPISODE_RECOVERY);
+        episode->next_hint = g_strdup(hint);
+        g_ptr_array_add(all.going, episode);
+    }
+    bool ok = play_turn(&all, error);
+    g_ptr_array_unref(all.going);
+    hp_step_result_add(result, "corrections", kept->len);
+    return ok ? g_steal_pointer(&kept) : NULL;
+}

@@ -47,6 +47,9 @@ typedef struct {
     double clip;      /* how far a token's ratio may move from 1 */
     double kl_weight; /* of the penalty for leaving the stage's first weights */
 
+    /* dagger */
+    bool demonstrate; /* the teacher also plays each task itself */
+
     /* gigpo */
     double discount; /* of later rewards, for each turn */
     double w_turn;   /* weight of a turn's advantage beside its episode's */
@@ -64,6 +67,7 @@ typedef struct {
     double w_rec;          /* weight of recovery */
     double d_clip;         /* bound on a recovery token's log-ratio D */
     double rehearsal;      /* as `hinted`, beside each turn of a rollout */
+    bool correct;          /* also train a hinted reply in place of each pivotal one */
     const char *hints;     /* "teacher", or "shuffled": random actions, as a control */
 
     /* dpo and agentq. They and rft use `tasks` too, and dpo and rft use `group`. */

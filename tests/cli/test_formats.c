@@ -5,6 +5,8 @@
 #include "run/tables.h"
 #include "support/support.h"
 
+#include <sqlite3.h>
+
 static char *desk_with_run_new(int format)
 {
     char *desk = desk_new("");
@@ -101,6 +103,26 @@ static void test_stored_recipe_trains_alike(void)
     g_assert_cmpstr(json_string_value(at(first, "program_version")), ==, HAIRPIN_VERSION);
 }
 
+static void test_later_keys_change_no_stored_run(void)
+{
+    g_autofree char *desk = desk_new("model: model\nenv: household:easy\nmax_turns: 2\n"
+                                     "eval_tasks: 0\nthreads: 1\nstages:\n"
+                                     "  - {method: dagger, steps: 1, tasks: 2, group: 1}\n");
+    shell_ok(desk, "hairpin train r.yaml stages.0.demonstrate=false --out off && "
+                   "hairpin train r.yaml --out on && cp -r on old && rm -r old/checkpoints/*");
+    g_autofree char *path = g_build_filename(desk, "old/run.sqlite", NULL);
+    sqlite3 *database = NULL;
+    g_assert_cmpint(sqlite3_open(path, &database), ==, SQLITE_OK);
+    static const char *const rewind =
+        "UPDATE run SET settings = json_remove(settings, '$.\"stages.0.demonstrate\"');"
+        "DELETE FROM checkpoints; DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns";
+    g_assert_cmpint(sqlite3_exec(database, rewind, NULL, NULL, NULL), ==, SQLITE_OK);
+    sqlite3_close(database);
+    shell_ok(desk, "hairpin resume old");
+    g_assert_true(same_weights(desk, "old/checkpoints/stage-0", "off/checkpoints/stage-0"));
+    g_assert_false(same_weights(desk, "old/checkpoints/stage-0", "on/checkpoints/stage-0"));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -113,5 +135,7 @@ int main(int argc, char **argv)
     g_test_add_func("/format/upgrade-is-atomic", test_upgrade_is_atomic);
     g_test_add_func("/format/newer-is-left-alone", test_newer_is_left_alone);
     g_test_add_func("/format/stored-recipe-trains-alike", test_stored_recipe_trains_alike);
+    g_test_add_func("/format/later-keys-change-no-stored-run",
+                    test_later_keys_change_no_stored_run);
     return g_test_run();
 }

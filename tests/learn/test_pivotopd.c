@@ -123,14 +123,23 @@ static const struct GradientCase {
     RigOptions options;
     size_t tasks;
     double w_prev, w_traj, w_rec, rehearsal;
+    bool correct;
 } gradient_cases[] = {
-    {"rewards", {0}, 4, 0, 0, 0, 0},
-    {"prevention", {.temperature = 0.7}, 4, 1, 0, 0, 0},
-    {"lessons", {.context = "responses"}, 2, 0, 1, 0, 0},
-    {"recovery", {.context = "window", .lora = true}, 4, 0, 0, 1, 0},
-    {"rehearsal", {.temperature = 0.7}, 2, 0.3, 0, 0.7, 1},
-    {"all/react", {.model = "qwen2", .style = "react", .quirks = "replay"}, 1, 0.3, 0.2, 0.7, 0},
-    {"all/free", {.model = "qwen3", .quirks = "free", .lora = true}, 1, 0.3, 0.2, 0.7, 0},
+    {"rewards", {0}, 4, 0, 0, 0, 0, false},
+    {"prevention", {.temperature = 0.7}, 4, 1, 0, 0, 0, false},
+    {"lessons", {.context = "responses"}, 2, 0, 1, 0, 0, false},
+    {"recovery", {.context = "window", .lora = true}, 4, 0, 0, 1, 0, false},
+    {"rehearsal", {.temperature = 0.7}, 2, 0.3, 0, 0.7, 1, false},
+    {"all/react",
+     {.model = "qwen2", .style = "react", .quirks = "replay"},
+     1,
+     0.3,
+     0.2,
+     0.7,
+     0,
+     false},
+    {"all/free", {.model = "qwen3", .quirks = "free", .lora = true}, 1, 0.3, 0.2, 0.7, 0, false},
+    {"correction", {.lora = true}, 4, 0.3, 0, 0.7, 0, true},
 };
 
 static void test_gradient(gconstpointer data)
@@ -148,6 +157,7 @@ static void test_gradient(gconstpointer data)
     settings->w_rec = c->w_rec;
     settings->rehearsal = c->rehearsal;
     settings->d_clip = 0.25;
+    settings->correct = c->correct;
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_true(c->w_prev == 0 || metric(result, "share_prev") > 0.01);
     g_assert_true(c->w_traj == 0 || metric(result, "share_traj") > 0.01);
@@ -160,6 +170,32 @@ static void test_gradient(gconstpointer data)
 }
 
 /* ---- Whole stages ---- */
+
+static void test_every_pivot_is_corrected_once(void)
+{
+    g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
+    stage->settings.correct = true;
+    stage->settings.recovery_turns = 0;
+    stage->settings.group = 1;
+    g_autoptr(HpStepResult) result = stage_step(stage);
+    g_autoptr(GPtrArray) played = rig_list_turns(result->trees, HP_EPISODE_ROLLOUT);
+    g_autoptr(GPtrArray) written = rig_list_turns(result->trees, HP_EPISODE_RECOVERY);
+    size_t n_pivots = 0;
+    for (size_t i = 0; i < played->len; i++) {
+        const HpTurn *turn = played->pdata[i];
+        size_t n_rivals = 0;
+        for (size_t j = 0; j < written->len; j++) {
+            const HpTurn *other = written->pdata[j];
+            n_rivals += other->parent == turn->parent && g_strcmp0(other->hint, turn->gold) == 0;
+        }
+        bool is_wrong = !g_str_equal(turn->action, cues_right_action(turn->parent->observation));
+        g_assert_cmpuint(n_rivals, ==, is_wrong);
+        n_pivots += is_wrong;
+    }
+    g_assert_cmpuint(n_pivots, >, 0);
+    g_assert_cmpuint(written->len, ==, n_pivots);
+    g_assert_cmpfloat(metric(result, "corrections"), ==, n_pivots);
+}
 
 static void run_briefly(Stage *stage)
 {
@@ -243,6 +279,7 @@ int main(int argc, char **argv)
     }
     g_test_add_data_func("/pivotopd/weights-at-zero-equal-grpo/full", NULL, test_equals_grpo);
     g_test_add_data_func("/pivotopd/weights-at-zero-equal-grpo/lora", "lora", test_equals_grpo);
+    g_test_add_func("/pivotopd/every-pivot-is-corrected-once", test_every_pivot_is_corrected_once);
     g_test_add_func("/pivotopd/seed-fixes-the-weights", test_seed_fixes_the_weights);
     g_test_add_data_func("/pivotopd/learns/from-the-teacher", "teacher", test_hints_teach);
     g_test_add_data_func("/pivotopd/learns/nothing-from-shuffled-hints", "shuffled",
