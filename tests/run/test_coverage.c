@@ -149,6 +149,10 @@ static void judge(const Design *design, double spread, const char *what, const d
 
 static void test_spread(gconstpointer data)
 {
+#ifdef __SANITIZE_ADDRESS__
+    g_test_skip("slow under sanitizers, where test_statistics runs the same code");
+    return;
+#endif
     const double *spread = data;
     HpRandom random = hp_random_fork(hp_random_seed(1), (uint64_t)(spread - SPREADS));
     Coverage coverage[G_N_ELEMENTS(LEVELS)] = {0};
