@@ -142,7 +142,31 @@ static void test_no_best_without_validation(void)
     assert_refused(outcome, 1, "has not been validated");
 }
 
-/* Coins last two turns, and sft asks the expert at each. */
+/* Ranks share the tasks, and go back together from a damaged checkpoint. */
+static void test_among_ranks(void)
+{
+    if (!has_mpi())
+        return;
+    g_autofree char *desk = desk_new(
+        "model: model\nenv: household:easy\nmax_turns: 2\neval_tasks: 0\nvalidation_tasks: 3\n"
+        "threads: 1\nlora_rank: 1\nstages: [{method: sft, episodes: 2, validations: 0},\n"
+        "  {method: sft, episodes: 8, steps: 4, validations: 2}]\n");
+    g_autofree char *train = job_dup(2, "train r.yaml --out run --json");
+    g_autofree char *resume = job_dup(2, "resume run --json");
+    g_autoptr(json_t) first = shell_json(desk, train);
+    shell_ok(desk, "cp -r run whole && truncate -s -1 run/checkpoints/stage-1/weights.safetensors");
+    g_autoptr(json_t) again = shell_json(desk, resume);
+    g_autofree char *places = places_dup(again);
+    g_assert_cmpstr(places, ==, "; 2 4");
+    g_assert_cmpfloat(number_at(first, "stages.1.validations.0.tasks"), ==, 3);
+    g_assert_true(json_equal(at(first, "stages.1.validations.1.forward_tokens"),
+                             at(first, "stages.1.cost.forward_tokens")));
+    g_assert_true(json_equal(at(first, "stages.1.validations.1.outcomes"),
+                             at(again, "stages.1.validations.1.outcomes")));
+    g_assert_true(same_weights(desk, "whole/checkpoints/stage-1", "run/checkpoints/stage-1"));
+}
+
+/* Coins last two turns. dagger asks at each, in four attempts and in the teacher's own episode. */
 static void test_teacher_calls_are_counted(void)
 {
     g_autofree char *desk = desk_new(
@@ -152,7 +176,7 @@ static void test_teacher_calls_are_counted(void)
         "  {method: pivotopd, steps: 1, tasks: 2}, {method: agentq, steps: 1, tasks: 3}]\n");
     g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json");
     g_assert_cmpfloat(number_at(summary, "stages.0.cost.teacher_actions"), ==, 5 * 2);
-    g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_actions"), ==, 2 * 3 * 4 * 2);
+    g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_actions"), ==, 2 * 3 * (4 + 1) * 2);
     g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_reviews"), ==, 0);
     g_assert_cmpfloat(number_at(summary, "stages.2.cost.teacher_reviews"), ==, 2 * 4);
     g_assert_cmpfloat(number_at(summary, "stages.3.cost.teacher_rankings"), ==, 3);
@@ -167,6 +191,7 @@ int main(int argc, char **argv)
     g_test_add_func("/validation/stopped-in-one", test_stopped_in_a_validation);
     g_test_add_func("/validation/best", test_best);
     g_test_add_func("/validation/no-best-without-it", test_no_best_without_validation);
+    g_test_add_func("/validation/among-ranks", test_among_ranks);
     g_test_add_func("/cost/teacher-calls-are-counted", test_teacher_calls_are_counted);
     return g_test_run();
 }
