@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "text/bpe.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -107,8 +108,12 @@ static bool read_rope(const json_t *root, HpModelConfig *c, GError **error)
     const json_t *partial = get(get(rope, partial_key) ? rope : root, partial_key);
     if (partial && json_number_value(partial) != 1)
         return hp_fail(error, HP_ERROR_UNSUPPORTED, "%s is not supported", partial_key);
-    const char *type = hp_json_get_string(rope, get(rope, "rope_type") ? "rope_type" : "type");
-    if (!type || strcmp(type, "default") == 0)
+    const json_t *named = get(rope, get(rope, "rope_type") ? "rope_type" : "type");
+    const char *type = named ? json_string_value(named) : "default";
+    if (!type || (rope && !json_is_object(rope)))
+        return hp_fail(error, HP_ERROR_INPUT,
+                       "the rope settings are not an object with a rope_type");
+    if (strcmp(type, "default") == 0)
         return true;
     if (strcmp(type, "llama3") != 0)
         return hp_fail(error, HP_ERROR_UNSUPPORTED,
@@ -161,6 +166,9 @@ static bool read_config(const json_t *root, HpModelConfig *c, GError **error)
     if (!kind || !read_shape(root, kind, c, error) || !check_features(root, c, error) ||
         !read_rope(root, c, error) || !read_number(root, "rms_norm_eps", 1e-6, &norm_eps, error))
         return false;
+    if (norm_eps < FLT_MIN || norm_eps > FLT_MAX)
+        return hp_fail(error, HP_ERROR_INPUT, "rms_norm_eps is %g, which fp32 can't hold",
+                       norm_eps);
     c->norm_eps = (float)norm_eps;
     c->tied = json_is_true(get(root, "tie_word_embeddings"));
     c->out_bias = kind->reads_attention_bias && json_is_true(get(root, "attention_bias"));

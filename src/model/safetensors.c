@@ -90,6 +90,10 @@ static json_t *header_load(File *file, GError **error)
                     "%s is not a safetensors file (is it a Git LFS pointer?)", file->path);
         return NULL;
     }
+    if (size > (uint64_t)status.st_size - sizeof size) {
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "%s is truncated", file->path);
+        return NULL;
+    }
     g_autofree char *text = g_malloc(size);
     if (!read_at(file, sizeof size, text, size, error))
         return NULL;
