@@ -105,6 +105,14 @@ static bool fits(const HpChatFormat *format, const char *source, const char *lit
     return matches(only_words, literals);
 }
 
+/* With its escapes read. A last backslash, of which GLib would warn, is dropped. */
+static char *unescaped_dup(const char *text)
+{
+    g_autofree char *padded = g_strconcat(text, "\001", NULL);
+    g_autofree char *bytes = g_strcompress(padded);
+    return g_utf8_make_valid(bytes, (gssize)strlen(bytes) - g_str_has_suffix(bytes, "\001"));
+}
+
 /* Fine-tunes of Qwen keep its turns, but may reword its tools or write calls another way. */
 static const char *tools_after_in(const char *source)
 {
@@ -114,8 +122,7 @@ static const char *tools_after_in(const char *source)
     };
     /* Some editions of Qwen2.5 double the braces. */
     static const char *const endings[] = {HP_TOOLS_AFTER, HP_TOOLS_AFTER_WITH("{{", "}}")};
-    g_autofree char *padded = g_strconcat(source, " ", NULL); /* a last backslash needs company */
-    g_autofree char *text = g_strcompress(padded);
+    g_autofree char *text = unescaped_dup(source);
     for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
         if (!strstr(text, marks[i]))
             return NULL;
@@ -141,7 +148,7 @@ static void recognise(const char *source, HpTemplate *out)
     g_autoptr(GMatchInfo) match = NULL;
     if (g_regex_match(system_turn, source, 0, &match)) {
         g_autofree char *escaped = g_match_info_fetch(match, 1);
-        out->default_system = g_strcompress(escaped);
+        out->default_system = unescaped_dup(escaped);
     }
     g_autofree char *rest = g_regex_replace_literal(system_turn, source, -1, 0, "", 0, NULL);
     g_autofree char *literals = literals_dup(rest);
@@ -167,8 +174,11 @@ static char *source_load(const char *path, GError **error)
 {
     if (g_str_has_suffix(path, ".jinja")) {
         g_autofree char *bytes = NULL;
-        if (!g_file_get_contents(path, &bytes, NULL, error))
+        gsize size = 0;
+        if (!g_file_get_contents(path, &bytes, &size, error))
             return NULL;
+        if (size > MAX_TEMPLATE_BYTES) /* it is unknown as it stands, and the rest takes long */
+            return g_utf8_make_valid(bytes, -1);
         GString *text = g_string_new(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0));
         g_string_replace(text, "\r\n", "\n", 0); /* as Jinja does */
         g_autofree char *unix_text = g_string_free(text, FALSE);

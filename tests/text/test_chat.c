@@ -163,6 +163,8 @@ static const struct Place {
      "chatml", NULL},
     {"bom-crlf-and-comment", "\xef\xbb\xbf{# it's mine #}<|im_start|>\r\n<|im_end|>\r\n", NULL,
      "chatml", NULL},
+    {"backslash-ends-the-system-text", "<|im_start|>system\na\\377\\<|im_end|>\n" CHATML, NULL,
+     "chatml", NULL},
     {"none", NULL, "{}", NULL, "has no chat_template"},
     {"broken-config", NULL, "{\n\"a\": }", NULL, "tokenizer_config.json:2:"},
     {"unknown", "[INST] {{ m.content }} [/INST]", NULL, NULL, "unknown chat template \"[INST]"},

@@ -21,7 +21,7 @@ static char *path_dup(const GMatchInfo *match)
         name = g_match_info_fetch(match, NEW_PATH);
     }
     name[strcspn(name, "\t\r")] = '\0';
-    bool is_quoted = *name == '"' && strlen(name) > 1;
+    bool is_quoted = g_regex_match_simple("\\A\"(?:[^\"\\\\]++|\\\\.)*+\"\\z", name, 0, 0);
     if (is_quoted)
         name[strlen(name) - 1] = '\0';
     const char *slash = strchr(name, '/'), *path = slash ? slash + 1 : name;
