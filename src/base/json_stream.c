@@ -53,23 +53,28 @@ static bool accept(HpJsonStream *json, char c)
     return found;
 }
 
-/* Moves past bytes of the buffer. `copy` may be NULL, and stops growing past the limit. */
+static bool is_too_long(const GString *copy)
+{
+    return copy && copy->len > MAX_VALUE_BYTES;
+}
+
+/* Moves past bytes of the buffer. `copy` may be NULL. */
 static void take(HpJsonStream *json, size_t size_bytes, GString *copy)
 {
-    if (copy && copy->len <= MAX_VALUE_BYTES)
+    if (copy)
         g_string_append_len(copy, json->buffer + json->at, (gssize)size_bytes);
     json->at += size_bytes;
 }
 
-/* Moves up to the next of `stops`, or a NUL, and returns it. */
+/* Moves up to the next of `stops`, or a NUL, and returns it; or END once the copy is too long. */
 static int take_until(HpJsonStream *json, const char *stops, GString *copy)
 {
-    while (peek(json) != END) {
+    while (peek(json) != END && !is_too_long(copy)) {
         take(json, strcspn(json->buffer + json->at, stops), copy);
         if (json->at < json->size)
             break;
     }
-    return peek(json);
+    return is_too_long(copy) ? END : peek(json);
 }
 
 static bool take_string(HpJsonStream *json, GString *copy, GError **error)
@@ -79,9 +84,9 @@ static bool take_string(HpJsonStream *json, GString *copy, GError **error)
         take(json, 1, copy);
         take(json, peek(json) != END, copy);
     }
-    if (peek(json) != '"')
+    if (peek(json) != '"' && !is_too_long(copy))
         return fail_expecting(json, "a closing quote", error);
-    take(json, 1, copy);
+    take(json, peek(json) == '"', copy);
     return true;
 }
 
@@ -104,7 +109,7 @@ static bool take_value(HpJsonStream *json, GString *copy, GError **error)
             if (copy)
                 g_string_append_c(copy, ' '); /* or "1 2" would become 12 */
         }
-    } while (depth);
+    } while (depth && !is_too_long(copy));
     return true;
 }
 
@@ -118,7 +123,7 @@ json_t *hp_json_stream_read(HpJsonStream *json, GError **error)
     GString *text = g_string_truncate(json->value, 0);
     if (!take_value(json, text, error))
         return NULL;
-    if (text->len > MAX_VALUE_BYTES) {
+    if (is_too_long(text)) {
         g_set_error(error, HP_ERROR, HP_ERROR_LIMIT, "a value has more than %d MiB",
                     MAX_VALUE_BYTES >> 20);
         return NULL;

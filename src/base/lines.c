@@ -99,8 +99,15 @@ json_t *hp_line_parse(const GString *line, GError **error)
     json_t *object = hp_json_parse(line->str, line->len, NULL);
     if (object)
         return object;
+    if (strstr(line->str, "}\r{")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
+                    "its lines end in CR; save it with LF or CRLF");
+        return NULL;
+    }
+    /* A string need not end, or the search would start again at each quote in a line that is cut.
+     */
     g_autoptr(GRegex) oddity =
-        g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"|NaN|-?Infinity", G_REGEX_RAW, 0, NULL);
+        g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"?|NaN|-?Infinity", G_REGEX_RAW, 0, NULL);
     g_autofree char *mended =
         g_regex_replace_eval(oddity, line->str, -1, 0, 0, replace_oddity, NULL, NULL);
     object = mended && strlen(line->str) == line->len ? hp_json_parse(mended, strlen(mended), NULL)

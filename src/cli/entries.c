@@ -169,6 +169,13 @@ static const char *enter_child(Reader *reader, const char *parent, bool in_list,
     if (!name)
         return NULL;
     g_autofree char *key = parent ? g_strjoin(".", parent, name, NULL) : g_strdup(name);
+    if (strlen(key) > HP_MAX_KEY_BYTES || g_hash_table_size(reader->lines) == HP_MAX_RECIPE_KEYS) {
+        g_autofree char *why =
+            g_strdup_printf("a recipe may have at most %d keys, of %d bytes each",
+                            HP_MAX_RECIPE_KEYS, HP_MAX_KEY_BYTES);
+        refuse(reader, why);
+        return NULL;
+    }
     size_t first = GPOINTER_TO_SIZE(g_hash_table_lookup(reader->lines, key));
     if (first) {
         g_autofree char *why = g_strdup_printf("%s is already set on line %zu", key, first);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 enum { HP_MAX_RECIPE_BYTES = 64 * 1024, HP_MAX_RECIPE_DEPTH = 3 };
+enum { HP_MAX_RECIPE_KEYS = 4096, HP_MAX_KEY_BYTES = 200 }; /* a list's items count as keys */
 
 typedef struct {
     char *key;

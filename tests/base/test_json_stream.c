@@ -56,10 +56,29 @@ static void test_errors_name_the_place(void)
     }
 }
 
+static void test_limits(void)
+{
+    g_autofree char *folder = hp_test_scratch_dir();
+    g_autofree char *opened = g_strnfill(100000, '['), *closed = g_strnfill(100000, ']');
+    g_autofree char *deep =
+        g_strconcat("{\"skip\":", opened, closed, ",\"a\":", opened, closed, "}", NULL);
+    g_autoptr(GError) too_deep = NULL, too_long = NULL;
+    g_assert_null(walk(folder, deep, &too_deep));
+    hp_test_assert_says(too_deep,
+                        "column 400014: in the value that ends here, maximum parsing depth");
+
+    /* It has no end, which a reader that went on would find. */
+    g_autofree char *spaces = g_strnfill(65 << 20, ' '),
+                    *huge = g_strconcat("{\"a\":\"", spaces, NULL);
+    g_assert_null(walk(folder, huge, &too_long));
+    hp_test_assert_says(too_long, "more than 64 MiB");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/json-stream/pieces-end-anywhere", test_pieces_end_anywhere);
     g_test_add_func("/json-stream/errors-name-the-place", test_errors_name_the_place);
+    g_test_add_func("/json-stream/limits", test_limits);
     return g_test_run();
 }

@@ -33,6 +33,9 @@ static const Case same[] = {
     {"/recipe/same/crlf-and-blocks",
      .text = "model: m\r\nenv: household\r\nstages:\r\n- method: sft\r\n  episodes: 7\r\n\r\n"
              "- method: pivotopd\r\n  lr: 0.0003"},
+    {"/recipe/same/blank-lines-and-exponent",
+     .text = "\n \n" HEAD "\nstages:\n\n- {method: sft, episodes: 7}\n  \n- method: pivotopd\n\n"
+             "  lr: 3E-4 \n\n"},
     {"/recipe/same/markers-and-comments", .text = "# mine\n---\n" HEAD STAGES "...\n"},
     {"/recipe/same/json",
      .text = "{\"stages\": [{\"method\": \"sft\", \"episodes\": 7}, {\"method\": \"pivotopd\", "
@@ -130,6 +133,21 @@ static void test_endless_file(void)
     hp_test_assert_says(error, "at most 65536 bytes");
 }
 
+/* Each item of a list repeats its key, and is compared with all before it. */
+static void test_many_or_long_keys(void)
+{
+    for (int key_bytes = 1; key_bytes <= 30001; key_bytes += 30000) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        g_string_printf(text, "? %0*d\n: [", key_bytes, 1);
+        while (text->len < HP_MAX_RECIPE_BYTES - 2)
+            g_string_append(text, "0,");
+        HpRecipe recipe;
+        g_autoptr(GError) error = NULL;
+        g_assert_false(read_text(&recipe, g_string_append_c(text, ']')->str, NULL, &error));
+        hp_test_assert_says(error, "at most 4096 keys, of 200 bytes each");
+    }
+}
+
 static void test_shipped_recipes(void)
 {
     g_autofree char *folder = hp_test_source_path("recipes");
@@ -186,6 +204,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
         g_test_add_data_func(bad[i].path, &bad[i], check_bad);
     g_test_add_func("/recipe/endless-file", test_endless_file);
+    g_test_add_func("/recipe/many-or-long-keys", test_many_or_long_keys);
     g_test_add_func("/options/table-is-sound", test_table_is_sound);
     g_test_add_func("/options/reference-is-current", test_reference_is_current);
     g_test_add_func("/shipped-recipes", test_shipped_recipes);
