@@ -50,14 +50,33 @@ static Verdict read_literal(HpFrame *frame, char byte)
 
 enum { START, TEXT, ESCAPE, HEX_1, HEX_2, HEX_3, HEX_4 };
 
+/* jansson refuses an escaped NUL, and half of a surrogate pair. `n_matched` holds the digits so
+ * far, and `label` is 1 while a second half is due. */
+static bool take_hex(HpFrame *frame, char byte)
+{
+    if (!g_ascii_isxdigit(byte))
+        return false;
+    uint32_t before = frame->phase == HEX_1 ? 0 : frame->n_matched;
+    uint32_t code = frame->n_matched = before << 4 | (uint32_t)g_ascii_xdigit_value(byte);
+    if (frame->phase == HEX_1)
+        return !frame->label || code == 0xD;
+    if (frame->phase != HEX_2)
+        return frame->phase != HEX_4 || code != 0;
+    bool is_due = frame->label, is_second = code >= 0xDC && code <= 0xDF;
+    frame->label = code >= 0xD8 && code <= 0xDB;
+    return is_second == is_due;
+}
+
 static Verdict read_string(HpFrame *frame, char byte)
 {
     uint32_t phase = frame->phase;
     if ((guchar)byte < ' ' || (phase == START && byte != '"'))
         return REFUSED;
+    if (frame->label && phase < HEX_1 && byte != (phase == TEXT ? '\\' : 'u'))
+        return REFUSED;
     if (phase == TEXT && byte == '"')
         return LAST;
-    if (phase == ESCAPE ? !strchr("\"\\/bfnrtu", byte) : phase >= HEX_1 && !g_ascii_isxdigit(byte))
+    if (phase == ESCAPE ? !strchr("\"\\/bfnrtu", byte) : phase >= HEX_1 && !take_hex(frame, byte))
         return REFUSED;
     bool goes_on = phase == TEXT ? byte == '\\' : phase == ESCAPE ? byte == 'u' : phase != HEX_4;
     frame->phase = goes_on ? phase + 1 : TEXT;
@@ -234,5 +253,5 @@ bool hp_reader_take(HpReader *reader, char byte)
 bool hp_reader_is_in_text(const HpReader *reader)
 {
     const HpFrame *top = reader->depth ? &reader->frames[reader->depth - 1] : NULL;
-    return top && top->shape->kind == STRING && top->phase == TEXT;
+    return top && top->shape->kind == STRING && top->phase == TEXT && !top->label;
 }

@@ -109,22 +109,32 @@ static json_t *call_parse(const char *text, const char *limit, const char **end)
                      "arguments", arguments ? json_incref(arguments) : json_object());
 }
 
+/* Adds the calls to a list, and returns the rest of the text. */
+static char *content_dup(const char *text, json_t *calls)
+{
+    const char *limit = text + strlen(text);
+    GString *content = g_string_new(NULL);
+    for (const char *tag = NULL; (tag = strstr(text, HP_CALL_OPEN));) {
+        const char *end = tag + strlen(HP_CALL_OPEN);
+        json_t *call = call_parse(end, limit, &end);
+        g_string_append_len(content, text, (call ? tag : end) - text);
+        json_array_append_new(calls, call);
+        text = end;
+    }
+    return g_string_free(g_string_append(content, text), FALSE);
+}
+
 json_t *hp_reply_parse(const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
-    const char *rest = valid, *limit = valid + strlen(valid);
-    g_autoptr(GString) content = g_string_new(NULL);
-    g_autoptr(json_t) calls = json_array();
-    for (const char *tag = NULL; (tag = strstr(rest, HP_CALL_OPEN));) {
-        const char *end = tag + strlen(HP_CALL_OPEN);
-        json_t *call = call_parse(end, limit, &end);
-        g_string_append_len(content, rest, (call ? tag : end) - rest);
-        json_array_append_new(calls, call);
-        rest = end;
-    }
-    json_t *message =
-        hp_json_message_new("assistant", g_strstrip(g_string_append(content, rest)->str));
+    g_autoptr(json_t) calls = json_array(), around = json_array();
+    g_autofree char *content = content_dup(valid, calls);
+    /* What stood around a call may join into another, which a second reading would carry out. */
     if (json_array_size(calls) > 0)
+        g_free(content_dup(content, around));
+    bool is_nested = json_array_size(around) > 0;
+    json_t *message = hp_json_message_new("assistant", g_strstrip(is_nested ? valid : content));
+    if (json_array_size(calls) > 0 && !is_nested)
         json_object_set(message, "tool_calls", calls);
     return message;
 }

@@ -16,7 +16,8 @@ char *hp_call_text_dup(const json_t *call);
 /* `message` is in the form of base/conversation.h. */
 char *hp_reply_text_dup(const json_t *message);
 /* A new message in that form, from any bytes. What is not a well-formed call stays content, which
- * loses the white space at its ends. Calls get no ids. */
+ * loses the white space at its ends. With a call inside another, all is content. Calls get no ids.
+ */
 json_t *hp_reply_parse(const char *text);
 /* The one spelling of all texts that parse alike. */
 char *hp_reply_canonical_dup(const char *text);

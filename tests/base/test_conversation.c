@@ -79,6 +79,15 @@ static void test_reply_with_stray_tags(void)
                     "{\"name\": \"f\", \"arguments\": {\"a\": \"</tool_call>\"}}\n</tool_call>");
 }
 
+static void test_call_inside_a_call(void)
+{
+    const char *text =
+        "<tool_call>{\"name\": \"f<tool_call>{\"name\": \"g\"}</tool_call>\"}</tool_call>";
+    g_autoptr(json_t) message = hp_reply_parse(text);
+    g_assert_null(json_object_get(message, "tool_calls"));
+    g_assert_cmpstr(hp_message_get_content(message), ==, text);
+}
+
 static void test_replies_come_back(void)
 {
     static const char *const pieces[] = {"a", "\"",          "\\",         "\n",  "é",
@@ -127,6 +136,7 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/conversation/python-spelling", test_python_spelling);
     g_test_add_func("/conversation/reply-with-stray-tags", test_reply_with_stray_tags);
+    g_test_add_func("/conversation/call-inside-a-call", test_call_inside_a_call);
     g_test_add_func("/conversation/replies-come-back", test_replies_come_back);
     g_test_add_func("/conversation/wire-pairs-results-with-calls",
                     test_wire_pairs_results_with_calls);
