@@ -47,7 +47,8 @@ static bool read_key(HpAddress *address, const char *variable, bool required, GE
 HpAddress *hp_address_new(const char *spec, GError **error)
 {
     g_auto(GStrv) halves = g_strsplit(spec, "#", 2);
-    g_autoptr(GUri) uri = g_uri_parse(halves[0], G_URI_FLAGS_NONE, NULL);
+    /* The host as it is written, since libcurl need not fold an odd name as GLib would. */
+    g_autoptr(GUri) uri = g_uri_parse(halves[0], G_URI_FLAGS_NON_DNS, NULL);
     const char *host = uri ? g_uri_get_host(uri) : NULL;
     if (!host || !*host || g_uri_get_userinfo(uri) || g_uri_get_query(uri)) {
         g_set_error(error, HP_ERROR, HP_ERROR_USAGE,

@@ -16,6 +16,8 @@ static const struct Case {
     {"stranger", "https://example.org/v1/#m", "https://example.org/v1/chat/completions", "m", NULL},
     {"look-alike", "https://api.openai.com.example.org#m",
      "https://api.openai.com.example.org/v1/chat/completions", "m", NULL},
+    {"unseen-character", "https://\ufeffapi.openai.com#m",
+     "https://\ufeffapi.openai.com/v1/chat/completions", "m", NULL},
     {"unencrypted", "http://api.openai.com#m", "http://api.openai.com/v1/chat/completions", "m",
      NULL},
     {"named-key", "https://example.org/v1#m,key=OTHER", "https://example.org/v1/chat/completions",
