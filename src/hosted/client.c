@@ -198,16 +198,21 @@ static HpAnswer *answer_new(const HpClient *client, const Request *request, cons
     return answer;
 }
 
+double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds)
+{
+    HpRandom random = hp_random_fork_text(hp_random_seed(n_retries), key);
+    double backoff =
+        ldexp(first_pause_seconds, (int)n_retries) * (1 + hp_random_uniform(&random)) / 2;
+    return fmin(asked_seconds > 0 ? asked_seconds : backoff, longest_pause_seconds);
+}
+
 /* Queues the request again, and returns NULL; or gives it up. All requests share the pause, since
  * what troubles one is likely to trouble the next. */
 static HpAnswer *retry(HpClient *client, Request *request, const char *cause, double asked_seconds)
 {
     if (request->n_retries == client->account->settings.retries)
         return failure_new(client, request, cause);
-    HpRandom random = hp_random_fork_text(hp_random_seed(request->n_retries), request->key);
-    double backoff = ldexp(first_pause_seconds, (int)request->n_retries++) *
-                     (1 + hp_random_uniform(&random)) / 2;
-    double seconds = fmin(asked_seconds > 0 ? asked_seconds : backoff, longest_pause_seconds);
+    double seconds = hp_retry_pause_seconds(request->key, request->n_retries++, asked_seconds);
     client->paused_until_us =
         MAX(client->paused_until_us, g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC));
     client->account->bill.retries++;

@@ -44,3 +44,7 @@ bool hp_client_wait(HpClient *client, HpAnswer **answer, GError **error);
 uint64_t hp_client_count_billed(const HpClient *client);
 /* Drops every question. */
 void hp_client_cancel(HpClient *client);
+
+/* The wait before a retry: what the server asked for, if above 0, or else a time that doubles with
+ * each retry, with jitter by the request's `key`. Neither passes two minutes. */
+double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds);

@@ -64,7 +64,8 @@ static const struct Fault {
     {"parts", CHOICE("stop", "{'content': [{'text': 'y'}, {'text': 'es'}]}"), .says = "yes"},
     {"beside-reasoning", CHOICE("stop", "{'content': 'yes', 'reasoning': 'no'}"), .says = "yes"},
     {"in-reasoning", CHOICE("stop", "{'content': null, 'reasoning': 'yes'}"), .says = "yes"},
-    {"in-reasoning-content", CHOICE("stop", "{'reasoning_content': 'yes'}"), .says = "yes"},
+    {"in-reasoning-content", CHOICE("stop", "{'content': null, 'reasoning_content': 'yes'}"),
+     .says = "yes"},
     {"calls",
      CHOICE("tool_calls", "{'content': 'So.', 'tool_calls': [" CALL("{}") ", " CALL("''") "]}"),
      .says = "So.\n" CALLED "\n" CALLED},
@@ -101,6 +102,7 @@ static void answer_badly_once(void *data, const MockRequest *request, MockRespon
     g_assert_nonnull(strstr(request->head, "POST /v1/chat/completions "));
     g_assert_nonnull(strstr(request->head, "\nAuthorization: Bearer " KEY "\r"));
     g_assert_cmpstr(hp_json_get_string(request->body, "model"), ==, "mock");
+    g_assert_null(json_object_get(request->body, "n")); /* which many servers ignore */
     if (request->index > 0) {
         mock_reply(response, "good");
         return;
@@ -119,7 +121,10 @@ static void test_fault(const void *data)
         line->account.settings.timeout_seconds = 1;
     ask(line, "question", false);
     g_autoptr(GError) error = NULL;
+    gint64 start_us = g_get_monotonic_time();
     g_autoptr(HpAnswer) answer = answer_new(line, &error);
+    if (fault->result == RETRIED)
+        g_assert_cmpint(g_get_monotonic_time() - start_us, >=, G_USEC_PER_SEC / 4);
     g_assert_cmpuint(mock_chat_count_requests(line->chat), ==, 1 + (fault->result == RETRIED));
     g_assert_cmpuint(line->account.bill.retries, ==, fault->result == RETRIED);
     g_assert_cmpuint(line->account.bill.failed, ==, fault->result == FAILED);
@@ -169,6 +174,18 @@ static void test_retry_after(const void *as_date)
     ask(line, "question", false);
     g_autoptr(HpAnswer) answer = answer_new(line, NULL);
     g_assert_cmpstr(answer->text, ==, "good");
+}
+
+static void test_pauses(void)
+{
+    for (size_t n = 0; n < 8; n++) {
+        double pause = hp_retry_pause_seconds("a", n, 0), most = 0.5 * (1 << n);
+        g_assert_true(pause >= most / 2 && pause <= most);
+        g_assert_cmpfloat(pause, !=, hp_retry_pause_seconds("b", n, 0));
+    }
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 0), ==, 120);
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 7), ==, 7);
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 0, 86400), ==, 120);
 }
 
 static void echo_slowly(G_GNUC_UNUSED void *data, const MockRequest *request,
@@ -318,6 +335,7 @@ int main(int argc, char **argv)
     }
     g_test_add_data_func("/client/retry-after/seconds", NULL, test_retry_after);
     g_test_add_data_func("/client/retry-after/date", "yes", test_retry_after);
+    g_test_add_func("/client/pauses-double-up-to-a-cap", test_pauses);
     g_test_add_func("/client/many-at-once", test_many_at_once);
     g_test_add_func("/client/stops/most-fail", test_most_fail);
     g_test_add_func("/client/stops/budget", test_budget);
