@@ -2,6 +2,7 @@
 #include "agent/prompt.h"
 #include "agent/rig.h"
 #include "agent/style.h"
+#include "support/files.h"
 #include "support/support.h"
 
 #include <string.h>
@@ -108,6 +109,34 @@ static char *model_with_end_ids(const char *config)
     g_autofree char *path = g_build_filename(folder, "generation_config.json", NULL);
     g_assert_true(g_file_set_contents(path, config, -1, NULL));
     return folder;
+}
+
+/* Qwen3's template opens each reply with an empty thought, and would drop it from earlier turns.
+ * A prompt keeps it, so that a reply is trained after just what it was sampled after. */
+static void test_empty_thoughts(gconstpointer context)
+{
+    g_autofree char *folder = model_with_end_ids("{}");
+    hp_test_write(folder, "chat_template.jinja",
+                  "functions to assist with the user query <tool_response> last_query_index "
+                  "enable_thinking is false");
+    g_autoptr(Rig) rig = rig_new((RigOptions){.model = folder, .context = context});
+    g_assert_cmpstr(hp_chat_name(rig->model->chat), ==, "qwen3");
+    g_autoptr(GPtrArray) trees = rig_play(rig, 2, 2, 1);
+    g_autoptr(GPtrArray) turns = rig_list_turns(trees, HP_EPISODE_ROLLOUT);
+    size_t deepest = 0;
+    for (size_t i = 0; i < turns->len; i++) {
+        const HpTurn *turn = turns->pdata[i];
+        deepest = MAX(deepest, turn->depth);
+        check_logp(rig, turn);
+        g_autofree char *prompt = rig_decode(rig, turn->prompt);
+        g_auto(GStrv) pieces = g_strsplit(prompt, "assistant\n<think>\n\n</think>\n\n", -1);
+        size_t n_shown = g_str_equal(context, "window") ? MIN(turn->depth, 2) : turn->depth;
+        g_assert_cmpuint(g_strv_length(pieces), ==, n_shown + 1);
+        g_assert_cmpstr(pieces[n_shown], ==, "");
+        if (turn->depth > 1 && g_str_equal(context, "transcript"))
+            g_assert_true(holds_ids(turn->prompt, turn->parent->prompt));
+    }
+    g_assert_cmpuint(deepest, ==, 3);
 }
 
 static void test_every_end_id(void)
@@ -309,6 +338,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; !hp_style_find(hp_style_name(i))->chats; i++)
         for (size_t j = 0; hp_context_name(j); j++)
             add_settings(hp_style_name(i), hp_context_name(j), settings[i][j]);
+    for (size_t i = 0; hp_context_name(i); i++) {
+        g_autofree char *path = g_strconcat("/rollout/qwen3-template/", hp_context_name(i), NULL);
+        g_test_add_data_func(path, hp_context_name(i), test_empty_thoughts);
+    }
     g_test_add_func("/rollout/ids-are-kept-and-text-is-repaired", test_ids_are_kept);
     g_test_add_func("/rollout/every-end-id-stops", test_every_end_id);
     g_test_add_func("/rollout/lines-outlast-end-ids", test_lines_outlast_end_ids);

@@ -205,6 +205,56 @@ static void test_gradient_ignores_the_cut(const Subject *subject)
     }
 }
 
+/* ---- A tree made by hand ---- */
+
+/* A letter stands for a token. After the "|" comes the reply, in which a capital may be only itself
+ * or the next letter. */
+static GPtrArray *spelt_batch_new(const char *const *paths)
+{
+    GPtrArray *batch = batch_new();
+    for (; *paths; paths++) {
+        Sample *sample = batch_add(batch, 1);
+        const char *at = *paths;
+        for (; *at != '|'; at++)
+            g_array_append_vals(sample->prompt, &(HpToken){*at}, 1);
+        while (*++at) {
+            HpToken allowed[] = {g_ascii_tolower(*at), g_ascii_tolower(*at) + 1};
+            bool is_masked = g_ascii_isupper(*at);
+            hp_reply_add(sample->reply, *allowed, 0, is_masked ? allowed : NULL, is_masked ? 2 : 0);
+        }
+    }
+    return batch;
+}
+
+/* Three forks deep, with one at a reply's first token, a reply that starts another, a duplicate,
+ * and the same tokens under another mask. */
+static void test_forks_and_duplicates(const Subject *subject)
+{
+    const char *paths[] = {"ab|cd",    "ab|cd",    "ab|cD",       "ab|c",         "ab|ef",
+                           "abcdg|hi", "abcdg|hj", "abcdghik|lm", "abcdghik|nop", NULL};
+    g_autoptr(GPtrArray) batch = spelt_batch_new(paths);
+    g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){0});
+    g_autoptr(GArray) together = batch_score(engine, batch);
+    g_autoptr(GArray) alone = score_each_alone(engine, batch);
+    floats_assert_equal("in the tree", together, alone);
+    g_assert_cmpfloat(floats(together)[1], <, floats(together)[5]);
+
+    for (size_t i = 0; i < batch->len; i++) {
+        g_autoptr(GPtrArray) one = batch_slice(batch, i, 1);
+        g_array_unref(batch_backward(engine, one, NULL, NULL));
+    }
+    g_autoptr(GArray) sum_of_paths = engine_state_new(engine, HP_STATE_GRADIENT);
+    g_autoptr(GArray) whole = batch_gradient_new(engine, batch);
+    assert_same_sum(subject, whole, sum_of_paths);
+
+    paths[8] = "abcdghik|aaa";
+    g_autoptr(GPtrArray) edited = spelt_batch_new(paths);
+    hp_engine_clear_cache(engine);
+    g_autoptr(GArray) beside = batch_score(engine, edited);
+    floats_assert_equal("beside another sibling", g_array_set_size(beside, beside->len - 3),
+                        g_array_set_size(together, together->len - 3));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -216,5 +266,7 @@ int main(int argc, char **argv)
     subject_add_test("/invariance/gradient-is-reproducible", "wide", HP_TRAIN_FULL,
                      test_gradient_is_reproducible);
     subject_add_property("/invariance/gradient-ignores-the-cut", test_gradient_ignores_the_cut);
+    subject_add_test("/invariance/forks-and-duplicates", "llama", HP_TRAIN_FULL,
+                     test_forks_and_duplicates);
     return g_test_run();
 }

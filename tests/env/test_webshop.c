@@ -1,4 +1,5 @@
 /* Playing WebShop on a catalogue small enough to work out by hand. */
+#include "env/webshop/goal.h"
 #include "play.h"
 #include "shop.h"
 #include "support/files.h"
@@ -207,6 +208,37 @@ static void test_splits_share_no_wish(void)
     g_assert_cmpuint(g_hash_table_size(split_of), ==, 10 * 10 * 10 + 4);
 }
 
+static char *wish_dup(const HpEnv *env, const char *task, uint64_t seed)
+{
+    g_autoptr(HpEnvState) state = hp_env_reset(env, task, seed, &(HpStep){0}, NULL);
+    const char *goal = hp_env_get_goal(state), *price = strstr(goal, HP_SHOP_PRICE_CLAUSE);
+    return price ? g_strndup(goal, (size_t)(price - goal)) : g_strdup(goal);
+}
+
+static void test_splits_ignore_seed_and_order(void)
+{
+    g_autofree char *folder = hp_test_shop_folder();
+    g_autoptr(GBytes) file = hp_test_read(folder, HP_TEST_PRODUCTS);
+    g_autoptr(GString) text = g_string_new(g_bytes_get_data(file, NULL));
+    g_string_replace(text, "NaN", "0", 0);
+    g_autoptr(json_t) products = json_loads(text->str, 0, NULL), reversed = json_array();
+    for (size_t i = json_array_size(products); i-- > 0;)
+        json_array_append(reversed, json_array_get(products, i));
+    g_autofree char *path = g_build_filename(folder, HP_TEST_PRODUCTS, NULL);
+    g_assert_true(hp_json_save(reversed, path, NULL));
+
+    g_autofree char *spec = g_strconcat("webshop:", folder, NULL);
+    g_autoptr(HpEnv) env = open_shop("", NULL), other = hp_env_open(spec, NULL);
+    for (size_t i = 0; i < HP_ENV_N_STANDARD_SPLITS; i++) {
+        const char *const *tasks = hp_env_get_tasks(env, hp_env_get_splits(env)[i], NULL, NULL);
+        g_assert_cmpstrv(hp_env_get_tasks(other, hp_env_get_splits(env)[i], NULL, NULL), tasks);
+        for (; *tasks; tasks++) {
+            g_autofree char *wish = wish_dup(env, *tasks, 1), *same = wish_dup(other, *tasks, 2);
+            g_assert_cmpstr(same, ==, wish);
+        }
+    }
+}
+
 static void test_wrong_settings(void)
 {
     static const char *const cases[][2] = {
@@ -242,6 +274,7 @@ int main(int argc, char **argv)
     g_test_add_func("/webshop/nonsense-costs-a-turn", test_nonsense_costs_a_turn);
     g_test_add_func("/webshop/expert-ignores-what-is-hidden", test_expert_ignores_what_is_hidden);
     g_test_add_func("/webshop/splits-share-no-wish", test_splits_share_no_wish);
+    g_test_add_func("/webshop/splits-ignore-seed-and-order", test_splits_ignore_seed_and_order);
     g_test_add_func("/webshop/wrong-settings", test_wrong_settings);
     return g_test_run();
 }

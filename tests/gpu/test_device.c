@@ -61,6 +61,29 @@ static void tally_close(const Tally *tally, float counts[TALLY_ROWS])
     tally->kernels->close(tally->device);
 }
 
+/* A row of Qwen's logits that an int can't index. The matrix starts that far before the one row
+ * that exists, so it takes no 8 GB. */
+static void test_row_past_2_to_31(void)
+{
+    enum { WIDTH = 151936 };
+    const int32_t far[] = {14135};
+    HpDevice *device = gpu()->open(1, 1);
+    float *row = gpu()->alloc(device, WIDTH * sizeof(float));
+    float *other = gpu()->alloc(device, WIDTH * sizeof(float));
+    float *matrix = row - (size_t)*far * WIDTH;
+    g_autofree float *values = g_new(float, WIDTH);
+    for (size_t i = 0; i < WIDTH; i++)
+        values[i] = (float)i;
+    gpu()->upload(device, other, values, WIDTH);
+    gpu()->copy_rows(device, &(HpRows){matrix, other, far, NULL, 1, WIDTH, NULL});
+    gpu()->add_rows(device, &(HpRows){matrix, other, far, NULL, 1, WIDTH, NULL});
+    gpu()->copy_rows(device, &(HpRows){other, matrix, NULL, far, 1, WIDTH, NULL});
+    gpu()->download(device, values, other, WIDTH);
+    gpu()->close(device);
+    for (size_t i = 0; i < WIDTH; i++)
+        g_assert_cmpfloat(values[i], ==, 2 * i);
+}
+
 /* Together they overflow the room for lists, and the last does so alone. */
 static void test_long_lists(void)
 {
@@ -227,6 +250,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/device/matches-portable", test_matches_portable);
     g_test_add_func("/device/long-lists", test_long_lists);
+    g_test_add_func("/device/row-past-2-to-31", test_row_past_2_to_31);
     g_test_add_func("/device/many-graphs", test_many_graphs);
     g_test_add_func("/device/picks-among-nan", test_picks_among_nan);
     subject_add_test("/device/whole-step", "qwen3", HP_TRAIN_LORA, test_whole_step);

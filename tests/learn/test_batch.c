@@ -50,12 +50,18 @@ static void test_ratios_start_at_one(gconstpointer quirks)
     g_autoptr(Played) p =
         played_new((RigOptions){.quirks = quirks, .style = "react", .temperature = 0.7});
     g_array_unref(update(p));
+    size_t n_split_otherwise = 0;
     for (size_t i = 0; i < p->turns->len; i++) {
         const HpTurn *turn = p->turns->pdata[i];
+        g_autoptr(GArray) again = g_array_new(FALSE, FALSE, sizeof(HpToken));
+        hp_tokenizer_encode(p->stage->rig->model->tokenizer, turn->text, again);
+        n_split_otherwise += turn->stop == HP_STOP_LENGTH && !arrays_equal(again, turn->reply->ids);
         size_t n_bytes = turn->reply->ids->len * sizeof(float);
         g_assert_cmpmem(hp_batch_get(p->batch, turn)->logp, n_bytes, turn->reply->logp->data,
                         n_bytes);
     }
+    /* So the loss saw the ids that were sampled, and not those of their text. */
+    g_assert_true(!strstr(quirks, "free") || n_split_otherwise > 0);
 }
 
 static void test_forced_sample(void)

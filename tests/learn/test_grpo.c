@@ -42,6 +42,22 @@ static void test_reference_is_the_stage_start(void)
     g_assert_cmpfloat(metric(second, "kl"), >, 0);
 }
 
+/* Each step plays every task, with weights that stay as they are, since one turn can't win. */
+static void test_no_stream_is_used_twice(void)
+{
+    g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.style = "react", .max_turns = 1});
+    stage->settings.tasks = CUES_N_TASKS;
+    stage->settings.group = 2;
+    g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int step = 0; step < 2; step++) {
+        g_autoptr(HpStepResult) result = stage_step(stage);
+        g_autoptr(GPtrArray) turns = rig_list_turns(result->trees, HP_EPISODE_ROLLOUT);
+        for (size_t i = 0; i < turns->len; i++)
+            g_hash_table_add(texts, g_strdup(((const HpTurn *)turns->pdata[i])->text));
+    }
+    g_assert_cmpuint(g_hash_table_size(texts), ==, (size_t)2 * 2 * CUES_N_TASKS);
+}
+
 static void test_flaky_environment(void)
 {
     g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.quirks = "flaky"});
@@ -96,6 +112,7 @@ int main(int argc, char **argv)
     g_test_add_func("/grpo/learns", test_learns);
     g_test_add_func("/grpo/equal-rewards-say-so", test_equal_rewards);
     g_test_add_func("/grpo/reference-is-the-stage-start", test_reference_is_the_stage_start);
+    g_test_add_func("/grpo/no-stream-is-used-twice", test_no_stream_is_used_twice);
     g_test_add_func("/grpo/flaky-environment", test_flaky_environment);
     g_test_add_func("/grpo/truncation-is-survived", test_truncation_is_survived);
     for (size_t i = 0; i < G_N_ELEMENTS(barren_cases); i++)

@@ -13,12 +13,13 @@ enum { RANK = 4 };
 
 static HpModel *model;
 
-static char *adapter_folder_new(void)
+/* `key` may be NULL, and else is the name of the first matrix. */
+static char *adapter_folder_new(const char *key)
 {
     char *folder = hp_test_scratch_dir();
     hp_test_write(folder, HP_ADAPTER_CONFIG_FILE, CONFIG);
     size_t hidden = model->config.hidden, inputs = model->config.n_heads * model->config.head_dim;
-    const HpTensor tensors[] = {{MODULE(0) ".lora_A.weight", RANK, inputs, false},
+    const HpTensor tensors[] = {{key ? key : MODULE(0) ".lora_A.weight", RANK, inputs, false},
                                 {MODULE(0) ".lora_B.weight", hidden, RANK, false},
                                 {MODULE(1) ".lora_A.weight", RANK, inputs, false},
                                 {MODULE(1) ".lora_B.weight", hidden, RANK, false}};
@@ -35,7 +36,7 @@ static char *adapter_folder_new(void)
 static const struct Case {
     const char *name, *edit, *template;
     double alpha;
-    const char *refusal;
+    const char *refusal, *key;
 } cases[] = {
     {"plain", "{}", .alpha = 6},
     {"rslora", "{'use_rslora': true}", .alpha = 12},
@@ -50,13 +51,17 @@ static const struct Case {
     {"no-rank", "{'r': null}", .refusal = "r and lora_alpha"},
     {"other-rank", "{'r': 8}", .refusal = "doesn't fit"},
     {"missing-tensor", "{'target_modules': ['o_proj', 'v_proj']}", .refusal = "v_proj.lora_A"},
+    {"other-prefix", "{}", .refusal = "no tensor " MODULE(0) ".lora_A.weight",
+     .key = "model.layers.0.self_attn.o_proj.lora_A.weight"},
+    {"name-in-the-key", "{}", .refusal = "no tensor " MODULE(0) ".lora_A.weight",
+     .key = MODULE(0) ".lora_A.default.weight"},
     {"unused-tensor", "{'layers_to_transform': 0}", .refusal = MODULE(1) ".lora_A.weight is no"},
 };
 
 static void test_case(gconstpointer data)
 {
     const struct Case *c = data;
-    g_autofree char *folder = adapter_folder_new();
+    g_autofree char *folder = adapter_folder_new(c->key);
     hp_test_edit_json(folder, HP_ADAPTER_CONFIG_FILE, c->edit);
     if (c->template)
         hp_test_write(folder, "chat_template.jinja", c->template);
@@ -71,7 +76,7 @@ static void test_case(gconstpointer data)
 
 static void test_by_hub_name(void)
 {
-    g_autofree char *folder = adapter_folder_new();
+    g_autofree char *folder = adapter_folder_new(NULL);
     g_autofree char *cache = hp_test_scratch_dir();
     g_setenv("HF_HOME", cache, TRUE);
     g_setenv("HF_HUB_CACHE", cache, TRUE);
