@@ -78,8 +78,11 @@ if(MPI_FOUND)
   target_link_libraries(cli PRIVATE PkgConfig::MPI)
 endif()
 
-# Their loops over weights need the vectoriser.
-if(NOT HAIRPIN_SANITIZE)
+if(HAIRPIN_SANITIZE)
+  # Most of a sanitized test's time goes here.
+  target_compile_options(kernels PRIVATE -O2)
+else()
+  # Their loops over weights need the vectoriser.
   target_compile_options(kernels PRIVATE -O3)
   target_compile_options(model PRIVATE -O3)
 endif()
@@ -89,6 +92,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/kernels/cpu/avx512f.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
   set_source_files_properties(src/kernels/cpu/avx512.c PROPERTIES COMPILE_OPTIONS
                               "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
+  # Sanitized, these are slow to optimise, which is lost on a CPU that can't run them.
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
+  if(HAIRPIN_SANITIZE AND NOT has_avx512)
+    set_property(SOURCE src/kernels/cpu/avx512f.c src/kernels/cpu/avx512.c APPEND
+                 PROPERTY COMPILE_OPTIONS -Og)
+  endif()
 endif()
 
 add_executable(hairpin src/cli/main.c)
