@@ -1,5 +1,6 @@
 #include "cli/program.h"
 
+#include "run/database.h"
 #include "support/support.h"
 
 #include <sys/wait.h>
@@ -99,6 +100,16 @@ static GBytes *read_weights(const char *desk, const char *checkpoint)
 {
     g_autofree char *folder = g_build_filename(desk, checkpoint, NULL);
     return hp_test_read(folder, "weights.safetensors");
+}
+
+void change_run(const char *desk, const char *run, const char *sql)
+{
+    g_autofree char *path = g_build_filename(desk, run, "run.sqlite", NULL);
+    g_autoptr(GError) error = NULL;
+    HpDatabase *database = hp_database_open(path, false, &error);
+    hp_database_script(database, sql, &error);
+    g_assert_no_error(error);
+    hp_database_free(database);
 }
 
 bool same_weights(const char *desk, const char *first, const char *second)

@@ -30,6 +30,9 @@ void assert_refused(const Outcome *outcome, int status, const char *part);
 json_t *at(const json_t *value, const char *path);
 double number_at(const json_t *value, const char *path);
 
+/* Runs SQL on the store of a run. */
+void change_run(const char *desk, const char *run, const char *sql);
+
 /* Whether two checkpoints, such as "a/checkpoints/stage-0", hold the same bytes of weights. */
 bool same_weights(const char *desk, const char *first, const char *second);
 

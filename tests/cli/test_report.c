@@ -17,16 +17,6 @@ enum { SFT, GRPO, PIVOTOPD, AGENTQ, N_ROLLOUTS = 8 };
 
 static char *desk;
 
-static void change(const char *run, const char *sql)
-{
-    g_autofree char *path = g_build_filename(desk, run, "run.sqlite", NULL);
-    g_autoptr(GError) error = NULL;
-    HpDatabase *database = hp_database_open(path, false, &error);
-    hp_database_script(database, sql, &error);
-    g_assert_no_error(error);
-    hp_database_free(database);
-}
-
 /* The one number that a query of the run "a" gives, as `n`. */
 static double count(const char *sql)
 {
@@ -55,22 +45,24 @@ static void train(void)
     g_autofree char *tests = hp_test_source_path("tests");
     g_setenv("TESTS", tests, TRUE);
     shell_ok(desk, "ln -s \"$TESTS\" tests && hairpin train r.yaml --out a");
-    change("a", "UPDATE turns SET observation = observation || CAST(x'20e282' AS TEXT) "
-                "WHERE parent IS NULL");
+    change_run(desk, "a",
+               "UPDATE turns SET observation = observation || CAST(x'20e282' AS TEXT) "
+               "WHERE parent IS NULL");
     shell_ok(desk, "mkdir long && cp a/run.sqlite long");
-    change("long",
-           "DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns; DELETE FROM checkpoints;"
-           "DELETE FROM validations;"
-           "CREATE TEMP TABLE trees AS WITH RECURSIVE n(t) AS (VALUES (0) UNION ALL "
-           "  SELECT t + 1 FROM n WHERE t < 3999) SELECT t, t / 4 + 1 AS step, "
-           "  t % 4 < IIF(t / 4 % 2, 3, 1) AS won FROM n;"
-           "INSERT INTO turns (id, observation) SELECT t + 1, hex(zeroblob(500)) FROM trees;"
-           "INSERT INTO episodes (stage, step, task, kind, ending, error, success, last_turn, seed,"
-           "  task_kind) SELECT 0, step, 'task', 'rollout', 'done', IIF(t = 1234, 'rare', NULL),"
-           "  won, t + 1, t, IIF(t % 4, 'later', 'first') FROM trees;"
-           "INSERT INTO steps (stage, step, seconds, phases, forward_tokens, metrics) SELECT 0, "
-           "  step, 2, '{}', 10, json_object('success', avg(won), 'loss', step) FROM trees "
-           "  GROUP BY step");
+    change_run(
+        desk, "long",
+        "DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns; DELETE FROM checkpoints;"
+        "DELETE FROM validations;"
+        "CREATE TEMP TABLE trees AS WITH RECURSIVE n(t) AS (VALUES (0) UNION ALL "
+        "  SELECT t + 1 FROM n WHERE t < 3999) SELECT t, t / 4 + 1 AS step, "
+        "  t % 4 < IIF(t / 4 % 2, 3, 1) AS won FROM n;"
+        "INSERT INTO turns (id, observation) SELECT t + 1, hex(zeroblob(500)) FROM trees;"
+        "INSERT INTO episodes (stage, step, task, kind, ending, error, success, last_turn, seed,"
+        "  task_kind) SELECT 0, step, 'task', 'rollout', 'done', IIF(t = 1234, 'rare', NULL),"
+        "  won, t + 1, t, IIF(t % 4, 'later', 'first') FROM trees;"
+        "INSERT INTO steps (stage, step, seconds, phases, forward_tokens, metrics) SELECT 0, "
+        "  step, 2, '{}', 10, json_object('success', avg(won), 'loss', step) FROM trees "
+        "  GROUP BY step");
 }
 
 static json_t *data_new(const char *name)
@@ -156,6 +148,21 @@ static void test_holds_the_run_without_its_model(void)
     g_assert_true(json_is_null(at(data, "runs.0.stages.0.curve.success.0")));
     g_assert_cmpfloat(number_at(data, "runs.0.stages.2.teaching.review.tokens"), ==, 0);
     g_assert_cmpfloat(number_at(data, "runs.0.stages.3.teaching.rank.tokens"), >, 0);
+}
+
+static void test_withholds_commands(void)
+{
+    train();
+    shell_ok(desk, "mkdir keyed served && cp a/run.sqlite keyed && cp a/run.sqlite served");
+    change_run(desk, "keyed",
+               "UPDATE run SET settings = json_set(settings, '$.env', 'exec:K=sk-123 shop')");
+    change_run(desk, "served",
+               "UPDATE run SET settings = "
+               "json_set(settings, '$.env', 'openenv:http://localhost,reset.key=sk-123')");
+    shell_ok(desk, "hairpin report keyed served keyed --out k.html && ! grep -q sk-123 k.html");
+    g_autoptr(json_t) data = data_new("k.html");
+    g_assert_cmpstr(json_string_value(at(data, "runs.1.settings.env")), ==, "openenv:<withheld 2>");
+    g_assert_cmpstr(json_string_value(at(data, "runs.2.settings.env")), ==, "exec:<withheld 1>");
 }
 
 static void test_pools_long_curves(void)
@@ -351,8 +358,9 @@ static void test_in_chromium(void)
     shell_ok(
         desk,
         "mkdir new old && cp a/run.sqlite new && cp tests/fixtures/runs/format-1/*.sqlite old");
-    change("new", "DELETE FROM steps; DELETE FROM episodes; DELETE FROM evaluations;"
-                  "DELETE FROM validations; DELETE FROM checkpoints");
+    change_run(desk, "new",
+               "DELETE FROM steps; DELETE FROM episodes; DELETE FROM evaluations;"
+               "DELETE FROM validations; DELETE FROM checkpoints");
     hp_test_write(desk, "chat.yaml",
                   "model: tests/fixtures/qwen2\nenv: exec:sh tests/cli/refunds.sh\nthreads: 1\n"
                   "eval_tasks: 0\nstages: [{method: sft, episodes: 1, hinted: 0}]\n");
@@ -414,6 +422,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/report/holds-the-run-without-its-model",
                     test_holds_the_run_without_its_model);
+    g_test_add_func("/report/withholds-commands", test_withholds_commands);
     g_test_add_func("/report/pools-long-curves", test_pools_long_curves);
     g_test_add_func("/report/says-what-it-left-out", test_says_what_it_left_out);
     g_test_add_func("/report/reads-a-run-under-way", test_reads_a_run_under_way);
