@@ -70,7 +70,10 @@ bool hp_store_write_recipe(const HpStore *store, GError **error)
     if (g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
     const json_t *plan = hp_store_get_plan(store);
-    g_autofree char *yaml = hp_settings_yaml_dup(json_object_get(plan, "settings"));
+    g_autoptr(json_t) settings = json_copy(json_object_get(plan, "settings"));
+    if (json_object_get(settings, "from"))
+        json_object_del(settings, "adapter"); /* that run's, and a recipe may not name both */
+    g_autofree char *yaml = hp_settings_yaml_dup(settings);
     g_autofree char *text = g_strdup_printf(
         "# This run's recipe, with every default. Editing it doesn't change the run.\n"
         "# hairpin %s, model digest %s\n%s",

@@ -43,6 +43,8 @@ static void test_run_outlives_its_adapter(void)
     g_assert_cmpfloat_with_epsilon(number_at(summary, "stages.0.history.0.metrics.loss"), M_LN2,
                                    1e-6);
     rigged_ok(desk, "train r.yaml from=whole --out third");
+    rigged_ok(desk, "train third/recipe.yaml --out again");
+    g_assert_true(same_weights(desk, "third/checkpoints/stage-0", "again/checkpoints/stage-0"));
 }
 
 static void test_chat_format_stays_with_the_run(void)
