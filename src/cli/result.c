@@ -1,6 +1,8 @@
 #include "cli/result.h"
 
+#include "cli/recipe.h"
 #include "cli/values.h"
+#include "run/checkpoint.h"
 #include "run/evaluation.h"
 #include "run/records.h"
 
@@ -78,17 +80,20 @@ static void add_changed(json_t *settings, const json_t *planned)
     }
 }
 
-static void add_stage(json_t *settings, json_t *digests, const json_t *plan, int stage)
+/* The keys are those that `resume` would go on with, which a run from before one existed lacks. */
+static void add_stage(json_t *settings, json_t *digests, const HpStore *store, int stage)
 {
     g_autofree char *prefix = g_strdup_printf("stages.%d.", stage);
-    json_t *planned = json_object_get(plan, "settings");
-    for (void *at = json_object_iter(planned); at; at = json_object_iter_next(planned, at)) {
-        const char *key = json_object_iter_key(at);
-        if (g_str_has_prefix(key, prefix))
-            json_object_set_new(settings, key,
-                                text_new(find_option(key), hp_json_get_string(planned, key)));
+    g_autoptr(GPtrArray) entries = hp_entries_new();
+    hp_recipe_inherit(entries, store, HP_KEYS_STAGE);
+    for (size_t i = 0; i < entries->len; i++) {
+        const HpEntry *entry = entries->pdata[i];
+        if (g_str_has_prefix(entry->key, prefix))
+            json_object_set_new(settings, entry->key,
+                                text_new(find_option(entry->key), entry->value));
     }
     g_autofree char *data = g_strconcat(prefix, "data", NULL);
+    const json_t *plan = hp_store_get_plan(store);
     const json_t *row = json_array_get(json_object_get(plan, "stages"), (size_t)stage);
     json_object_set(digests, data, json_object_get(row, "data_digest"));
 }
@@ -121,21 +126,33 @@ static bool names_best(const HpTarget *target, const char *name)
     return target->names_stage && g_str_has_suffix(name, "@best");
 }
 
-static int last_stage(const HpTarget *target, const char *name)
+/* The end of the training that was spent on the weights. */
+static const HpPosition *last_position(const HpTarget *target, const char *name)
 {
-    return names_best(target, name) ? hp_store_last_checkpoint(target->store)->stage
-                                    : target->stage;
+    return names_best(target, name) ? hp_store_last_checkpoint(target->store) : target->position;
 }
 
 static json_t *describe_new(const HpTarget *target, const char *name, unsigned groups,
                             size_t depth);
 
-/* Warm starts that differ only in their seeds have one digest. NULL if the run is gone. */
-static json_t *source_digest_new(const char *from, size_t depth)
+static json_t *start_checksum_new(const HpStore *store)
 {
+    HpPosition start = {HP_STAGE_START, .finished = true};
+    g_autofree char *folder = hp_store_checkpoint_folder_dup(store, &start);
+    return hp_checkpoint_checksum_new(folder);
+}
+
+/* Warm starts that differ only in their seeds have one digest. If the run is gone, or another has
+ * taken its name, there is only the checksum of the weights that it gave, or NULL. */
+static json_t *source_digest_new(const HpTarget *target, size_t depth)
+{
+    const char *from = target->recipe.from;
     g_autoptr(HpTarget) source = depth < MAX_ANCESTORS ? hp_target_open_run(from, NULL) : NULL;
-    if (!source)
-        return NULL;
+    g_autoptr(json_t) taken = start_checksum_new(target->store);
+    g_autoptr(json_t) there =
+        source && source->checkpoint ? hp_checkpoint_checksum_new(source->checkpoint) : NULL;
+    if (!source || (taken && there && !json_equal(taken, there)))
+        return g_steal_pointer(&taken);
     g_autoptr(json_t) origin = describe_new(source, from, 0, depth + 1);
     g_autoptr(json_t) traits = traits_new(origin, "seed");
     g_autofree char *text = json_dumps(traits, JSON_SORT_KEYS);
@@ -157,15 +174,15 @@ static json_t *describe_new(const HpTarget *target, const char *name, unsigned g
         json_object_set(digests, "model", json_object_get(plan, "model_identity"));
     if (is_trained) {
         add_changed(settings, json_object_get(plan, "settings"));
-        for (int stage = 0; stage <= last_stage(target, name); stage++)
-            add_stage(settings, digests, plan, stage);
+        const HpPosition *last = last_position(target, name);
+        for (int stage = 0; stage <= last->stage; stage++)
+            add_stage(settings, digests, target->store, stage);
         if (names_best(target, name))
             json_object_set_new(settings, "weights", json_string("best"));
-        else if (!target->position->finished)
-            json_object_set_new(settings, "stopped_at_step",
-                                json_sprintf("%zu", target->position->n_steps));
+        if (!last->finished)
+            json_object_set_new(settings, "stopped_at_step", json_sprintf("%zu", last->n_steps));
         if (target->recipe.from)
-            json_object_set_new(digests, "from", source_digest_new(target->recipe.from, depth));
+            json_object_set_new(digests, "from", source_digest_new(target, depth));
     }
     return json_pack("{s:o, s:o}", "settings", settings, "digests", digests);
 }
@@ -206,7 +223,7 @@ json_t *hp_result_origin_new(const HpTarget *target, const char *name, const HpM
                             json_string(model->identity));
     if (target->checkpoint && target->stage >= 0 &&
         json_object_set_new(origin, "training",
-                            training_new(target, last_stage(target, name), error)))
+                            training_new(target, last_position(target, name)->stage, error)))
         return NULL;
     return g_steal_pointer(&origin);
 }

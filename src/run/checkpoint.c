@@ -3,7 +3,6 @@
 #include "base/cluster.h"
 #include "base/crc32c.h"
 #include "base/file.h"
-#include "base/json.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -92,6 +91,14 @@ bool hp_checkpoint_verify(const char *folder, bool with_moments, GError **error)
         if (!verify_file(folder, files[i].name, checksums, error))
             return false;
     return true;
+}
+
+json_t *hp_checkpoint_checksum_new(const char *folder)
+{
+    g_autofree char *path = g_build_filename(folder, CHECKSUMS_NAME, NULL);
+    g_autoptr(json_t) checksums = hp_json_load(path, 0, NULL);
+    const char *checksum = hp_json_get_string(checksums, files[0].name);
+    return checksum ? json_string(checksum) : NULL;
 }
 
 /* ---- Saving ---- */

@@ -3,6 +3,7 @@
  * NULL engine, and an empty folder. */
 #pragma once
 
+#include "base/json.h"
 #include "engine/engine.h"
 #include "model/safetensors.h"
 
@@ -16,6 +17,8 @@ void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments);
  * if that can't be told. A run in format 1 has no checksums, so only its files' sizes are checked.
  */
 bool hp_checkpoint_verify(const char *folder, bool with_moments, GError **error);
+/* The checksum that the weights were saved with; NULL if the folder has none. */
+json_t *hp_checkpoint_checksum_new(const char *folder);
 bool hp_checkpoint_drop_moments(const char *folder, GError **error);
 
 /* Fails unless the folder is whole and holds exactly the engine's tensors, all finite. The engine's

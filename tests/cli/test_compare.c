@@ -71,6 +71,25 @@ static void test_best_weights_pool(void)
     assert_json(all, "differences.weights", "['best',null]");
     g_assert_true(
         json_equal(at(all, "groups.0.runs.0.training"), at(all, "groups.1.runs.0.training")));
+
+    change_run(desk, "v2",
+               "UPDATE checkpoints SET finished = 0 WHERE stage = 1; DELETE FROM evaluations");
+    g_autoptr(json_t) early = shell_json(
+        desk, "hairpin eval v2@best --json >v2.json && hairpin compare v1.json v2.json --json");
+    assert_json(early, "differences", "{'stopped_at_step':[null,'1']}");
+}
+
+/* A run of dagger from before the key demonstrate went without, which is not the default. */
+static void test_a_key_that_came_later_counts(void)
+{
+    shell_ok(desk, "cp -r a1 before && cp -r a2 after");
+    change_run(desk, "before",
+               "UPDATE run SET settings = json_set(settings, '$.\"stages.1.method\"', 'dagger')");
+    change_run(desk, "after",
+               "UPDATE run SET settings = json_set(settings, '$.\"stages.1.method\"', 'dagger',"
+               " '$.\"stages.1.demonstrate\"', 'true')");
+    g_autoptr(json_t) all = shell_json(desk, "hairpin compare before after --json");
+    assert_json(all, "differences", "{'stages.1.demonstrate':['false','true']}");
 }
 
 static void test_later_stages_do_not_count(void)
@@ -90,6 +109,11 @@ static void test_warm_starts_of_other_seeds_pool(void)
               "hairpin compare c1 c2 c3 --json");
     assert_json(all, "groups.0.seeds", "2");
     g_assert_true(g_str_has_suffix(json_string_value(at(all, "differences.from.1")), "/b1@1"));
+
+    /* c2's source now has b1's settings, but c2 didn't start from those weights. */
+    g_autoptr(json_t) replaced = shell_json(
+        desk, "mv a2 aside && cp -r b1 a2 && hairpin compare c2 c3 --json; rm -r a2; mv aside a2");
+    g_assert_cmpuint(json_array_size(at(replaced, "groups")), ==, 2);
 }
 
 static void test_a_file_stands_for_its_run(void)
@@ -274,6 +298,7 @@ int main(int argc, char **argv)
                    "hairpin train r.yaml stages.1.w_rec=2 --out b1");
     g_test_add_func("/compare/runs-pool-by-their-settings", test_runs_pool_by_their_settings);
     g_test_add_func("/compare/best-weights-pool", test_best_weights_pool);
+    g_test_add_func("/compare/a-key-that-came-later-counts", test_a_key_that_came_later_counts);
     g_test_add_func("/compare/later-stages-do-not-count", test_later_stages_do_not_count);
     g_test_add_func("/compare/warm-starts-of-other-seeds-pool",
                     test_warm_starts_of_other_seeds_pool);
