@@ -127,6 +127,8 @@ static void test_best(void)
     g_assert_cmpstr(kept, ==, expected);
     g_autoptr(json_t) again = run_json(desk, "eval run@best --split validation --tasks 32 --json");
     g_assert_true(json_equal(at(again, "outcomes"), at(best, "outcomes")));
+    g_autoptr(Outcome) blamed = rigged_run(desk, "blame run@best", (Mishap){0});
+    assert_refused(blamed, 1, "name a --step");
 
     rigged_ok(desk, "train r.yaml from=run@best stages.0.episodes=1 stages.1.episodes=1 --out on");
     g_autofree char *folder =
