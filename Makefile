@@ -8,6 +8,7 @@ HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
 HAIRPIN_MINIWOB ?= $(HOME)/.cache/hairpin/miniwob.whl
 PARTS ?= rates step growth
 ROUNDS ?= 5
+SECONDS ?= 600
 CUDA ?= ON
 
 CMAKE = cmake -S . -G Ninja --log-level=WARNING -DHAIRPIN_WERROR=$(WERROR) -DHAIRPIN_CUDA=$(CUDA)
@@ -21,7 +22,7 @@ HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=
 
 .PHONY: all quickstart installed install deb test sanitize test-arm lint lint-c lint-python \
         test-peers test-install test-hosts test-server test-gpu bench-peers bench-gpu fixtures \
-        clean configure packages optional mpi peers llama
+        fuzz clean configure packages optional mpi peers llama
 
 # These expect the CPU's results, so they don't get to see a GPU.
 test-peers test-install test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
@@ -53,6 +54,10 @@ sanitize: packages
 	$(CMAKE) -B build-sanitize -DHAIRPIN_SANITIZE=ON
 	cmake --build build-sanitize
 	HAIRPIN_TEST_MODEL= tools/run-tests.sh build-sanitize
+
+fuzz: packages
+	tools/install-packages.sh fuzz
+	tools/fuzz.sh build-fuzz $(SECONDS) $(TARGETS)
 
 test-arm: packages
 	tools/install-packages.sh arm
@@ -121,7 +126,7 @@ fixtures: peers
 	$(PYTHON) -m tools.fixtures.chat_ids
 
 clean:
-	rm -rf build build-sanitize build-arm
+	rm -rf build build-sanitize build-fuzz build-arm
 
 configure: packages
 	$(CMAKE) -B build -DHAIRPIN_LIBRARY=ON

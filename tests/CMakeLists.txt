@@ -39,6 +39,7 @@ foreach(room base kernels text model engine env hosted agent teacher run learn a
   endforeach()
 endforeach()
 add_subdirectory(gpu)
+add_subdirectory(fuzz)
 
 # What tests/peers compares with the tokenizers library.
 add_executable(tokenize peers/tokenize.c)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install-packages.sh build|deb|lint|python|arm|browser|swe|mpi|shells
+# Usage: install-packages.sh build|deb|lint|fuzz|python|arm|browser|swe|mpi|shells
 # Installs the system packages of that group which are missing. Without apt-get, lists them.
 set -euo pipefail
 
@@ -34,6 +34,11 @@ deb)
 lint)
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
+    ;;
+fuzz)
+    need clang command -v clang
+    need llvm command -v llvm-symbolizer
+    need libclang-rt-dev compgen -G "$(clang -print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer*"
     ;;
 arm)
     need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc

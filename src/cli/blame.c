@@ -54,7 +54,7 @@ static bool add_line(void *data, const GString *line, size_t number, GError **er
 {
     Reading *reading = data;
     g_autoptr(GError) fault = NULL;
-    g_autoptr(json_t) value = hp_json_parse(line->str, line->len, &fault);
+    g_autoptr(json_t) value = hp_line_parse(line, &fault);
     g_prefix_error(&fault, "it is not one JSON object: ");
     g_autoptr(json_t) script = value ? hp_script_from_log_new(value, reading->env, &fault) : NULL;
     if (script)

@@ -43,7 +43,7 @@ static bool print_scores(HpEngine *engine, const HpToken *ids, size_t n_ids, GEr
 static bool score_line(void *data, const GString *line, G_GNUC_UNUSED size_t number, GError **error)
 {
     const HpPolicy *policy = data;
-    g_autoptr(json_t) conversation = hp_json_parse(line->str, line->len, error);
+    g_autoptr(json_t) conversation = hp_line_parse(line, error);
     if (!conversation)
         return false;
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));

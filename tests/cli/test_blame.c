@@ -276,7 +276,7 @@ static void test_shapes_read_alike(void)
     g_autoptr(GString) log = g_string_new("\xef\xbb\xbf");
     for (size_t i = 0; i < G_N_ELEMENTS(replies); i++)
         g_string_append_printf(log,
-                               "{'task': '%s', 'x': 1, 'messages': [{'role': 'system'}, {'role': "
+                               "{'task': '%s', 'x': NaN, 'messages': [{'role': 'system'}, {'role':"
                                "'assistant', %s}, {'role': 'tool', 'content': 'Saw: %s'}]}\r\n",
                                task, replies[i], step.observation);
     g_string_append_printf(

@@ -263,7 +263,7 @@ static const struct Refusal {
     {"export-data-of-a-stage", "hairpin export run@0 --format sft --out x", 2, "whole run"},
     {"bench-key-without-a-model", "hairpin bench kernels=fast", 1, "kernels named \"fast\""},
     {"score-not-json", "printf '\\n{]' | hairpin score model", 1, "line 2: column 2"},
-    {"score-no-messages", "echo '[]' | hairpin score model", 1, "a list \"messages\""},
+    {"score-no-messages", "echo '{}' | hairpin score model", 1, "a list \"messages\""},
     {"score-no-content", "echo '{\"messages\":[{\"role\":\"user\"}]}' | hairpin score model", 1,
      "message 1 has no \"content\""},
     {"score-too-long",
