@@ -124,6 +124,14 @@ static void set_default(json_t *task, const char *key, const char *value)
         json_object_set_new(task, key, json_string(value));
 }
 
+/* Or "Test" would be a split of its own, which no run plays. */
+static void fold_split(json_t *split)
+{
+    g_autofree char *name = g_ascii_strdown(json_string_value(split), -1);
+    if (g_strv_contains((const char *[]){"train", "validation", "test", NULL}, g_strstrip(name)))
+        json_string_set(split, name);
+}
+
 /* Neither depends on the task's place in the file, and equal goals share a split. */
 static void name_task(json_t *task)
 {
@@ -136,6 +144,7 @@ static void name_task(json_t *task)
     set_default(task, "id", id);
     set_default(task, "split", bucket > 1 ? "train" : held_out);
     set_default(task, "kind", "site");
+    fold_split(json_object_get(task, "split"));
 }
 
 static bool read_task(void *data, const GString *line, size_t number, GError **error)
