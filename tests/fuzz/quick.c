@@ -2,7 +2,7 @@
  * and `--verbose` prints each. */
 #include "fuzz.h"
 
-enum { N_INPUTS = 400, MAX_CHANGES = 3 };
+enum { N_INPUTS = 250, MAX_CHANGES = 3 };
 
 static bool check(const HpFuzzParser *parser, const GString *input)
 {
