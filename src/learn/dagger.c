@@ -4,6 +4,7 @@
 #include "agent/draft.h"
 #include "agent/resolve.h"
 #include "learn/grpo.h"
+#include "teacher/expert.h"
 
 /* The turns that the rollouts took, each with a question about the state that it answered. */
 static GArray *questions_new(const GPtrArray *trees, GPtrArray *taken)
@@ -40,25 +41,41 @@ static void lead_clear(void *data)
     g_clear_pointer(&((Lead *)data)->state, hp_env_state_free);
 }
 
-static void follow_advice(const HpAgent *agent, Lead *lead, char **named, HpBatch *batch)
+static void follow_advice(const HpAgent *agent, Lead *lead, char **named, GPtrArray *played)
 {
     g_autofree const char **accepted = hp_advice_resolve(named, hp_episode_get_last(lead->episode));
     HpTurn *turn = accepted[0] ? hp_script_turn(agent, lead->episode, accepted[0]) : NULL;
-    bool is_played = turn && hp_turn_play(turn, lead->state, true);
+    bool is_played = turn && hp_turn_play(turn, lead->state, false);
     if (is_played)
-        hp_batch_add(batch, turn, 1);
+        g_ptr_array_add(played, turn);
     if (!is_played || !hp_episode_goes_on(lead->episode, agent->settings.max_turns))
         lead_clear(lead);
 }
 
-/* A student that strays early visits no late state, and would forget what to do there. */
-static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpBatch *batch,
-                       GError **error)
+/* The expert is asked where the lead stands. It would otherwise go there with a second state, for
+ * which the environment may have no room. */
+static bool advise(const HpTeacher *teacher, const GPtrArray *leads, GArray *advice,
+                   double *n_of_expert, GError **error)
+{
+    if (!teacher->ops->is_expert)
+        return hp_teacher_advise(teacher, advice, error);
+    for (size_t i = 0; i < leads->len; i++) {
+        const char *const *actions = hp_expert_get_actions(((Lead *)leads->pdata[i])->state, error);
+        if (!actions)
+            return false;
+        g_array_index(advice, HpAdvice, i).actions = g_strdupv((char **)actions);
+    }
+    *n_of_expert += leads->len;
+    return true;
+}
+
+static bool lead_together(const HpStepContext *context, void *const *trees, size_t n_trees,
+                          GPtrArray *played, double *n_of_expert, GError **error)
 {
     g_autoptr(GArray) leads = g_array_new(FALSE, FALSE, sizeof(Lead));
     g_array_set_clear_func(leads, lead_clear);
-    for (size_t i = 0; i < trees->len; i++) {
-        const HpTree *tree = trees->pdata[i];
+    for (size_t i = 0; i < n_trees; i++) {
+        const HpTree *tree = trees[i];
         Lead lead = {.episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION)};
         lead.state = hp_episode_restore(lead.episode);
         if (lead.state && !hp_episode_goes_on(lead.episode, context->agent->settings.max_turns))
@@ -78,12 +95,36 @@ static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpB
         }
         if (open->len == 0)
             return true;
-        if (!hp_teacher_advise(context->teacher, advice, error))
+        if (!advise(context->teacher, open, advice, n_of_expert, error))
             return false;
         for (size_t i = 0; i < open->len; i++)
             follow_advice(context->agent, open->pdata[i],
-                          g_array_index(advice, HpAdvice, i).actions, batch);
+                          g_array_index(advice, HpAdvice, i).actions, played);
     }
+}
+
+static int by_depth(const void *a, const void *b)
+{
+    return (int)(*(const HpTurn *const *)a)->depth - (int)(*(const HpTurn *const *)b)->depth;
+}
+
+/* A student that strays early visits no late state, and would forget what to do there. */
+static bool lead_tasks(const HpStepContext *context, HpBatch *batch, HpStepResult *result,
+                       GError **error)
+{
+    const GPtrArray *trees = result->trees;
+    g_autoptr(GPtrArray) played = g_ptr_array_new();
+    size_t width = context->agent->settings.live_episodes;
+    double n_of_expert = 0;
+    for (size_t i = 0; i < trees->len; i += width)
+        if (!lead_together(context, trees->pdata + i, MIN(width, trees->len - i), played,
+                           &n_of_expert, error))
+            return false;
+    g_ptr_array_sort(played, by_depth); /* stably, so the order doesn't depend on the width */
+    for (size_t i = 0; i < played->len; i++)
+        hp_batch_add(batch, played->pdata[i], 1);
+    hp_step_result_add(result, "teacher_actions", n_of_expert);
+    return true;
 }
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
@@ -111,7 +152,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     hp_step_result_add_mean(result, "agreement", n_agreed, n_resolved);
     if (n_resolved == 0 && taken->len > 0)
         hp_step_result_set_idle(result, "none of the teacher's actions is an allowed one");
-    return (!context->settings->demonstrate || lead_tasks(context, result->trees, batch, error)) &&
+    return (!context->settings->demonstrate || lead_tasks(context, batch, result, error)) &&
            hp_batch_update(batch, result, error);
 }
 

@@ -86,7 +86,7 @@ static json_t *teaching_new(const HpDriver *driver)
     return hp_cluster_merge_take(teaching);
 }
 
-/* sft asks the expert itself, and agentq counts its own rankings. */
+/* sft and dagger ask the expert themselves, and agentq counts its own rankings. */
 static void count_calls(json_t *metrics, const json_t *teaching)
 {
     double n_reviews = hp_json_get_number(json_object_get(teaching, "review"), "calls");

@@ -18,6 +18,12 @@ static size_t count_affordable(const HpStageSettings *stage)
     return stage->budget_tokens ? MIN(n, stage->budget_tokens / TOKENS_APART) : n;
 }
 
+/* Whether an episode costs more than time, so that none may be played unasked. */
+static bool play_is_costly(const HpDriver *driver)
+{
+    return !hp_env_check_branching(driver->env, NULL) || (driver->judge && driver->judge->client);
+}
+
 /* Where any stage is validated, so is the end of each, or the best would pass over its weights. */
 void hp_validations_plan(HpDriver *driver)
 {
@@ -26,7 +32,8 @@ void hp_validations_plan(HpDriver *driver)
     for (size_t i = 0; i < recipe->n_stages; i++)
         n_in_run += count_affordable(&driver->stages[i]);
     bool is_wanted =
-        driver->eval_tasks && (n_in_run >= FEWEST_IN_A_RUN || driver->validation_tasks);
+        driver->eval_tasks &&
+        (driver->validation_tasks || (n_in_run >= FEWEST_IN_A_RUN && !play_is_costly(driver)));
     if (is_wanted && !driver->validation_tasks)
         driver->validation_tasks =
             hp_sample_tasks(driver->env, SPLIT, recipe->validation_tasks, NULL);

@@ -158,6 +158,16 @@ static void test_resume_outlives_files(void)
     g_assert_null(json_object_get(plain, "hosted"));
 }
 
+static void test_no_validations_unasked(void)
+{
+    g_autoptr(Scene) scene = scene_new(NULL, 0);
+    g_autoptr(json_t) summary = shell_json(
+        scene->desk, "hairpin train r.yaml judge=$URL max_turns=1 eval_tasks=1 stages.0.method=sft "
+                     "stages.0.episodes=32 stages.0.steps=32 stages.0.hinted=0 --json");
+    g_assert_true(json_is_null(at(summary, "best")));
+    g_assert_cmpuint(mock_chat_count_requests(scene->chat), <=, 2);
+}
+
 static void test_local(void)
 {
     g_autoptr(Scene) scene = scene_new(NULL, 0);
@@ -211,6 +221,7 @@ int main(int argc, char **argv)
         g_test_add_data_func(path, methods[i], test_method);
     }
     g_test_add_func("/judge/resume-outlives-files", test_resume_outlives_files);
+    g_test_add_func("/judge/no-validations-unasked", test_no_validations_unasked);
     g_test_add_func("/judge/local", test_local);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
         g_autofree char *path = g_strconcat("/judge/refused/", refusals[i].name, NULL);

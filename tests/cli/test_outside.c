@@ -104,6 +104,30 @@ static void test_play_a_chat(void)
                     "> tool: Rung 0 at 0\n> user: Rung 1 at 0\nWon after 2 turns");
 }
 
+static void test_no_validations_unasked(void)
+{
+    g_autofree char *desk = climb_desk_new("", "{method: sft, episodes: 32, steps: 32, hinted: 0}");
+    g_autoptr(json_t) real = shell_json(desk, "hairpin train r.yaml --json");
+    g_assert_cmpuint(json_array_size(at(real, "stages.0.validations")), ==, 0);
+    g_autoptr(json_t) safe = shell_json(desk, "hairpin train r.yaml replay=true --json");
+    g_assert_cmpuint(json_array_size(at(safe, "stages.0.validations")), ==, 2);
+}
+
+/* A server may have no more sessions than that. */
+static void test_dagger_keeps_to_live_episodes(void)
+{
+    g_autofree char *spec = hp_test_climb_spec("");
+    g_autofree char *desk = climb_desk_new("", "{method: dagger, steps: 1, tasks: 4, updates: 2}");
+    g_autofree char *line = g_strdup_printf(
+        "hairpin train r.yaml replay=true --out wide && hairpin train r.yaml replay=true "
+        "env=\"exec:echo started >>starts; %s\" live_episodes=1 --out narrow",
+        spec + strlen("exec:"));
+    shell_ok(desk, line);
+    g_autofree char *starts = shell_text(desk, "cat starts");
+    g_assert_cmpstr(starts, ==, "started\n");
+    g_assert_true(same_weights(desk, "wide/checkpoints/stage-0", "narrow/checkpoints/stage-0"));
+}
+
 static void test_check(void)
 {
     g_autofree char *desk = desk_new(""), *spec = hp_test_climb_spec("stingy clock");
@@ -126,6 +150,8 @@ int main(int argc, char **argv)
     g_test_add_func("/outside/stop-and-resume-elsewhere", test_stop_and_resume_elsewhere);
     g_test_add_func("/outside/served-equals-built-in", test_served_equals_built_in);
     g_test_add_func("/outside/play-a-chat", test_play_a_chat);
+    g_test_add_func("/outside/no-validations-unasked", test_no_validations_unasked);
+    g_test_add_func("/outside/dagger-keeps-to-live-episodes", test_dagger_keeps_to_live_episodes);
     g_test_add_func("/outside/check", test_check);
     return g_test_run();
 }
