@@ -195,7 +195,8 @@ const HpFuzzParser hp_fuzz_parsers[] = {
     {"diff", check_diff,
      .seeds = HP_SEEDS("--- a/x.py\t2020\n+++ b/x.py\n@@ -1,2 +1,3 @@ def f():\n+a\n@@ -9 +9 @@\n"
                        "--- /dev/null\n+++ 'b/\\303\\251 y.py'\n@@ -0,0 +1 @@\r\n",
-                       "--- 'a/unclosed\\'\n+++ b\n@@ -1 +1 @@")},
+                       "--- 'a/unclosed\\'\n+++ b\n@@ -1 +1 @@",
+                       "--- 'a/latin\\351.py'\n+++ b\n@@ -1 +1 @@")},
     {"site-tasks", check_site_tasks,
      .seeds = HP_SEEDS("{'goal': 'Type \\'a b\\'', 'url': 'http://127.0.0.1:81/a?b', 'success': "
                        "'x', 'solution': ['type Name: a b'], 'answer': '\\'c\\''}\n"

@@ -7,7 +7,7 @@
 /* One word of bash, on one line. */
 static char *quoted_dup(const char *text)
 {
-    if (g_regex_match_simple("\\A[\\w./-]+\\z", text, G_REGEX_RAW, 0))
+    if (g_regex_match_simple("\\A[A-Za-z0-9_./-]+\\z", text, G_REGEX_RAW, 0))
         return g_strdup(text);
     bool is_utf8 = g_utf8_validate(text, -1, NULL);
     GString *word = g_string_new("$'");
