@@ -22,7 +22,7 @@ HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=
 
 .PHONY: all quickstart installed install deb test sanitize test-arm lint lint-c lint-python \
         test-peers test-install test-hosts test-server test-gpu bench-peers bench-gpu fixtures \
-        fuzz clean configure packages optional mpi peers llama
+        fuzz results test-intervals clean configure packages optional mpi peers llama
 
 # These expect the CPU's results, so they don't get to see a GPU.
 test-peers test-install test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
@@ -32,6 +32,10 @@ all: configure
 
 quickstart: all
 	build/hairpin train quickstart
+
+results: all
+	tools/install-packages.sh python
+	python3 -m bench.results $(OPTIONS)
 
 installed: configure
 	cmake --build build --target installed
@@ -82,6 +86,10 @@ test-peers: export PYTHONDONTWRITEBYTECODE =
 test-peers: installed peers
 	cmake --build build --target tokenize render one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
+
+test-intervals: configure
+	cmake --build build --target test_run_coverage
+	build/tests/test_run_coverage -m thorough --verbose
 
 test-install: deb
 	tools/test-install.sh

@@ -1,0 +1,32 @@
+"""Runs the comparison of methods, and writes its tables and plot. See docs/results.md."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from bench.results import jobs, plot, tables
+from bench.results.plan import ARMS, Setup
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--keys", nargs="+", default=[], help="overrides of every arm's recipe")
+    parser.add_argument("--tables-only", action="store_true")
+    options = parser.parse_args()
+    program = Path(os.environ.get("HAIRPIN_BUILD", "build")) / "hairpin"
+    setup = Setup(program, Path("recipes/comparison"), Path("runs/results"), Path("results"))
+    if not options.tables_only:
+        jobs.run_all(setup, options.arms, options.keys, options.jobs)
+    page = Path("docs/results.md")
+    jobs.write(page, tables.fill(setup, page.read_text()))
+    jobs.write(Path("docs/results.svg"), plot.draw(setup))
+
+
+try:
+    main()
+except (KeyboardInterrupt, subprocess.CalledProcessError):
+    sys.exit("Stopped. The same command goes on from here.")
