@@ -9,13 +9,14 @@
 /* A run makes the paths of folders absolute, so this is none. */
 static bool is_hub_name(const char *name)
 {
-    return name && g_regex_match_simple("^\\w[\\w.-]*/\\w[\\w.-]*$", name,
-                                        G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
+    return name && g_regex_match_simple("^[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_][A-Za-z0-9_.-]*$",
+                                        name, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
 }
 
 static bool is_word(const char *text)
 {
-    return g_regex_match_simple("^[\\w.+-]+$", text, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
+    return g_regex_match_simple("^[A-Za-z0-9_.+-]+$", text, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY,
+                                0);
 }
 
 /* Only generated environments take an argument that is no place and no command. */

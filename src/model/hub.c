@@ -53,7 +53,9 @@ static bool matches(const char *pattern, const char *text)
 
 bool hp_hub_is_name(const char *name)
 {
-    return matches("^(?!.*(--|\\.\\.))(\\w[\\w.-]{0,95}/)?\\w[\\w.-]{0,95}$", name);
+    return matches(
+        "^(?!.*(--|\\.\\.))([A-Za-z0-9_][A-Za-z0-9_.-]{0,95}/)?[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}$",
+        name);
 }
 
 static bool is_commit(const char *text)
@@ -212,7 +214,8 @@ static bool fetch_described(Repo *repo, const char *file, const HpHttpResponse *
     const char *quoted = file_header(head, "x-linked-etag", "etag");
     const char *size = file_header(head, "x-linked-size", "content-length");
     /* Both become file names. */
-    if (!matches("^(W/)?\"?\\w[\\w-]{0,127}\"?$", quoted) || (!repo->commit && !is_commit(commit)))
+    if (!matches("^(W/)?\"?[A-Za-z0-9_][A-Za-z0-9_-]{0,127}\"?$", quoted) ||
+        (!repo->commit && !is_commit(commit)))
         return hp_fail(error, HP_ERROR_INPUT,
                        "the answer lacks a usable ETag or X-Repo-Commit: is HF_ENDPOINT a hub?");
     if (!repo->commit)
