@@ -37,3 +37,4 @@ fuzz_target(replies fuzz_play agent_support teacher serve
             -Wl,--wrap=hp_client_ask,--wrap=hp_client_wait)
 fuzz_target(json analysis serve)
 fuzz_target(recipes cli)
+fuzz_target(results cli)
