@@ -79,6 +79,7 @@ static void test_forced_sample(void)
     g_autoptr(GArray) gradient = update(padded);
     g_assert_true(arrays_equal(gradient, expected));
     g_assert_cmpfloat(metric(padded->result, "loss"), ==, metric(plain->result, "loss"));
+    json_decref(padding.marks);
 }
 
 /* A weight of 1e-30 takes the long way to the same sum. */
