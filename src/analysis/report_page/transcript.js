@@ -178,13 +178,18 @@ function asidesOf(turn, episode, palette) {
     turn.episode?.kind === "demonstration"
       ? "A random action, where the expert wanted"
       : "The teacher wanted";
+  // pivotopd's `correct` writes a pivotal turn again, as a recovery from the turn before.
+  const rewritten = others(turn.parent.children, "recovery").find(
+    (other) => other.action === turn.gold,
+  );
   return [
-    turn.gold && aside("gold", wanted, el("div.reply", turn.gold)),
+    turn.gold &&
+      aside("gold", wanted, el("div.reply", rewritten ? replyView(rewritten, palette) : turn.gold)),
     corrections.length > 0 &&
       aside("gold", wanted, el("div.reply", replyView(corrections[0], palette))),
     alternatives.length > 0 && alternativesView(alternatives, palette),
     ...others(turn.children, "recovery")
-      .filter((first) => first.episode !== turn.episode)
+      .filter((first) => turn.gold && first.episode !== turn.episode)
       .map((first) => recoveryView(first.episode, palette)),
   ].filter(Boolean);
 }
