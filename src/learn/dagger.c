@@ -4,20 +4,14 @@
 #include "agent/draft.h"
 #include "agent/resolve.h"
 #include "learn/grpo.h"
-#include "teacher/expert.h"
 
-/* The turns that the rollouts took, each with a question about the state that it answered. */
-static GArray *questions_new(const GPtrArray *trees, GPtrArray *taken)
+static GPtrArray *list_taken(const GPtrArray *trees)
 {
+    GPtrArray *taken = g_ptr_array_new();
     g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(trees);
     for (size_t i = 0; i < episodes->len; i++)
         g_ptr_array_extend(taken, ((const HpEpisode *)episodes->pdata[i])->turns, NULL, NULL);
-    GArray *advice = hp_advice_array_new();
-    for (size_t i = 0; i < taken->len; i++) {
-        HpAdvice question = {.turn = ((HpTurn *)taken->pdata[i])->parent};
-        g_array_append_val(advice, question);
-    }
-    return advice;
+    return taken;
 }
 
 static void demonstrate(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
@@ -52,25 +46,8 @@ static void follow_advice(const HpAgent *agent, Lead *lead, char **named, GPtrAr
         lead_clear(lead);
 }
 
-/* The expert is asked where the lead stands. It would otherwise go there with a second state, for
- * which the environment may have no room. */
-static bool advise(const HpTeacher *teacher, const GPtrArray *leads, GArray *advice,
-                   double *n_of_expert, GError **error)
-{
-    if (!teacher->ops->is_expert)
-        return hp_teacher_advise(teacher, advice, error);
-    for (size_t i = 0; i < leads->len; i++) {
-        const char *const *actions = hp_expert_get_actions(((Lead *)leads->pdata[i])->state, error);
-        if (!actions)
-            return false;
-        g_array_index(advice, HpAdvice, i).actions = g_strdupv((char **)actions);
-    }
-    *n_of_expert += leads->len;
-    return true;
-}
-
 static bool lead_together(const HpStepContext *context, void *const *trees, size_t n_trees,
-                          GPtrArray *played, double *n_of_expert, GError **error)
+                          GPtrArray *played, GError **error)
 {
     g_autoptr(GArray) leads = g_array_new(FALSE, FALSE, sizeof(Lead));
     g_array_set_clear_func(leads, lead_clear);
@@ -89,13 +66,13 @@ static bool lead_together(const HpStepContext *context, void *const *trees, size
             Lead *lead = &g_array_index(leads, Lead, i);
             if (!lead->state)
                 continue;
-            HpAdvice question = {.turn = hp_episode_get_last(lead->episode)};
+            HpAdvice question = {.turn = hp_episode_get_last(lead->episode), .state = lead->state};
             g_array_append_val(advice, question);
             g_ptr_array_add(open, lead);
         }
         if (open->len == 0)
             return true;
-        if (!advise(context->teacher, open, advice, n_of_expert, error))
+        if (!hp_teacher_advise(context->teacher, advice, error))
             return false;
         for (size_t i = 0; i < open->len; i++)
             follow_advice(context->agent, open->pdata[i],
@@ -109,21 +86,17 @@ static int by_depth(const void *a, const void *b)
 }
 
 /* A student that strays early visits no late state, and would forget what to do there. */
-static bool lead_tasks(const HpStepContext *context, HpBatch *batch, HpStepResult *result,
+static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpBatch *batch,
                        GError **error)
 {
-    const GPtrArray *trees = result->trees;
     g_autoptr(GPtrArray) played = g_ptr_array_new();
     size_t width = context->agent->settings.live_episodes;
-    double n_of_expert = 0;
     for (size_t i = 0; i < trees->len; i += width)
-        if (!lead_together(context, trees->pdata + i, MIN(width, trees->len - i), played,
-                           &n_of_expert, error))
+        if (!lead_together(context, trees->pdata + i, MIN(width, trees->len - i), played, error))
             return false;
     g_ptr_array_sort(played, by_depth); /* stably, so the order doesn't depend on the width */
     for (size_t i = 0; i < played->len; i++)
         hp_batch_add(batch, played->pdata[i], 1);
-    hp_step_result_add(result, "teacher_actions", n_of_expert);
     return true;
 }
 
@@ -131,8 +104,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
 {
     if (!hp_grpo_roll_out(context, true, result, error))
         return false;
-    g_autoptr(GPtrArray) taken = g_ptr_array_new();
-    g_autoptr(GArray) advice = questions_new(result->trees, taken);
+    g_autoptr(GPtrArray) taken = list_taken(result->trees);
+    g_autoptr(GArray) advice = hp_advice_array_new_before(taken);
     if (!hp_teacher_advise(context->teacher, advice, error))
         return false;
 
@@ -152,7 +125,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     hp_step_result_add_mean(result, "agreement", n_agreed, n_resolved);
     if (n_resolved == 0 && taken->len > 0)
         hp_step_result_set_idle(result, "none of the teacher's actions is an allowed one");
-    return (!context->settings->demonstrate || lead_tasks(context, batch, result, error)) &&
+    return (!context->settings->demonstrate || lead_tasks(context, result->trees, batch, error)) &&
            hp_batch_update(batch, result, error);
 }
 

@@ -48,8 +48,7 @@ static void prevent(Step *step, const GPtrArray *pivots)
     const HpStepContext *context = step->context;
     for (size_t i = 0; i < pivots->len; i++) {
         const HpTurn *turn = pivots->pdata[i];
-        HpRandom random = hp_episode_random(turn->episode, turn->depth, "hint");
-        const char *hint = hp_hint_choose(context->settings, turn->parent, turn->gold, random);
+        const char *hint = hp_hint_choose_at_pivot(context->settings, turn);
         if (hint)
             hp_gaps_add_recorded(teacher_prevents(context->settings) ? step->teachers : step->own,
                                  hp_batch_get(step->batch, turn),

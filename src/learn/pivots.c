@@ -14,6 +14,12 @@ const char *hp_hint_choose(const HpStageSettings *settings, const HpTurn *turn, 
     return hp_hints_are_shuffled(settings) ? hp_random_action(turn, random) : gold;
 }
 
+const char *hp_hint_choose_at_pivot(const HpStageSettings *settings, const HpTurn *pivot)
+{
+    return hp_hint_choose(settings, pivot->parent, pivot->gold,
+                          hp_episode_random(pivot->episode, pivot->depth, "hint"));
+}
+
 typedef struct {
     double n_named, n_resolved;
 } Resolutions;
@@ -61,11 +67,7 @@ static bool review(const HpStepContext *context, const GPtrArray *episodes, bool
 static bool mark_advised(const HpStepContext *context, const GPtrArray *turns, bool even_if_right,
                          Resolutions *resolutions, GError **error)
 {
-    g_autoptr(GArray) advice = hp_advice_array_new();
-    for (size_t i = 0; i < turns->len; i++) {
-        HpAdvice question = {.turn = ((HpTurn *)turns->pdata[i])->parent};
-        g_array_append_val(advice, question);
-    }
+    g_autoptr(GArray) advice = hp_advice_array_new_before(turns);
     if (!hp_teacher_advise(context->teacher, advice, error))
         return false;
     for (size_t i = 0; i < turns->len; i++)

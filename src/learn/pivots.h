@@ -18,3 +18,5 @@ bool hp_hints_are_shuffled(const HpStageSettings *settings);
  * admissible one, which is NULL if none are listed. */
 const char *hp_hint_choose(const HpStageSettings *settings, const HpTurn *turn, const char *gold,
                            HpRandom random);
+/* That for the state which a pivotal turn answered. It is the same at each call. */
+const char *hp_hint_choose_at_pivot(const HpStageSettings *settings, const HpTurn *pivot);

@@ -153,8 +153,7 @@ GPtrArray *hp_pivots_correct(const HpStepContext *context, const GPtrArray *pivo
     Recoveries all = {context, g_ptr_array_new(), .kept = kept};
     for (size_t i = 0; i < pivots->len; i++) {
         const HpTurn *pivot = pivots->pdata[i];
-        HpRandom random = hp_episode_random(pivot->episode, pivot->depth, "hint");
-        const char *hint = hp_hint_choose(context->settings, pivot->parent, pivot->gold, random);
+        const char *hint = hp_hint_choose_at_pivot(context->settings, pivot);
         if (!hint)
             continue;
         HpEpisode *episode = hp_episode_branch(pivot->parent, HP_EPISODE_RECOVERY);

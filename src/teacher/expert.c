@@ -45,7 +45,8 @@ static bool advise_all(G_GNUC_UNUSED const HpTeacher *teacher, GArray *advice, G
 {
     for (size_t i = 0; i < advice->len; i++) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
-        g_autoptr(HpEnvState) state = hp_turn_restore(one->turn, NULL);
+        g_autoptr(HpEnvState) restored = one->state ? NULL : hp_turn_restore(one->turn, NULL);
+        HpEnvState *state = one->state ? one->state : restored;
         one->failed = !state;
         if (one->failed)
             continue;

@@ -143,6 +143,16 @@ GArray *hp_advice_array_new(void)
     return advice;
 }
 
+GArray *hp_advice_array_new_before(const GPtrArray *turns)
+{
+    GArray *advice = hp_advice_array_new();
+    for (size_t i = 0; i < turns->len; i++) {
+        HpAdvice question = {.turn = ((HpTurn *)turns->pdata[i])->parent};
+        g_array_append_val(advice, question);
+    }
+    return advice;
+}
+
 const char **hp_advice_resolve(char **named, const HpTurn *turn)
 {
     const char **resolved = g_new0(const char *, (named ? g_strv_length(named) : 0) + 1);

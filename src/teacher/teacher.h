@@ -8,12 +8,15 @@
 /* The actions that a teacher would take at a state. They are its own words: see resolve.h. */
 typedef struct {
     HpTurn *turn;
-    char **actions; /* best first; NULL if it gave no answer */
-    bool failed;    /* the way back to the state is lost */
+    char **actions;    /* best first; NULL if it gave no answer */
+    bool failed;       /* the way back to the state is lost */
+    HpEnvState *state; /* lent, if the asker has one at `turn`: the expert then opens no other */
 } HpAdvice;
 
 /* An empty array of HpAdvice that owns their actions. */
 GArray *hp_advice_array_new(void);
+/* The same, with a question about the state that each of the turns answered. */
+GArray *hp_advice_array_new_before(const GPtrArray *turns);
 /* A new array, ending with NULL, that lends those of the actions that resolve after `turn`. */
 const char **hp_advice_resolve(char **named, const HpTurn *turn);
 /* `named` is what `turn` should have done. The first that resolves becomes its gold action, unless
