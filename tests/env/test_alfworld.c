@@ -76,6 +76,24 @@ static void test_old_wording(void)
     g_assert_cmpuint(hp_test_follow_expert(state, 30), ==, 5);
 }
 
+static void test_short_text(void)
+{
+    g_autofree char *folder = hp_test_scratch_dir();
+    g_autoptr(GString) game = hp_test_kitchen_new();
+    hp_test_write_game(folder, TASK, game);
+    g_autofree char *spec = g_strconcat("alfworld:", folder, ",text=short", NULL);
+    g_autoptr(HpEnv) env = hp_test_env_open(spec);
+    HpStep first;
+    g_autoptr(HpEnvState) state = hp_test_reset(env, TASK, &first);
+    g_assert_cmpstr(first.observation, ==,
+                    "Room: countertop drawer 1-2 fridge microwave\n"
+                    "Task: put a hot apple in countertop.");
+    expect(state, "go to fridge 1", "closed", 6);
+    expect(state, "open fridge 1", "See apple", 5);
+    expect(state, "take apple 1 from fridge 1", "taken", 4);
+    expect(state, "examine fridge 1", "See nothing", 4);
+}
+
 static void test_dead_end(void)
 {
     g_autoptr(HpEnv) env = open_edited(NULL, NULL, NULL);
@@ -179,6 +197,7 @@ int main(int argc, char **argv)
     g_test_add_func("/alfworld/refuses/too-many-receptacles", test_too_many_receptacles);
     g_test_add_func("/alfworld/refuses/second-copy", test_second_copy);
     g_test_add_func("/alfworld/old-wording", test_old_wording);
+    g_test_add_func("/alfworld/short-text", test_short_text);
     g_test_add_func("/alfworld/dead-end", test_dead_end);
     g_test_add_func("/alfworld/search-order-ignores-the-apple",
                     test_search_order_ignores_the_apple);

@@ -1,5 +1,6 @@
 /* The published ALFWorld games, against episodes recorded on the official engine. */
 #include "base/random.h"
+#include "env/backend.h"
 #include "env/conformance.h"
 #include "play.h"
 #include "records.h"
@@ -144,6 +145,75 @@ static void test_conformance(void)
     g_assert_no_error(error);
 }
 
+/* The sorted names in an official list: "you see a mug 2, and a mug 1." */
+static char *official_names_dup(const char *text)
+{
+    g_autoptr(GRegex) regex = g_regex_new("\\ba (\\w+ \\d+)", 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL))
+        g_ptr_array_add(names, g_match_info_fetch(match, 1));
+    g_ptr_array_sort(names, hp_compare_strings);
+    return g_strjoinv(",", (char **)names->pdata);
+}
+
+/* The same from a short one: "See bowl mug 1-2 4". */
+static char *short_names_dup(const char *text)
+{
+    g_autofree char *line = g_strndup(text, strcspn(text, "\n"));
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    const char *type = "";
+    for (char **word = words + 1; *word && !g_str_equal(*word, "nothing"); word++) {
+        long first = 1, last = !word[1] || !g_ascii_isdigit(*word[1]);
+        if (g_ascii_isdigit(**word)) {
+            char *end;
+            first = strtol(*word, &end, 10);
+            last = *end ? strtol(end + 1, NULL, 10) : first;
+        } else {
+            type = *word;
+        }
+        for (long number = first; number <= last; number++)
+            g_ptr_array_add(names, g_strdup_printf("%s %ld", type, number));
+    }
+    g_ptr_array_sort(names, hp_compare_strings);
+    return g_strjoinv(",", (char **)names->pdata);
+}
+
+static void test_short_text_says_the_same(void)
+{
+    if (!get_games())
+        return;
+    g_autofree char *path = hp_test_data_path("alfworld/games.tar.xz");
+    g_autofree char *spec = g_strconcat("alfworld:", path, ",text=short", NULL);
+    g_autoptr(HpEnv) brief = hp_test_env_open(spec);
+    size_t n_lists = 0;
+    size_t n_tasks = 0;
+    const char *const *tasks = hp_env_get_tasks(brief, "validation", &n_tasks, NULL);
+    for (const char *const *task = tasks; task < tasks + n_tasks; task++) {
+        HpStep official, own;
+        g_autoptr(HpEnvState) one = hp_test_reset(published, *task, &official);
+        g_autoptr(HpEnvState) other = hp_test_reset(brief, *task, &own);
+        for (int turn = 0; turn < 30 && !official.done; turn++) {
+            g_assert_true(g_strv_equal(hp_env_get_actions(one), hp_env_get_actions(other)));
+            g_assert_cmpint(g_str_has_suffix(official.observation, "closed."), ==,
+                            g_str_equal(own.observation, "closed"));
+            if (strstr(official.observation, "you see")) {
+                g_autofree char *wanted = official_names_dup(official.observation);
+                g_autofree char *got = short_names_dup(own.observation);
+                g_assert_cmpstr(got, ==, wanted);
+                n_lists++;
+            }
+            g_autofree char *action = g_strdup(hp_env_get_expert(one)[0]);
+            official = hp_test_step(one, action);
+            own = hp_test_step(other, action);
+        }
+        g_assert_cmpint(own.success, ==, official.success);
+    }
+    g_assert_cmpuint(n_lists, >, 500);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -153,6 +223,7 @@ int main(int argc, char **argv)
     g_test_add_func("/alfworld-published/expert-wins", test_expert_wins);
     g_test_add_func("/alfworld-published/expert-takes-over", test_expert_takes_over);
     g_test_add_func("/alfworld-published/conformance", test_conformance);
+    g_test_add_func("/alfworld-published/short-text-says-the-same", test_short_text_says_the_same);
     int status = g_test_run();
     hp_env_free(published);
     return status;

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "env/alfworld/problem.h"
 #include "env/alfworld/wording.h"
+#include "env/argument.h"
 #include "env/home/episode.h"
 
 #include <string.h>
@@ -20,6 +21,7 @@ typedef struct {
     HpEnv *env;
     HpHomeGames *games;
     const char *root; /* absolute, since a folder may itself be a split, a task or a trial */
+    bool is_short;
 } Loader;
 
 static bool is_game_file(const char *name, G_GNUC_UNUSED void *context)
@@ -43,7 +45,7 @@ static json_t *parse_file(const char *data, size_t size_bytes, GError **error)
     return NULL;
 }
 
-static const HpHomeGame *read_game(HpHomeGames *games, const json_t *file, GError **error)
+static const HpHomeGame *read_game(const Loader *loader, const json_t *file, GError **error)
 {
     const char *grammar = hp_json_get_string(file, "grammar");
     const char *pddl = hp_json_get_string(file, "pddl_problem");
@@ -61,7 +63,10 @@ static const HpHomeGame *read_game(HpHomeGames *games, const json_t *file, GErro
     g_autofree char *sentence = g_strndup(mark, strcspn(mark, "\""));
     const HpHomeWording *wording =
         strstr(grammar, OLD_WORDING_MARK) ? &hp_alfworld_old_wording : &hp_alfworld_wording;
-    const HpHomeGame *game = hp_alfworld_problem_read(games, pddl, sentence, wording, error);
+    if (loader->is_short)
+        wording = &hp_alfworld_short_wording;
+    const HpHomeGame *game =
+        hp_alfworld_problem_read(loader->games, pddl, sentence, wording, error);
     if (!game)
         g_prefix_error(error, "pddl_problem: ");
     return game;
@@ -103,23 +108,26 @@ static bool load_game(const char *name, char *data, size_t size_bytes, void *con
         return true;
     if (hp_env_get_kind(loader->env, id))
         return hp_fail(error, HP_ERROR_INPUT, "a second copy of the game %s", id);
-    const HpHomeGame *game = read_game(loader->games, file, error);
+    const HpHomeGame *game = read_game(loader, file, error);
     if (game)
         add_to_splits(loader->env, tail[0], tail[1], id, game);
     return game != NULL;
 }
 
-static void *open_alfworld(HpEnv *env, const char *path, GError **error)
+static void *open_alfworld(HpEnv *env, const char *argument, GError **error)
 {
-    if (!path || !*path) {
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
-                    "alfworld needs the folder or archive of its games: alfworld:PATH");
+    bool is_short = false;
+    const HpArgumentSetting settings[] = {
+        {"text", .choice = &is_short, .words = {"original", "short"}},
+        {0},
+    };
+    g_autofree char *path = hp_argument_read(&hp_alfworld_ops, argument, settings, error);
+    if (!path)
         return NULL;
-    }
     hp_env_describe(env, "You are in a house. Do the task, one command a turn.", TURN_LIMIT);
     g_autoptr(HpHomeGames) games = hp_home_games_new();
     g_autofree char *root = g_canonicalize_filename(path, NULL);
-    Loader loader = {env, games, root};
+    Loader loader = {env, games, root, is_short};
     if (!hp_archive_walk(path, MAX_GAME_BYTES, is_game_file, load_game, &loader, error))
         return NULL;
     if (games->list->len == 0) {
@@ -131,7 +139,7 @@ static void *open_alfworld(HpEnv *env, const char *path, GError **error)
 
 const HpEnvOps hp_alfworld_ops = {
     .name = "alfworld",
-    .usage = "alfworld:PATH",
+    .usage = "alfworld:PATH[,text=short]",
     .takes_path = true,
     .open = open_alfworld,
     HP_HOME_OPS,

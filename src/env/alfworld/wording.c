@@ -1,6 +1,8 @@
 /* ALFWorld's replies. Their oddities ("a apple 1", "A, and B") are the official engine's. */
 #include "env/alfworld/wording.h"
 
+#include "env/alfworld/short_text.h"
+
 static const char HELP[] =
     "Available commands:\n"
     "  look:                             look around your current location\n"
@@ -120,6 +122,11 @@ static void describe_surroundings(GString *out, const HpHomeScene *scene)
     write_sight(out, (const char *const *)loose->pdata, loose->len);
 }
 
+#define ASIDES                                                                                     \
+    [HP_HOME_EXAMINE_HELD] = {"examine $o", "", describe_held},                                    \
+    [HP_HOME_INVENTORY] = {"inventory", "", describe_inventory},                                   \
+    [HP_HOME_LOOK] = {"look", "", describe_surroundings}
+
 #define SHARED_PHRASES                                                                             \
     [HP_HOME_OPEN] = {"open $r", "You open the $r. ", describe},                                   \
     [HP_HOME_CLOSE] = {"close $r", "You close the $r.", NULL},                                     \
@@ -129,10 +136,7 @@ static void describe_surroundings(GString *out, const HpHomeScene *scene)
     [HP_HOME_COOL] = {"cool $o with $r", "You cool the $o using the $r.", NULL},                   \
     [HP_HOME_USE] = {"use $o", "You turn on the $o.", NULL},                                       \
     [HP_HOME_SLICE] = {"slice $o with $h", "You sliced the $o with the $h.", NULL},                \
-    [HP_HOME_EXAMINE] = {"examine $r", "", describe},                                              \
-    [HP_HOME_EXAMINE_HELD] = {"examine $o", "", describe_held},                                    \
-    [HP_HOME_INVENTORY] = {"inventory", "", describe_inventory},                                   \
-    [HP_HOME_LOOK] = {"look", "", describe_surroundings}
+    [HP_HOME_EXAMINE] = {"examine $r", "", describe}, ASIDES
 
 const HpHomeWording hp_alfworld_wording = {
     introduce,
@@ -150,5 +154,24 @@ const HpHomeWording hp_alfworld_old_wording = {
         SHARED_PHRASES,
         [HP_HOME_GO] = {"go to $r", "You arrive at $l. ", describe},
         [HP_HOME_PUT] = {"put $o in/on $r", "You put the $o in/on the $r.", NULL},
+    },
+};
+
+const HpHomeWording hp_alfworld_short_wording = {
+    hp_alfworld_introduce_briefly,
+    {
+        [HP_HOME_GO] = {"go to $r", "", hp_alfworld_describe_briefly},
+        [HP_HOME_OPEN] = {"open $r", "", hp_alfworld_describe_briefly},
+        [HP_HOME_EXAMINE] = {"examine $r", "", hp_alfworld_describe_briefly},
+        [HP_HOME_CLOSE] = {"close $r", "closed", NULL},
+        [HP_HOME_TAKE] = {"take $o from $r", "taken", NULL},
+        [HP_HOME_PUT] = {"move $o to $r", "moved", NULL},
+        [HP_HOME_CLEAN] = {"clean $o with $r", "clean", NULL},
+        [HP_HOME_HEAT] = {"heat $o with $r", "hot", NULL},
+        [HP_HOME_COOL] = {"cool $o with $r", "cool", NULL},
+        [HP_HOME_USE] = {"use $o", "on", NULL},
+        [HP_HOME_SLICE] = {"slice $o with $h", "sliced", NULL},
+        [HP_HOME_HELP] = {"help", HELP, NULL},
+        ASIDES,
     },
 };

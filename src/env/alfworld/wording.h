@@ -7,3 +7,6 @@ extern const HpHomeWording hp_alfworld_wording;
 
 /* That of game files from before ALFWorld 0.4.0. */
 extern const HpHomeWording hp_alfworld_old_wording;
+
+/* Ours: the current commands, with replies that say the same in fewer tokens. */
+extern const HpHomeWording hp_alfworld_short_wording;
