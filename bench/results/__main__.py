@@ -21,6 +21,7 @@ def main() -> None:
     setup = Setup(program, Path("recipes/comparison"), Path("runs/results"), Path("results"))
     if not options.tables_only:
         jobs.run_all(setup, options.arms, options.keys, options.jobs)
+        jobs.probe_all(setup, options.arms, options.jobs)
     page = Path("docs/results.md")
     jobs.write(page, tables.fill(setup, page.read_text()))
     jobs.write(Path("docs/results.svg"), plot.draw(setup))

@@ -3,7 +3,7 @@ from: runs/results/warm
 env: household:easy
 eval_tasks: 0
 validation_tasks: 48
-teacher: runs/results/teacher
+teacher: runs/results/sft-2
 stages:
   - {method: opd, steps: 100000, group: 1, updates: 2,
      budget_tokens: 40000, validations: 2, patience: 0}

@@ -276,5 +276,5 @@ bool hp_export_dpo(HpStore *store, const HpModel *model, const char *out, size_t
                    GError **error)
 {
     return export_lines(store, model, out, model ? write_pairs : write_text_pairs,
-                        "pairs: only stages of dpo and agentq make them", n_lines, error);
+                        "pairs: only stages of dpo, agentq and pivotq make them", n_lines, error);
 }

@@ -12,7 +12,7 @@
 bool hp_export_sft(HpStore *store, const HpModel *model, const char *out, size_t *n_lines,
                    GError **error);
 
-/* {"task", "prompt", "chosen", "rejected"} for each pair of dpo and agentq. `model` is NULL for a
+/* {"task", "prompt", "chosen", "rejected"} for each pair that a stage made. `model` is NULL for a
  * hosted one. */
 bool hp_export_dpo(HpStore *store, const HpModel *model, const char *out, size_t *n_lines,
                    GError **error);

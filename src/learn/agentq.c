@@ -7,6 +7,7 @@
 #include "learn/siblings.h"
 #include "learn/tasks.h"
 #include "learn/text_pairs.h"
+#include "learn/wins.h"
 #include "teacher/critic.h"
 
 #include <math.h>
@@ -122,41 +123,21 @@ static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, doubl
     for (size_t i = 0; i < preferred->len; i++) {
         HpSiblings two = g_array_index(preferred, HpSiblings, i);
         const HpTurn *loser = two.loser->turn;
-        if (loser->barred && action_probability(loser->reply) < min_rejected)
-            continue;
-        HpPair *pair = hp_pairs_add(pairs, two.winner->turn->tree->task);
-        hp_pair_add_turn(pair, HP_CHOSEN, two.winner->turn);
-        hp_pair_add_turn(pair, HP_REJECTED, loser);
-        hp_turns_mark_pair(two.winner->turn, loser);
+        if (!loser->barred || action_probability(loser->reply) >= min_rejected)
+            hp_pairs_add_turns(pairs, two.winner->turn, loser);
     }
     return pairs;
 }
 
-/* Most pairs come from a tree's first turns, and training on those alone wears away what the policy
- * knows of the later ones. So it also rehearses each task's shortest win, but for turns that lost
- * to a sibling. */
+/* Without the turns that lost to a sibling. */
 static GPtrArray *wins_new(const GPtrArray *searches, const GArray *preferred)
 {
     g_autoptr(GHashTable) losers = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < preferred->len; i++)
         g_hash_table_add(losers, g_array_index(preferred, HpSiblings, i).loser->turn);
     GPtrArray *wins = hp_pairs_new();
-    for (size_t i = 0; i < searches->len; i++) {
-        const HpSearch *search = searches->pdata[i];
-        const HpTurn *turn = NULL;
-        for (size_t j = 0; j < search->rollouts->len; j++) {
-            const HpTurn *last = hp_episode_get_last(search->rollouts->pdata[j]);
-            if (last->success && (!turn || last->depth < turn->depth))
-                turn = last;
-        }
-        HpPair *win = turn ? hp_pairs_add(wins, search->tree->task) : NULL;
-        for (; turn && turn->parent; turn = turn->parent) {
-            if (g_hash_table_contains(losers, turn))
-                continue;
-            hp_pair_add_turn(win, HP_CHOSEN, turn);
-            hp_turn_mark_take(turn, "rehearsed", json_true());
-        }
-    }
+    for (size_t i = 0; i < searches->len; i++)
+        hp_wins_add_shortest(wins, ((const HpSearch *)searches->pdata[i])->rollouts, losers);
     return wins;
 }
 

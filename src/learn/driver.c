@@ -81,6 +81,7 @@ static bool open_teachers(HpDriver *driver, GError **error)
         driver->teacher = hp_teacher_open(recipe->teacher, driver->agent, driver->faculty, error);
         if (!driver->teacher || (scores && !hp_teacher_check_scores(driver->teacher, error)))
             return false;
+        driver->teacher->error_rate = recipe->teacher_errors;
     }
     if (!ranks)
         return true;

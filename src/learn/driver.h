@@ -17,6 +17,7 @@ typedef struct {
     HpEnvSettings env_settings;
     HpStandards standards;
     const char *env, *teacher, *from;
+    double teacher_errors;
     const char *eval_split;
     size_t eval_tasks, eval_seed, validation_tasks;
     size_t seed, checkpoint_seconds;

@@ -9,13 +9,15 @@
 #include "learn/grpo.h"
 #include "learn/opd.h"
 #include "learn/pivotopd.h"
+#include "learn/pivotq.h"
 #include "learn/rft.h"
 #include "learn/sft.h"
 
 #include <math.h>
 
-static const HpMethod *const methods[] = {&hp_sft,  &hp_dagger,   &hp_grpo, &hp_gigpo, &hp_opd,
-                                          &hp_opsd, &hp_pivotopd, &hp_rft,  &hp_dpo,   &hp_agentq};
+static const HpMethod *const methods[] = {&hp_sft, &hp_dagger, &hp_grpo,     &hp_gigpo,
+                                          &hp_opd, &hp_opsd,   &hp_pivotopd, &hp_rft,
+                                          &hp_dpo, &hp_agentq, &hp_pivotq};
 
 const char *hp_method_name(size_t index)
 {

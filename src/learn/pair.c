@@ -45,6 +45,14 @@ void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn)
     g_array_append_val(pair->sides[side], move);
 }
 
+void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected)
+{
+    HpPair *pair = hp_pairs_add(pairs, chosen->tree->task);
+    hp_pair_add_turn(pair, HP_CHOSEN, chosen);
+    hp_pair_add_turn(pair, HP_REJECTED, rejected);
+    hp_turns_mark_pair(chosen, rejected);
+}
+
 /* ---- Saving ---- */
 
 static json_t *move_record_new(const HpMove *move, const GArray *before)

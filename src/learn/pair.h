@@ -23,6 +23,8 @@ GPtrArray *hp_pairs_new(void);
 /* Adds a pair whose sides are still empty. */
 HpPair *hp_pairs_add(GPtrArray *pairs, const char *task);
 void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn);
+/* Adds the pair of two sibling turns, and marks them. */
+void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected);
 
 /* Both are collective, and concern the pairs of all ranks.
  * Replaces any that a cancelled try at the step left. They last once the store commits. */

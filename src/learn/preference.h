@@ -1,4 +1,4 @@
-/* Direct preference optimisation, as dpo and agentq use it. */
+/* Direct preference optimisation, as dpo, agentq and pivotq use it. */
 #pragma once
 
 #include "learn/loss.h"

@@ -70,7 +70,7 @@ typedef struct {
     bool correct;          /* also train a hinted reply in place of each pivotal one */
     const char *hints;     /* "teacher", or "shuffled": random actions, as a control */
 
-    /* dpo and agentq. They and rft use `tasks` too, and dpo and rft use `group`. */
+    /* dpo, agentq and pivotq. They and rft use `tasks` too, and all but agentq use `group`. */
     double beta;         /* how sharply DPO tells a winner from a loser, above 0 */
     double w_likelihood; /* weight of the winner's cross-entropy beside DPO */
     size_t buffer;       /* latest steps whose pairs are trained on, at least 1 */
@@ -81,4 +81,7 @@ typedef struct {
     double theta;        /* siblings form a pair if their values differ by more */
     double min_rejected; /* the least probability of a loser that was drawn without replacement */
     double w_wins; /* weight of the cross-entropy of a task's shortest win, against one pair */
+
+    /* pivotq, which also takes `discount`, `candidates`, `w_wins` and the settings of dpo */
+    size_t trials; /* episodes through each of the two actions at a pivot; 0 trusts the teacher */
 } HpStageSettings;

@@ -3,6 +3,7 @@
 
 #include "agent/resolve.h"
 #include "agent/style.h"
+#include "teacher/errors.h"
 #include "teacher/expert.h"
 #include "teacher/hosted.h"
 #include "teacher/local.h"
@@ -198,7 +199,8 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
         g_array_append_val(reviews, review);
     }
     HpEffort before = hp_teacher_effort(teacher);
-    if (!teacher->ops->review(teacher, reviews, max_candidates, error))
+    if (!teacher->ops->review(teacher, reviews, max_candidates, error) ||
+        !hp_errors_spoil_reviews(teacher, reviews, error))
         return NULL;
     hp_teacher_charge(teacher, "review", before);
     add_spent(teacher, "review", "calls", reviews->len);
@@ -210,6 +212,7 @@ bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
     HpEffort before = hp_teacher_effort(teacher);
     if (!teacher->ops->advise(teacher, advice, error))
         return false;
+    hp_errors_spoil_advice(teacher, advice);
     hp_teacher_charge(teacher, "advise", before);
     add_spent(teacher, "advise", "calls", advice->len);
     return true;

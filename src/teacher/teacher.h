@@ -74,6 +74,7 @@ struct HpTeacher {
     HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
     HpStandards standards; /* zeroed in the expert */
+    double error_rate;     /* see errors.h */
     /* A duty's name -> its "seconds" and "tokens", until it is cleared. "review" and "advise" also
      * have "calls": the episodes and states that were asked about. */
     json_t *spent;

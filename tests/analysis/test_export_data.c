@@ -155,7 +155,7 @@ static void test_refusals(void)
     size_t n_lines = 0;
     g_autoptr(GError) error = NULL;
     g_assert_false(hp_export_dpo(store, stage->rig->model, path, &n_lines, &error));
-    hp_test_assert_says(error, "holds no pairs: only stages of dpo and agentq make them");
+    hp_test_assert_says(error, "holds no pairs: only stages of dpo, agentq and pivotq make them");
     g_assert_false(hp_test_exists(folder, "data.jsonl"));
 
     g_clear_error(&error);

@@ -59,11 +59,12 @@ static void test_estimates_are_near_the_run(void)
 
 static void test_every_method_can_be_probed(void)
 {
-    shell_ok(desk,
-             "(sed /method/d r.yaml; for method in grpo gigpo dagger opd opsd rft dpo agentq; do "
-             "echo \"  - {method: $method}\"; done) >all.yaml");
+    shell_ok(
+        desk,
+        "(sed /method/d r.yaml; for method in grpo gigpo dagger opd opsd rft dpo agentq pivotq; do "
+        "echo \"  - {method: $method}\"; done) >all.yaml");
     g_autoptr(json_t) report = shell_json(desk, "hairpin check all.yaml teacher=model --json");
-    g_assert_cmpuint(json_array_size(at(report, "parts")), ==, 9);
+    g_assert_cmpuint(json_array_size(at(report, "parts")), ==, 10);
     for (size_t i = 0; i < 9; i++)
         g_assert_cmpfloat(number_at(json_array_get(at(report, "parts"), i), "computed_tokens"), >,
                           0);

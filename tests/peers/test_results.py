@@ -9,10 +9,10 @@ import pytest
 import yaml
 from programs import BUILD, FIXTURES, ROOT
 
-from bench.results import jobs, plot, tables
-from bench.results.plan import ARMS, Setup, seed_names, try_name
+from bench.results import claims, jobs, plot, tables
+from bench.results.plan import ARMS, RATES, Setup, best_rate, seed_names, try_name
 
-RUN = ["grpo", "pivotopd"]
+RUN = ["agentq", "pivotopd", "pivotopd-wrong"]
 KEYS = ["stages.0.budget_tokens=600", "stages.0.tasks=2"]
 
 
@@ -24,6 +24,8 @@ def folder(tmp_path_factory):
         if "model" in recipe:
             recipe["model"] = str(FIXTURES / "llama")
             recipe["stages"][0] |= {"episodes": 1}
+        if recipe["eval_tasks"]:
+            recipe["eval_tasks"] = 4
         path.write_text(yaml.safe_dump(recipe))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -32,37 +34,70 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def setup(folder):
-    setup = Setup(BUILD / "hairpin", folder / "recipes", folder / "runs/results", folder, 2, 4)
+    setup = Setup(BUILD / "hairpin", folder / "recipes", folder / "runs/results", folder, 2, 4, 2)
     jobs.run_all(setup, RUN, KEYS, 2)
     return setup
 
 
 def test_every_arm_trains(setup):
-    jobs.train(setup, "teacher", "teacher", [])
+    keys = ["stages.0.budget_tokens=1", "stages.0.tasks=1", "stages.0.validations=0"]
+    jobs.train(setup, jobs.Run("sft-2", "sft", keys))
     for arm in set(ARMS) - set(RUN):
-        keys = ["stages.0.budget_tokens=1", "stages.0.tasks=1", "stages.0.validations=0"]
-        [stage] = jobs.train(setup, arm, arm, keys)["stages"]
+        [stage] = jobs.train(setup, jobs.Run(arm, arm, keys))["stages"]
         assert stage["method"] == arm.split("-")[0]
         assert len(stage["history"]) == 1
 
 
 def test_only_seeds_touch_test_tasks(setup):
+    for arm in set(RUN) & set(RATES):
+        assert {setup.read(try_name(arm, rate))["split"] for rate in RATES[arm]} == {"validation"}
     for arm in RUN:
-        assert {setup.read(try_name(arm, rate))["split"] for rate in ARMS[arm]} == {"validation"}
         for name in seed_names(arm):
             assert setup.read(name)["split"] == "test"
             assert setup.read(name)["settings"]["from"] == "runs/results/warm@0"
             assert setup.read(name)["training"]["computed_tokens"] >= 600
 
 
+def test_a_variant_keeps_its_methods_rate(setup):
+    assert not list(setup.outcomes.glob("try-pivotopd-wrong-*"))
+    for name in seed_names("pivotopd-wrong"):
+        rate = setup.read(name)["settings"]["stages.0.lr"]
+        assert float(rate) == float(best_rate(setup, "pivotopd"))
+
+
+def test_claims_are_judged_once_their_runs_and_probes_are_there(setup):
+    def list_judged():
+        return [row[0] for row in claims.list_rows(setup) if row[2:] != claims.NOT_RUN]
+
+    assert list_judged() == []
+    jobs.probe_all(setup, RUN, 2)
+    assert list_judged() == [
+        "Training raises the recovery rate",
+        "Search adds to training",
+        "And more than plain tries would",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("favoured", "other", "verdict"), [(90, 10, "Holds"), (10, 90, "Fails"), (51, 50, claims.UNTOLD)]
+)
+def test_a_verdict_needs_a_clear_gain(setup, favoured, other, verdict):
+    def win(n_tasks, arm):
+        outcomes = [{"task": str(i), "success": i < n_tasks} for i in range(100)]
+        return [setup.read(name) | {"outcomes": outcomes} for name in seed_names(arm)]
+
+    points, said = claims.judge(setup, win(favoured, "pivotopd"), win(other, "agentq"))
+    assert (float(points.split()[0]), said) == (favoured - other, verdict)
+
+
 def test_goes_on_where_it_stopped(setup):
-    kept, lost = (setup.runs / f"grpo-{seed}.json" for seed in (1, 2))
-    written, outcomes = kept.stat().st_mtime_ns, setup.read("grpo-2")["outcomes"]
+    kept, lost = (setup.runs / f"agentq-{seed}.json" for seed in (1, 2))
+    written, outcomes = kept.stat().st_mtime_ns, setup.read("agentq-2")["outcomes"]
     lost.unlink()
-    setup.path("grpo-2").unlink()
+    setup.path("agentq-2").unlink()
     jobs.run_all(setup, RUN, KEYS, 2)
     assert kept.stat().st_mtime_ns == written
-    assert setup.read("grpo-2")["outcomes"] == outcomes
+    assert setup.read("agentq-2")["outcomes"] == outcomes
 
 
 def test_page_and_plot_are_those_of_the_kept_outcomes():

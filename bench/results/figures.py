@@ -1,0 +1,24 @@
+"""Figures with intervals. `hairpin compare` does the statistics."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench.results.plan import Record, Setup
+
+
+def compare(setup: Setup, evaluations: Iterable[Record]) -> list[Record]:
+    """A group for each recipe, with its gain over the first."""
+    with TemporaryDirectory() as folder:
+        paths = []
+        for i, evaluation in enumerate(evaluations):
+            paths.append(Path(folder, f"{i}.json"))
+            paths[-1].write_text(json.dumps(evaluation))
+        groups: list[Record] = setup.ask("compare", *paths)["groups"]
+    return groups
+
+
+def percent(record: Record, key: str, sign: str = "") -> str:
+    value, low, high = (f"{100 * x:{sign}.1f}" for x in (record[key], *record["interval"]))
+    return f"{value} [{low}, {high}]"

@@ -1,0 +1,132 @@
+/* Which of the teacher's corrections pivotq learns, against the rules of the game. */
+#include "learn/pair.h"
+#include "learn/stored.h"
+
+#include <math.h>
+
+static bool is_right(const HpTurn *turn)
+{
+    return g_str_equal(turn->action, cues_right_action(turn->parent->observation));
+}
+
+static bool is_paired(const HpTurn *turn)
+{
+    return json_object_get(turn->marks, "chosen") != NULL;
+}
+
+/* With one attempt and one candidate, the teacher's turn is a tree's second episode. */
+static GPtrArray *list_advised(const GPtrArray *trees)
+{
+    GPtrArray *turns = g_ptr_array_new();
+    for (size_t i = 0; i < trees->len; i++) {
+        const GPtrArray *episodes = ((const HpTree *)trees->pdata[i])->episodes;
+        if (episodes->len > 1)
+            g_ptr_array_add(turns, hp_episode_get_last(episodes->pdata[1]));
+    }
+    return turns;
+}
+
+/* The student's turn that the teacher's stands in for. */
+static const HpTurn *find_pivot(const HpTurn *advised)
+{
+    const HpEpisode *played = advised->tree->episodes->pdata[0];
+    const HpTurn *pivot = played->turns->pdata[advised->depth - 1];
+    g_assert_cmpstr(pivot->gold, ==, advised->action);
+    return pivot;
+}
+
+/* Over the finished episodes that go through the turn, a win is worth less for each turn more. */
+static double mean_worth(const HpTurn *turn, size_t n_expected)
+{
+    double sum = 0;
+    size_t n = 0;
+    for (size_t i = 0; i < turn->tree->episodes->len; i++) {
+        const HpEpisode *episode = turn->tree->episodes->pdata[i];
+        const HpTurn *last = hp_episode_get_last(episode), *at = last;
+        while (at && at != turn)
+            at = at->parent;
+        if (at && episode->end != HP_END_OPEN) {
+            sum += last->success * pow(0.95, (double)(last->depth - turn->depth));
+            n++;
+        }
+    }
+    g_assert_cmpuint(n, ==, turn->done || turn->depth == 3 ? 1 : n_expected);
+    return sum / (double)n;
+}
+
+static Stage *pivotq_new(const char *quirks, size_t n_trials, double error_rate)
+{
+    Stage *stage = stage_new("pivotq", (RigOptions){.quirks = quirks, .temperature = 8});
+    stage->settings.tasks = CUES_N_TASKS;
+    stage->settings.group = stage->settings.candidates = 1;
+    stage->settings.trials = n_trials;
+    stage->context.teacher->error_rate = error_rate;
+    return stage;
+}
+
+static void test_outcomes_decide(gconstpointer quirks)
+{
+    g_autoptr(Stage) stage = pivotq_new(quirks, 5, 0.75);
+    g_autoptr(HpStore) store = stage_store_new(stage);
+    g_autoptr(HpStepResult) result = stage_step_stored(stage);
+    g_autoptr(GPtrArray) advised = list_advised(result->trees);
+    g_assert_cmpfloat(metric(result, "pivots"), ==, advised->len);
+    double n_better = 0, n_worse = 0;
+    for (size_t i = 0; i < advised->len; i++) {
+        const HpTurn *turn = advised->pdata[i];
+        double gain = mean_worth(turn, 5) - mean_worth(find_pivot(turn), 5);
+        g_assert_cmpint(is_paired(turn), ==, gain > 1e-6);
+        n_better += gain > 1e-6;
+        n_worse += gain < -1e-6;
+    }
+    g_assert_cmpfloat(n_better, >, 0);
+    g_assert_cmpfloat(n_worse, >, 0);
+    g_assert_cmpfloat(n_better + n_worse, <, advised->len);
+    g_assert_cmpfloat(metric(result, "pairs"), ==, n_better);
+    g_assert_cmpfloat(metric(result, "overruled"), ==, n_worse / advised->len);
+    /* Both sides' references are the policy's own log-probs. */
+    g_assert_cmpfloat_with_epsilon(metric(result, "loss"), log(2), 1e-5);
+}
+
+/* The pairs that prefer a wrong action to the right one. */
+static size_t count_harmful(size_t n_trials)
+{
+    g_autoptr(Stage) stage = pivotq_new("", n_trials, 1);
+    stage->settings.w_wins = 1;
+    g_autoptr(HpStore) store = stage_store_new(stage);
+    g_autoptr(HpStepResult) result = stage_step_stored(stage);
+    g_autoptr(GPtrArray) advised = list_advised(result->trees);
+    size_t n = 0;
+    for (size_t i = 0; i < advised->len; i++) {
+        const HpTurn *turn = advised->pdata[i];
+        g_assert_false(is_right(turn));
+        g_assert_true(is_paired(turn) || !json_object_get(turn->marks, "rehearsed"));
+        n += is_paired(turn) && is_right(find_pivot(turn));
+    }
+    return n;
+}
+
+static void test_a_wrong_teacher_is_overruled(void)
+{
+    g_assert_cmpuint(count_harmful(0), >, 2);
+    g_assert_cmpuint(count_harmful(32), ==, 0);
+}
+
+static void test_broken_tasks_are_passed_over(void)
+{
+    g_autoptr(Stage) stage = pivotq_new("flaky", 2, 0);
+    g_autoptr(HpStore) store = stage_store_new(stage);
+    g_autoptr(HpStepResult) result = stage_step_stored(stage);
+    g_assert_cmpfloat(metric(result, "errors"), ==, CUES_N_TASKS / 2.0);
+    g_assert_cmpfloat(metric(result, "updates"), ==, 1);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_data_func("/pivotq/outcomes-decide/copies", "", test_outcomes_decide);
+    g_test_add_data_func("/pivotq/outcomes-decide/replays", "replay", test_outcomes_decide);
+    g_test_add_func("/pivotq/a-wrong-teacher-is-overruled", test_a_wrong_teacher_is_overruled);
+    g_test_add_func("/pivotq/broken-tasks-are-passed-over", test_broken_tasks_are_passed_over);
+    return g_test_run();
+}
