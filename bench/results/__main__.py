@@ -1,4 +1,4 @@
-"""Runs the comparison of methods, and writes its tables and plot. See docs/results.md."""
+"""Runs what docs/results.md reports, and writes its tables and plot."""
 
 import argparse
 import os
@@ -6,22 +6,31 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench.results import jobs, plot, tables
+from bench.results import headlines, jobs, plot, tables
 from bench.results.plan import ARMS, Setup
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keys", nargs="+", default=[], help="overrides of every arm's recipe")
+    for name in headlines.HEADLINES:
+        parser.add_argument(f"--{name}", metavar="PATH", help="its files, to run its best recipe")
     parser.add_argument("--tables-only", action="store_true")
     options = parser.parse_args()
     program = Path(os.environ.get("HAIRPIN_BUILD", "build")) / "hairpin"
     setup = Setup(program, Path("recipes/comparison"), Path("runs/results"), Path("results"))
     if not options.tables_only:
-        jobs.run_all(setup, options.arms, options.keys, options.jobs)
-        jobs.probe_all(setup, options.arms, options.jobs)
+        with jobs.workers(options.jobs) as (pool, begun):
+            for name in headlines.HEADLINES:
+                if files := getattr(options, name):
+                    begun.append(pool.submit(headlines.run, setup, name, files))
+                else:
+                    print(f"Without --{name} PATH, its kept outcomes stand.", file=sys.stderr)
+        if options.arms:
+            jobs.run_all(setup, options.arms, options.keys, options.jobs)
+            jobs.probe_all(setup, options.arms, options.jobs)
     page = Path("docs/results.md")
     jobs.write(page, tables.fill(setup, page.read_text()))
     jobs.write(Path("docs/results.svg"), plot.draw(setup))

@@ -1,7 +1,7 @@
-"""Figures with intervals. `hairpin compare` does the statistics."""
+"""Figures with intervals, and their tables. `hairpin compare` does the statistics."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,3 +22,7 @@ def compare(setup: Setup, evaluations: Iterable[Record]) -> list[Record]:
 def percent(record: Record, key: str, sign: str = "") -> str:
     value, low, high = (f"{100 * x:{sign}.1f}" for x in (record[key], *record["interval"]))
     return f"{value} [{low}, {high}]"
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))

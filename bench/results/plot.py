@@ -1,13 +1,15 @@
 """Success on validation tasks against computed tokens, as an SVG picture."""
 
+from itertools import product
 from statistics import mean
 
 from bench.results.plan import Setup, seed_names
 from bench.results.tables import list_finished
 
 LEFT, RIGHT, TOP, BOTTOM = 50, 470, 15, 255
-LABEL_HEIGHT = 14
+LABEL_HEIGHT = 17
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#333333", "#56b4e9")
+STYLES = list(product(("none", "6 3", "2 3"), COLOURS))
 Point = tuple[float, float]
 
 
@@ -32,7 +34,7 @@ def draw(setup: Setup) -> str:
     def place(tokens: float, success: float) -> Point:
         return LEFT + (RIGHT - LEFT) * tokens / most, BOTTOM - (BOTTOM - TOP) * success
 
-    parts = ['<rect width="620" height="300" fill="white"/>']
+    parts = ['<rect width="660" height="300" fill="white"/>']
     for i in range(5):
         x, y = place(most * i / 4, i / 4)
         parts.append(f'<path d="M{LEFT} {y:.0f}H{RIGHT}" stroke="#ddd"/>')
@@ -40,16 +42,14 @@ def draw(setup: Setup) -> str:
         parts.append(text(x, BOTTOM + 18, f"{most * i / 4000:,.0f}k", "middle"))
     parts.append(text((LEFT + RIGHT) / 2, BOTTOM + 36, "Computed tokens", "middle"))
 
-    label_y = 0.0
+    # The legend is in the order of the curves' ends.
     for i, arm in enumerate(sorted(curves, key=lambda arm: -curves[arm][-1][1])):
-        colour, dashes = COLOURS[i % len(COLOURS)], "none" if i < len(COLOURS) else "5"
-        points = [place(*point) for point in curves[arm]]
-        path = " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
-        parts.append(
-            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2" '
-            f'stroke-dasharray="{dashes}"/>'
-        )
-        label_y = max(points[-1][1] + 4, label_y + LABEL_HEIGHT)
-        parts.append(text(RIGHT + 8, label_y, arm, "start", colour))
-    head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 620 300" width="620"'
+        dashes, colour = STYLES[i]
+        stroke = f'fill="none" stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"'
+        path = " ".join("{:.0f},{:.0f}".format(*place(*point)) for point in curves[arm])
+        parts.append(f'<polyline points="{path}" {stroke}/>')
+        y = TOP + i * LABEL_HEIGHT
+        parts.append(f'<path d="M{RIGHT + 12} {y}h24" {stroke}/>')
+        parts.append(text(RIGHT + 42, y + 4, arm, "start"))
+    head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 300" width="660"'
     return "\n".join([f'<svg {head} font-family="sans-serif" font-size="12">', *parts, "</svg>\n"])

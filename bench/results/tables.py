@@ -1,20 +1,15 @@
 """The tables of docs/results.md, from the outcome files."""
 
 import re
-from collections.abc import Sequence
 from statistics import mean
 
-from bench.results import claims
-from bench.results.figures import compare, percent
+from bench.results import claims, headlines
+from bench.results.figures import compare, percent, table
 from bench.results.plan import ARMS, RATES, Setup, best_rate, seed_names, try_name
 
 
 def list_finished(setup: Setup) -> list[str]:
     return [arm for arm in ARMS if setup.has(seed_names(arm))]
-
-
-def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
 
 
 def methods(setup: Setup) -> str:
@@ -55,7 +50,13 @@ def tuning(setup: Setup) -> str:
 
 def fill(setup: Setup, page: str) -> str:
     """Rewrites what stands between <!-- NAME --> and <!-- end -->."""
-    makers = {"methods": methods, "claims": verdicts, "tuning": tuning}
+    makers = {
+        "alfworld": headlines.alfworld,
+        "webshop": headlines.webshop,
+        "methods": methods,
+        "claims": verdicts,
+        "tuning": tuning,
+    }
     return re.sub(
         rf"(<!-- ({'|'.join(makers)}) -->\n).*?(<!-- end -->)",
         lambda match: f"{match[1]}\n{makers[match[2]](setup)}\n{match[3]}",

@@ -1,6 +1,7 @@
 """`make results`, on a tiny model."""
 
 import json
+import os
 import shutil
 from statistics import mean
 from xml.etree import ElementTree
@@ -9,7 +10,7 @@ import pytest
 import yaml
 from programs import BUILD, FIXTURES, ROOT
 
-from bench.results import claims, jobs, plot, tables
+from bench.results import claims, headlines, jobs, plot, tables
 from bench.results.plan import ARMS, RATES, Setup, best_rate, seed_names, try_name
 
 RUN = ["agentq", "pivotopd", "pivotopd-wrong"]
@@ -79,7 +80,8 @@ def test_claims_are_judged_once_their_runs_and_probes_are_there(setup):
 
 
 @pytest.mark.parametrize(
-    ("favoured", "other", "verdict"), [(90, 10, "Holds"), (10, 90, "Fails"), (51, 50, claims.UNTOLD)]
+    ("favoured", "other", "verdict"),
+    [(90, 10, "Holds"), (10, 90, "Fails"), (51, 50, claims.UNTOLD)],
 )
 def test_a_verdict_needs_a_clear_gain(setup, favoured, other, verdict):
     def win(n_tasks, arm):
@@ -112,3 +114,23 @@ def test_page_and_plot_are_those_of_the_kept_outcomes():
         files = [json.loads(kept.path(name).read_text()) for name in seed_names(arm)]
         won = mean(outcome["success"] for file in files for outcome in file["outcomes"])
         assert f"| `{arm}` | {100 * won:.1f} [" in page
+
+
+def test_every_type_of_task_weighs_the_same():
+    seen = {"outcomes": [{"kind": "a", "success": True}] * 3 + [{"kind": "b", "success": True}]}
+    unseen = {"outcomes": [{"kind": "b", "success": False}]}
+    assert headlines.mean_over_kinds([seen, unseen]) == 0.75
+
+
+@pytest.mark.skipif("HAIRPIN_DATA" not in os.environ, reason="HAIRPIN_DATA is not set")
+def test_a_headline_keeps_a_whole_split_and_not_the_path_of_its_files(setup):
+    files = f"{os.environ['HAIRPIN_DATA']}/webshop"
+    recipe = yaml.safe_load((ROOT / "recipes" / "webshop-best.yaml").read_text())
+    recipe |= {"model": str(FIXTURES / "llama"), "max_turns": 1, "max_reply_tokens": 1}
+    recipe |= {"validation_tasks": 1, "stages": [recipe["stages"][0] | {"episodes": 1, "steps": 1}]}
+    (setup.recipes.parent / "webshop-best.yaml").write_text(yaml.safe_dump(recipe))
+    headlines.run(setup, "webshop", files)
+    kept = setup.read("webshop-best")
+    assert (kept["split"], kept["tasks"]) == ("test", 500)
+    assert kept["env"] == "webshop:PATH,pages=short,results=3,values=3"
+    assert files not in json.dumps(kept)
