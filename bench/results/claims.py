@@ -15,6 +15,8 @@ OURS = (
     ("Ours: searching only the pivots beats PivotOPD", "pivotq", "pivotopd"),
     ("Ours: it beats searching everywhere", "pivotq", "agentq"),
     ("Ours: it beats PivotOPD when the teacher errs", "pivotq-wrong", "pivotopd-wrong"),
+    ("Ours: trying the teacher's advice beats trusting it", "pivotq", "pivotq-trusting"),
+    ("Ours: it does when the teacher errs", "pivotq-wrong", "pivotq-trusting-wrong"),
 )
 NOT_RUN = ["", "Not run yet"]
 UNTOLD = "Can't be told"

@@ -23,8 +23,15 @@ RATES = {
     "opsd": ("1e-4", "3e-4"),
     "opd": ("1e-4", "3e-4"),
 }
-# A variant changes one thing of the method that its name starts with, and so keeps its rate.
-VARIANTS = ("pivotopd-prevention", "pivotopd-recovery", "pivotopd-wrong", "pivotq-wrong")
+# A variant keeps the rate of the method that its name starts with.
+VARIANTS = (
+    "pivotopd-prevention",
+    "pivotopd-recovery",
+    "pivotopd-wrong",
+    "pivotq-wrong",
+    "pivotq-trusting",
+    "pivotq-trusting-wrong",
+)
 ARMS = (*RATES, *VARIANTS)
 SEEDS = (1, 2, 3)
 RECOVERING = "pivotopd"  # whose recovery rate is measured
