@@ -7,7 +7,7 @@ from bench.results.plan import Setup, seed_names
 from bench.results.tables import list_finished
 
 LEFT, RIGHT, TOP, BOTTOM = 50, 470, 15, 255
-LABEL_HEIGHT = 17
+LABEL_HEIGHT = 16
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#333333", "#56b4e9")
 STYLES = list(product(("none", "6 3", "2 3"), COLOURS))
 Point = tuple[float, float]
