@@ -9,3 +9,6 @@ validation_tasks: 48
 stages:
   - {method: sft, episodes: 1500, steps: 500, hinted: 0.04, noise: 0.08, warmup: 0.04, decay: 0.95,
      validations: 4, patience: 0}
+  # The warm start mostly loses by searching in circles, which the expert's own games never show.
+  - {method: dagger, demonstrate: false, steps: 36, tasks: 12, group: 1, updates: 2, lr: 3e-4,
+     validations: 1, patience: 0}
