@@ -9,5 +9,4 @@ stages:
   - {method: sft, episodes: 360, steps: 180, hinted: 0, validations: 1}
   - {method: dpo, steps: 4, tasks: 12, updates: 4, buffer: 1, beta: 0.5, w_likelihood: 0.2,
      validations: 1}
-  - {method: pivotq, steps: 8, tasks: 16, group: 1, updates: 2, buffer: 1, beta: 0.5,
-     w_likelihood: 0.2, lr: 1.5e-4, validations: 1}
+  - {method: pivotq, steps: 8, tasks: 16, lr: 1.5e-4, validations: 1}

@@ -21,8 +21,13 @@ char *hp_usage_dup(const HpCommand *command)
 
 char *hp_option_meaning_dup(const HpOption *option)
 {
-    return option->methods ? g_strdup_printf("%s For %s.", option->help, option->methods)
-                           : g_strdup(option->help);
+    GString *text = g_string_new(option->help);
+    if (option->methods)
+        g_string_append_printf(text, " For %s.", option->methods);
+    if (option->tuned.method)
+        g_string_append_printf(text, " With %s the default is %s.", option->tuned.method,
+                               option->tuned.fallback);
+    return g_string_free(text, FALSE);
 }
 
 bool hp_option_starts_group(size_t index)

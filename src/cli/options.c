@@ -184,7 +184,7 @@ static const HpOption options[] = {
      "episodes have not run out; 0 for no budget.",
      .max = 1e15},
     {STAGE("updates", updates), "1", "Mini-batches in a step, each one optimiser update.", .min = 1,
-     .max = 1e4},
+     .max = 1e4, .tuned = {"pivotq", "2"}},
     {STAGE("patience", patience), "5",
      "Stop after this many steps in a row that teach nothing; 0 never does.", .max = MANY},
     {STAGE("validations", validations),
@@ -228,7 +228,7 @@ static const HpOption options[] = {
     {STAGE("tasks", tasks), "8", "Tasks, or lines of data, in a step.", .min = 1, .max = 1e4,
      .methods = ONLINE ", sft, dagger, rft, dpo, agentq, pivotq"},
     {STAGE("group", group), "4", "Attempts at each task.", .min = 1, .max = 1024,
-     .methods = ONLINE ", dagger, rft, dpo, pivotq"},
+     .methods = ONLINE ", dagger, rft, dpo, pivotq", .tuned = {"pivotq", "1"}},
     {STAGE("normalise", normalise), "true", "Divide advantages by their group's deviation.",
      .methods = REWARDED},
     {STAGE("clip", clip), "0.2", "How far a token's probability ratio may move from 1.", .max = 100,
@@ -275,12 +275,12 @@ static const HpOption options[] = {
      "Where hints come from; shuffled gives random actions, as a control.",
      .choice = hint_source_name, .methods = "pivotopd"},
     {STAGE("beta", beta), "0.1", "How sharply DPO tells a winner from a loser.", .min = 1e-6,
-     .max = 100, .methods = "dpo, agentq, pivotq"},
+     .max = 100, .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "0.5"}},
     {STAGE("w_likelihood", w_likelihood), "0",
      "The weight of the winner's cross-entropy beside DPO.", .max = 1e3,
-     .methods = "dpo, agentq, pivotq"},
+     .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "0.2"}},
     {STAGE("buffer", buffer), "3", "The latest steps whose pairs are trained on.", .min = 1,
-     .max = MANY, .methods = "dpo, agentq, pivotq"},
+     .max = MANY, .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "1"}},
     {STAGE("alpha", alpha), "0.5",
      "The outcomes' share of an action's value, the rest being the critic's.", .max = 1,
      .methods = "agentq"},
@@ -310,6 +310,12 @@ const HpOption *hp_option_find(unsigned groups, const char *name)
         if ((options[i].group & groups) && g_str_equal(options[i].name, name))
             return &options[i];
     return NULL;
+}
+
+const char *hp_option_fallback(const HpOption *option, const char *method)
+{
+    bool is_tuned = method && g_strcmp0(method, option->tuned.method) == 0;
+    return is_tuned ? option->tuned.fallback : option->fallback;
 }
 
 const char *hp_key_group_title(HpKeyGroup group)

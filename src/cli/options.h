@@ -31,10 +31,15 @@ typedef struct {
     const char *methods; /* those that read a stage's key, with ", " between; NULL for all */
     const char
         *if_unstored; /* what a stored stage that lacks this key ran with, if not `fallback` */
+    struct {
+        const char *method, *fallback;
+    } tuned; /* a method that has a default of its own */
 } HpOption;
 
 /* The options by index, a group at a time; NULL past the last. */
 const HpOption *hp_option_at(size_t index);
 /* NULL if those groups have no such option. */
 const HpOption *hp_option_find(unsigned groups, const char *name);
+/* The default in a stage of `method`, which may be NULL. */
+const char *hp_option_fallback(const HpOption *option, const char *method);
 const char *hp_key_group_title(HpKeyGroup group);

@@ -76,12 +76,13 @@ bool hp_recipe_override(GPtrArray *entries, GStrv overrides, unsigned groups, GE
 
 /* ---- Reading ---- */
 
-static void set_defaults(unsigned groups, void *settings)
+static void set_defaults(unsigned groups, const char *method, void *settings)
 {
     for (size_t i = 0; hp_option_at(i); i++) {
         const HpOption *option = hp_option_at(i);
-        if ((option->group & groups) && option->fallback &&
-            !hp_option_set(option, option->fallback, settings, NULL))
+        const char *fallback = hp_option_fallback(option, method);
+        if ((option->group & groups) && fallback &&
+            !hp_option_set(option, fallback, settings, NULL))
             g_assert_not_reached();
     }
 }
@@ -100,9 +101,12 @@ static bool read_entry(HpRecipe *recipe, const HpEntry *entry, GError **error)
 bool hp_recipe_read(HpRecipe *recipe, const GPtrArray *entries, GError **error)
 {
     *recipe = (HpRecipe){0};
-    set_defaults(RUN_KEYS, recipe);
-    for (size_t i = 0; i < HP_MAX_STAGES; i++)
-        set_defaults(HP_KEYS_STAGE, &recipe->stages[i]);
+    set_defaults(RUN_KEYS, NULL, recipe);
+    for (size_t i = 0; i < HP_MAX_STAGES; i++) {
+        g_autofree char *key = g_strdup_printf("stages.%zu.method", i);
+        const HpEntry *method = hp_entries_find(entries, key);
+        set_defaults(HP_KEYS_STAGE, method ? method->value : NULL, &recipe->stages[i]);
+    }
     for (size_t i = 0; i < entries->len; i++) {
         const HpEntry *entry = entries->pdata[i];
         if (!read_entry(recipe, entry, error)) {
@@ -157,13 +161,12 @@ GStrv hp_recipe_list_ignored(const HpRecipe *recipe, const GPtrArray *entries)
 
 /* ---- A run's settings ---- */
 
-static void add_setting(json_t *settings, const char *key, const HpOption *option,
+static void add_setting(json_t *settings, const char *key, const char *fallback,
                         const GPtrArray *entries)
 {
     const HpEntry *entry = hp_entries_find(entries, key);
-    if (entry || option->fallback)
-        json_object_set_new(settings, key,
-                            hp_json_string_new(entry ? entry->value : option->fallback));
+    if (entry || fallback)
+        json_object_set_new(settings, key, hp_json_string_new(entry ? entry->value : fallback));
 }
 
 json_t *hp_recipe_settings_new(const HpRecipe *recipe, const GPtrArray *entries)
@@ -171,14 +174,14 @@ json_t *hp_recipe_settings_new(const HpRecipe *recipe, const GPtrArray *entries)
     json_t *settings = json_object();
     for (size_t i = 0; hp_option_at(i); i++)
         if (hp_option_at(i)->group != HP_KEYS_STAGE)
-            add_setting(settings, hp_option_at(i)->name, hp_option_at(i), entries);
+            add_setting(settings, hp_option_at(i)->name, hp_option_at(i)->fallback, entries);
     for (size_t stage = 0; stage < recipe->n_stages; stage++) {
+        const char *method = recipe->stages[stage].method;
         for (size_t i = 0; hp_option_at(i); i++) {
             const HpOption *option = hp_option_at(i);
             g_autofree char *key = g_strdup_printf("stages.%zu.%s", stage, option->name);
-            if (option->group == HP_KEYS_STAGE &&
-                method_reads(option, recipe->stages[stage].method))
-                add_setting(settings, key, option, entries);
+            if (option->group == HP_KEYS_STAGE && method_reads(option, method))
+                add_setting(settings, key, hp_option_fallback(option, method), entries);
         }
     }
     return settings;

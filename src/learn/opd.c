@@ -57,11 +57,16 @@ static bool always(G_GNUC_UNUSED const HpStageSettings *settings)
     return true;
 }
 
+static double opd_lr(G_GNUC_UNUSED const HpStageSettings *settings)
+{
+    return 3e-4;
+}
+
 const HpMethod hp_opd = {
     .name = "opd",
     .uses_teacher = true,
     .needs_scorer = always,
-    .lr = hp_grpo_lr,
+    .lr = opd_lr,
     .n_steps = hp_grpo_n_steps,
     .needs_reference = hp_grpo_needs_reference,
     .step = opd_step,

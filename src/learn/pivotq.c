@@ -164,7 +164,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
 
 static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
 {
-    return 1.5e-4;
+    return 5e-4;
 }
 
 const HpMethod hp_pivotq = {

@@ -148,6 +148,25 @@ static void test_many_or_long_keys(void)
     }
 }
 
+static void test_a_method_has_its_own_defaults(void)
+{
+    g_autofree char *desk = desk_new(HEAD "stages:\n  - {method: dpo}\n"
+                                          "  - {buffer: 7, method: pivotq}\n");
+    g_autofree char *path = g_build_filename(desk, "r.yaml", NULL);
+    g_autoptr(GPtrArray) entries = hp_entries_new();
+    HpRecipe recipe;
+    g_assert_true(hp_entries_read_yaml(entries, path, NULL));
+    g_assert_true(hp_recipe_read(&recipe, entries, NULL));
+    g_assert_cmpuint(recipe.stages[0].group, ==, 4);
+    g_assert_cmpuint(recipe.stages[1].group, ==, 1);
+    g_assert_cmpuint(recipe.stages[1].buffer, ==, 7);
+
+    g_autoptr(json_t) stored = hp_recipe_settings_new(&recipe, entries);
+    g_assert_cmpstr(hp_json_get_string(stored, "stages.0.group"), ==, "4");
+    g_assert_cmpstr(hp_json_get_string(stored, "stages.1.group"), ==, "1");
+    g_assert_cmpstr(hp_json_get_string(stored, "stages.1.buffer"), ==, "7");
+}
+
 static void test_shipped_recipes(void)
 {
     g_autofree char *folder = hp_test_source_path("recipes");
@@ -183,6 +202,7 @@ static void test_table_is_sound(void)
         g_auto(GStrv) methods = g_strsplit(option->methods ? option->methods : "", ", ", -1);
         for (char **method = methods; *method; method++)
             g_assert_nonnull(hp_method_find(*method));
+        g_assert_true(!option->tuned.method || hp_method_find(option->tuned.method));
     }
 }
 
@@ -205,6 +225,7 @@ int main(int argc, char **argv)
         g_test_add_data_func(bad[i].path, &bad[i], check_bad);
     g_test_add_func("/recipe/endless-file", test_endless_file);
     g_test_add_func("/recipe/many-or-long-keys", test_many_or_long_keys);
+    g_test_add_func("/recipe/a-method-has-its-own-defaults", test_a_method_has_its_own_defaults);
     g_test_add_func("/options/table-is-sound", test_table_is_sound);
     g_test_add_func("/options/reference-is-current", test_reference_is_current);
     g_test_add_func("/shipped-recipes", test_shipped_recipes);
