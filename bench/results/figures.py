@@ -20,7 +20,9 @@ def compare(setup: Setup, evaluations: Iterable[Record]) -> list[Record]:
 
 
 def percent(record: Record, key: str, sign: str = "") -> str:
-    value, low, high = (f"{100 * x:{sign}.1f}" for x in (record[key], *record["interval"]))
+    # Adding 0 turns -0.0 into 0.0.
+    points = (round(100 * x, 1) + 0 for x in (record[key], *record["interval"]))
+    value, low, high = (f"{x:{sign}.1f}" for x in points)
     return f"{value} [{low}, {high}]"
 
 
