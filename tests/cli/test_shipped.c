@@ -22,7 +22,8 @@ static const struct Completion {
     {"choice", "train r.yaml device=c", "device=cpu\ndevice=cuda\n"},
     {"switch", "train r.yaml replay=t", "replay=true\n"},
     {"stages", "train r.yaml stag", "stages.\n"},
-    {"stage-choice", "train r.yaml stages.12.method=piv", "stages.12.method=pivotopd\n"},
+    {"stage-choice", "train r.yaml stages.12.method=piv",
+     "stages.12.method=pivotopd\nstages.12.method=pivotq\n"},
 };
 
 static void check_completion(gconstpointer data)
