@@ -49,7 +49,7 @@ def draw(setup: Setup) -> str:
         path = " ".join("{:.0f},{:.0f}".format(*place(*point)) for point in curves[arm])
         parts.append(f'<polyline points="{path}" {stroke}/>')
         y = TOP + i * LABEL_HEIGHT
-        parts.append(f'<path d="M{RIGHT + 12} {y}h24" {stroke}/>')
-        parts.append(text(RIGHT + 42, y + 4, arm, "start"))
+        parts.append(f'<path d="M{RIGHT + 20} {y}h24" {stroke}/>')
+        parts.append(text(RIGHT + 50, y + 4, arm, "start"))
     head = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 300" width="660"'
     return "\n".join([f'<svg {head} font-family="sans-serif" font-size="12">', *parts, "</svg>\n"])
