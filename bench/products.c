@@ -51,7 +51,7 @@ static float *random_floats(const HpKernels *kernels, HpDevice *device, size_t n
 static double product_gflops(const HpKernels *kernels, HpDevice *device, size_t n_rows, size_t n_in,
                              size_t n_out)
 {
-    HpMatrix weight = {kernels->alloc(device, kernels->matrix_bytes(n_out, n_in)), n_out, n_in};
+    HpMatrix weight = {kernels->alloc(device, kernels->matrix_bytes(n_out, n_in)), n_out, n_in, 0};
     HpPack pack = {weight, random_floats(kernels, device, n_out * n_in), 0, n_out};
     HpLinear op = {.y = random_floats(kernels, device, n_rows * n_out),
                    .x = random_floats(kernels, device, n_rows * n_in),

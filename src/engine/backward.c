@@ -12,12 +12,9 @@ typedef struct {
     const int32_t *zeros; /* one for each row */
 } Layer;
 
-static void add_gradient(const Layer *at, const HpWeight *weight, const float *dy, const float *x)
+static HpOuter gradient_of(const Layer *at, const HpWeight *weight, const float *dy, const float *x)
 {
-    HpEngine *engine = at->pass->engine;
-    if (weight && weight->gradient)
-        engine->kernels->outer(engine->device, &(HpOuter){weight->gradient, dy, x, at->pass->n_rows,
-                                                          weight->rows, weight->cols});
+    return (HpOuter){weight->gradient, dy, x, at->pass->n_rows, weight->rows, weight->cols};
 }
 
 /* dx = add + the gradient of the projection's input x, given that of its output. */
@@ -39,9 +36,15 @@ static void unproject(const Layer *at, size_t which, const float *x, const float
         op.low = engine->buffers.dlow;
     }
     engine->kernels->linear(engine->device, &op);
-    add_gradient(at, projection->weight, dy, x);
-    add_gradient(at, projection->down, op.low, x);
-    add_gradient(at, projection->up, dy, at->tape->low[which]);
+    if (projection->weight->gradient) {
+        HpOuter whole = gradient_of(at, projection->weight, dy, x);
+        engine->kernels->outer(engine->device, &whole, 1);
+    }
+    if (projection->down) {
+        HpOuter both[] = {gradient_of(at, projection->down, op.low, x),
+                          gradient_of(at, projection->up, dy, at->tape->low[which])};
+        engine->kernels->outer(engine->device, both, G_N_ELEMENTS(both));
+    }
     if (projection->bias && projection->bias->gradient)
         engine->kernels->add_rows(engine->device, &(HpRows){.to = projection->bias->gradient,
                                                             .from = dy,

@@ -50,6 +50,16 @@ static void reach(Training *training, size_t node)
         training->key_rows[position] = (int32_t)(pass->engine->plan.chunk_tokens + position);
 }
 
+/* Makes room in dk and dv for a chunk, and for the gradients of `depth` ancestors. */
+static void grow_key_gradients(HpEngine *engine, size_t depth)
+{
+    size_t size_bytes = (engine->plan.chunk_tokens + depth) * hp_key_width(engine) * sizeof(float);
+    for (size_t i = 0; i < engine->config.n_layers; i++) {
+        hp_grow(engine, engine->buffers.dk[i], size_bytes);
+        hp_grow(engine, engine->buffers.dv[i], size_bytes);
+    }
+}
+
 /* Adds n nodes of one branch. */
 static void add_span(Training *training, size_t node, size_t n)
 {
@@ -77,6 +87,7 @@ static void train_chunk(Training *training, size_t first, size_t end)
     HpPass *pass = training->pass;
     HpEngine *engine = pass->engine;
     reach(training, first);
+    grow_key_gradients(engine, hp_token_tree_depth(tree, first));
     size_t next_depth = hp_token_tree_depth(tree, end), least_depth = next_depth;
     for (size_t node = first, n = 0; node < end; node += n) {
         size_t depth = hp_token_tree_depth(tree, node);

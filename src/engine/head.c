@@ -109,7 +109,8 @@ static void all_logits_backward(const Block *block)
     if (head->gradient)
         engine->kernels->outer(engine->device,
                                &(HpOuter){head->gradient, b->logits, b->picked_normed, block->n,
-                                          head->rows, head->cols});
+                                          head->rows, head->cols},
+                               1);
 }
 
 static void block_forward(Block *block, const float *x)

@@ -67,7 +67,9 @@ static int32_t claim_slot(HpPass *pass, HpPath *path, HpToken token)
         return HP_SPARE_PAGE * HP_PAGE_TOKENS;
     HpPlace place = hp_path_append(engine->cache, path, token);
     size_t page = (size_t)place.slot / HP_PAGE_TOKENS, size_bytes = hp_page_bytes(engine);
-    if (place.is_new_page)
+    if (place.is_new_page && engine->kernels->gpu)
+        hp_grow(engine, engine->pages, (page + 1) * size_bytes);
+    else if (place.is_new_page)
         engine->kernels->zero(engine->device, engine->pages + page * size_bytes, size_bytes);
     if (place.fork.n_slots > 0) {
         g_array_append_val(pass->forks, place.fork);

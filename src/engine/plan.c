@@ -27,15 +27,27 @@ typedef struct {
     double bytes;
 } Walk;
 
-static void *take_bytes(Walk *walk, double bytes)
+static void *take_with(Walk *walk, void *(*alloc)(HpDevice *, size_t), double bytes)
 {
     const HpGpu *gpu = walk->engine->kernels->gpu;
     walk->bytes += gpu ? gpu->taken_bytes(bytes) : bytes;
     if (!walk->allocates || bytes == 0)
         return NULL;
-    void *memory = walk->engine->kernels->alloc(walk->engine->device, (size_t)bytes);
+    void *memory = alloc(walk->engine->device, (size_t)bytes);
     walk->failed |= !memory;
     return memory;
+}
+
+static void *take_bytes(Walk *walk, double bytes)
+{
+    return take_with(walk, walk->engine->kernels->alloc, bytes);
+}
+
+/* For memory that hp_grow hands out. The plan counts all of it, so that it is there if needed. */
+static void *take_growing(Walk *walk, double bytes)
+{
+    const HpKernels *kernels = walk->engine->kernels;
+    return take_with(walk, kernels->gpu ? kernels->gpu->alloc_growing : kernels->alloc, bytes);
 }
 
 static float *take(Walk *walk, size_t rows, size_t width)
@@ -51,12 +63,32 @@ static double matrix_bytes(const HpEngine *engine, size_t n_out, size_t n_in)
 
 static HpMatrix take_matrix(Walk *walk, size_t n_out, size_t n_in)
 {
-    return (HpMatrix){take_bytes(walk, matrix_bytes(walk->engine, n_out, n_in)), n_out, n_in};
+    return (HpMatrix){take_bytes(walk, matrix_bytes(walk->engine, n_out, n_in)), n_out, n_in, 0};
+}
+
+/* On a GPU, each projection shares its memory with its adapter. */
+static void take_adapted(Walk *walk, const HpProjection *projection)
+{
+    const HpGpu *gpu = walk->engine->kernels->gpu;
+    size_t n_out = projection->weight->rows, n_in = projection->weight->cols;
+    size_t rank = projection->down->rows;
+    void *memory = take_bytes(walk, MAX(matrix_bytes(walk->engine, n_out, n_in),
+                                        (double)gpu->adapted_bytes(n_out, n_in, rank)));
+    if (!memory)
+        return;
+    HpAdapted placed = gpu->place_adapted(memory, n_out, n_in, rank);
+    projection->weight->packed = placed.weight;
+    projection->down->packed = placed.down;
+    projection->up->packed = placed.up;
 }
 
 static void take_weights(Walk *walk)
 {
     HpEngine *engine = walk->engine;
+    bool joins_adapters = engine->kernels->gpu && engine->options.lora_rank;
+    for (size_t i = 0; joins_adapters && i < engine->config.n_layers; i++)
+        for (size_t j = 0; j < HP_N_PROJECTIONS; j++)
+            take_adapted(walk, &engine->layers[i].projections[j]);
     double largest_unturned = 0;
     for (size_t i = 0; i < engine->weights->len; i++) {
         HpWeight *weight = engine->weights->pdata[i];
@@ -64,6 +96,8 @@ static void take_weights(Walk *walk)
             weight->values = take(walk, !weight->is_trained, weight->cols);
             continue;
         }
+        if (joins_adapters && (weight->is_adapted || weight->is_adapter))
+            continue;
         weight->packed = take_matrix(walk, weight->rows, weight->cols);
         weight->turned = (HpMatrix){0};
         if (!engine->n_trained || hp_reads_turned(engine) ||
@@ -128,12 +162,14 @@ static void take_backward_buffers(Walk *walk)
     HpBuffers *buffers = &engine->buffers;
     const HpModelConfig *config = &engine->config;
     size_t rows = engine->plan.chunk_tokens;
+    double key_gradient_bytes =
+        (double)(rows + engine->plan.max_context) * (double)hp_key_width(engine) * sizeof(float);
     for (size_t i = 0; i < config->n_layers; i++) {
         buffers->x[i + 1] = take(walk, rows, config->hidden);
         if (i > 0)
             buffers->tapes[i] = engine->plan.recompute ? buffers->tapes[0] : take_tape(walk);
-        buffers->dk[i] = take(walk, rows + engine->plan.max_context, hp_key_width(engine));
-        buffers->dv[i] = take(walk, rows + engine->plan.max_context, hp_key_width(engine));
+        buffers->dk[i] = take_growing(walk, key_gradient_bytes);
+        buffers->dv[i] = take_growing(walk, key_gradient_bytes);
     }
     buffers->dx = take(walk, rows, config->hidden);
     buffers->dnormed = take(walk, rows, config->hidden);
@@ -168,7 +204,8 @@ static Walk walk_all(HpEngine *engine, bool allocates)
         take_backward_buffers(&walk);
     if (engine->kernels->gpu)
         take_gpu_scratch(&walk);
-    engine->pages = take_bytes(&walk, (double)engine->plan.n_pages * (double)hp_page_bytes(engine));
+    engine->pages =
+        take_growing(&walk, (double)engine->plan.n_pages * (double)hp_page_bytes(engine));
     return walk;
 }
 
@@ -221,13 +258,20 @@ static size_t wanted_pages(HpEngine *engine, size_t n_affordable)
     return n_pages;
 }
 
+/* What another engine of this process, such as the student's, may yet need doesn't count. */
+static double unclaimed_bytes(const HpGpu *gpu)
+{
+    double bytes = (double)gpu->free_bytes() - (double)gpu->promised_bytes();
+    return MAX(bytes, 0);
+}
+
 /* A GPU can't swap, so no setting raises its budget past what is free. */
 static double budget_bytes(const HpEngine *engine)
 {
     double asked = (double)engine->options.memory_bytes;
     if (!engine->kernels->gpu)
         return asked > 0 ? asked : usable_share * (double)hp_usable_memory_bytes();
-    double usable = gpu_usable_share * (double)engine->kernels->gpu->free_bytes();
+    double usable = gpu_usable_share * unclaimed_bytes(engine->kernels->gpu);
     return asked > 0 ? MIN(asked, usable) : usable;
 }
 
@@ -236,7 +280,7 @@ static bool refuse(const HpEngine *engine, double bytes, double budget, GError *
     const HpGpu *gpu = engine->kernels->gpu;
     g_autofree char *of_gpu = gpu ? g_strdup_printf("; the GPU has %.2f GB free, of which a tenth "
                                                     "is held back, and device=cpu does without it",
-                                                    (double)gpu->free_bytes() / 1e9)
+                                                    unclaimed_bytes(gpu) / 1e9)
                                   : g_strdup("");
     return hp_fail(error, HP_ERROR_LIMIT,
                    "the model needs at least %.0f bytes (%.2f GB) of memory with these "

@@ -10,6 +10,7 @@ typedef struct {
     char *name;
     size_t rows, cols;
     bool is_vector, is_trained, is_adapter;
+    bool is_adapted; /* it has an adapter */
     float *values;   /* of a vector or a trained matrix */
     float *gradient; /* if it is trained */
     HpMatrix packed; /* of a matrix */
@@ -98,6 +99,14 @@ static inline void hp_submit(HpEngine *engine, bool recurs)
 {
     if (engine->kernels->gpu)
         engine->kernels->gpu->submit(engine->device, recurs);
+}
+
+/* To be called before the first size_bytes of the cache's pages, or of a layer's dk or dv, are
+ * used. A GPU gives these their memory only now, as a CPU's system does by itself. */
+static inline void hp_grow(HpEngine *engine, void *memory, size_t size_bytes)
+{
+    if (engine->kernels->gpu)
+        engine->kernels->gpu->grow(engine->device, memory, size_bytes);
 }
 
 static inline void hp_phase_end(HpEngine *engine, HpPhase phase, gint64 start_us)

@@ -62,6 +62,16 @@ static double measure_gradient(const HpEngine *engine)
     return sqrt(sum);
 }
 
+/* The parameters from `first` on that decay alike, and so can share an update. */
+static size_t count_alike(const GArray *params, size_t first)
+{
+    const HpParam *param = &g_array_index(params, HpParam, first);
+    size_t n = 1;
+    while (first + n < params->len && param[n].is_vector == param->is_vector)
+        n++;
+    return n;
+}
+
 bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, GError **error)
 {
     g_assert(engine->n_trained > 0 && adamw->step > 0);
@@ -79,9 +89,12 @@ bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, G
     /* The 1e-6 is PyTorch's, in clip_grad_norm_. */
     double scale = adamw->max_grad_norm > 0 ? adamw->max_grad_norm / (*grad_norm + 1e-6) : 1;
     double t = (double)adamw->step, decay = adamw->learning_rate * adamw->weight_decay;
-    for (size_t i = 0; i < engine->params->len; i++) {
+    for (size_t i = 0, n = 0; i < engine->params->len; i += n) {
         const HpParam *param = &g_array_index(engine->params, HpParam, i);
-        HpShare part = hp_overlap(hp_own_shard(engine), param->offset, param->rows * param->cols);
+        n = count_alike(engine->params, i);
+        const HpParam *last = param + n - 1;
+        HpShare part = hp_overlap(hp_own_shard(engine), param->offset,
+                                  last->offset + last->rows * last->cols - param->offset);
         if (part.end == part.first)
             continue;
         HpUpdate update = {.weights = place_of(engine, HP_STATE_WEIGHTS, part.first),

@@ -61,6 +61,7 @@ static HpLayer describe_layer(HpEngine *engine, GHashTable *by_name, size_t inde
         if (rank) {
             projection->down = add_adapter(engine, module, 'A', rank, projection->weight->cols);
             projection->up = add_adapter(engine, module, 'B', projection->weight->rows, rank);
+            projection->weight->is_adapted = true;
         }
     }
     return layer;
@@ -170,8 +171,8 @@ HpMatrix hp_weights_turned(HpEngine *engine, const HpWeight *weight)
     if (weight->turned.data)
         return weight->turned;
     if (hp_reads_turned(engine))
-        return (HpMatrix){weight->packed.data, weight->cols, weight->rows};
-    HpMatrix turned = {engine->buffers.turned, weight->cols, weight->rows};
+        return (HpMatrix){weight->packed.data, weight->cols, weight->rows, weight->packed.pitch};
+    HpMatrix turned = {engine->buffers.turned, weight->cols, weight->rows, 0};
     engine->kernels->transpose(engine->device, turned, weight->packed);
     return turned;
 }

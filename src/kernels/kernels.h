@@ -24,7 +24,13 @@ typedef struct HpDevice HpDevice;
 typedef struct {
     void *data;
     size_t n_out, n_in;
+    size_t pitch; /* for a GPU only: values from one stored row to the next; 0 if dense */
 } HpMatrix;
+
+/* A weight with the two matrices of its adapter. */
+typedef struct {
+    HpMatrix weight, down, up;
+} HpAdapted;
 
 typedef struct {
     HpMatrix matrix;
@@ -39,7 +45,7 @@ typedef struct {
     size_t n_rows;
     HpMatrix weight;
     const float *bias, *add; /* optional; add may be y */
-    HpMatrix down, up;       /* optional: an adapter */
+    HpMatrix down, up;       /* optional: an adapter, which on a GPU comes from place_adapted */
     float scale;
     float *low;     /* out, n_rows x rank, with an adapter */
     bool is_turned; /* for a GPU only: each matrix's data is that of its transpose */
@@ -110,7 +116,8 @@ typedef struct {
     size_t n_forks;
 } HpCaching;
 
-/* Consecutive tokens of one path through the token tree. Each attends to the path up to itself. */
+/* Consecutive tokens of one path through the token tree. Each attends to the path up to itself.
+ * Going backwards, spans come depth first: each branches off the path of the one before. */
 typedef struct {
     size_t first_row, n_rows, first_position;
     const int32_t *pages;    /* of the path, from position 0 */
@@ -163,7 +170,15 @@ typedef struct {
  * for those before it. */
 typedef struct {
     size_t (*free_bytes)(void);
+    size_t (*promised_bytes)(void); /* of those, what alloc_growing has set aside in this process */
     double (*taken_bytes)(double size_bytes); /* by an allocation of that size */
+    /* Like alloc, but it takes only addresses. Memory comes with `grow`, zeroed, and stays. */
+    void *(*alloc_growing)(HpDevice *device, size_t most_bytes);
+    void (*grow)(HpDevice *device, void *memory, size_t size_bytes);
+    /* An adapter lies in one block of zeroed memory with its weight, so that one product serves
+     * both. */
+    size_t (*adapted_bytes)(size_t n_out, size_t n_in, size_t rank);
+    HpAdapted (*place_adapted)(void *memory, size_t n_out, size_t n_in, size_t rank);
     /* Sets scratch memory aside. A product needs its operands' rows in bf16. */
     bool (*reserve)(HpDevice *device, size_t size_bytes);
     /* Starts the queue. It `recurs` if the same operations are likely to be queued again, with
@@ -196,10 +211,10 @@ typedef struct {
     void (*transpose)(HpDevice *device, HpMatrix to, HpMatrix from); /* NULL for a GPU */
     void (*unpack_rows)(HpDevice *device, float *to, HpMatrix from, const int32_t *rows, size_t n);
     void (*linear)(HpDevice *device, const HpLinear *op);
-    void (*outer)(HpDevice *device, const HpOuter *op);
+    void (*outer)(HpDevice *device, const HpOuter *ops, size_t n); /* into different sums */
 
     size_t (*page_bytes)(size_t n_kv_heads, size_t head_dim); /* in one layer */
-    /* Slots that were never written must be zero. */
+    /* On a CPU, slots that were never written must be zero. */
     void (*store)(HpDevice *device, const HpCaching *op);
     void (*attention)(HpDevice *device, const HpAttention *op);
     void (*attention_backward)(HpDevice *device, const HpAttention *op);

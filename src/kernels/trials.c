@@ -64,52 +64,83 @@ static void submit(Trial *trial, bool recurs)
 
 static HpMatrix empty_matrix(Trial *trial, size_t n_out, size_t n_in)
 {
-    return (HpMatrix){take(trial, trial->kernels->matrix_bytes(n_out, n_in)), n_out, n_in};
+    return (HpMatrix){take(trial, trial->kernels->matrix_bytes(n_out, n_in)), n_out, n_in, 0};
+}
+
+static HpMatrix fill_matrix(Trial *trial, HpMatrix matrix)
+{
+    const float *rows = random_floats(trial, matrix.n_out * matrix.n_in);
+    size_t n_first = MIN(matrix.n_out, HP_PACK_ROWS);
+    trial->kernels->pack(trial->device, &(HpPack){matrix, rows, 0, n_first});
+    if (matrix.n_out > n_first)
+        trial->kernels->pack(trial->device, &(HpPack){matrix, rows + n_first * matrix.n_in, n_first,
+                                                      matrix.n_out - n_first});
+    return matrix;
 }
 
 static HpMatrix random_matrix(Trial *trial, size_t n_out, size_t n_in)
 {
-    HpMatrix matrix = empty_matrix(trial, n_out, n_in);
-    const float *rows = random_floats(trial, n_out * n_in);
-    size_t n_first = MIN(n_out, HP_PACK_ROWS);
-    trial->kernels->pack(trial->device, &(HpPack){matrix, rows, 0, n_first});
-    if (n_out > n_first)
-        trial->kernels->pack(trial->device,
-                             &(HpPack){matrix, rows + n_first * n_in, n_first, n_out - n_first});
+    return fill_matrix(trial, empty_matrix(trial, n_out, n_in));
+}
+
+static HpAdapted random_adapted(Trial *trial, size_t n_out, size_t n_in, size_t rank)
+{
+    const HpGpu *gpu = trial->kernels->gpu;
+    HpAdapted adapted;
+    if (gpu)
+        adapted = gpu->place_adapted(take(trial, gpu->adapted_bytes(n_out, n_in, rank)), n_out,
+                                     n_in, rank);
+    else
+        adapted = (HpAdapted){empty_matrix(trial, n_out, n_in), empty_matrix(trial, rank, n_in),
+                              empty_matrix(trial, n_out, rank)};
+    fill_matrix(trial, adapted.weight);
+    fill_matrix(trial, adapted.down);
+    fill_matrix(trial, adapted.up);
+    return adapted;
+}
+
+static HpMatrix turned_matrix(Trial *trial, HpMatrix from)
+{
+    if (!trial->kernels->transpose)
+        return (HpMatrix){from.data, from.n_in, from.n_out, from.pitch};
+    HpMatrix matrix = empty_matrix(trial, from.n_in, from.n_out);
+    trial->kernels->transpose(trial->device, matrix, from);
     return matrix;
 }
 
-static HpMatrix turned_matrix(Trial *trial, size_t rows, size_t cols)
+/* The matrices of a backward pass. */
+static HpAdapted turned_adapted(Trial *trial, size_t n_out, size_t n_in, size_t rank)
 {
-    HpMatrix from = random_matrix(trial, cols, rows);
-    if (!trial->kernels->transpose)
-        return (HpMatrix){from.data, rows, cols};
-    HpMatrix matrix = empty_matrix(trial, rows, cols);
-    trial->kernels->transpose(trial->device, matrix, from);
-    return matrix;
+    HpAdapted from = random_adapted(trial, n_in, n_out, rank); /* NOLINT: swapped on purpose */
+    return (HpAdapted){turned_matrix(trial, from.weight), turned_matrix(trial, from.up),
+                       turned_matrix(trial, from.down)};
 }
 
 static void try_linear(Trial *trial, size_t n_rows, size_t n_out, size_t n_in, bool turns)
 {
     const HpKernels *kernels = trial->kernels;
-    HpMatrix (*matrix)(Trial *, size_t, size_t) = turns ? turned_matrix : random_matrix;
     size_t rank = random_size(trial, 20);
     HpLinear op = {.n_rows = n_rows, .scale = 0.25F, .is_turned = turns && !kernels->transpose};
     op.add = op.y = random_floats(trial, n_rows * n_out);
     op.x = random_floats(trial, n_rows * n_in);
     op.bias = random_floats(trial, n_out);
     op.low = random_floats(trial, n_rows * rank);
-    op.weight = matrix(trial, n_out, n_in);
-    op.down = matrix(trial, rank, n_in);
-    op.up = matrix(trial, n_out, rank);
+    HpAdapted adapted = (turns ? turned_adapted : random_adapted)(trial, n_out, n_in, rank);
+    op.weight = adapted.weight;
+    op.down = adapted.down;
+    op.up = adapted.up;
     kernels->linear(trial->device, &op);
     keep(trial, "linear", BF16, op.y, n_rows * n_out);
     keep(trial, "linear", BF16, op.low, n_rows * rank);
 
-    float *sum = random_floats(trial, n_out * n_in);
-    kernels->outer(trial->device, &(HpOuter){sum, op.bias, op.x, 1, n_out, n_in});
-    kernels->outer(trial->device, &(HpOuter){sum, op.y, op.x, n_rows, n_out, n_in});
+    float *sum = random_floats(trial, n_out * n_in), *thin_sum = random_floats(trial, rank * n_in);
+    const float *thin = random_floats(trial, n_rows * rank);
+    kernels->outer(trial->device, &(HpOuter){sum, op.bias, op.x, 1, n_out, n_in}, 1);
+    const HpOuter both[] = {{sum, op.y, op.x, n_rows, n_out, n_in},
+                            {thin_sum, thin, op.x, n_rows, rank, n_in}};
+    kernels->outer(trial->device, both, G_N_ELEMENTS(both));
     keep(trial, "outer", BF16, sum, n_out * n_in);
+    keep(trial, "outer", BF16, thin_sum, rank * n_in);
 }
 
 static void try_small_products(Trial *trial)
@@ -219,6 +250,40 @@ static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t 
     keep(trial, "attention_backward", BF16, op.dq, n_queries * dim);
     keep(trial, "attention_backward", BF16, op.dk, n_keys);
     keep(trial, "attention_backward", BF16, op.dv, n_keys);
+}
+
+enum { LONG_CONTEXT = 530 };
+
+/* A few tokens at the end of a long context, whose keys a GPU shares out among blocks. The first
+ * token sees none of the last share. */
+static void try_long_context(Trial *trial)
+{
+    enum {
+        LENGTH = LONG_CONTEXT,
+        N_NEW = 150,
+        N_LONG_PAGES = LENGTH / HP_PAGE_TOKENS + 1,
+        DIM = 24
+    };
+    int32_t pages[N_LONG_PAGES], slots[LENGTH];
+    for (int32_t i = 0; i < N_LONG_PAGES; i++)
+        pages[i] = N_LONG_PAGES - 1 - i;
+    for (int32_t i = 0; i < LENGTH; i++)
+        slots[i] = pages[i / HP_PAGE_TOKENS] * HP_PAGE_TOKENS + i % HP_PAGE_TOKENS;
+    const HpSpan spans[] = {{0, N_NEW, LENGTH - N_NEW, pages, NULL}, {N_NEW, 1, 2, pages, NULL}};
+    size_t page_bytes = trial->kernels->page_bytes(1, DIM), n_rows = N_NEW + 1;
+    HpAttention op = {.pages = {take(trial, N_LONG_PAGES * page_bytes), page_bytes, 1, DIM},
+                      .spans = spans,
+                      .n_spans = G_N_ELEMENTS(spans),
+                      .n_rows = n_rows,
+                      .n_heads = 1};
+    op.q = random_floats(trial, n_rows * DIM);
+    op.out = random_floats(trial, n_rows * DIM);
+    op.log_sum = random_floats(trial, n_rows);
+    const float *k = random_floats(trial, LENGTH * DIM), *v = random_floats(trial, LENGTH * DIM);
+    trial->kernels->store(trial->device, &(HpCaching){op.pages, k, v, slots, LENGTH, NULL, 0});
+    trial->kernels->attention(trial->device, &op);
+    keep(trial, "attention", BF16, op.out, n_rows * DIM);
+    keep(trial, "attention", BF16, op.log_sum, n_rows);
 }
 
 static void try_narrow_heads(Trial *trial)
@@ -375,7 +440,7 @@ static void try_update(Trial *trial)
 
 static void (*const trials[])(Trial *trial) = {
     try_recurring,      try_update,         try_softmax,      try_rows,       try_layers,
-    try_large_products, try_small_products, try_narrow_heads, try_wide_heads,
+    try_large_products, try_small_products, try_narrow_heads, try_wide_heads, try_long_context,
 };
 const size_t hp_n_trials = G_N_ELEMENTS(trials);
 
@@ -388,7 +453,7 @@ GArray *hp_trial_run(const HpKernels *kernels, size_t index)
 {
     if (kernels->gpu && kernels->gpu->free_bytes() < HP_TRIAL_BYTES)
         return NULL;
-    Trial trial = {kernels, kernels->open(2, BRANCH), hp_random_seed(1), NULL};
+    Trial trial = {kernels, kernels->open(2, LONG_CONTEXT), hp_random_seed(1), NULL};
     if (!trial.device)
         return NULL;
     trial.results = g_array_new(FALSE, FALSE, sizeof(HpTrialResult));

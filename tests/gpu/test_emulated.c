@@ -77,7 +77,9 @@ static void test_fault_is_caught(gconstpointer fault)
 static void check_decoding(const Subject *subject, bool is_full)
 {
     enum { N_SAMPLES = 3, N_NEW = 40 };
+    g_setenv("EMULATED_MAPPING", is_full ? "0" : "1", TRUE); /* a full GPU can't grow its cache */
     g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){0});
+    g_unsetenv("EMULATED_MAPPING");
     g_autoptr(GPtrArray) batch = batch_new();
     HpGeneration generations[N_SAMPLES];
     for (size_t i = 0; i < N_SAMPLES; i++) {
@@ -123,12 +125,12 @@ static HpModelConfig shape_of(const char *name)
     return config;
 }
 
-/* The engine has all its memory by the time that it asks for weights. */
+/* The engine has taken or set aside all its memory by the time that it asks for weights. */
 static bool note_free_bytes(void *data, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED size_t rows,
                             G_GNUC_UNUSED size_t cols, G_GNUC_UNUSED size_t first_row,
                             G_GNUC_UNUSED size_t n_rows, G_GNUC_UNUSED float *out, GError **error)
 {
-    *(size_t *)data = gpu()->gpu->free_bytes();
+    *(size_t *)data = gpu()->gpu->free_bytes() - gpu()->gpu->promised_bytes();
     return hp_fail(error, HP_ERROR_IO, "there are no weights");
 }
 
@@ -218,11 +220,47 @@ static void test_small_card_takes_smaller_chunks(void)
                             .norm_eps = 1e-5F,
                             .rope.theta = 1e4};
     g_autoptr(GError) error = NULL;
-    g_autoptr(HpEngine) tight = engine_on_card_new(&config, 4e8, &error);
+    g_autoptr(HpEngine) tight = engine_on_card_new(&config, 4.5e8, &error);
     g_assert_no_error(error);
     HpEngineInfo info = hp_engine_info(tight);
     g_assert_true(info.is_gpu && info.recompute);
     g_assert_cmpuint(info.chunk_tokens, ==, 512);
+}
+
+/* The bytes that an engine with a context of 40,960 tokens holds after a step on a short batch. */
+static size_t held_bytes(GArray **gradient)
+{
+    HpModelConfig config = {.n_layers = 2,
+                            .hidden = 16,
+                            .intermediate = 16,
+                            .n_heads = 8,
+                            .n_kv_heads = 8,
+                            .head_dim = 64,
+                            .vocab = 64,
+                            .max_context = 40960,
+                            .norm_eps = 1e-5F,
+                            .rope.theta = 1e4};
+    size_t free_bytes = gpu()->gpu->free_bytes();
+    HpEngineOptions options = {
+        .chunk_tokens = 32, .train = HP_TRAIN_LORA, .lora_rank = 4, .lora_alpha = 4};
+    g_autoptr(HpEngine) engine = hp_engine_new(&config, hp_random_weights(), &options, NULL);
+    g_assert_cmpuint(hp_engine_info(engine).max_context, ==, config.max_context);
+    g_autoptr(GPtrArray) batch = batch_random(3, 2, config.vocab);
+    *gradient = batch_gradient_new(engine, batch);
+    return free_bytes - gpu()->gpu->free_bytes();
+}
+
+/* For the whole context, dk and dv would take 336 MB and the cache 168 MB or more. What is left is
+ * mostly cuBLAS's workspace and the table of rotations. */
+static void test_memory_follows_the_episodes(void)
+{
+    g_autoptr(GArray) grown = NULL, whole = NULL;
+    g_assert_cmpuint(held_bytes(&grown), <, 64000000);
+    g_setenv("EMULATED_MAPPING", "0", TRUE);
+    g_assert_cmpuint(held_bytes(&whole), >, 504000000);
+    g_unsetenv("EMULATED_MAPPING");
+    floats_assert_equal("the gradient", grown, whole);
+    g_assert_cmpuint(gpu()->gpu->promised_bytes(), ==, 0);
 }
 
 /* ---- The program ---- */
@@ -296,11 +334,11 @@ static void test_ranks_sum_by_nccl(void)
     g_assert_true(same_weights(desk, "linked/checkpoints/stage-0", "faulty/checkpoints/stage-0"));
 }
 
-/* The self-check makes 2 updates, and a step one for each of the adapter's 28 matrices. */
+/* The self-check makes 2 updates, and a step one. */
 static void test_resumes_after_a_crash(void)
 {
     g_autofree char *desk = desk_new(recipe);
-    g_autoptr(Outcome) crashed = shell(desk, "EMULATED_FAULT=crash EMULATED_CRASH_AFTER=31 hairpin "
+    g_autoptr(Outcome) crashed = shell(desk, "EMULATED_FAULT=crash EMULATED_CRASH_AFTER=3 hairpin "
                                              "train r.yaml checkpoint_seconds=0 --out run");
     assert_refused(crashed, 1, "the GPU failed in cuStreamSynchronize");
     assert_contains(crashed->err, "step 1/2");
@@ -330,6 +368,7 @@ int main(int argc, char **argv)
     subject_add_test("/graphs/decoding", "qwen3", HP_TRAIN_LORA, test_decoding_runs_as_a_graph);
     subject_add_test("/graphs/full-gpu", "qwen3", HP_TRAIN_LORA, test_full_gpu_does_without);
     g_test_add_func("/memory/qwen3-4b-fits-24-gb", test_qwen3_4b_fits_24_gb);
+    g_test_add_func("/memory/follows-the-episodes", test_memory_follows_the_episodes);
     g_test_add_func("/memory/small-card-takes-smaller-chunks",
                     test_small_card_takes_smaller_chunks);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)

@@ -92,7 +92,7 @@ static void outer_range(const void *data, size_t first, size_t end, void *scratc
                     op->n_in);
 }
 
-static void outer(HpDevice *device, const HpOuter *op)
+static void one_outer(HpDevice *device, const HpOuter *op)
 {
     hp_cpu_for(device, op->n_out, op->n_rows * op->n_in, outer_range, op);
 }

@@ -108,6 +108,7 @@ const char *hp_cuda_start(bool *is_present)
               G_N_ELEMENTS(cublas_symbols)) ||
         !succeeds(hp_cuda.cuDevicePrimaryCtxRetain(&hp_cuda.context, gpu), "the GPU won't start"))
         return obstacle;
+    hp_cuda.gpu = gpu;
     if (load_kernels())
         return NULL;
     hp_cuda.cuDevicePrimaryCtxRelease(gpu);

@@ -22,6 +22,14 @@
     X(cuMemGetInfo)                                                                                \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
+    X(cuMemGetAllocationGranularity)                                                               \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemRelease)                                                                                \
+    X(cuMemMap)                                                                                    \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemSetAccess)                                                                              \
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \
@@ -51,6 +59,7 @@ typedef enum { HP_CUDA_KERNELS(HP_KERNEL_ID) HP_N_KERNELS } HpKernelId;
 typedef struct {
     HP_DRIVER_CALLS(HP_CALL_FIELD)
     HP_CUBLAS_CALLS(HP_CALL_FIELD)
+    CUdevice gpu;
     CUcontext context;
     CUfunction functions[HP_N_KERNELS];
     int n_processors;

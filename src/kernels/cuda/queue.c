@@ -1,6 +1,8 @@
 #include "kernels/cuda/queue.h"
 
+#include "kernels/cuda/growing.h"
 #include "kernels/cuda/links.h"
+#include "kernels/cuda/products.h"
 
 #include <glib.h>
 #include <math.h>
@@ -49,6 +51,7 @@ struct HpDevice {
     CUstream stream;
     cublasHandle_t cublas;
     GPtrArray *allocations;
+    GHashTable *growing; /* start -> HpGrowing */
     Area scratch, staging;
     GArray *commands;
     GByteArray *staged; /* what goes to `staging` before the commands run */
@@ -66,11 +69,9 @@ static void enter(void)
 
 static void multiply(HpDevice *device, const HpProduct *p)
 {
-    size_t a_pitch = p->a_op == CUBLAS_OP_N ? p->m : p->k,
-           b_pitch = p->b_op == CUBLAS_OP_N ? p->k : p->n;
     HP_CUBLAS(cublasGemmEx, device->cublas, p->a_op, p->b_op, (int)p->m, (int)p->n, (int)p->k,
-              &p->alpha, p->a, CUDA_R_16BF, (int)a_pitch, p->b, CUDA_R_16BF, (int)b_pitch, &p->beta,
-              p->c, CUDA_R_32F, (int)p->m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+              &p->alpha, p->a, CUDA_R_16BF, (int)p->a_pitch, p->b, CUDA_R_16BF, (int)p->b_pitch,
+              &p->beta, p->c, CUDA_R_32F, (int)p->m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 static void issue(HpDevice *device)
@@ -238,6 +239,28 @@ void *hp_cuda_alloc(HpDevice *device, size_t size_bytes)
     return memory;
 }
 
+/* A GPU that can't map memory piecemeal gives all of it at once. */
+static void *alloc_growing(HpDevice *device, size_t most_bytes)
+{
+    enter();
+    HpGrowing *growing = hp_growing_new(most_bytes);
+    if (!growing)
+        return hp_cuda_alloc(device, most_bytes);
+    g_hash_table_insert(device->growing, growing->start, growing);
+    return growing->start;
+}
+
+static void grow(HpDevice *device, void *memory, size_t size_bytes)
+{
+    HpGrowing *growing = g_hash_table_lookup(device->growing, memory);
+    if (!growing || size_bytes <= growing->size_bytes)
+        return;
+    size_t had_bytes = growing->size_bytes;
+    enter();
+    hp_growing_extend(growing, size_bytes);
+    hp_cuda_zero(device, growing->start + had_bytes, growing->size_bytes - had_bytes);
+}
+
 static bool make_room(HpDevice *device, Area *area, size_t size_bytes)
 {
     if (size_bytes <= area->size_bytes)
@@ -312,8 +335,20 @@ static bool reserve(HpDevice *device, size_t size_bytes)
 }
 
 const HpGpu hp_cuda_gpu = {
-    free_bytes,         taken_bytes,          reserve, submit, finish, hp_cuda_link,
-    hp_cuda_sum_shards, hp_cuda_spread_shards};
+    .free_bytes = free_bytes,
+    .promised_bytes = hp_growing_promised_bytes,
+    .taken_bytes = taken_bytes,
+    .alloc_growing = alloc_growing,
+    .grow = grow,
+    .adapted_bytes = hp_cuda_adapted_bytes,
+    .place_adapted = hp_cuda_place_adapted,
+    .reserve = reserve,
+    .submit = submit,
+    .wait = finish,
+    .link = hp_cuda_link,
+    .sum_shards = hp_cuda_sum_shards,
+    .spread_shards = hp_cuda_spread_shards,
+};
 
 /* ---- The device ---- */
 
@@ -338,13 +373,14 @@ static bool start_cublas(HpDevice *device)
 HpDevice *hp_cuda_open(G_GNUC_UNUSED size_t n_threads, G_GNUC_UNUSED size_t max_context)
 {
     HpDevice *device = g_new(HpDevice, 1);
-    *device =
-        (HpDevice){.allocations = g_ptr_array_new_with_free_func(give_back),
-                   .commands = g_array_new(FALSE, TRUE, sizeof(Command)),
-                   .staged = g_byte_array_new(),
-                   .parts = g_array_new(FALSE, FALSE, sizeof(Staged)),
-                   .graphs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-                                                   (GDestroyNotify)g_bytes_unref, graph_free)};
+    *device = (HpDevice){
+        .allocations = g_ptr_array_new_with_free_func(give_back),
+        .growing = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)hp_growing_free),
+        .commands = g_array_new(FALSE, TRUE, sizeof(Command)),
+        .staged = g_byte_array_new(),
+        .parts = g_array_new(FALSE, FALSE, sizeof(Staged)),
+        .graphs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                        graph_free)};
     enter();
     HP_CU(cuStreamCreate, &device->stream, CU_STREAM_NON_BLOCKING);
     if (start_cublas(device) && make_room(device, &device->staging, STAGING_BYTES))
@@ -362,6 +398,7 @@ void hp_cuda_close(HpDevice *device)
     if (device->cublas)
         HP_CUBLAS(cublasDestroy, device->cublas);
     g_ptr_array_unref(device->allocations);
+    g_hash_table_unref(device->growing);
     HP_CU(cuStreamDestroy, device->stream);
     g_array_unref(device->commands);
     g_byte_array_unref(device->staged);

@@ -24,6 +24,13 @@ extern const HpGpu hp_cuda_gpu;
 /* A copy on the GPU of the host's data, for commands that are queued before the next call of this
  * or of hp_cuda_scratch, and before the next submission. */
 const void *hp_cuda_stage(HpDevice *device, const void *data, size_t size_bytes);
+
+static inline const int32_t *hp_cuda_stage_indices(HpDevice *device, const int32_t *indices,
+                                                   size_t n)
+{
+    return n > 0 ? hp_cuda_stage(device, indices, n * sizeof *indices) : NULL;
+}
+
 /* Memory of undefined content, for commands that are queued before the next call of this. */
 void *hp_cuda_scratch(HpDevice *device, size_t size_bytes);
 
@@ -32,7 +39,7 @@ void *hp_cuda_scratch(HpDevice *device, size_t size_bytes);
 typedef struct {
     float *c;
     const uint16_t *a, *b;
-    size_t m, n, k;
+    size_t m, n, k, a_pitch, b_pitch;
     cublasOperation_t a_op, b_op;
     float alpha, beta;
 } HpProduct;

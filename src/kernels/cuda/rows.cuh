@@ -16,18 +16,28 @@ DEVICE float block_dot(const float *a, const float *b, size_t n)
     return block_sum(sum);
 }
 
+KERNEL(pack_rows, HP_MOST_THREADS, HpPackArgs op)
+{
+    for (IN_BLOCK(i, op.width))
+        op.to[blockIdx.x * op.pitch + i] = to_bf16(op.from[blockIdx.x * op.width + i]);
+}
+
 KERNEL(unpack_rows, HP_MOST_THREADS, HpUnpackArgs op)
 {
-    const uint16_t *from = op.from + (size_t)op.rows[blockIdx.x] * op.width;
+    const uint16_t *from = op.from + (size_t)op.rows[blockIdx.x] * op.pitch;
     for (IN_BLOCK(i, op.width))
         op.to[blockIdx.x * op.width + i] = from_bf16(from[i]);
 }
 
+DEVICE float start_value(const HpStartArgs *op, size_t row, size_t column)
+{
+    return (op->bias ? op->bias[column] : 0) + (op->add ? op->add[row * op->width + column] : 0);
+}
+
 KERNEL(start_rows, HP_MOST_THREADS, HpStartArgs op)
 {
-    size_t start = blockIdx.x * op.width;
     for (IN_BLOCK(i, op.width))
-        op.y[start + i] = (op.bias ? op.bias[i] : 0) + (op.add ? op.add[start + i] : 0);
+        op.y[blockIdx.x * op.width + i] = start_value(&op, blockIdx.x, i);
 }
 
 KERNEL(copy_rows, HP_MOST_THREADS, HpRows op)

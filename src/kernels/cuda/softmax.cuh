@@ -1,4 +1,4 @@
-/* Sampling, log-probs and their gradient, with a block for each pick. */
+/* Sampling, log-probs and their gradient, with a block of at least two warps for each pick. */
 #pragma once
 
 #include "kernels/cuda/warp.cuh"
@@ -8,78 +8,102 @@ DEVICE float mass_of(const HpPick *pick, float logit)
     return expf((logit - pick->top) * pick->inverse_temperature);
 }
 
-/* Each thread has one stretch of the logits, so a search can skip whole stretches. */
-DEVICE size_t stretch_start(const HpPick *pick, unsigned thread)
+/* Logits from `start` to `end`. */
+typedef struct {
+    size_t start, end;
+} Stretch;
+
+DEVICE Stretch warp_part(Stretch whole, unsigned warp)
 {
-    return pick->n * thread / blockDim.x; /* NOLINT(clang-analyzer-core.DivideZero) */
+    size_t n = whole.end - whole.start, n_warps = blockDim.x / HP_WARP;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero) */
+    Stretch part = {whole.start + n * warp / n_warps, whole.start + n * (warp + 1) / n_warps};
+    return part;
 }
 
-/* In range whatever the logits, NaN included. */
-DEVICE int32_t pick_likeliest(const HpPick *pick, const float *logits, const float *tops)
+/* Every thread gives its warp's value. */
+DEVICE void publish(float *of_warps, float value)
 {
-    unsigned thread = 0;
-    while (thread + 1 < blockDim.x && tops[thread] < pick->top)
-        thread++;
-    size_t i = stretch_start(pick, thread);
-    while (i + 1 < pick->n && logits[i] < pick->top)
-        i++;
-    return (int32_t)i;
+    __syncthreads(); /* the last values are done with */
+    if (threadIdx.x % HP_WARP == 0)
+        of_warps[threadIdx.x / HP_WARP] = value;
+    __syncthreads();
 }
 
-/* HP_PICK_LIKELIEST if rounding left the total above the sum of its parts. */
-DEVICE int32_t pick_sample(const HpPick *pick, const float *logits, const double *masses,
-                           double total)
+DEVICE float highest_logit(const float *logits, size_t n, float *of_warps)
 {
-    double left = pick->uniform * total;
-    unsigned thread = 0;
-    for (; thread < blockDim.x && left >= masses[thread]; thread++)
-        left -= masses[thread];
-    for (size_t i = stretch_start(pick, thread); i < pick->n; i++) {
-        left -= mass_of(pick, logits[i]);
-        if (left < 0)
-            return (int32_t)i;
+    float top = -INFINITY;
+    for (IN_BLOCK(i, n))
+        top = fmaxf(top, logits[i]);
+    UNROLL
+    for (int mask = HP_WARP / 2; mask > 0; mask /= 2)
+        top = fmaxf(top, of_other_lane(top, mask));
+    publish(of_warps, top);
+    for (unsigned warp = 0; warp < blockDim.x / HP_WARP; warp++)
+        top = fmaxf(top, of_warps[warp]);
+    return top;
+}
+
+/* Each warp weighs its part of the stretch: by mass, or by how many logits are the highest. */
+DEVICE void weigh_parts(const HpPick *pick, const float *logits, Stretch whole, bool counts_tops,
+                        float *weights)
+{
+    Stretch part = warp_part(whole, threadIdx.x / HP_WARP);
+    float weight = 0;
+    for (size_t i = part.start + threadIdx.x % HP_WARP; i < part.end; i += HP_WARP)
+        weight += counts_tops ? (float)(logits[i] >= pick->top) : mass_of(pick, logits[i]);
+    publish(weights, warp_sum(weight));
+}
+
+/* Finds the logit at which the running weight passes `left`, by narrowing down to one warp's part
+ * again and again. `weights` starts with those of all the logits. The result is in range whatever
+ * the logits are, NaN included. */
+DEVICE int32_t find_logit(const HpPick *pick, const float *logits, bool counts_tops, double left,
+                          float *weights)
+{
+    Stretch stretch = {0, pick->n};
+    for (;;) {
+        unsigned chosen = 0;
+        for (unsigned warp = 0; warp < blockDim.x / HP_WARP; warp++) {
+            if (!(weights[warp] > 0))
+                continue;
+            chosen = warp;
+            if (left < weights[warp])
+                break;
+            left -= weights[warp];
+        }
+        stretch = warp_part(stretch, chosen);
+        if (stretch.end - stretch.start <= 1)
+            return (int32_t)stretch.start;
+        weigh_parts(pick, logits, stretch, counts_tops, weights);
     }
-    return HP_PICK_LIKELIEST;
 }
 
-KERNEL(softmax, HP_MOST_THREADS, HpSoftmaxArgs op)
+KERNEL(softmax, HP_SOFTMAX_THREADS, HpSoftmaxArgs op)
 {
-    __shared__ float tops[HP_MOST_THREADS];
-    __shared__ double masses[HP_MOST_THREADS];
+    __shared__ float weights[HP_SOFTMAX_THREADS / HP_WARP];
     HpPick pick = op.picks[blockIdx.x];
     const float *logits = op.logits + pick.offset;
-    size_t start = stretch_start(&pick, threadIdx.x), end = stretch_start(&pick, threadIdx.x + 1);
-
-    float top = -INFINITY;
-    for (size_t i = start; i < end; i++)
-        top = fmaxf(top, logits[i]);
-    tops[threadIdx.x] = top;
-    __syncthreads();
-    for (unsigned thread = 0; thread < blockDim.x; thread++)
-        top = fmaxf(top, tops[thread]);
-    pick.top = top;
-
-    double mass = 0;
-    for (size_t i = start; i < end; i++)
-        mass += mass_of(&pick, logits[i]);
-    masses[threadIdx.x] = mass;
-    __syncthreads();
+    Stretch all = {0, pick.n};
+    pick.top = highest_logit(logits, pick.n, weights);
+    weigh_parts(&pick, logits, all, false, weights);
+    double total = 0;
+    for (unsigned warp = 0; warp < blockDim.x / HP_WARP; warp++)
+        total += weights[warp];
+    if (pick.index == HP_PICK_SAMPLE) {
+        pick.index = find_logit(&pick, logits, false, pick.uniform * total, weights);
+    } else if (pick.index == HP_PICK_LIKELIEST) {
+        weigh_parts(&pick, logits, all, true, weights);
+        pick.index = find_logit(&pick, logits, true, 0, weights);
+    }
     if (threadIdx.x > 0)
         return;
-
-    double total = 0;
-    for (unsigned thread = 0; thread < blockDim.x; thread++)
-        total += masses[thread];
-    if (pick.index == HP_PICK_SAMPLE)
-        pick.index = pick_sample(&pick, logits, masses, total);
-    if (pick.index == HP_PICK_LIKELIEST)
-        pick.index = pick_likeliest(&pick, logits, tops);
-    double logp = (logits[pick.index] - top) * pick.inverse_temperature - log(total);
-    HpPicked made = {pick.index, (float)logp, top, (float)total};
+    double logp = (logits[pick.index] - pick.top) * pick.inverse_temperature - log(total);
+    HpPicked made = {pick.index, (float)logp, pick.top, (float)total};
     op.made[blockIdx.x] = made;
 }
 
-KERNEL(softmax_backward, HP_MOST_THREADS, HpSoftmaxArgs op)
+KERNEL(softmax_backward, HP_SOFTMAX_THREADS, HpSoftmaxArgs op)
 {
     HpPick pick = op.picks[blockIdx.x];
     float *logits = op.logits + pick.offset;

@@ -1,6 +1,6 @@
 /* The two products that attention is made of, on tensor cores.
  *
- * A warp holds 16 rows in registers, and the block streams tiles of 32 other rows through shared
+ * A warp holds 16 rows in registers, and the block streams tiles of other rows through shared
  * memory. A lane has parts of two of the warp's rows: its halves 0 and 1. Rows are bf16, in words
  * of two, and padded with zeros to `dim`. That is a constant once a function is inlined, so the
  * arrays become registers and their unused ends vanish. */
@@ -10,37 +10,29 @@
 
 enum {
     HELD_ROWS = 16,
-    TILE_ROWS = 32,
-    TILE_SKEW = 4, /* words after each row, which put a warp's reads in 32 different banks */
+    MOST_TILE_ROWS = 64,
+    TILE_SKEW = 4, /* words after each row, which put a warp's reads in different banks */
 };
 
-#define TILE_WORDS(dim) (TILE_ROWS * ((dim) / 2 + TILE_SKEW))
+/* Narrower rows make longer tiles. Four tiles always fit in 48 KB: a pair that is being multiplied,
+ * and the next pair, which is on its way. */
+#define TILE_ROWS(dim) (MOST_TILE_ROWS * 64 / (dim))
+#define TILE_WORDS(dim) (TILE_ROWS(dim) * ((dim) / 2 + TILE_SKEW))
 
 /* 16 x dim. */
 typedef struct {
     uint32_t at[HP_MAX_HEAD_DIM / 16][4];
 } Held;
 
-/* 16 x TILE_ROWS. at[n][2 * half + j] is in column score_column(n, j). */
+/* 16 x TILE_ROWS. at[n][2 * half + j] is in column_of(n, j). */
 typedef struct {
-    float at[TILE_ROWS / 8][4];
+    float at[MOST_TILE_ROWS / 8][4];
 } Scores;
 
-/* 16 x dim. at[n][2 * half + j] is in column sum_column(n, j). */
+/* 16 x dim, laid out likewise. */
 typedef struct {
     float at[HP_MAX_HEAD_DIM / 8][4];
 } Sums;
-
-/* The g and t of mma. */
-DEVICE int lane_g(void)
-{
-    return (int)(threadIdx.x % HP_WARP / 4);
-}
-
-DEVICE int lane_t(void)
-{
-    return (int)(threadIdx.x % 4);
-}
 
 /* Counted within the block. */
 DEVICE int warp_first_row(void)
@@ -53,15 +45,9 @@ DEVICE int held_row(int half)
     return warp_first_row() + lane_g() + 8 * half;
 }
 
-DEVICE int score_column(int n, int j)
+DEVICE int column_of(int n, int j)
 {
     return 8 * n + 2 * lane_t() + j;
-}
-
-/* Of each 16 columns, one product makes the even ones and the next the odd. */
-DEVICE int sum_column(int n, int j)
-{
-    return n / 2 * 16 + 2 * (2 * lane_t() + j) + n % 2;
 }
 
 /* A row is spread over four lanes. */
@@ -77,29 +63,42 @@ DEVICE float row_sum(float value)
     return value + of_other_lane(value, 2);
 }
 
-/* Of a row of n floats, where n is even. */
+/* Of a row of n floats, where n is even; zeros past its end. */
+DEVICE float2 two_floats(const float *row, int n, int word)
+{
+    float2 zeros = {0, 0};
+    return 2 * word < n ? ((const float2 *)row)[word] : zeros;
+}
+
 DEVICE uint32_t word_of_floats(const float *row, int n, int word)
 {
-    return 2 * word < n ? pair_of(row[2 * word], row[2 * word + 1]) : 0;
+    float2 values = two_floats(row, n, word);
+    return pair_of(values.x, values.y);
+}
+
+/* A lane has dim / 8 words of each of its rows. This is where the i-th lies in the row. */
+DEVICE int held_word(int i)
+{
+    return 4 * i + lane_t();
+}
+
+DEVICE uint32_t *held_at(Held *held, int half, int i)
+{
+    return &held->at[i / 2][half + 2 * (i % 2)];
 }
 
 DEVICE void hold_floats(Held *held, int half, const float *row, int n, int dim)
 {
     UNROLL
-    for (int k = 0; k < dim / 16; k++) {
-        held->at[k][half] = word_of_floats(row, n, 8 * k + lane_t());
-        held->at[k][half + 2] = word_of_floats(row, n, 8 * k + lane_t() + 4);
-    }
+    for (int i = 0; i < dim / 8; i++)
+        *held_at(held, half, i) = word_of_floats(row, n, held_word(i));
 }
 
 DEVICE void hold_words(Held *held, int half, const uint32_t *row, int n_words, int dim)
 {
     UNROLL
-    for (int k = 0; k < dim / 16; k++) {
-        int word = 8 * k + lane_t();
-        held->at[k][half] = word < n_words ? row[word] : 0;
-        held->at[k][half + 2] = word + 4 < n_words ? row[word + 4] : 0;
-    }
+    for (int i = 0; i < dim / 8; i++)
+        *held_at(held, half, i) = held_word(i) < n_words ? row[held_word(i)] : 0;
 }
 
 DEVICE int tile_offset(int row, int word, int dim)
@@ -107,48 +106,60 @@ DEVICE int tile_offset(int row, int word, int dim)
     return row * (dim / 2 + TILE_SKEW) + word;
 }
 
+/* The whole block fills a tile in this many rounds, in each of which a thread copies four words. */
+enum { FILL_ROUNDS = MOST_TILE_ROWS * 64 / 8 / HP_ATTENTION_THREADS };
+
+DEVICE int fill_row(int round, int dim)
+{
+    return round * (HP_ATTENTION_THREADS / (dim / 8)) + (int)(threadIdx.x / (dim / 8));
+}
+
+DEVICE int fill_word(int dim)
+{
+    return (int)(threadIdx.x % (dim / 8)) * 4;
+}
+
 /* scores = held tile'. */
 DEVICE void score_tile(Scores *scores, const Held *held, const uint32_t *tile, int dim)
 {
+    int lane = (int)(threadIdx.x % HP_WARP);
+    const uint32_t *rows = tile + tile_offset(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 4, dim);
     UNROLL
-    for (int n = 0; n < TILE_ROWS / 8; n++) {
-        float *sums = scores->at[n];
-        sums[0] = sums[1] = sums[2] = sums[3] = 0;
+    for (int n = 0; n < TILE_ROWS(dim) / 8; n++)
+        scores->at[n][0] = scores->at[n][1] = scores->at[n][2] = scores->at[n][3] = 0;
+    UNROLL
+    for (int k = 0; k < dim / 16; k++) {
         UNROLL
-        for (int k = 0; k < dim / 16; k++) {
-            const uint32_t *b = tile + tile_offset(8 * n + lane_g(), 8 * k + lane_t(), dim);
-            mma(sums, held->at[k], b[0], b[4]);
+        for (int n = 0; n < TILE_ROWS(dim) / 16; n++) {
+            uint32_t b[4];
+            load_matrices(b, rows + tile_offset(16 * n, 8 * k, dim), false);
+            mma(scores->at[2 * n], held->at[k], b[0], b[1]);
+            mma(scores->at[2 * n + 1], held->at[k], b[2], b[3]);
         }
     }
 }
 
-DEVICE uint32_t low_halves(uint32_t first, uint32_t second)
+/* sums += scores tile, with the scores rounded to bf16. If `totals` isn't NULL, its elements 0 and
+ * 2 grow by the sums of the two rows of rounded scores. */
+DEVICE void weigh_tile(Sums *sums, float *totals, const Scores *scores, const uint32_t *tile,
+                       int dim)
 {
-    return (first & 0xffffU) | second << 16;
-}
-
-DEVICE uint32_t high_halves(uint32_t first, uint32_t second)
-{
-    return first >> 16 | (second & 0xffff0000U);
-}
-
-/* sums += scores tile. */
-DEVICE void weigh_tile(Sums *sums, const Scores *scores, const uint32_t *tile, int dim)
-{
+    const uint32_t ones = 0x3f803f80U;
+    int lane = (int)(threadIdx.x % HP_WARP);
+    const uint32_t *rows = tile + tile_offset(lane % 16, lane / 16 * 4, dim);
     UNROLL
-    for (int k = 0; k < TILE_ROWS / 16; k++) {
+    for (int k = 0; k < TILE_ROWS(dim) / 16; k++) {
         const float *left = scores->at[2 * k], *right = scores->at[2 * k + 1];
         const uint32_t a[4] = {pair_of(left[0], left[1]), pair_of(left[2], left[3]),
                                pair_of(right[0], right[1]), pair_of(right[2], right[3])};
+        if (totals)
+            mma(totals, a, ones, ones);
         UNROLL
         for (int n = 0; n < dim / 16; n++) {
-            int row = 16 * k + 2 * lane_t(), word = 8 * n + lane_g();
-            uint32_t b0 = tile[tile_offset(row, word, dim)],
-                     b1 = tile[tile_offset(row + 1, word, dim)];
-            uint32_t b8 = tile[tile_offset(row + 8, word, dim)],
-                     b9 = tile[tile_offset(row + 9, word, dim)];
-            mma(sums->at[2 * n], a, low_halves(b0, b1), low_halves(b8, b9));
-            mma(sums->at[2 * n + 1], a, high_halves(b0, b1), high_halves(b8, b9));
+            uint32_t b[4];
+            load_matrices(b, rows + tile_offset(16 * k, 8 * n, dim), true);
+            mma(sums->at[2 * n], a, b[0], b[1]);
+            mma(sums->at[2 * n + 1], a, b[2], b[3]);
         }
     }
 }
@@ -169,13 +180,46 @@ DEVICE void scale_sums(Sums *sums, int half, float factor, int dim)
     }
 }
 
-/* Sets a row of `width` floats to the lane's part of the sums, or adds that to it. */
-DEVICE void write_sums(float *row, int width, const Sums *sums, int half, bool adds, int dim)
+/* Adds the lane's part of a row of `width` floats to the sums. */
+DEVICE void add_to_sums(Sums *sums, int half, const float *row, int width, int dim)
 {
     UNROLL
-    for (int i = 0; i < dim / 4; i++) {
-        int n = i / 2, j = i % 2, column = sum_column(n, j);
-        if (column < width)
-            row[column] = sums->at[n][2 * half + j] + (adds ? row[column] : 0);
+    for (int n = 0; n < dim / 8; n++) {
+        float2 values = two_floats(row, width, held_word(n));
+        sums->at[n][2 * half] += values.x;
+        sums->at[n][2 * half + 1] += values.y;
     }
+}
+
+DEVICE void write_sums(float *row, int width, const Sums *sums, int half, int dim)
+{
+    UNROLL
+    for (int n = 0; n < dim / 8; n++) {
+        float2 values = {sums->at[n][2 * half], sums->at[n][2 * half + 1]};
+        if (column_of(n, 0) < width)
+            ((float2 *)row)[held_word(n)] = values;
+    }
+}
+
+/* Defines a kernel for each size of head. `tiles` has room for two pairs of tiles. */
+#define TILED_KERNEL(name, function, Args, dim)                                                    \
+    KERNEL(name##_##dim, HP_ATTENTION_THREADS, Args op)                                            \
+    {                                                                                              \
+        __shared__ __align__(16) uint32_t tiles[4 * TILE_WORDS(dim)];                              \
+        function(&op, tiles, dim);                                                                 \
+    }
+#define TILED_KERNELS(name, function, Args)                                                        \
+    TILED_KERNEL(name, function, Args, 64)                                                         \
+    TILED_KERNEL(name, function, Args, 128)                                                        \
+    TILED_KERNEL(name, function, Args, 256)
+
+/* Which pair of tiles takes the rows from `start`. Consecutive tiles take turns. */
+DEVICE int stage_of(int start, int dim)
+{
+    return (int)((unsigned)start / TILE_ROWS(dim) % 2);
+}
+
+DEVICE uint32_t *tiles_for(uint32_t *tiles, int start, int dim)
+{
+    return tiles + stage_of(start, dim) * 2 * TILE_WORDS(dim);
 }

@@ -30,7 +30,60 @@ DEVICE uint32_t pair_of(float low, float high)
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
 }
+
+/* Within two units in the last place, and 0 for what would be subnormal. */
+DEVICE float fast_exp2(float x)
+{
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
+}
+
+/* Loads four 8 x 8 matrices of bf16 from shared memory, over a whole warp. Lane 8 i + r names row r
+ * of matrix i. A lane gets each matrix's pair at (g, 2t), or that of its transpose. */
+DEVICE void load_matrices(uint32_t pairs[4], const uint32_t *row, bool transposes)
+{
+    uint32_t address = (uint32_t)__cvta_generic_to_shared(row);
+    if (transposes)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                     : "r"(address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+                     : "r"(address)
+                     : "memory");
+}
+
+/* Starts to copy 16 aligned bytes into shared memory, or to put zeros there. */
+DEVICE void start_copy(void *to, const void *from, bool is_real)
+{
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                     (uint32_t)__cvta_generic_to_shared(to)),
+                 "l"(from), "r"(is_real ? 16 : 0)
+                 : "memory");
+}
+
+/* For this thread's own. Other threads see them after a barrier. */
+DEVICE void await_copies(void)
+{
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
 #endif
+
+#define LOG2_E 1.44269504F
+
+/* The g and t of mma. */
+DEVICE int lane_g(void)
+{
+    return (int)(threadIdx.x % HP_WARP / 4);
+}
+
+DEVICE int lane_t(void)
+{
+    return (int)(threadIdx.x % 4);
+}
 
 DEVICE uint16_t to_bf16(float value)
 {
@@ -40,11 +93,6 @@ DEVICE uint16_t to_bf16(float value)
 DEVICE float from_bf16(uint16_t value)
 {
     return __uint_as_float((uint32_t)value << 16);
-}
-
-DEVICE float rounded(float value)
-{
-    return from_bf16(to_bf16(value));
 }
 
 DEVICE int least(int a, int b)
@@ -58,13 +106,19 @@ DEVICE float of_other_lane(float value, int lane_mask)
     return __shfl_xor_sync(0xffffffffU, value, lane_mask);
 }
 
+DEVICE float warp_sum(float value)
+{
+    UNROLL
+    for (int mask = HP_WARP / 2; mask > 0; mask /= 2)
+        value += of_other_lane(value, mask);
+    return value;
+}
+
 /* Every thread of the block must come here, and each gets the same sum. */
 DEVICE float block_sum(float value)
 {
     __shared__ float of_warps[HP_MOST_THREADS / HP_WARP];
-    UNROLL
-    for (int mask = HP_WARP / 2; mask > 0; mask /= 2)
-        value += of_other_lane(value, mask);
+    value = warp_sum(value);
     if (blockDim.x == HP_WARP)
         return value;
     if (threadIdx.x % HP_WARP == 0)

@@ -5,7 +5,10 @@
 #include <cuda.h>
 #include <string.h>
 
-enum { MOST_ARGS_BYTES = 256 };
+enum {
+    MOST_ARGS_BYTES = 256,
+    N_PROCESSORS = 4, /* enough that the self-check shares attention out among blocks */
+};
 
 typedef struct {
     void (*run)(const void *args);
@@ -83,9 +86,14 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
-    bool is_capability = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-    g_assert(is_capability || attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    *pi = !is_capability ? 1 : dev == last_gpu() ? 8 : 7;
+    if (attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        *pi = dev == last_gpu() ? 8 : 7;
+    else if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        *pi = N_PROCESSORS;
+    else if (attrib == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
+        *pi = (int)setting("EMULATED_MAPPING", 1);
+    else
+        return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }
 
@@ -243,6 +251,63 @@ CUresult cuMemFree(CUdeviceptr dptr)
 {
     require_context();
     memory_free((void *)dptr);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *prop,
+                                       G_GNUC_UNUSED CUmemAllocationGranularity_flags option)
+{
+    g_assert(prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE && prop->location.id == last_gpu());
+    *granularity = MAPPING_BYTES;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
+                             unsigned long long flags)
+{
+    g_assert(size > 0 && size % MAPPING_BYTES == 0 && !alignment && !addr && !flags);
+    *ptr = (CUdeviceptr)memory_reserve(size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, G_GNUC_UNUSED size_t size)
+{
+    return cuMemFree(ptr);
+}
+
+/* A handle is the size of its memory, which is counted once it is mapped. */
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *prop, unsigned long long flags)
+{
+    g_assert(size > 0 && size % MAPPING_BYTES == 0 && !flags);
+    g_assert(prop->type == CU_MEM_ALLOCATION_TYPE_PINNED);
+    *handle = size;
+    return size <= memory_free_bytes() ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemRelease(G_GNUC_UNUSED CUmemGenericAllocationHandle handle)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(G_GNUC_UNUSED CUdeviceptr ptr, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags)
+{
+    g_assert(size == handle && !offset && !flags);
+    return CUDA_SUCCESS;
+}
+
+/* Only this makes mapped memory usable. */
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
+{
+    g_assert(count == 1 && desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    memory_map((void *)ptr, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+    memory_unmap((void *)ptr, size);
     return CUDA_SUCCESS;
 }
 

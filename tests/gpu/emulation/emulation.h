@@ -6,6 +6,7 @@
  *   CUDA_VISIBLE_DEVICES  -1 hides it
  *   EMULATED_BYTES        its free memory; default 8 GB
  *   EMULATED_OLD_GPUS     how many GPUs without bf16 come before it; default 0
+ *   EMULATED_MAPPING      0 if it can't map memory into reserved addresses
  *   EMULATED_DRIVER       the driver's version; default the headers'
  *   EMULATED_FAULT        a kernel whose last block never runs, or one of "product", "graph" and
  *                         "crash", which stand for a wrong product, a graph that misses its last
@@ -47,11 +48,21 @@ void threads_run(const Kernel *kernel, const void *args, Extent grid, unsigned n
 void threads_meet(void);
 float lanes_exchange(float value, int lane_mask);
 void lanes_multiply(float sums[4], const guint32 a[4], guint32 b0, guint32 b1);
+void lanes_load_matrices(guint32 pairs[4], const guint32 *row, bool transposes);
+/* The 16 bytes at `to` hold NaN until the thread awaits its copies. */
+void thread_start_copy(void *to, const void *from, bool is_real);
+void thread_await_copies(void);
 
 /* ---- memory.c ---- */
 
 void *memory_alloc(size_t size_bytes); /* NULL when it is full */
 void memory_free(void *memory);
+/* Addresses without memory, which memory_map gives them from the start on. Unmapping takes it back
+ * in any order, and memory_free the addresses. */
+enum { MAPPING_BYTES = 64 << 10 };
+void *memory_reserve(size_t size_bytes);
+void memory_map(void *start, size_t size_bytes);
+void memory_unmap(void *start, size_t size_bytes);
 size_t memory_free_bytes(void);
 void memory_zero(void *start, size_t size_bytes);
 /* A breach unless the range lies within one allocation. */

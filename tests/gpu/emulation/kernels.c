@@ -15,11 +15,24 @@
 #define __align__(n) __attribute__((aligned(n)))
 #define __syncthreads threads_meet
 #define mma lanes_multiply
+#define load_matrices lanes_load_matrices
+#define start_copy thread_start_copy
+#define await_copies thread_await_copies
 
 typedef struct {
-    _Alignas(16) uint32_t x;
-    uint32_t y, z, w;
-} uint4;
+    _Alignas(8) uint32_t x;
+    uint32_t y;
+} uint2;
+
+typedef struct {
+    _Alignas(8) float x;
+    float y;
+} float2;
+
+typedef struct {
+    _Alignas(16) float x;
+    float y, z, w;
+} float4;
 
 static float __shfl_xor_sync(unsigned lanes, float value, int lane_mask)
 {
@@ -39,12 +52,22 @@ static uint32_t pair_of(float low, float high)
     return hp_bf16_from_float(low) | (uint32_t)hp_bf16_from_float(high) << 16;
 }
 
-/* CUDA's may be off by two units in the last place. */
-static float inexact_expf(float x)
+/* CUDA's exponentials may be off by two units in the last place. */
+static float inexact(float power, float x)
 {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
-    return expf(x) * (1 + 0x1p-23F * (float)((int)(bits % 3) - 1));
+    return power * (1 + 0x1p-23F * (float)((int)(bits % 3) - 1));
+}
+
+static float fast_exp2(float x)
+{
+    return inexact(exp2f(x), x);
+}
+
+static float inexact_expf(float x)
+{
+    return inexact(expf(x), x);
 }
 #define expf inexact_expf
 

@@ -14,6 +14,7 @@ typedef struct {
     char *start;
     size_t size_bytes;
     bool is_live;
+    size_t reserved_bytes; /* of addresses, if size_bytes is only what has been mapped */
 } Allocation;
 
 static char *range;
@@ -43,22 +44,35 @@ static void map_range(void)
     g_assert(range != MAP_FAILED);
 }
 
-void *memory_alloc(size_t size_bytes)
+static void *add_allocation(size_t size_bytes, size_t reserved_bytes)
 {
     if (!range) {
         map_range();
         allocations = g_array_new(FALSE, FALSE, sizeof(Allocation));
     }
-    if (cost_bytes(size_bytes) > memory_free_bytes())
-        return NULL;
-    Allocation allocation = {range + used_bytes, size_bytes, true};
-    used_bytes += round_up(size_bytes, ALIGNMENT) + GAP_BYTES;
+    if (reserved_bytes)
+        used_bytes = round_up(used_bytes, MAPPING_BYTES);
+    Allocation allocation = {range + used_bytes, size_bytes, true, reserved_bytes};
+    used_bytes += round_up(size_bytes + reserved_bytes, ALIGNMENT) + GAP_BYTES;
     g_assert(used_bytes <= range_bytes);
-    taken_bytes += cost_bytes(size_bytes);
     n_live++;
     g_array_append_val(allocations, allocation);
-    ASAN_POISON_MEMORY_REGION(allocation.start + size_bytes, GAP_BYTES);
     return allocation.start;
+}
+
+void *memory_alloc(size_t size_bytes)
+{
+    if (cost_bytes(size_bytes) > memory_free_bytes())
+        return NULL;
+    char *start = add_allocation(size_bytes, 0);
+    taken_bytes += cost_bytes(size_bytes);
+    ASAN_POISON_MEMORY_REGION(start + size_bytes, GAP_BYTES);
+    return start;
+}
+
+void *memory_reserve(size_t size_bytes)
+{
+    return add_allocation(0, size_bytes);
 }
 
 /* The last that starts at or before the address; NULL if that is not live. */
@@ -76,11 +90,34 @@ static Allocation *find(const void *address)
     return allocation && allocation->is_live ? allocation : NULL;
 }
 
+void memory_map(void *start, size_t size_bytes)
+{
+    Allocation *allocation = find(start);
+    if (!allocation || start != allocation->start + allocation->size_bytes ||
+        allocation->size_bytes + size_bytes > allocation->reserved_bytes)
+        breach("%zu bytes are mapped at %p, which is not the next free address", size_bytes, start);
+    allocation->size_bytes += size_bytes;
+    taken_bytes += size_bytes;
+    g_assert(mprotect(start, MAPPING_BYTES, PROT_WRITE) == 0);
+    memset(start, 0xff, MAPPING_BYTES);
+    g_assert(mprotect(start, MAPPING_BYTES, PROT_NONE) == 0);
+}
+
+void memory_unmap(void *start, size_t size_bytes)
+{
+    Allocation *allocation = find(start);
+    g_assert(allocation && allocation->reserved_bytes && size_bytes <= allocation->size_bytes);
+    allocation->size_bytes -= size_bytes;
+    taken_bytes -= size_bytes;
+}
+
 void memory_free(void *memory)
 {
     Allocation *allocation = find(memory);
     if (!allocation || allocation->start != memory)
         breach("%p is freed, but is no allocation", memory);
+    if (allocation->reserved_bytes && allocation->size_bytes)
+        breach("the addresses at %p are freed while they are mapped", memory);
     allocation->is_live = false;
     taken_bytes -= cost_bytes(allocation->size_bytes);
     ASAN_UNPOISON_MEMORY_REGION(allocation->start + allocation->size_bytes, GAP_BYTES);
@@ -113,7 +150,7 @@ void memory_check_arguments(const char *kernel, const void *args, size_t size_by
     }
 }
 
-/* New memory isn't cleared, so its start is filled with NaN. */
+/* New memory isn't cleared, so its start is filled with NaN. Addresses without memory stay shut. */
 void memory_set_open(bool is_open)
 {
     if (used_bytes == 0)
@@ -122,6 +159,12 @@ void memory_set_open(bool is_open)
     for (; is_open && n_dirtied < allocations->len; n_dirtied++) {
         Allocation allocation = g_array_index(allocations, Allocation, n_dirtied);
         memset(allocation.start, 0xff, MIN(allocation.size_bytes, DIRTY_BYTES));
+    }
+    for (size_t i = 0; is_open && i < allocations->len; i++) {
+        Allocation allocation = g_array_index(allocations, Allocation, i);
+        if (allocation.size_bytes < allocation.reserved_bytes)
+            g_assert(mprotect(allocation.start + allocation.size_bytes,
+                              allocation.reserved_bytes - allocation.size_bytes, PROT_NONE) == 0);
     }
 }
 

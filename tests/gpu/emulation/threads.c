@@ -6,11 +6,17 @@
 #include "base/bf16.h"
 #include "emulation.h"
 
+#include <string.h>
 #include <ucontext.h>
 
-enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 128 << 10 };
+enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 128 << 10, MOST_COPIES = 16, COPY_BYTES = 16 };
 
-typedef enum { READY, AT_EXCHANGE, AT_MULTIPLY, AT_BARRIER, DONE } State;
+typedef enum { READY, AT_EXCHANGE, AT_MULTIPLY, AT_LOAD, AT_BARRIER, DONE } State;
+
+typedef struct {
+    void *to;
+    const void *from; /* NULL for zeros */
+} Copy;
 
 typedef struct {
     void *resume[5];
@@ -21,6 +27,11 @@ typedef struct {
     float *sums; /* AT_MULTIPLY */
     const uint32_t *a;
     uint32_t b[2];
+    const uint32_t *row; /* AT_LOAD */
+    uint32_t *pairs;
+    bool transposes;
+    Copy copies[MOST_COPIES];
+    size_t n_copies;
 } Thread;
 
 Extent threadIdx, blockIdx, blockDim, gridDim;
@@ -63,6 +74,8 @@ static void thread_main(void)
     for (;;) {
         wait_in(DONE);
         running->run(running_args);
+        if (threads[threadIdx.x].n_copies > 0)
+            breach("%s ends with a copy under way", running->name);
     }
 }
 
@@ -100,6 +113,42 @@ void lanes_multiply(float sums[4], const uint32_t a[4], uint32_t b0, uint32_t b1
     thread->b[0] = b0;
     thread->b[1] = b1;
     wait_in(AT_MULTIPLY);
+}
+
+static void require_shared(const void *address)
+{
+    if ((uintptr_t)address % COPY_BYTES != 0 || (const char *)address < __start_gpu_shared ||
+        (const char *)address + COPY_BYTES > __stop_gpu_shared)
+        breach("%s names a row that is misaligned, or not in shared memory", running->name);
+}
+
+void lanes_load_matrices(uint32_t pairs[4], const uint32_t *row, bool transposes)
+{
+    require_shared(row);
+    Thread *thread = &threads[threadIdx.x];
+    thread->pairs = pairs;
+    thread->row = row;
+    thread->transposes = transposes;
+    wait_in(AT_LOAD);
+}
+
+void thread_start_copy(void *to, const void *from, bool is_real)
+{
+    Thread *thread = &threads[threadIdx.x];
+    require_shared(to);
+    memory_check(from, COPY_BYTES);
+    g_assert((uintptr_t)from % COPY_BYTES == 0 && thread->n_copies < MOST_COPIES);
+    memset(to, 0xff, COPY_BYTES);
+    thread->copies[thread->n_copies++] = (Copy){to, is_real ? from : NULL};
+}
+
+void thread_await_copies(void)
+{
+    static const char zeros[COPY_BYTES];
+    Thread *thread = &threads[threadIdx.x];
+    for (const Copy *copy = thread->copies; copy < thread->copies + thread->n_copies; copy++)
+        memcpy(copy->to, copy->from ? copy->from : zeros, COPY_BYTES);
+    thread->n_copies = 0;
 }
 
 /* ---- What a warp does together ---- */
@@ -140,6 +189,26 @@ static void multiply(Thread *lanes)
             lanes[lane].sums[i] += product[(lane >> 2) + (i < 2 ? 0 : 8)][lane % 4 * 2 + (i & 1)];
 }
 
+static uint32_t bits_at(const Thread *rows, int row, int column)
+{
+    return rows[row].row[column / 2] >> 16 * (column % 2) & 0xffffU;
+}
+
+/* As the PTX manual describes ldmatrix.m8n8.x4. */
+static void load_matrices(Thread *lanes)
+{
+    for (int lane = 0; lane < WARP; lane++) {
+        int group = lane >> 2, first = lane % 4 * 2;
+        for (int i = 0; i < 4; i++) {
+            const Thread *rows = lanes + 8 * i;
+            lanes[lane].pairs[i] =
+                lanes[lane].transposes
+                    ? bits_at(rows, first, group) | bits_at(rows, first + 1, group) << 16
+                    : rows[group].row[first / 2];
+        }
+    }
+}
+
 /* ---- Taking turns ---- */
 
 static bool toss(void)
@@ -172,6 +241,8 @@ static void run_warp(unsigned warp)
             exchange(lanes);
         else if (state == AT_MULTIPLY)
             multiply(lanes);
+        else if (state == AT_LOAD)
+            load_matrices(lanes);
     }
 }
 
