@@ -38,6 +38,7 @@ foreach(room base kernels text model engine env hosted agent teacher run learn a
                          ENVIRONMENT "G_SLICE=always-malloc;CUDA_VISIBLE_DEVICES=-1")
   endforeach()
 endforeach()
+add_subdirectory(kernel_sets)
 add_subdirectory(gpu)
 add_subdirectory(fuzz)
 
@@ -52,7 +53,3 @@ target_link_libraries(render PRIVATE text)
 # What it compares with PyTorch's losses.
 add_executable(one_step peers/one_step.c)
 target_link_libraries(one_step PRIVATE learn_support)
-
-# The emulated sets get their own immintrin.h. Barely optimised, their tiles compile in seconds.
-target_include_directories(kernels_support PRIVATE kernels/emulation)
-target_compile_options(kernels_support PRIVATE -Og -fno-strict-aliasing -Wno-psabi)

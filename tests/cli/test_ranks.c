@@ -15,6 +15,17 @@ static json_t *run_job(const char *desk, int n_ranks, const char *arguments)
     return shell_json(desk, line);
 }
 
+/* How far two gradients may differ, as a share of their size. Ranks add the same terms in another
+ * order, which in fp32 moves a sum by a few times 2^-24. But the avx512 set also rounds each
+ * product's operand to bf16. One process rounds the gradient of a shared prompt once, after adding
+ * up its tasks, where ranks round each their own part; either is off by up to 2^-9. A task that was
+ * lost or counted twice would move the gradient by a tenth or more. */
+static double rounding_of(const json_t *run)
+{
+    return g_str_equal(hp_json_get_string(at(run, "settings"), "kernels"), "avx512") ? 0x1p-8
+                                                                                     : 1e-5;
+}
+
 static void assert_metrics_agree(const json_t *one, const json_t *several)
 {
     json_t *expected = at(one, "stages.0.history.0.metrics"),
@@ -24,7 +35,7 @@ static void assert_metrics_agree(const json_t *one, const json_t *several)
         double value = json_number_value(json_object_iter_value(key));
         g_test_message("%s", json_object_iter_key(key));
         g_assert_cmpfloat_with_epsilon(number_at(found, json_object_iter_key(key)), value,
-                                       1e-6 + 1e-4 * fabs(value));
+                                       1e-6 + fmax(1e-4, rounding_of(one)) * fabs(value));
     }
 }
 
@@ -92,7 +103,7 @@ static void test_ranks_take_the_same_step(gconstpointer data)
     double gap = distance(desk, "a/checkpoints/stage-0/weights.safetensors",
                           "b/checkpoints/stage-0/weights.safetensors");
     g_test_message("the updates differ by %.2g", gap);
-    g_assert_cmpfloat(gap, <, 1e-5);
+    g_assert_cmpfloat(gap, <, rounding_of(one));
     if (!strstr(c->recipe, "data:"))
         shell_ok(
             desk,

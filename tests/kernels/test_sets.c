@@ -1,8 +1,7 @@
-/* Each fast kernel set against the portable one. The AVX-512 sets also run in emulation. */
+/* Each fast kernel set against the portable one. The AVX-512 and NEON sets also run in emulation. */
+#include "kernel_sets/emulated.h"
 #include "kernels/check.h"
 #include "kernels/cpu/device.h"
-
-extern const HpKernels hp_emulated_avx512, hp_emulated_avx512f;
 
 static void test_matches_portable(gconstpointer kernels)
 {
@@ -22,9 +21,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; hp_kernels_get(i) != &hp_kernels_portable; i++)
         add_case("/kernels/native", hp_kernels_get(i));
-#ifdef __x86_64__
-    add_case("/kernels/emulated", &hp_emulated_avx512);
-    add_case("/kernels/emulated", &hp_emulated_avx512f);
-#endif
+    for (size_t i = 0; emulated_kernels_get(i); i++)
+        add_case("/kernels/emulated", emulated_kernels_get(i));
     return g_test_run();
 }

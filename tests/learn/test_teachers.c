@@ -26,18 +26,22 @@ static void test_local_teacher_finds_the_mistakes(void)
     g_assert_cmpfloat(metric(result, "resolved"), ==, 1);
 }
 
+/* On-policy distillation can raise only what the student samples. At a temperature of 1, a third of
+ * the seeds stop sampling one of the three actions before they have learnt when it is right. */
 static void test_opd_learns(void)
 {
     g_autoptr(Stage) master = stage_new("sft", (RigOptions){.max_turns = 2});
     g_assert_cmpfloat(stage_warm_up(master, 400, 0), ==, 1);
-    g_autoptr(Stage) stage = stage_new("opd", (RigOptions){.max_turns = 2});
-    stage_hire(stage, master->rig);
-    double before = rig_success(stage->rig);
-    stage->settings.steps = 60;
-    stage->settings.optimiser.lr = 3e-3;
-    stage_run(stage);
-    g_assert_cmpfloat(before, <, 0.4);
-    g_assert_cmpfloat(rig_success(stage->rig), >, 0.8);
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        g_autoptr(Stage) stage = stage_new("opd", (RigOptions){.max_turns = 2, .temperature = 4});
+        stage_hire(stage, master->rig);
+        g_assert_cmpfloat(rig_success(stage->rig), <, 0.4);
+        stage->context.seed = seed;
+        stage->settings.steps = 40;
+        stage->settings.optimiser.lr = 3e-3;
+        stage_run(stage);
+        g_assert_cmpfloat(rig_success(stage->rig), >, 0.8);
+    }
 }
 
 static void check_scorer(const char *model, const char *refusal)
@@ -162,8 +166,8 @@ static void test_unresolved_actions(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/teachers/local-finds-the-mistakes", test_local_teacher_finds_the_mistakes);
-    g_test_add_func("/teachers/opd-learns", test_opd_learns);
+    g_test_add_func("/teachers/learning/local-finds-the-mistakes", test_local_teacher_finds_the_mistakes);
+    g_test_add_func("/teachers/learning/opd", test_opd_learns);
     g_test_add_func("/teachers/vocabulary/padding", test_padding_is_no_other_vocabulary);
     g_test_add_func("/teachers/vocabulary/swapped-ids", test_swapped_ids_are);
     g_test_add_func("/teachers/turns/random", test_random_turns);

@@ -17,7 +17,8 @@ char *hp_test_source_path(const char *relative)
 
 const char *hp_test_program(void)
 {
-    return HP_BUILD_DIR "/hairpin";
+    const char *named = g_getenv("HAIRPIN_TEST_PROGRAM");
+    return named ? named : HP_BUILD_DIR "/hairpin";
 }
 
 char *hp_test_data_path(const char *relative)

@@ -1,7 +1,7 @@
 /* The kernel set for 64-bit Arm, where every CPU has NEON. */
 #include "kernels/cpu/device.h"
 
-#ifdef __aarch64__
+#if defined(__aarch64__) || defined(HP_EMULATES_NEON)
 #include <arm_neon.h>
 
 enum { LANES = 4, TILE_VECTORS = 24 };

@@ -1,5 +1,6 @@
-/* The AVX-512 intrinsics that the kernels use, in plain C, after the operations in Intel's
- * Intrinsics Guide. It stands in for the compiler's header, so any CPU can run those kernels. */
+/* The AVX-512 intrinsics that the kernels use, in C and AVX2, after the operations in Intel's
+ * Intrinsics Guide. It stands in for the compiler's header, so a CPU without AVX-512 can run those
+ * kernels. */
 #pragma once
 
 #include "base/bf16.h"
@@ -14,14 +15,23 @@ typedef uint16_t __m512bh __attribute__((vector_size(64)));
 typedef uint16_t __m256i __attribute__((vector_size(32)));
 typedef uint16_t __mmask16;
 
+/* Half of an __m512, which AVX2 works on at once. */
+typedef float Half __attribute__((vector_size(32)));
+typedef int32_t HalfBits __attribute__((vector_size(32)));
+typedef union {
+    __m512 whole;
+    Half halves[2];
+} BothHalves;
+
 /* Out of line, or the unrolled tiles would take minutes to compile. */
 #define EMULATED static __attribute__((noinline, unused))
 
 EMULATED __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c)
 {
-    for (int i = 0; i < 16; i++)
-        c[i] = fmaf(a[i], b[i], c[i]);
-    return c;
+    BothHalves x = {a}, y = {b}, sum = {c};
+    sum.halves[0] = __builtin_ia32_vfmaddps256(x.halves[0], y.halves[0], sum.halves[0]);
+    sum.halves[1] = __builtin_ia32_vfmaddps256(x.halves[1], y.halves[1], sum.halves[1]);
+    return sum.whole;
 }
 
 EMULATED __m512 _mm512_max_ps(__m512 a, __m512 b)
@@ -73,12 +83,29 @@ EMULATED __m256i _mm512_cvtneps_pbh(__m512 v)
     return rounded;
 }
 
+static inline __attribute__((always_inline)) Half flush_half(HalfBits bits)
+{
+    return (Half)(bits & (((bits & 0x7f800000) != 0) | INT32_MIN));
+}
+
+/* Each lane adds the product of its upper values first, and rounds after each. */
+static inline __attribute__((always_inline)) Half add_pairs(Half sum, HalfBits a, HalfBits b)
+{
+    typedef uint32_t HalfWords __attribute__((vector_size(32)));
+    sum = __builtin_ia32_vfmaddps256(flush_half(a & ~0xffff), flush_half(b & ~0xffff),
+                                     flush_half((HalfBits)sum));
+    sum = __builtin_ia32_vfmaddps256(flush_half((HalfBits)((HalfWords)a << 16)),
+                                     flush_half((HalfBits)((HalfWords)b << 16)),
+                                     flush_half((HalfBits)sum));
+    return flush_half((HalfBits)sum);
+}
+
 EMULATED __m512 _mm512_dpbf16_ps(__m512 sum, __m512bh a, __m512bh b)
 {
-    for (int i = 31; i >= 0; i--)
-        sum[i / 2] = flush(
-            fmaf(flush(hp_bf16_to_float(a[i])), flush(hp_bf16_to_float(b[i])), flush(sum[i / 2])));
-    return sum;
+    BothHalves x = {(__m512)a}, y = {(__m512)b}, sums = {sum};
+    sums.halves[0] = add_pairs(sums.halves[0], (HalfBits)x.halves[0], (HalfBits)y.halves[0]);
+    sums.halves[1] = add_pairs(sums.halves[1], (HalfBits)x.halves[1], (HalfBits)y.halves[1]);
+    return sums.whole;
 }
 
 #define _mm512_cvtepu16_epi32(v) __builtin_convertvector(v, __m512i)
