@@ -143,7 +143,7 @@ static float *embed(const HpPass *pass, bool for_backward)
     hp_submit(engine, false); /* what came before the layers differs from pass to pass */
     engine->kernels->unpack_rows(engine->device, engine->buffers.x[0], engine->embedding->packed,
                                  pass->tokens, pass->n_rows);
-    engine->forward_tokens += pass->n_rows;
+    engine->forward_tokens += pass->n_rows - pass->n_padding;
     return engine->buffers.x[0];
 }
 
@@ -187,11 +187,10 @@ const float *hp_forward(const HpPass *pass, const HpChoice *choices, size_t n_ch
         hp_forward_layer(pass, i, tape, x, x);
     Layer at = {pass, last, &engine->layers[last], tape};
     attend(&at, x);
-    if (n_choices >= pass->n_rows)
+    if (n_choices >= pass->n_rows || pass->recurs)
         transform(&at, tape->attended, x, x);
     else if (n_choices > 0)
         transform_some(at, x, choices, n_choices);
-    bool is_decoding = pass->spans->len == pass->n_rows;
-    hp_submit(engine, is_decoding);
+    hp_submit(engine, pass->recurs);
     return x;
 }

@@ -178,6 +178,7 @@ static void run_pass(HpEngine *engine)
         if (row >= 0)
             choices[n_choices++] = choice_of(link->data, row);
     }
+    hp_pass_pad(pass);
     hp_head_run(engine, hp_forward(pass, choices, n_choices), choices, n_choices, NULL);
     for (size_t i = 0; i < n_choices; i++) {
         append(choices[i].owner, choices[i].token, choices[i].logp);

@@ -36,7 +36,8 @@ void hp_pass_clear(HpPass *pass)
     release(pass->engine->cache, pass->ends);
     g_array_set_size(pass->spans, 0);
     g_array_set_size(pass->forks, 0);
-    pass->n_rows = 0;
+    pass->n_rows = pass->n_padding = 0;
+    pass->recurs = false;
 }
 
 void hp_pass_free(HpPass *pass)
@@ -97,6 +98,23 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
     g_array_append_val(pass->spans, span);
     HpPath held = hp_path_copy(engine->cache, *path);
     g_array_append_val(pass->ends, held);
+}
+
+/* With so few rows a product waits for its weights, and a launch for the host, so the padding costs
+ * next to nothing. */
+void hp_pass_pad(HpPass *pass)
+{
+    enum { LEAST_ROWS = 16, ROWS_APART = 64, MOST_ROWS = 256 };
+    if (!pass->engine->kernels->gpu || pass->n_rows > MOST_ROWS)
+        return;
+    size_t size = LEAST_ROWS;
+    while (size < pass->n_rows)
+        size += MIN(size, ROWS_APART);
+    for (; pass->n_rows < size && hp_pass_room(pass) > 0; pass->n_rows++, pass->n_padding++) {
+        pass->tokens[pass->n_rows] = pass->positions[pass->n_rows] = 0;
+        pass->slots[pass->n_rows] = HP_SPARE_PAGE * HP_PAGE_TOKENS;
+    }
+    pass->recurs = true;
 }
 
 int32_t hp_pass_find(const HpPass *pass, HpPath path)

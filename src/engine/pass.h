@@ -20,6 +20,8 @@ static inline HpToken hp_text_at(HpText text, size_t position)
 typedef struct {
     HpEngine *engine;
     size_t n_rows;
+    size_t n_padding;                    /* of those rows: the last ones, which belong to no span */
+    bool recurs;                         /* a GPU is likely to see a pass of this shape again */
     int32_t *tokens, *positions, *slots; /* for each row */
     GArray *spans;                       /* HpSpan */
     GArray *ends;                        /* HpPath: where each span ends */
@@ -42,5 +44,7 @@ static inline size_t hp_pass_room(const HpPass *pass)
 void hp_pass_skip(HpPass *pass, HpPath *path, HpText text, size_t end);
 /* Adds a span of the text from the path's end to `end`, cached or not, and moves the path there. */
 void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end);
+/* On a GPU, pads a short pass to one of a few sizes, so that it can run as a graph. */
+void hp_pass_pad(HpPass *pass);
 /* The row of the path's last token if a span ends there, or else -1. */
 int32_t hp_pass_find(const HpPass *pass, HpPath path);

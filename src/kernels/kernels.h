@@ -126,7 +126,7 @@ typedef struct {
 
 typedef struct {
     HpPages pages;
-    const HpSpan *spans; /* they cover the rows in order */
+    const HpSpan *spans; /* they cover the rows in order, but for any padding on a GPU */
     size_t n_spans, n_rows, n_heads;
     const float *q;
     float *out, *log_sum; /* log_sum has one value for each row and head */

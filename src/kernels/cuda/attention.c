@@ -9,6 +9,7 @@ enum {
     BLOCKS_PER_PROCESSOR = 4, /* that sharing out aims at */
     LEAST_SHARE = 128,        /* keys or queries that repay a block of their own */
     MOST_KEY_PARTS = 32,
+    MOST_PADDED_TILES = 256,
     SCRATCH_ALIGNMENT = 256,
 };
 
@@ -74,13 +75,15 @@ static int32_t append(GArray *list, const void *words, size_t size_bytes)
 
 /* ---- Blocks that own queries ---- */
 
+/* Few tiles are padded to a power of two, so that passes of a like size share a graph. */
 static size_t count_query_tiles(const HpAttention *op)
 {
     g_assert(op->n_rows * group_of(op) <= G_MAXINT32 - HP_ATTENTION_ROWS);
     size_t n_tiles = 0;
     for (size_t i = 0; i < op->n_spans; i++)
         n_tiles += hp_divide_up(op->spans[i].n_rows * group_of(op), HP_ATTENTION_ROWS);
-    return n_tiles;
+    return n_tiles > 1 && n_tiles < MOST_PADDED_TILES ? (size_t)1 << g_bit_storage(n_tiles - 1)
+                                                      : n_tiles;
 }
 
 /* Stages the list. Later tiles see more keys, so they are listed first, and no long block is left
@@ -88,7 +91,7 @@ static size_t count_query_tiles(const HpAttention *op)
 static HpAttentionArgs query_args(HpDevice *device, const HpAttention *op)
 {
     size_t n_left = count_query_tiles(op), group = group_of(op);
-    g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    g_autoptr(GArray) list = g_array_new(FALSE, TRUE, sizeof(int32_t));
     g_array_set_size(list, (guint)(n_left * sizeof(HpQueryTile) / sizeof(int32_t)));
     for (const HpSpan *span = op->spans; span < op->spans + op->n_spans; span++) {
         size_t n_pages = hp_divide_up(span->first_position + span->n_rows, HP_PAGE_TOKENS);

@@ -21,11 +21,16 @@ typedef struct {
     size_t indices[2]; /* row * n_heads + head */
 } Queries;
 
+DEVICE HpQueryTile own_tile(const HpAttentionArgs *op)
+{
+    return ((const HpQueryTile *)op->list)[blockIdx.x / (unsigned)op->pages.n_kv_heads];
+}
+
 DEVICE Queries own_queries(const HpAttentionArgs *op)
 {
     unsigned n_kv_heads = (unsigned)op->pages.n_kv_heads;
     int group = (int)((unsigned)op->n_heads / n_kv_heads);
-    HpQueryTile tile = ((const HpQueryTile *)op->list)[blockIdx.x / n_kv_heads];
+    HpQueryTile tile = own_tile(op);
     int last = tile.end_query - 1, warp_first = tile.first_query + warp_first_row();
     Queries own;
     own.cache = &op->pages;
@@ -117,6 +122,8 @@ DEVICE float to_masses(Scores *scores, int half, float to_power, float *top, int
 
 DEVICE void attend(const HpAttentionArgs *op, uint32_t *tiles, int dim)
 {
+    if (own_tile(op).end_query == 0)
+        return;
     Queries own = own_queries(op);
     int n_tiles = (own.n_keys + TILE_ROWS(dim) - 1) / TILE_ROWS(dim);
     int first = (int)(n_tiles * blockIdx.y / gridDim.y) * TILE_ROWS(dim),

@@ -54,6 +54,8 @@ DEVICE void pack_query(const HpAttentionArgs *op, const Queries *own, Held *q, H
 
 DEVICE void find_dq(const HpAttentionArgs *op, uint32_t *tiles, int dim)
 {
+    if (own_tile(op).end_query == 0)
+        return;
     Queries own = own_queries(op);
     fetch_keys(&own, 0, tiles, dim);
     Held q, dout;

@@ -108,7 +108,7 @@ typedef struct {
 /* Within a key head, queries are numbered by row and then by head. */
 
 /* The list of an HpAttentionArgs starts with these, one for each HP_ATTENTION_ROWS queries of a
- * span. The spans' pages follow. */
+ * span. Zeroed ones are padding. The spans' pages follow. */
 typedef struct {
     int32_t first_query, end_query;
     int32_t row_to_position; /* added to a query's row */

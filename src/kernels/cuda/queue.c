@@ -13,7 +13,7 @@ enum {
     STAGING_BYTES = 4 << 20,    /* at first */
     LEAST_STAGED_BYTES = 256,
     N_RECENT = 8,
-    MOST_GRAPHS = 64, /* each takes megabytes of the GPU's memory */
+    MOST_GRAPHS = 128, /* each takes megabytes of the GPU's memory */
     MOST_BLOCKS_Y = 65535,
 };
 
