@@ -53,6 +53,8 @@ static void put_value(GString *out, json_t *value)
         for (size_t i = 0; i < json_array_size(value); i++)
             put_value(g_string_append(out, i ? ", " : ""), json_array_get(value, i));
         g_string_append_c(out, ']');
+    } else if (hp_json_get_big_integer(value)) {
+        g_string_append(out, hp_json_get_big_integer(value));
     } else if (json_is_string(value)) {
         put_string(out, json_string_value(value));
     } else if (json_is_real(value)) {
@@ -91,16 +93,13 @@ char *hp_reply_text_dup(const json_t *message)
 
 /* The call that starts just after an opening tag, and where its closing tag ends. The JSON is read
  * first, since a string in it may spell that tag. */
-static json_t *call_parse(const char *text, const char *limit, const char **end)
+static json_t *call_parse(const char *text, const char **end)
 {
-    json_error_t place;
-    g_autoptr(json_t) call =
-        json_loadb(text, (size_t)(limit - text), JSON_DISABLE_EOF_CHECK, &place);
+    g_autoptr(json_t) call = hp_json_parse_leading(text, HP_JSON_EXACT, &text);
     const char *name = hp_json_get_string(call, "name");
     json_t *arguments = json_object_get(call, "arguments");
     if (!name || !*name || (arguments && !json_is_object(arguments)))
         return NULL;
-    text += place.position;
     text += strspn(text, " \t\r\n");
     if (strncmp(text, HP_CALL_CLOSE, strlen(HP_CALL_CLOSE)) != 0)
         return NULL;
@@ -112,11 +111,10 @@ static json_t *call_parse(const char *text, const char *limit, const char **end)
 /* Adds the calls to a list, and returns the rest of the text. */
 static char *content_dup(const char *text, json_t *calls)
 {
-    const char *limit = text + strlen(text);
     GString *content = g_string_new(NULL);
     for (const char *tag = NULL; (tag = strstr(text, HP_CALL_OPEN));) {
         const char *end = tag + strlen(HP_CALL_OPEN);
-        json_t *call = call_parse(end, limit, &end);
+        json_t *call = call_parse(end, &end);
         g_string_append_len(content, text, (call ? tag : end) - text);
         json_array_append_new(calls, call);
         text = end;

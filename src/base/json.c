@@ -27,17 +27,6 @@ json_t *hp_json_load(const char *path, size_t flags, GError **error)
     return g_steal_pointer(&value);
 }
 
-json_t *hp_json_parse(const char *text, size_t size_bytes, GError **error)
-{
-    json_error_t fault;
-    json_t *value = json_loadb(text, size_bytes, 0, &fault);
-    if (!value && json_error_code(&fault) == json_error_numeric_overflow)
-        value = json_loadb(text, size_bytes, JSON_DECODE_INT_AS_REAL, &fault);
-    if (!value)
-        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "column %d: %s", fault.column, fault.text);
-    return value;
-}
-
 bool hp_json_save(const json_t *value, const char *path, GError **error)
 {
     g_autofree char *text = json_dumps(value, JSON_INDENT(2));
@@ -67,6 +56,12 @@ const char *hp_json_get_string(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+json_t *hp_json_get_given(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
 double hp_json_get_number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
@@ -77,8 +72,8 @@ char *hp_json_content_dup(const json_t *content)
     GString *text = g_string_new(json_string_value(content));
     for (size_t i = 0; i < json_array_size(content); i++) {
         const char *part = hp_json_get_string(json_array_get(content, i), "text");
-        if (part)
-            g_string_append(text, part);
+        if (part && *part)
+            g_string_append(g_string_append(text, text->len ? "\n" : ""), part);
     }
     return g_string_free(text, FALSE);
 }

@@ -71,23 +71,6 @@ bool hp_lines_read_stream(HpStream *stream, HpLineHandler handler, void *data, G
     return read;
 }
 
-/* Python writes NaN and NUL, which jansson refuses. They become null and U+FFFD. */
-static gboolean replace_oddity(const GMatchInfo *match, GString *out, G_GNUC_UNUSED void *data)
-{
-    g_autofree char *text = g_match_info_fetch(match, 0);
-    if (*text != '"') {
-        g_string_append(out, "null");
-        return FALSE;
-    }
-    for (const char *at = text; *at;) {
-        size_t n = *at == '\\' ? 2 : 1;
-        bool is_nul = strncmp(at, "\\u0000", strlen("\\u0000")) == 0;
-        g_string_append_len(out, is_nul ? "\\ufffd" : at, is_nul ? -1 : (gssize)n);
-        at += is_nul ? strlen("\\u0000") : n;
-    }
-    return FALSE;
-}
-
 json_t *hp_line_parse(const GString *line, GError **error)
 {
     if (line->str[strspn(line->str, " \t")] == '[') {
@@ -96,21 +79,12 @@ json_t *hp_line_parse(const GString *line, GError **error)
             "expected a JSON object on each line, not a list; jq -c '.[]' turns one into lines");
         return NULL;
     }
-    json_t *object = hp_json_parse(line->str, line->len, NULL);
-    if (object)
-        return object;
-    if (strstr(line->str, "}\r{")) {
+    g_autoptr(GError) fault = NULL;
+    json_t *object = hp_json_parse_with(line->str, line->len, HP_JSON_PYTHON, &fault);
+    if (!object && strstr(line->str, "}\r{"))
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "its lines end in CR; save it with LF or CRLF");
-        return NULL;
-    }
-    /* A string need not end, or the search would start again at each quote in a line that is cut.
-     */
-    g_autoptr(GRegex) oddity =
-        g_regex_new("\"(?:[^\"\\\\]++|\\\\.)*+\"?|NaN|-?Infinity", G_REGEX_RAW, 0, NULL);
-    g_autofree char *mended =
-        g_regex_replace_eval(oddity, line->str, -1, 0, 0, replace_oddity, NULL, NULL);
-    object = mended && strlen(line->str) == line->len ? hp_json_parse(mended, strlen(mended), NULL)
-                                                      : NULL;
-    return object ? object : hp_json_parse(line->str, line->len, error);
+    else if (!object)
+        g_propagate_error(error, g_steal_pointer(&fault));
+    return object;
 }

@@ -46,11 +46,29 @@ static void test_half_a_character_is_saved(void)
     g_assert_cmpstr(hp_json_get_string(loaded, "a"), ==, "caf\ufffd");
 }
 
+static void test_what_jansson_refuses(void)
+{
+    static const char *const cases[][2] = {
+        {"[\"a\\ud83d\"]", "['a\\ufffd']"},
+        {"[\"\\ude00\\ud83d\\ud83d\\ude00\\\\ud83d\"]",
+         "['\\ufffd\\ufffd\\ud83d\\ude00\\\\ud83d']"},
+        {"[99999999999999999999, 3, \"99999999999999999999\"]",
+         "[1e20, 3, '99999999999999999999']"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(json_t) value = hp_json_parse(cases[i][0], strlen(cases[i][0]), NULL);
+        g_autoptr(json_t) expected = hp_test_json(cases[i][1]);
+        g_assert_true(json_equal(value, expected));
+    }
+    g_assert_null(hp_json_parse("[NaN]", strlen("[NaN]"), NULL));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/json/saved-forms", test_saved_forms);
     g_test_add_func("/json/errors-name-the-place", test_errors_name_the_place);
     g_test_add_func("/json/half-a-character-is-saved", test_half_a_character_is_saved);
+    g_test_add_func("/json/what-jansson-refuses", test_what_jansson_refuses);
     return g_test_run();
 }
