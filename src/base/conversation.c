@@ -1,18 +1,12 @@
 #include "base/conversation.h"
 
 #include "base/calls.h"
+#include "base/content.h"
 
 static void *refuse(GError **error, const char *cause)
 {
     g_set_error_literal(error, HP_ERROR, HP_ERROR_INPUT, cause);
     return NULL;
-}
-
-/* The value under a key, where null counts as left out. */
-static json_t *given(const json_t *object, const char *key)
-{
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
 }
 
 /* ---- Messages ---- */
@@ -29,45 +23,57 @@ static const char *role_of(const char *spelt)
     return NULL;
 }
 
-static const char *part_text(const json_t *part)
+/* Arguments come as an object, as a string of JSON, and by mistake as a string of such a string. */
+static json_t *arguments_read(json_t *given)
 {
-    const char *text = hp_json_get_string(part, "text");
-    return text ? text : hp_json_get_string(part, "refusal");
-}
-
-/* What a tool returned is often logged as the JSON value itself. */
-static char *content_dup(const json_t *content, bool is_result, GError **error)
-{
-    if (!content || json_is_string(content))
-        return g_strdup(content ? json_string_value(content) : "");
-    g_autoptr(GString) text = g_string_new(NULL);
-    size_t n_parts = 0;
-    for (const char *part = NULL; (part = part_text(json_array_get(content, n_parts))); n_parts++)
-        g_string_append(text, part);
-    if (json_is_array(content) && n_parts == json_array_size(content) && (n_parts || !is_result))
-        return g_strdup(text->str);
-    if (is_result)
-        return hp_json_spaced_dup(content);
-    return refuse(error, "has content that is neither a string nor a list of text parts");
-}
-
-static json_t *arguments_read(json_t *value)
-{
-    const char *text = json_string_value(value);
-    if (!value || (text && !text[strspn(text, " \t\r\n")]))
+    g_autoptr(json_t) value = json_incref(given);
+    for (size_t n_encodings = 0; json_is_string(value) && n_encodings < 2; n_encodings++) {
+        g_autoptr(json_t) encoded = g_steal_pointer(&value);
+        const char *text = json_string_value(encoded);
+        if (!text[strspn(text, " \t\r\n")])
+            return json_object();
+        value = hp_json_parse_with(text, strlen(text), HP_JSON_ANY | HP_JSON_EXACT, NULL);
+    }
+    if (!given || json_is_null(value))
         return json_object();
-    g_autoptr(json_t) arguments =
-        text ? hp_json_parse(text, strlen(text), NULL) : json_incref(value);
-    return json_is_object(arguments) ? g_steal_pointer(&arguments) : NULL;
+    return json_is_object(value) ? g_steal_pointer(&value) : NULL;
+}
+
+const char *hp_call_get_arguments_key(const json_t *function)
+{
+    static const char *const keys[] = {"arguments", "args", "input", "parameters", "kwargs"};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        if (hp_json_get_given(function, keys[i]))
+            return keys[i];
+    return NULL;
+}
+
+/* A key that holds what arguments look like. NULL if there is none. */
+static const char *find_stray_arguments(json_t *function)
+{
+    for (void *at = json_object_iter(function); at; at = json_object_iter_next(function, at)) {
+        const json_t *value = json_object_iter_value(at);
+        if (json_object_size(value) || (json_is_string(value) && *json_string_value(value) == '{'))
+            return json_object_iter_key(at);
+    }
+    return NULL;
 }
 
 static json_t *call_read(const json_t *call, GError **error)
 {
-    const json_t *function = given(call, "function") ? given(call, "function") : call;
+    json_t *function = hp_json_get_given(call, "function");
+    function = json_is_object(function) ? function : (json_t *)call;
     const char *name = hp_json_get_string(function, "name");
     if (!name || !*name)
         return refuse(error, "has a tool call with no \"name\"");
-    json_t *arguments = arguments_read(given(function, "arguments"));
+    const char *key = hp_call_get_arguments_key(function);
+    if (!key && find_stray_arguments(function)) {
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
+                    "calls %s with \"%s\" in place of \"arguments\"", name,
+                    find_stray_arguments(function));
+        return NULL;
+    }
+    json_t *arguments = arguments_read(key ? json_object_get(function, key) : NULL);
     if (!arguments) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "calls %s with arguments that are not a JSON object", name);
@@ -79,7 +85,8 @@ static json_t *call_read(const json_t *call, GError **error)
 
 static bool read_assistant(const json_t *message, json_t *out, GError **error)
 {
-    json_t *weight = given(message, "weight"), *single = given(message, "function_call");
+    json_t *weight = hp_json_get_given(message, "weight"),
+           *single = hp_json_get_given(message, "function_call");
     if (weight && !json_is_boolean(weight) &&
         (!json_is_number(weight) || json_number_value(weight) < 0))
         return hp_fail(error, HP_ERROR_INPUT, "has a \"weight\" that is not a number from 0 up");
@@ -87,8 +94,9 @@ static bool read_assistant(const json_t *message, json_t *out, GError **error)
         json_object_set_new(out, "weight",
                             json_real(json_number_value(weight) + json_is_true(weight)));
 
+    json_t *listed = hp_json_get_given(message, "tool_calls");
     g_autoptr(json_t) list =
-        single ? json_pack("[O]", single) : json_incref(given(message, "tool_calls"));
+        single && json_array_size(listed) == 0 ? json_pack("[O]", single) : json_incref(listed);
     if (list && !json_is_array(list))
         return hp_fail(error, HP_ERROR_INPUT, "has \"tool_calls\" that are not a list");
     g_autoptr(json_t) calls = json_array();
@@ -112,12 +120,13 @@ json_t *hp_message_read(const json_t *message, GError **error)
         return NULL;
     }
     bool is_assistant = g_str_equal(role, "assistant"), is_result = g_str_equal(role, "tool");
-    if (!json_object_get(message, "content") && !given(message, "tool_calls") &&
-        !given(message, "function_call"))
+    if (!json_object_get(message, "content") && !hp_json_get_given(message, "tool_calls") &&
+        !hp_json_get_given(message, "function_call"))
         return refuse(error, "has no \"content\"");
-    const json_t *refusal = is_assistant ? given(message, "refusal") : NULL;
-    g_autofree char *content = content_dup(
-        given(message, "content") ? given(message, "content") : refusal, is_result, error);
+    const json_t *refusal = is_assistant ? hp_json_get_given(message, "refusal") : NULL;
+    g_autofree char *content = hp_content_dup(
+        hp_json_get_given(message, "content") ? hp_json_get_given(message, "content") : refusal,
+        is_result, error);
     if (!content)
         return NULL;
     g_autoptr(json_t) out =
@@ -139,13 +148,81 @@ static json_t *read_each(const json_t *list, json_t *(*read)(const json_t *, GEr
     return g_steal_pointer(&out);
 }
 
+/* ---- Results of parallel calls ---- */
+
+/* Each call's place, by its id or else by its name. NULL if that doesn't tell the calls apart. */
+static json_t *call_places_new(const json_t *calls, bool by_id)
+{
+    g_autoptr(json_t) places = json_object();
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        const json_t *call = json_array_get(calls, i);
+        const char *key = by_id ? hp_json_get_string(call, "id")
+                                : hp_json_get_string(json_object_get(call, "function"), "name");
+        if (!key || json_object_get(places, key))
+            return NULL;
+        json_object_set_new(places, key, json_integer((json_int_t)i));
+    }
+    return g_steal_pointer(&places);
+}
+
+/* The results at those indices, each at the place of its call, with null for a call that has none.
+ * NULL unless each answers a call of its own. Only `given`, the list as it came, has their names.
+ */
+static json_t *match_results(const json_t *messages, const json_t *given, const GArray *indices,
+                             const json_t *calls, bool by_id)
+{
+    g_autoptr(json_t) places = call_places_new(calls, by_id), ordered = json_array();
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        json_array_append(ordered, json_null());
+    for (size_t i = 0; i < indices->len; i++) {
+        size_t index = g_array_index(indices, size_t, i);
+        const char *key =
+            hp_json_get_string(json_array_get(given, index), by_id ? "tool_call_id" : "name");
+        const json_t *found = key ? json_object_get(places, key) : NULL;
+        size_t place = (size_t)json_integer_value(found);
+        if (!found || !json_is_null(json_array_get(ordered, place)))
+            return NULL;
+        json_array_set(ordered, place, json_array_get(messages, index));
+    }
+    return g_steal_pointer(&ordered);
+}
+
+/* A prompt shows no ids, so only a result's place says which call it answers. */
+static bool order_results(json_t *messages, const json_t *given, size_t caller, GError **error)
+{
+    const json_t *calls = json_object_get(json_array_get(messages, caller), "tool_calls");
+    if (json_array_size(calls) < 2)
+        return true;
+    g_autoptr(GArray) indices = g_array_new(FALSE, FALSE, sizeof(size_t));
+    for (size_t i = caller + 1;
+         i < json_array_size(messages) && !hp_message_is(json_array_get(messages, i), "assistant");
+         i++)
+        if (hp_message_is(json_array_get(messages, i), "tool"))
+            g_array_append_val(indices, i);
+    g_autoptr(json_t) ordered = match_results(messages, given, indices, calls, true);
+    if (!ordered)
+        ordered = match_results(messages, given, indices, calls, false);
+    for (size_t i = 0; ordered && i < indices->len; i++) {
+        if (json_is_null(json_array_get(ordered, i)))
+            return hp_fail(error, HP_ERROR_INPUT,
+                           "message %zu has no result for its call %zu, but one for a later call",
+                           caller + 1, i + 1);
+        json_array_set(messages, g_array_index(indices, size_t, i), json_array_get(ordered, i));
+    }
+    return true;
+}
+
 json_t *hp_messages_read(const json_t *messages, GError **error)
 {
     if (!json_is_array(messages))
         return refuse(error, "expected an object with a list \"messages\"");
     if (json_array_size(messages) == 0)
         return refuse(error, "there are no messages");
-    return read_each(messages, hp_message_read, "message", error);
+    g_autoptr(json_t) read = read_each(messages, hp_message_read, "message", error);
+    for (size_t i = 0; i < json_array_size(read); i++)
+        if (!order_results(read, messages, i, error))
+            return NULL;
+    return g_steal_pointer(&read);
 }
 
 bool hp_message_is(const json_t *message, const char *role)
@@ -160,19 +237,35 @@ const char *hp_message_get_content(const json_t *message)
 
 /* ---- Tools ---- */
 
+/* Anthropic and MCP have their own names for "parameters". The keys keep their order. */
+static json_t *function_new(json_t *given)
+{
+    json_t *function = json_object();
+    for (void *at = json_object_iter(given); at; at = json_object_iter_next(given, at)) {
+        const char *key = json_object_iter_key(at);
+        bool is_schema = g_str_equal(key, "input_schema") || g_str_equal(key, "inputSchema");
+        json_object_set(function,
+                        is_schema && !hp_json_get_given(given, "parameters") ? "parameters" : key,
+                        json_object_iter_value(at));
+    }
+    return function;
+}
+
 static json_t *tool_read(const json_t *tool, GError **error)
 {
-    const json_t *function = given(tool, "function") ? given(tool, "function") : tool;
+    json_t *wrapped = hp_json_get_given(tool, "function");
+    g_autoptr(json_t) function = function_new(wrapped ? wrapped : (json_t *)tool);
     const char *name = hp_json_get_string(function, "name");
     if (!name || !*name)
         return refuse(error, "has no \"name\"");
-    if (given(function, "parameters") && !json_is_object(given(function, "parameters")))
+    const json_t *parameters = hp_json_get_given(function, "parameters");
+    if (parameters && !json_is_object(parameters))
         return refuse(error, "has \"parameters\" that are not a JSON schema");
-    if (function != tool)
-        return json_incref((json_t *)tool);
-    json_t *bare = json_copy((json_t *)tool);
-    json_object_del(bare, "type");
-    return json_pack("{s:s, s:o}", "type", "function", "function", bare);
+    if (!wrapped)
+        json_object_del(function, "type");
+    json_t *read = wrapped ? json_copy((json_t *)tool) : json_pack("{s:s}", "type", "function");
+    json_object_set(read, "function", function);
+    return read;
 }
 
 json_t *hp_tools_read(const json_t *tools, GError **error)

@@ -12,10 +12,14 @@
  * arguments as a string, the older roles and "function_call", unknown keys), and returns a new
  * value in the form above. An error names the message or tool, counted from 1. */
 json_t *hp_message_read(const json_t *message, GError **error);
-json_t *hp_messages_read(const json_t *messages, GError **error); /* at least one */
+/* There must be at least one. The results of parallel calls are put in the order of the calls. */
+json_t *hp_messages_read(const json_t *messages, GError **error);
 /* A list of {"type": "function", "function": {"name", ...}}; empty for NULL or null. Tools of that
  * form are kept as they are, key for key, since a prompt spells them out. */
 json_t *hp_tools_read(const json_t *tools, GError **error);
+
+/* Which of the keys that programs use for a call's arguments it has; NULL for none. */
+const char *hp_call_get_arguments_key(const json_t *function);
 
 bool hp_message_is(const json_t *message, const char *role);
 const char *hp_message_get_content(const json_t *message);

@@ -30,9 +30,32 @@ static const struct Spelling {
     {"weight", "{'role': 'assistant', 'content': 'a', 'weight': 0}",
      "{'role': 'assistant', 'content': 'a', 'weight': 0.0}", NULL},
     {"parts", "{'role': 'developer', 'content': [{'type': 'text', 'text': 'a'}, {'text': 'b'}]}",
-     "{'role': 'system', 'content': 'ab'}", NULL},
+     "{'role': 'system', 'content': 'a\\nb'}", NULL},
     {"result-as-a-value", "{'role': 'function', 'name': 'f', 'content': [1, {'a': []}]}",
      "{'role': 'tool', 'content': '[1, {\\'a\\': []}]'}", NULL},
+    {"args", "{'role': 'assistant', 'tool_calls': [{'name': 'f', 'args': {'a': 1}}]}", CALLING,
+     NULL},
+    {"arguments-encoded-twice",
+     "{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': "
+     "'\\'{\\\\\\'a\\\\\\': 1}\\''}]}",
+     CALLING, NULL},
+    {"arguments-elsewhere",
+     "{'role': 'assistant', 'tool_calls': [{'name': 'f', 'params': {'a': 1}}]}", NULL,
+     "calls f with \"params\" in place of"},
+    {"result-as-parts",
+     "{'role': 'tool', 'content': [{'type': 'text', 'text': 'a'}, {'type': 'text', 'text': 'b'}]}",
+     "{'role': 'tool', 'content': 'a\\nb'}", NULL},
+    {"result-as-records", "{'role': 'tool', 'content': [{'id': 1, 'text': 'a'}]}",
+     "{'role': 'tool', 'content': '[{\\'id\\': 1, \\'text\\': \\'a\\'}]'}", NULL},
+    {"result-as-typed-records",
+     "{'role': 'tool', 'content': [{'type': 'text', 'text': '', 'n': 1}]}",
+     "{'role': 'tool', 'content': '[{\\'type\\': \\'text\\', \\'text\\': \\'\\', \\'n\\': 1}]'}",
+     NULL},
+    {"result-that-lists-a-file", "{'role': 'tool', 'content': [{'type': 'file'}]}",
+     "{'role': 'tool', 'content': '[{\\'type\\': \\'file\\'}]'}", NULL},
+    {"image-in-a-result",
+     "{'role': 'tool', 'content': {'content': [{'type': 'image', 'data': 'iVBOR'}]}}", NULL,
+     "a part of the type \"image\""},
     {"image", "{'role': 'user', 'content': [{'type': 'image_url'}]}", NULL,
      "message 1 has content that"},
     {"unknown-role", "{'role': 'robot', 'content': 'a'}", NULL, "message 1 has the role \"robot\""},
@@ -127,6 +150,62 @@ static void test_wire_pairs_results_with_calls(void)
     g_assert_cmpstr(ids[1], ==, ids[3]);
 }
 
+static void test_big_integers_keep_their_digits(void)
+{
+    g_autoptr(json_t) given =
+        hp_test_json("{'role': 'assistant', 'tool_calls': [{'name': 'f', "
+                     "'arguments': '{\\'a\\':-89014103211118510721,\\'b\\':3}'}]}");
+    g_autoptr(json_t) message = hp_message_read(given, NULL);
+    g_autofree char *text = hp_reply_text_dup(message), *again = hp_reply_canonical_dup(text);
+    g_assert_cmpstr(text, ==,
+                    "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": -89014103211118510721, "
+                    "\"b\": 3}}\n</tool_call>");
+    g_autoptr(json_t) parsed = hp_reply_parse(again);
+    g_assert_true(json_equal(parsed, message));
+}
+
+#define RESULT(key, value) "{'role': 'tool', '" key "': '" value "', 'content': '" value "'}"
+
+static void test_results_follow_their_calls(void)
+{
+    static const char *const cases[][2] = {
+        {RESULT("tool_call_id", "c") "," RESULT("tool_call_id", "a") "," RESULT("tool_call_id",
+                                                                                "b"),
+         "abc"},
+        {RESULT("tool_call_id", "b") ", {'role': 'user', 'content': '-'}," RESULT("tool_call_id",
+                                                                                  "a"),
+         "a-b"},
+        {RESULT("name", "g") "," RESULT("name", "f"), "fg"},
+        {RESULT("tool_call_id", "b") "," RESULT("tool_call_id", "z"), "bz"},
+        {RESULT("tool_call_id", "b"), NULL},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text =
+            g_strdup_printf("[{'role': 'assistant', 'tool_calls': [{'id': 'a', 'name': 'f'}, "
+                            "{'id': 'b', 'name': 'g'}, {'id': 'c', 'name': 'h'}]}, %s]",
+                            cases[i][0]);
+        g_autoptr(GError) error = NULL;
+        g_autoptr(json_t) given = hp_test_json(text), read = hp_messages_read(given, &error);
+        g_autoptr(GString) order = g_string_new(NULL);
+        for (size_t j = 0; j < json_array_size(read); j++)
+            g_string_append(order, hp_message_get_content(json_array_get(read, j)));
+        if (cases[i][1])
+            g_assert_cmpstr(order->str, ==, cases[i][1]);
+        else
+            hp_test_assert_says(error, "message 1 has no result for its call 1");
+    }
+}
+
+static void test_input_schema_is_parameters(void)
+{
+    g_autoptr(json_t) given = hp_test_json("[{'name': 'f', 'input_schema': {}, 'strict': true}]");
+    g_autoptr(json_t) tools = hp_tools_read(given, NULL);
+    g_autofree char *text = hp_json_spaced_dup(tools);
+    g_assert_cmpstr(text, ==,
+                    "[{\"type\": \"function\", \"function\": {\"name\": \"f\", \"parameters\": {}, "
+                    "\"strict\": true}}]");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -140,5 +219,9 @@ int main(int argc, char **argv)
     g_test_add_func("/conversation/replies-come-back", test_replies_come_back);
     g_test_add_func("/conversation/wire-pairs-results-with-calls",
                     test_wire_pairs_results_with_calls);
+    g_test_add_func("/conversation/big-integers-keep-their-digits",
+                    test_big_integers_keep_their_digits);
+    g_test_add_func("/conversation/results-follow-their-calls", test_results_follow_their_calls);
+    g_test_add_func("/conversation/input-schema-is-parameters", test_input_schema_is_parameters);
     return g_test_run();
 }
