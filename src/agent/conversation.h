@@ -4,6 +4,11 @@
 #include "agent/episode.h"
 #include "base/conversation.h"
 
+/* {"messages"}: the turn's reply, and what answered it. The root has no reply, and has "tools". */
+json_t *hp_turn_messages_new(const HpTurn *turn);
+/* A new array that lends the turns from the root to `turn`. */
+GPtrArray *hp_turn_path_new(const HpTurn *turn);
+
 /* {"messages", "tools"}, from the start up to and with the observation after `turn`. */
 json_t *hp_conversation_new(const HpTurn *turn);
 json_t *hp_tree_tools_new(const HpTree *tree);

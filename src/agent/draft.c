@@ -139,6 +139,21 @@ HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *act
     return turn;
 }
 
+HpTurn *hp_script_message(const HpAgent *agent, HpEpisode *episode, json_t *message)
+{
+    HpTurn *turn = turn_begin(agent, episode);
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_render_reply(agent->model->chat, message, ids);
+    for (size_t i = 0; i < ids->len; i++)
+        hp_reply_add(turn->reply, g_array_index(ids, HpToken, i), 0, NULL, 0);
+    turn->message = json_incref(message);
+    turn->action = hp_reply_text_dup(message);
+    set_text(agent, turn);
+    if (!check_room(agent, turn, turn->prompt->len, ids->len))
+        g_clear_pointer(&turn, hp_turn_free);
+    return turn;
+}
+
 /* ---- Sampled turns ---- */
 
 static void list_choices(HpDraft *draft, const HpLine *line)

@@ -20,3 +20,5 @@ HpTurn *hp_draft_finish(HpDraft *draft);
 
 /* A turn that takes `action`, ready for hp_turn_play. No token of its reply is masked. */
 HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *action);
+/* The same in a conversation, for an assistant's message that is kept exactly as it is. */
+HpTurn *hp_script_message(const HpAgent *agent, HpEpisode *episode, json_t *message);

@@ -15,6 +15,16 @@ typedef struct HpTree HpTree;
 typedef struct HpEpisode HpEpisode;
 typedef struct HpTurn HpTurn;
 
+/* The ids that a turn adds to every later prompt, kept so that they are tokenised once. Only
+ * agent/prompt.c reads them, and all turns of a tree must get their prompts on one thread. */
+typedef struct HpTurnIds HpTurnIds;
+struct HpTurnIds {
+    uint64_t key; /* of whatever they depend on, such as the model and the style */
+    GArray *ids;
+    bool has_question; /* see hp_chat_has_question */
+    HpTurnIds *next;   /* the turn's ids under another key */
+};
+
 /* A reply, and the state that it led to. The root is the task's start, so it has a state alone. */
 struct HpTurn {
     HpTree *tree;
@@ -22,13 +32,14 @@ struct HpTurn {
     HpTurn *parent;     /* NULL at the root */
     size_t depth;       /* 0 at the root, so turns count from 1 */
 
-    GArray *prompt; /* HpToken, never with a hint */
-    char *hint;     /* the action that was hinted while the reply was written, or NULL */
-    HpReply *reply; /* its log-probs are those it was sampled with, and 0 if it was scripted */
-    HpStop stop;    /* why the reply stopped */
-    char *text;     /* the reply as valid UTF-8, without its end-of-turn token */
-    char *action;   /* NULL if the reply holds none; the environment was then sent "" */
-    char *gold;     /* set on a pivotal or a noisy turn: the action that the teacher wanted */
+    GArray *prompt;  /* HpToken, never with a hint */
+    char *hint;      /* the action that was hinted while the reply was written, or NULL */
+    HpReply *reply;  /* its log-probs are those it was sampled with, and 0 if it was scripted */
+    HpStop stop;     /* why the reply stopped */
+    char *text;      /* the reply as valid UTF-8, without its end-of-turn token */
+    char *action;    /* NULL if the reply holds none; the environment was then sent "" */
+    json_t *message; /* in a log, the reply as it stands there, white space and all; else NULL */
+    char *gold;      /* set on a pivotal or a noisy turn: the action that the teacher wanted */
     /* Actions were barred from it. Its masks list them all the same, so its log-probs are 0 until
      * it is scored again. */
     bool barred;
@@ -40,6 +51,8 @@ struct HpTurn {
     double env_reward; /* what a replay must earn */
     bool done, success;
     HpEnvState *state; /* a clone to branch from, or NULL */
+
+    HpTurnIds *tokenised;
 
     json_t *marks; /* what training made of it, for people to read: see docs/runs.md; or NULL */
 };

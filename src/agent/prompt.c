@@ -29,6 +29,45 @@ const HpContext *hp_context_find(const char *name)
     return NULL;
 }
 
+/* ---- Ids that are kept ---- */
+
+/* Each prompt of an episode repeats all earlier turns. Were they tokenised anew each time, a long
+ * episode would spend far longer on that than in the model. */
+
+static uint64_t ids_key(const HpAgent *agent, bool variant)
+{
+    const uint64_t traits[] = {(uintptr_t)agent->model->chat,
+                               (uintptr_t)agent->style,
+                               (uintptr_t)agent->context,
+                               (uintptr_t)agent->briefing,
+                               agent->settings.list_actions,
+                               agent->is_reader,
+                               variant};
+    HpRandom key = hp_random_seed(0);
+    for (size_t i = 0; i < G_N_ELEMENTS(traits); i++)
+        key = hp_random_fork(key, traits[i]);
+    return key.key;
+}
+
+static HpTurnIds *find_ids(const HpTurn *turn, uint64_t key)
+{
+    HpTurnIds *kept = turn->tokenised;
+    while (kept && kept->key != key)
+        kept = kept->next;
+    return kept;
+}
+
+/* Gives the turn an empty array under that key. Nothing else of it changes. */
+static HpTurnIds *add_ids(const HpTurn *turn, uint64_t key)
+{
+    HpTurnIds *kept = g_new(HpTurnIds, 1);
+    *kept = (HpTurnIds){key, g_array_new(FALSE, FALSE, sizeof(HpToken)), .next = turn->tokenised};
+    ((HpTurn *)turn)->tokenised = kept;
+    return kept;
+}
+
+/* ---- Environments of plain text ---- */
+
 /* The user's message after `turn`. Where it opens a conversation that leaves out the first
  * observation, it has to give the task. */
 static char *message_new(const HpAgent *agent, const HpTurn *turn, bool opens, bool is_current)
@@ -112,19 +151,35 @@ static void add_reply(const Page *page, const HpTurn *turn)
                             page->ids);
 }
 
-/* The n_turns turns that end with `last`, each after the observation that it answered. */
+/* A turn's reply, after the observation that it answered. */
+static void add_exchange(const Page *page, const HpTurn *turn, bool opens)
+{
+    if (opens || page->agent->context->observations) {
+        g_autofree char *message = message_new(page->agent, turn->parent, opens, false);
+        add_user(page, message, NULL);
+    }
+    add_reply(page, turn);
+}
+
+/* The n_turns turns that end with `last`. */
 static void add_history(const Page *page, const HpTurn *last, size_t n_turns)
 {
     g_autofree const HpTurn **turns = g_new(const HpTurn *, n_turns);
     for (size_t i = n_turns; i-- > 0; last = last->parent)
         turns[i] = last;
 
+    uint64_t key = page->ids ? ids_key(page->agent, false) : 0;
     for (size_t i = 0; i < n_turns; i++) {
-        if (i == 0 || page->agent->context->observations) {
-            g_autofree char *message = message_new(page->agent, turns[i]->parent, i == 0, false);
-            add_user(page, message, NULL);
+        if (i == 0 || !page->ids) {
+            add_exchange(page, turns[i], i == 0);
+            continue;
         }
-        add_reply(page, turns[i]);
+        const HpTurnIds *kept = find_ids(turns[i], key);
+        if (!kept) {
+            kept = add_ids(turns[i], key);
+            add_exchange(&(Page){page->agent, .ids = kept->ids}, turns[i], false);
+        }
+        g_array_append_vals(page->ids, kept->ids->data, kept->ids->len);
     }
 }
 
@@ -140,34 +195,82 @@ static void add_conversation(const Page *page, const HpTurn *after, const char *
     add_user(page, message, note);
 }
 
-static json_t *briefed_conversation_new(const HpAgent *agent, const HpTurn *after)
+/* ---- Conversations ---- */
+
+static void add_briefing(const HpAgent *agent, json_t *messages)
 {
-    json_t *conversation = hp_conversation_new(after);
-    json_t *messages = json_object_get(conversation, "messages"),
-           *first = json_array_get(messages, 0);
+    json_t *first = json_array_get(messages, 0);
     if (agent->briefing && hp_message_is(first, "system"))
         json_object_set_new(
             first, "content",
             json_sprintf("%s\n\n%s", hp_message_get_content(first), agent->briefing));
     else if (agent->briefing)
         json_array_insert_new(messages, 0, hp_json_message_new("system", agent->briefing));
-    return conversation;
 }
 
-/* Earlier replies are tokenised again, as a server would, so this is the deployed prompt. `hint`
- * and `note` may be NULL. */
+/* Appends the ids of the turn's own messages, and returns whether those have a question. */
+static bool render_turn(const HpAgent *agent, const HpTurn *turn, HpChatPart part, const char *hint,
+                        GArray *ids)
+{
+    g_autoptr(json_t) added = hp_turn_messages_new(turn);
+    json_t *messages = json_object_get(added, "messages");
+    part.is_first = !turn->parent;
+    part.tools = json_object_get(added, "tools");
+    if (part.is_first)
+        add_briefing(agent, messages);
+    if (hint)
+        json_array_append_new(messages, hp_json_message_new("system", hint));
+    hp_chat_render_part(agent->model->chat, messages, part, ids);
+    return hp_chat_has_question(messages);
+}
+
+/* What came before a turn never changes, so of `part` only precedes_question bears on the key. */
+static const HpTurnIds *get_turn_ids(const HpAgent *agent, const HpTurn *turn, uint64_t key,
+                                     HpChatPart part)
+{
+    HpTurnIds *kept = find_ids(turn, key);
+    if (!kept) {
+        kept = add_ids(turn, key);
+        kept->has_question = render_turn(agent, turn, part, NULL, kept->ids);
+    }
+    return kept;
+}
+
+static bool has_question(const HpTurn *turn)
+{
+    if (turn->tokenised)
+        return turn->tokenised->has_question;
+    g_autoptr(json_t) added = hp_turn_messages_new(turn);
+    return hp_chat_has_question(json_object_get(added, "messages"));
+}
+
+/* Earlier replies are tokenised from their text, as a server would, so this is the deployed prompt.
+ * `hint` and `note` may be NULL. */
 static GArray *chat_prompt_new(const HpAgent *agent, const HpTurn *after, const char *hint,
                                const char *note)
 {
-    g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
-    json_t *messages = json_object_get(conversation, "messages");
-    if (hint)
-        json_array_append_new(messages, hp_json_message_new("system", hint));
+    g_autoptr(GPtrArray) path = hp_turn_path_new(after);
+    size_t last_asked = after->depth;
+    while (last_asked > 0 && !has_question(path->pdata[last_asked]))
+        last_asked--;
+    const uint64_t keys[] = {ids_key(agent, false), ids_key(agent, true)};
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_prompt(agent->model->chat, messages, json_array_size(messages),
-                          json_object_get(conversation, "tools"), note, ids);
+    bool follows_question = false;
+    for (size_t depth = 0; depth < after->depth; depth++) {
+        HpChatPart part = {.follows_question = follows_question,
+                           .precedes_question = depth < last_asked};
+        const HpTurnIds *kept =
+            get_turn_ids(agent, path->pdata[depth], keys[part.precedes_question], part);
+        g_array_append_vals(ids, kept->ids->data, kept->ids->len);
+        follows_question |= kept->has_question;
+    }
+    HpChatPart last = {.is_last = true, .follows_question = follows_question, .note = note};
+    render_turn(agent, after, last, hint, ids);
+    hp_chat_open_assistant(agent->model->chat, false, ids);
     return ids;
 }
+
+/* ---- Prompts ---- */
 
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note)
 {
@@ -183,8 +286,9 @@ json_t *hp_hosted_prompt_new(const HpAgent *agent, const HpTurn *after, char **b
 {
     if (agent->style->chats) {
         /* Actions keep no ids of calls, so results are matched with those by their order. */
-        g_autoptr(json_t) conversation = briefed_conversation_new(agent, after);
+        g_autoptr(json_t) conversation = hp_conversation_new(after);
         json_t *messages = json_object_get(conversation, "messages");
+        add_briefing(agent, messages);
         for (size_t i = 0; i < json_array_size(messages); i++)
             json_object_del(json_array_get(messages, i), "tool_call_id");
         return json_incref(messages);

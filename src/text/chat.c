@@ -276,30 +276,46 @@ static size_t put_results(Turn *turn, const json_t *messages, size_t first, size
     return i;
 }
 
-static void render(const HpChat *chat, const json_t *messages, size_t n_messages,
-                   const json_t *tools, const char *note, GArray *ids)
+bool hp_chat_has_question(const json_t *messages)
 {
-    size_t last_question = n_messages - 1;
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (is_question(json_array_get(messages, i)))
+            return true;
+    return false;
+}
+
+/* The index of the first message that comes after the whole conversation's last question. */
+static size_t find_first_late(const json_t *messages, size_t n_messages, HpChatPart part)
+{
+    size_t first_late = part.follows_question ? 0 : n_messages;
     for (size_t i = 0; i < n_messages; i++)
         if (is_question(json_array_get(messages, i)))
-            last_question = i;
+            first_late = i + 1;
+    return part.precedes_question ? n_messages : first_late;
+}
+
+static void render(const HpChat *chat, const json_t *messages, size_t n_messages, HpChatPart part,
+                   GArray *ids)
+{
+    size_t first_late = find_first_late(messages, n_messages, part);
     const json_t *first = json_array_get(messages, 0);
-    bool has_system = n_messages > 0 && hp_message_is(first, "system");
-    begin(chat, has_system ? hp_message_get_content(first) : NULL, tools, ids);
+    bool has_system = part.is_first && n_messages > 0 && hp_message_is(first, "system");
+    if (part.is_first)
+        begin(chat, has_system ? hp_message_get_content(first) : NULL, part.tools, ids);
     for (size_t i = has_system; i < n_messages;) {
         const json_t *message = json_array_get(messages, i);
         bool is_result = hp_message_is(message, "tool");
         Turn turn = turn_open(chat, is_result ? "user" : hp_json_get_string(message, "role"), ids);
         /* Qwen3 shows a thought only after the last question, and an empty one only at the end. */
-        Thought late = i + 1 == n_messages ? THOUGHT_SHOWN : THOUGHT_IF_ANY;
+        Thought late = part.is_last && i + 1 == n_messages ? THOUGHT_SHOWN : THOUGHT_IF_ANY;
         if (hp_message_is(message, "assistant"))
-            put_reply(&turn, message, i > last_question ? late : THOUGHT_DROPPED);
+            put_reply(&turn, message, i >= first_late ? late : THOUGHT_DROPPED);
         else if (!is_result)
             put_content(&turn, hp_message_get_content(message), true, true);
         i = is_result ? put_results(&turn, messages, i, n_messages) : i + 1;
-        if (note && i == n_messages) {
+        if (part.note && i == n_messages) {
             flush(&turn);
-            put_content(&turn, note, false, true);
+            put_content(&turn, part.note, false, true);
         }
         turn_close(&turn);
     }
@@ -324,9 +340,14 @@ bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *too
     return true;
 }
 
+void hp_chat_render_part(const HpChat *chat, const json_t *messages, HpChatPart part, GArray *ids)
+{
+    render(chat, messages, json_array_size(messages), part, ids);
+}
+
 void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids)
 {
-    render(chat, messages, json_array_size(messages), tools, NULL, ids);
+    hp_chat_render_part(chat, messages, (HpChatPart){true, true, .tools = tools}, ids);
     if (chat->template.format->always_opens)
         hp_chat_open_assistant(chat, false, ids);
 }
@@ -334,8 +355,16 @@ void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *to
 void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_messages,
                            const json_t *tools, const char *note, GArray *ids)
 {
-    render(chat, messages, n_messages, tools, note, ids);
+    render(chat, messages, n_messages, (HpChatPart){true, true, .tools = tools, .note = note}, ids);
     hp_chat_open_assistant(chat, false, ids);
+}
+
+bool hp_chat_drops_reasoning(const HpChat *chat, const json_t *message)
+{
+    if (!chat->template.format->drops_thoughts || chat->template.format->open_thinking)
+        return false;
+    g_autofree char *thought = thought_dup(hp_message_get_content(message));
+    return *thought;
 }
 
 void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids)

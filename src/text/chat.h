@@ -64,3 +64,22 @@ void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_
 /* What the model is to write after such a prompt for an assistant's message, with the end of turn.
  */
 void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids);
+/* Whether that leaves out a <think> block of the message. */
+bool hp_chat_drops_reasoning(const HpChat *chat, const json_t *message);
+
+/* ---- A conversation in parts ---- */
+
+/* The ids of a conversation are those of its parts, one after another, if each part but the first
+ * starts with an assistant's message. This is all that a part needs to know of the others. */
+typedef struct {
+    bool is_first, is_last;
+    /* Whether an earlier part has a question, and whether a later one has. Qwen3 shows reasoning
+     * only after the last. */
+    bool follows_question, precedes_question;
+    const json_t *tools; /* of the first */
+    const char *note;    /* of the last, as for hp_chat_render_prompt */
+} HpChatPart;
+
+void hp_chat_render_part(const HpChat *chat, const json_t *messages, HpChatPart part, GArray *ids);
+/* Whether the user says anything among them. */
+bool hp_chat_has_question(const json_t *messages);

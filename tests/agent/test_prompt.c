@@ -1,7 +1,10 @@
 /* Prompts and scripted replies, against text written out by hand. */
+#include "agent/conversation.h"
+#include "agent/draft.h"
 #include "agent/prompt.h"
 #include "agent/rig.h"
 #include "agent/style.h"
+#include "support/support.h"
 
 #include <string.h>
 
@@ -183,6 +186,52 @@ static void test_no_message_can_pose_as_a_hint(void)
     g_assert_false(arrays_equal(hinted, posed));
 }
 
+static json_t *random_conversation_new(HpRandom *random)
+{
+    static const char *const said[][2] = {
+        {"user", "go"},         {"tool", "mug"},
+        {"system", "Be brief"}, {"assistant", " take\n"},
+        {"assistant", "move"},  {"assistant", "<think>\nwhere\n</think>\n\nopen"},
+    };
+    json_t *messages = json_array();
+    for (size_t i = 0; i < 10; i++) {
+        const char *const *one = said[hp_random_below(random, G_N_ELEMENTS(said))];
+        json_array_append_new(messages, hp_json_message_new(one[0], one[1]));
+    }
+    return messages;
+}
+
+/* A prompt is put together from the ids that earlier turns keep. Qwen3 makes that hard, since a new
+ * question takes the reasoning out of the replies before it. */
+static void test_kept_ids_give_the_whole_prompt(void)
+{
+    g_autoptr(Rig) rig = rig_new((RigOptions){.model = "qwen3"});
+    g_autofree char *folder = hp_test_source_path("tests/fixtures/qwen3");
+    g_autoptr(HpModel) model = hp_model_open_as(folder, "qwen3", (HpProgress){0}, NULL);
+    HpAgentSettings settings = {.context = "transcript", .live_episodes = 1};
+    g_autoptr(HpAgent) agent = hp_agent_new(rig->engine, model, NULL, &settings, NULL);
+    HpRandom random = hp_random_seed(1);
+    for (size_t round = 0; round < 100; round++) {
+        g_autoptr(json_t) messages = random_conversation_new(&random);
+        g_autoptr(HpTree) tree = hp_tree_new(NULL, "", random);
+        HpEpisode *episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION);
+        size_t next = 0;
+        tree->root->observation = hp_observation_dup(messages, &next, NULL);
+        while (next < json_array_size(messages)) {
+            g_autoptr(GArray) whole = g_array_new(FALSE, FALSE, sizeof(HpToken));
+            hp_chat_render_prompt(model->chat, messages, next, NULL, NULL, whole);
+            HpTurn *turn = hp_script_message(agent, episode, json_array_get(messages, next++));
+            hp_turn_keep(turn, hp_observation_dup(messages, &next, NULL));
+            g_assert_true(arrays_equal(turn->prompt, whole));
+        }
+        for (size_t i = 0; i < episode->turns->len; i++) {
+            const HpTurn *turn = episode->turns->pdata[i];
+            g_autoptr(GArray) again = hp_prompt_new(agent, turn->parent);
+            g_assert_true(arrays_equal(again, turn->prompt));
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -198,5 +247,6 @@ int main(int argc, char **argv)
     g_test_add_func("/style/mentions-of-a-hint", test_mentions);
     g_test_add_func("/agent/unknown-names", test_unknown_names);
     g_test_add_func("/prompt/no-message-can-pose-as-a-hint", test_no_message_can_pose_as_a_hint);
+    g_test_add_func("/prompt/kept-ids-give-the-whole-prompt", test_kept_ids_give_the_whole_prompt);
     return g_test_run();
 }
