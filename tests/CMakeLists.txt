@@ -7,7 +7,7 @@ target_link_libraries(support PUBLIC base)
 target_compile_definitions(support PRIVATE HP_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                            HP_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
-foreach(room base kernels text model engine env hosted agent teacher run learn analysis serve cli api)
+foreach(room base kernels text chat model engine env hosted agent teacher run learn analysis serve cli api)
   file(GLOB tests CONFIGURE_DEPENDS ${room}/test_*.c)
   file(GLOB shared CONFIGURE_DEPENDS ${room}/*.c)
   list(FILTER shared EXCLUDE REGEX "/test_[^/]*$")

@@ -70,7 +70,7 @@ static bool open_file(HpStream *stream, const char *path, GError **error)
 HpStream *hp_stream_open(const char *path, const char *member, GError **error)
 {
     g_autoptr(HpStream) stream = g_new0(HpStream, 1);
-    stream->name = g_strjoin(": ", path, member, NULL);
+    stream->name = g_strjoin(": ", path ? path : "standard input", member, NULL);
     if ((member && !find_member(stream, path, member, error)) || !open_file(stream, path, error))
         return NULL;
     return g_steal_pointer(&stream);
@@ -79,6 +79,11 @@ HpStream *hp_stream_open(const char *path, const char *member, GError **error)
 const char *hp_stream_get_name(const HpStream *stream)
 {
     return stream->name;
+}
+
+bool hp_stream_is_compressed(const HpStream *stream)
+{
+    return archive_filter_count(stream->file) > 1;
 }
 
 gssize hp_stream_read(HpStream *stream, char *buffer, size_t size_bytes, GError **error)

@@ -6,11 +6,13 @@
 typedef struct HpStream HpStream;
 
 /* Opens the file at `path` or, if `member` isn't NULL, the first file with that path or base name
- * in the archive at `path`. A member may itself be compressed. */
+ * in the archive at `path`. A member may itself be compressed. A NULL path is standard input. */
 HpStream *hp_stream_open(const char *path, const char *member, GError **error);
 
 /* How to name the file in a message. Errors of the functions here already do. */
 const char *hp_stream_get_name(const HpStream *stream);
+
+bool hp_stream_is_compressed(const HpStream *stream);
 
 /* Fills as much of the buffer as the file has left, and returns that size, or -1 on an error. */
 gssize hp_stream_read(HpStream *stream, char *buffer, size_t size_bytes, GError **error);
