@@ -6,6 +6,7 @@
 #include "analysis/blame_totals.h"
 #include "analysis/messages.h"
 #include "base/calls.h"
+#include "chat/call_check.h"
 #include "teacher/dossier.h"
 #include "teacher/judge.h"
 
@@ -26,7 +27,7 @@ struct HpBlame {
     GArray *waiting, *drawn; /* Case */
     size_t n_mistakes;       /* that might have been drawn */
     HpRandom random;
-    size_t n_late, n_broken, n_failed_reviews, n_misplaced, n_pairs;
+    size_t n_late, n_broken, n_failed_reviews, n_misplaced, n_pairs, n_bad_corrections, n_inexact;
 };
 
 static GArray *cases_new(void)
@@ -123,20 +124,39 @@ static json_t *first_pivot_new(const HpTrace *trace)
                      "distance", distance, "after", seen_new(pivot));
 }
 
-static json_t *row_new(const HpTrace *trace, size_t number)
+static json_t *parting_new(const HpTrace *trace)
+{
+    return json_pack("{s:I, s:I, s:I, s:b}", "turn", (json_int_t)trace->parting.turn->depth,
+                     "won_line", (json_int_t)trace->parting.won_number, "won_turn",
+                     (json_int_t)trace->parting.won_turn, "exact", trace->parting.is_exact);
+}
+
+/* Whether pivots come from comparing trials, for want of a distance and of a teacher. */
+static bool goes_by_trials(const HpBlame *blame)
+{
+    const HpTeacher *teacher = blame->settings.teacher;
+    return !teacher->student->env && teacher->ops->is_expert;
+}
+
+static json_t *row_new(const HpBlame *blame, const HpTrace *trace, size_t number)
 {
     bool by_distance = hp_trace_knows_distances(trace);
     const char *task = trace->tree->task;
-    json_t *row = json_pack(
-        "{s:I, s:s?, s:o, s:i, s:s, s:n, s:o, s:I}", "line", (json_int_t)number, "task",
-        *task ? task : NULL, "success",
-        trace->episode->unjudged ? json_null() : json_boolean(!was_lost(trace)), "turns",
-        (int)trace->episode->turns->len, "by", by_distance ? "distance" : "teacher", "pivot",
-        "pivots", depths_new(trace->pivots), "loops", (json_int_t)count_loops(trace->episode));
+    json_t *row = json_pack("{s:I, s:s?, s:o, s:i, s:s, s:n, s:o, s:I}", "line", (json_int_t)number,
+                            "task", *task ? task : NULL, "success",
+                            trace->episode->unjudged ? json_null() : json_boolean(!was_lost(trace)),
+                            "turns", (int)trace->episode->turns->len, "by",
+                            by_distance             ? "distance"
+                            : goes_by_trials(blame) ? "trials"
+                                                    : "teacher",
+                            "pivot", "pivots", depths_new(trace->pivots), "loops",
+                            (json_int_t)count_loops(trace->episode));
     if (!trace->tree->env)
         json_object_set_new(row, "replayed", json_false());
     if (by_distance)
         json_object_set_new(row, "stalls", json_integer((json_int_t)count_stalls(trace)));
+    if (trace->parting.turn)
+        json_object_set_new(row, "parting", parting_new(trace));
     if (trace->pivots->len > 0)
         json_object_update_new(row, first_pivot_new(trace));
     return row;
@@ -168,8 +188,9 @@ static void draw_take(HpBlame *blame, Case one)
 
 static bool needs_review(const HpBlame *blame, const HpTrace *trace)
 {
-    return was_lost(trace) && (!hp_trace_knows_distances(trace) ||
-                               (blame->settings.checks_teacher && trace->pivots->len > 0));
+    return was_lost(trace) && !goes_by_trials(blame) &&
+           (!hp_trace_knows_distances(trace) ||
+            (blame->settings.checks_teacher && trace->pivots->len > 0));
 }
 
 static void adopt_pivots(HpTrace *trace, const HpReview *review)
@@ -198,7 +219,12 @@ static void add_row(HpBlame *blame, Case *one, const HpVerdict *verdict, const H
 {
     if (review && !hp_trace_knows_distances(one->trace))
         adopt_pivots(one->trace, review);
-    one->row = row_new(one->trace, one->number);
+    HpTurn *parting = one->trace->parting.turn;
+    if (parting && goes_by_trials(blame)) {
+        parting->gold = g_strdup(one->trace->parting.won_action);
+        g_ptr_array_add(one->trace->pivots, parting);
+    }
+    one->row = row_new(blame, one->trace, one->number);
     json_array_append_new(blame->rows, one->row);
     if (verdict && verdict->answered)
         json_object_set_new(one->row, "score", json_real(verdict->score));
@@ -209,6 +235,24 @@ static void add_row(HpBlame *blame, Case *one, const HpVerdict *verdict, const H
 }
 
 /* ---- Corrections ---- */
+
+/* Why a correction would teach a wrong call, as a new string; NULL if it wouldn't. An episode that
+ * has no tools may call any, but must keep to the schemas that the rest of the log gives. */
+static char *correction_fault_dup(const HpBlame *blame, const json_t *reply, const json_t *tools)
+{
+    if (strstr(hp_message_get_content(reply), HP_CALL_OPEN))
+        return g_strdup("it has a call that is not well formed");
+    bool has_tools = json_array_size(tools) > 0;
+    const json_t *calls = json_object_get(reply, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        g_autofree char *why = NULL;
+        HpCallFit fit = hp_call_check(json_array_get(calls, i),
+                                      has_tools ? tools : blame->settings.known_tools, &why);
+        if (fit == HP_CALL_BREAKS_SCHEMA || (fit == HP_CALL_UNDECLARED && has_tools))
+            return g_steal_pointer(&why);
+    }
+    return NULL;
+}
 
 /* A trainer can't prompt with nothing, so a conversation that opens with the mistake gives none. */
 static bool write_pair(HpBlame *blame, Case one, GError **error)
@@ -221,12 +265,23 @@ static bool write_pair(HpBlame *blame, Case one, GError **error)
     json_t *prompt = json_object_get(before, "messages"), *tools = json_object_get(before, "tools");
     if (json_array_size(prompt) == 0)
         return true;
+    /* After another conversation, the won trial's reply may use what this one never learnt. */
+    if (goes_by_trials(blame) && !one.trace->parting.is_exact) {
+        blame->n_inexact++;
+        return true;
+    }
+    g_autoptr(json_t) chosen = hp_reply_parse(pivot->gold);
+    g_autofree char *fault = correction_fault_dup(blame, chosen, tools);
+    if (fault) {
+        blame->n_bad_corrections++;
+        json_object_set_new(one.row, "bad_correction", hp_json_string_new(fault));
+        return true;
+    }
     hp_messages_drop_ids(prompt);
-    g_autoptr(json_t) pair =
-        json_pack("{s:I, s:O, s:[o], s:[o], s:O*}", "line", (json_int_t)one.number, "prompt",
-                  prompt, "chosen", hp_reply_parse(pivot->gold), "rejected",
-                  hp_reply_parse(pivot->action ? pivot->action : ""), "tools",
-                  json_array_size(tools) > 0 ? tools : NULL);
+    g_autoptr(json_t) pair = json_pack(
+        "{s:I, s:O, s:[O], s:[o], s:O*}", "line", (json_int_t)one.number, "prompt", prompt,
+        "chosen", chosen, "rejected", hp_reply_parse(pivot->action ? pivot->action : ""), "tools",
+        json_array_size(tools) > 0 ? tools : NULL);
     g_autofree char *line = hp_json_spaced_dup(pair);
     blame->n_pairs++;
     return hp_writer_add(blame->settings.pairs, line, strlen(line), error) &&
@@ -240,7 +295,7 @@ static GPtrArray *list_waiting(const HpBlame *blame, bool to_review)
     GPtrArray *episodes = g_ptr_array_new();
     for (size_t i = 0; i < blame->waiting->len; i++) {
         const HpTrace *trace = g_array_index(blame->waiting, Case, i).trace;
-        if (!to_review || needs_review(blame, trace))
+        if (to_review ? needs_review(blame, trace) : !trace->has_outcome)
             g_ptr_array_add(episodes, trace->episode);
     }
     return episodes;
@@ -249,9 +304,9 @@ static GPtrArray *list_waiting(const HpBlame *blame, bool to_review)
 bool hp_blame_flush(HpBlame *blame, GError **error)
 {
     const HpBlameSettings *settings = &blame->settings;
-    g_autoptr(GPtrArray) all = list_waiting(blame, false);
+    g_autoptr(GPtrArray) unknown = list_waiting(blame, false);
     g_autoptr(GArray) verdicts =
-        settings->judge ? hp_judge_settle(settings->judge, all, error) : NULL;
+        settings->judge ? hp_judge_settle(settings->judge, unknown, error) : NULL;
     if (settings->judge && !verdicts)
         return false;
     g_autoptr(GPtrArray) lost = list_waiting(blame, true);
@@ -260,9 +315,10 @@ bool hp_blame_flush(HpBlame *blame, GError **error)
     if (!reviews)
         return false;
     bool written = true;
-    for (size_t i = 0, n_used = 0; i < blame->waiting->len; i++) {
+    for (size_t i = 0, n_used = 0, n_judged = 0; i < blame->waiting->len; i++) {
         Case one = g_array_index(blame->waiting, Case, i);
-        add_row(blame, &one, verdicts ? &g_array_index(verdicts, HpVerdict, i) : NULL,
+        bool is_judged = verdicts && !one.trace->has_outcome;
+        add_row(blame, &one, is_judged ? &g_array_index(verdicts, HpVerdict, n_judged++) : NULL,
                 needs_review(blame, one.trace) ? &g_array_index(reviews, HpReview, n_used++)
                                                : NULL);
         written = written && (!settings->pairs || write_pair(blame, one, error));
@@ -274,6 +330,8 @@ bool hp_blame_flush(HpBlame *blame, GError **error)
 
 bool hp_blame_add_take(HpBlame *blame, HpTrace *trace, size_t number, GError **error)
 {
+    if (!trace->tree->env && !trace->has_outcome && !blame->settings.judge)
+        trace->episode->unjudged = true;
     Case one = {trace, number, NULL};
     g_array_append_val(blame->waiting, one);
     return blame->waiting->len < REVIEW_BATCH || hp_blame_flush(blame, error);
@@ -308,7 +366,10 @@ json_t *hp_blame_report_new(HpBlame *blame, const HpReplayPlan *plan)
         hp_blame_totals_new(blame->rows, blame->settings.teacher->student->style->chats);
     json_object_set_new(report, "replayed", json_boolean(blame->settings.teacher->student->env));
     if (blame->settings.pairs)
-        json_object_set_new(report, "pairs", json_integer((json_int_t)blame->n_pairs));
+        json_object_update_new(report,
+                               json_pack("{s:I, s:I, s:I}", "pairs", (json_int_t)blame->n_pairs,
+                                         "bad_corrections", (json_int_t)blame->n_bad_corrections,
+                                         "inexact_partings", (json_int_t)blame->n_inexact));
     json_object_update_new(report, json_pack("{s:I, s:I, s:I, s:I, s:o*}", "late_mistakes",
                                              (json_int_t)blame->n_late, "broken_replays",
                                              (json_int_t)blame->n_broken, "failed_reviews",

@@ -7,15 +7,19 @@
 
 typedef struct {
     /* It finds the pivots where no distance does, and with checks_teacher is compared with the
-     * distance elsewhere. */
+     * distance elsewhere. The expert can't review what is not replayed: a pivot is then the turn at
+     * which a trial parts from a won one. */
     const HpTeacher *teacher;
     bool checks_teacher;
     size_t max_candidates; /* turns that it may name in an episode */
     size_t max_mistakes;   /* drawn at random to be replayed; 0 without a policy */
     size_t max_turns;      /* the policy's: a later mistake can't be replayed */
     uint64_t seed;
-    const HpTeacher *judge; /* says which episodes were lost; NULL if the environment does */
+    /* Says which episodes were lost, but for those that have an outcome. NULL if the environment
+     * does. */
+    const HpTeacher *judge;
     HpWriter *pairs; /* for chats: takes a preference line for each first mistake; may be NULL */
+    const json_t *known_tools; /* judge the corrections of an episode that has none; may be NULL */
 } HpBlameSettings;
 
 typedef struct HpBlame HpBlame;

@@ -1,9 +1,9 @@
-/* Other agents' logs, as lines of OpenAI-style messages. */
+/* Other agents' logged episodes, as scripts to play again. */
 #pragma once
 
-#include "base/json.h"
+#include "chat/entry.h"
 #include "env/env.h"
 
-/* The script, for hp_trace_new, of {"task", "messages"} and perhaps "seed" and "tools". Where `env`
- * is NULL, so that it won't be replayed, the task may be left out. */
-json_t *hp_script_from_log_new(const json_t *line, const HpEnv *env, GError **error);
+/* The script for hp_trace_new. Where `env` is NULL, so that it won't be replayed, the entry needs
+ * no task. */
+json_t *hp_script_from_log_new(const HpLogEntry *entry, const HpEnv *env, GError **error);

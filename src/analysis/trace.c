@@ -10,6 +10,7 @@ void hp_trace_free(HpTrace *trace)
         return;
     g_ptr_array_unref(trace->pivots);
     g_array_unref(trace->distances);
+    g_free(trace->parting.won_action);
     hp_tree_free(trace->tree);
     g_free(trace);
 }
@@ -169,7 +170,7 @@ HpTrace *hp_trace_new(const HpEnv *env, const json_t *script, uint64_t seed, siz
     HpTree *tree = hp_tree_new(env, hp_json_get_string(script, "task"), random);
     tree->seed = (uint64_t)json_integer_value(json_object_get(script, "seed"));
     *trace = (HpTrace){tree, hp_episode_branch(tree->root, HP_EPISODE_ROLLOUT),
-                       g_array_new(FALSE, FALSE, sizeof(int)), g_ptr_array_new()};
+                       g_array_new(FALSE, FALSE, sizeof(int)), .pivots = g_ptr_array_new()};
     if (!env) {
         copy_turns(trace, script);
         return g_steal_pointer(&trace);

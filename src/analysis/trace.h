@@ -11,6 +11,15 @@ typedef struct {
     GArray *distances; /* int, by depth, as from hp_env_distance */
     /* The turns that set it back, by the distance where that is known. The first has its `gold`. */
     GPtrArray *pivots;
+
+    /* What a log says of an episode that is not replayed. */
+    bool has_outcome; /* its last turn's `success` is the log's, so that it needs no judge */
+    struct {
+        HpTurn *turn;                /* at which it parts from a won trial of its task; or NULL */
+        char *won_action;            /* what that trial did there */
+        size_t won_number, won_turn; /* that trial's line, and its turn */
+        bool is_exact;               /* see HpParting */
+    } parting;
 } HpTrace;
 
 void hp_trace_free(HpTrace *trace);

@@ -1,7 +1,6 @@
 /* hairpin blame: the turn at which each episode of a run or a log went wrong. It changes no run. */
 #include "analysis/blame.h"
-#include "analysis/log.h"
-#include "base/lines.h"
+#include "analysis/logged_episodes.h"
 #include "cli/blame_print.h"
 #include "cli/cast.h"
 #include "cli/command.h"
@@ -20,6 +19,7 @@ typedef struct {
     const HpEnv *env; /* NULL if nothing is replayed */
     uint64_t seed;
     HpBlame *blame;
+    HpLoggedEpisodes *log; /* NULL for a run */
     size_t n_used;
     json_t *skipped;
     HpMeter meter;
@@ -35,13 +35,13 @@ static void skip(Reading *reading, size_t number, const char *unit, const char *
                                                       "error", hp_json_string_new(cause)));
 }
 
-static bool add_script(Reading *reading, const json_t *script, size_t number, const char *unit,
-                       GError **error)
+/* Consumes the trace, or else `fault`, which says why there is none. */
+static bool add_trace_take(Reading *reading, HpTrace *trace, GError *fault, size_t number,
+                           const char *unit, GError **error)
 {
-    g_autoptr(GError) fault = NULL;
-    HpTrace *trace = hp_trace_new(reading->env, script, reading->seed, number, &fault);
     if (!trace) {
         skip(reading, number, unit, fault->message);
+        g_error_free(fault);
         return true;
     }
     reading->n_used++;
@@ -50,16 +50,16 @@ static bool add_script(Reading *reading, const json_t *script, size_t number, co
     return hp_blame_add_take(reading->blame, trace, number, error);
 }
 
-static bool add_line(void *data, const GString *line, size_t number, GError **error)
+static bool add_log(Reading *reading, GError **error)
 {
-    Reading *reading = data;
-    g_autoptr(GError) fault = NULL;
-    g_autoptr(json_t) value = hp_line_parse(line, &fault);
-    g_prefix_error(&fault, "it is not one JSON object: ");
-    g_autoptr(json_t) script = value ? hp_script_from_log_new(value, reading->env, &fault) : NULL;
-    if (script)
-        return add_script(reading, script, number, "line", error);
-    skip(reading, number, "line", fault->message);
+    const char *unit = hp_log_get_unit(reading->log->log);
+    size_t number = 0;
+    HpTrace *trace = NULL;
+    for (GError *fault = NULL;
+         hp_logged_episodes_next(reading->log, reading->seed, &trace, &number, &fault);
+         fault = NULL)
+        if (!add_trace_take(reading, trace, fault, number, unit, error))
+            return false;
     return true;
 }
 
@@ -78,7 +78,9 @@ static bool add_run(Reading *reading, const HpTarget *run, size_t step, GError *
             return false;
         json_array_remove(turns, 0);
         json_object_set_new(episode, "turns", turns);
-        if (!add_script(reading, episode, i + 1, "episode", error))
+        GError *fault = NULL;
+        HpTrace *trace = hp_trace_new(reading->env, episode, reading->seed, i + 1, &fault);
+        if (!add_trace_take(reading, trace, fault, i + 1, "episode", error))
             return false;
         json_object_clear(episode);
     }
@@ -87,8 +89,7 @@ static bool add_run(Reading *reading, const HpTarget *run, size_t step, GError *
 
 static bool read_episodes(Reading *reading, const HpTarget *source, size_t step, GError **error)
 {
-    if (source->store ? !add_run(reading, source, step, error)
-                      : !hp_lines_read_file(reading->source, add_line, reading, error))
+    if (source->store ? !add_run(reading, source, step, error) : !add_log(reading, error))
         return false;
     size_t n_skipped = json_array_size(reading->skipped);
     if (n_skipped > SKIPS_SHOWN)
@@ -123,6 +124,9 @@ static bool open_env(const HpArguments *arguments, const HpTarget *source, HpEnv
                        hp_is_hosted(arguments->operand) ? "a URL" : arguments->operand);
     if (!source->store && hp_flag_text(arguments, "step", NULL))
         return hp_fail(error, HP_ERROR_USAGE, "--step is for a run");
+    if (source->store &&
+        (hp_flag_text(arguments, "tools", NULL) || hp_flag_text(arguments, "min-reward", NULL)))
+        return hp_fail(error, HP_ERROR_USAGE, "--tools and --min-reward are for a log");
     if (!spec)
         return !source->store ||
                hp_fail(error, HP_ERROR_USAGE, "%s played no episodes: blame its logs",
@@ -147,22 +151,56 @@ static bool is_named(const char *spec, const char *word)
     return g_strcmp0(spec, word) == 0;
 }
 
-/* With no environment, either of the teacher and the judge stands in for the other. */
-static bool read_roles(const HpArguments *arguments, const HpTarget *source, bool can_replay,
-                       Roles *roles, GError **error)
+/* The log's own outcomes are used unless the user names a judge. For episodes that have none, the
+ * teacher stands in for the judge, as the judge does for a missing teacher. */
+static bool settle_roles_of_log(HpLoggedEpisodes *log, const char *name, Roles *roles,
+                                GError **error)
+{
+    const char *judge = is_named(roles->judge, "none") ? NULL : roles->judge;
+    const char *teacher = is_named(roles->teacher, "expert") ? NULL : roles->teacher;
+    roles->teacher = roles->teacher ? teacher : judge;
+    roles->judge = roles->judge ? judge : teacher;
+    if (judge) {
+        log->uses_outcomes = false;
+        return true;
+    }
+    if (log->survey.unknown_scale && roles->judge)
+        hp_progress_note("%s: %s, so the teacher judges; --min-reward would use them instead", name,
+                         log->survey.unknown_scale);
+    else if (log->survey.unknown_scale)
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "%s: %s, and nothing says which are wins: give the least reward of a win as "
+                       "--min-reward, or name a judge",
+                       name, log->survey.unknown_scale);
+    return roles->judge || log->survey.has_outcomes ||
+           hp_fail(
+               error, HP_ERROR_USAGE,
+               "%s is not a run and has no \"reward\" or \"success\", so blame needs --env, or a "
+               "model to judge it as --teacher",
+               name);
+}
+
+/* Whether the environment gives no distance, as far as the start of its first task shows. */
+static bool lacks_distance(const HpEnv *env)
+{
+    const char *const *tasks = hp_env_get_tasks(env, "train", NULL, NULL);
+    HpStep first;
+    g_autoptr(HpEnvState) state = tasks ? hp_env_reset(env, tasks[0], 0, &first, NULL) : NULL;
+    return !state || hp_env_distance(state) == HP_DISTANCE_UNKNOWN;
+}
+
+static bool read_roles(const HpArguments *arguments, const HpTarget *source, const HpEnv *env,
+                       HpLoggedEpisodes *log, Roles *roles, GError **error)
 {
     *roles =
         (Roles){hp_flag_text(arguments, "policy", source->store ? arguments->operand : NULL),
                 hp_flag_text(arguments, "teacher", NULL), .judge = source->recipe.standards.judge};
-    if (!can_replay) {
-        roles->teacher = roles->teacher ? roles->teacher : roles->judge;
-        roles->judge = roles->judge ? roles->judge : roles->teacher;
-        if (!roles->teacher || is_named(roles->teacher, "expert") || is_named(roles->judge, "none"))
-            return hp_fail(
-                error, HP_ERROR_USAGE,
-                "%s is not a run, so blame needs --env, or a model to judge it as --teacher",
-                arguments->operand);
-    }
+    /* A run's teacher is opened only where it has work, since that may load a model. */
+    if (source->store && !roles->teacher && !is_named(source->recipe.teacher, "expert") &&
+        lacks_distance(env))
+        roles->teacher = source->recipe.teacher;
+    if (!env && !settle_roles_of_log(log, arguments->operand, roles, error))
+        return false;
     if (!roles->policy && (is_named(roles->teacher, "self") || is_named(roles->judge, "self")))
         return hp_fail(error, HP_ERROR_USAGE, "%sself needs --policy",
                        is_named(roles->teacher, "self") ? "--teacher " : "judge=");
@@ -202,6 +240,8 @@ static json_t *blame_all(Reading *reading, const HpTarget *source, size_t step,
     if (!is_whole)
         json_object_set_new(report, "stopped", hp_json_string_new(stop->message));
     json_object_set(report, "skipped", reading->skipped);
+    if (reading->log)
+        json_object_update_new(report, hp_logged_episodes_report_new(reading->log));
     return g_steal_pointer(&report);
 }
 
@@ -209,7 +249,12 @@ static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTa
                           const HpEnv *env, Counts counts, HpWriter *pairs, GError **error)
 {
     Roles roles;
-    if (!read_roles(arguments, source, env, &roles, error))
+    g_autoptr(HpLoggedEpisodes) log =
+        source->store
+            ? NULL
+            : hp_logged_episodes_open(arguments->operand, hp_flag_text(arguments, "tools", NULL),
+                                      hp_flag_text(arguments, "min-reward", NULL), env, error);
+    if ((!source->store && !log) || !read_roles(arguments, source, env, log, &roles, error))
         return NULL;
     roles.replays = env && roles.policy && counts.n_replays > 0;
     cast->faculty.standards.judge = roles.judge;
@@ -222,10 +267,11 @@ static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTa
         return NULL;
     uint64_t seed = cast->recipe->eval_seed;
     g_autoptr(HpBlame) blame = hp_blame_new((HpBlameSettings){
-        teacher, roles.teacher != NULL, counts.n_candidates, roles.replays ? counts.n_mistakes : 0,
-        student->settings.max_turns, seed, cast->judge, pairs});
+        teacher, hp_flag_text(arguments, "teacher", NULL) != NULL, counts.n_candidates,
+        roles.replays ? counts.n_mistakes : 0, student->settings.max_turns, seed, cast->judge,
+        pairs, log ? log->known_tools : NULL});
     g_autoptr(json_t) skipped = json_array();
-    Reading reading = {arguments->operand, env, seed, blame, .skipped = skipped};
+    Reading reading = {arguments->operand, env, seed, blame, log, .skipped = skipped};
     hp_meter_start(&reading.meter, student->engine, "blame", 0, 0);
     size_t n_kinds = hp_flag_text(arguments, "recovery", NULL) ? 1 : HP_N_REPLAYS;
     HpReplayPlan plan = {
@@ -285,7 +331,7 @@ static bool run_blame(const HpArguments *arguments, GError **error)
 
 const HpCommand hp_command_blame = {
     .name = "blame",
-    .operand = "RUN|LOG.jsonl",
+    .operand = "RUN|LOG",
     .keys = HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Find the turn at which each episode went wrong, and prove it by replay.",
     .flags =
@@ -294,6 +340,10 @@ const HpCommand hp_command_blame = {
              "the environment (default: the run's; for a log, none, so nothing is replayed)"},
             {"pairs", "FILE",
              "write each conversation's first mistake and its correction there, for dpo"},
+            {"tools", "FILE", "a JSON list of tools, for a log's lines that have none"},
+            {"min-reward", "X",
+             "the least reward of a won episode in a log (default: its success, or 1 where all "
+             "rewards are 0 or 1)"},
             {"step", "N", "a run's episodes of this training step (default: its evaluation's)"},
             {"policy", "MODEL|RUN", "who plays the replays (default: the run; for a log, nobody)"},
             {"replays", "N", "of each mistake, in each of five ways; 0 for none (default: 4)"},
@@ -301,7 +351,7 @@ const HpCommand hp_command_blame = {
             {"recovery", NULL, "replay in one way only, for the recovery rate"},
             {"teacher", "TEACHER",
              "finds mistakes where the environment has no distance, and else is checked against "
-             "that (default: expert, unchecked; with no environment, the judge)"},
+             "that (default: the run's or expert, unchecked; with no environment, any judge)"},
             {"candidates", "N", "the most turns that the teacher may name (default: 5)"},
             {"episodes", "N", "the most lost episodes to print (default: 10)"},
             {0}},

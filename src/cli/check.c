@@ -1,5 +1,6 @@
 /* hairpin check: what is wrong with an environment or a recipe, before a long run finds out. */
 #include "cli/command.h"
+#include "cli/data_notes.h"
 #include "cli/forecast.h"
 #include "cli/print.h"
 #include "cli/progress.h"
@@ -80,11 +81,14 @@ static size_t count_faults(const json_t *report)
 
 static json_t *check_env(const HpArguments *arguments, GError **error)
 {
+    /* One set of overrides can then serve this check and the commands that follow it. */
+    unsigned keys =
+        HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_MACHINE | HP_KEYS_HOSTED | HP_KEYS_TRAINING;
     uint64_t n_episodes = 3;
     g_autoptr(GPtrArray) entries = hp_entries_new();
     HpRecipe recipe = {0};
     if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
-        !hp_recipe_override(entries, arguments->overrides, HP_KEYS_PLAY, error) ||
+        !hp_recipe_override(entries, arguments->overrides, keys, error) ||
         !hp_recipe_read(&recipe, entries, error))
         return NULL;
     g_autoptr(HpEnv) env = hp_env_open_with(arguments->operand, &recipe.env_settings, error);
@@ -117,10 +121,12 @@ static json_t *check_recipe(const HpArguments *arguments, GError **error)
         !hp_flag_count(arguments, "seconds", 1, MAX_SECONDS, &seconds, error) ||
         !hp_launch_open(&launch, arguments->operand, arguments->overrides, NULL, error))
         return NULL;
+    g_autoptr(json_t) data_notes = hp_data_notes_new(launch.plan);
     const HpEnv *env = hp_driver_get_env(launch.driver);
     g_autoptr(json_t) report =
         env ? checkup_new(env, &launch.recipe, n_episodes, (double)seconds / 2)
             : json_pack("{s:[], s:[], s:[]}", "faults", "warnings", "notes");
+    json_array_extend(json_object_get(report, "warnings"), data_notes);
     hp_progress_clear();
     bool ok = count_faults(report) > 0 || hp_forecast(&launch, (double)seconds, report, error);
     hp_cast_report_bill(launch.cast, report);

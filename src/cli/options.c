@@ -208,8 +208,15 @@ static const HpOption options[] = {
     {STAGE("grad_clip", optimiser.grad_clip), "1", "The largest norm of a gradient; 0 for any.",
      .max = MANY},
     {STAGE("data", data),
-     .help = "A file of JSON lines to learn from in place of the environment: logged "
-             "conversations, or preferences.",
+     .help = "A log to learn from in place of the environment: conversations or preferences, "
+             "as JSON lines or a JSON list.",
+     .methods = "sft, dpo"},
+    {STAGE("tools", tools),
+     .help = "A JSON file with the list of tools, for lines of the data that have none.",
+     .methods = "sft, dpo"},
+    {STAGE("min_reward", min_reward),
+     .help = "The least reward of a won episode in the data. By default a line's success says so, "
+             "or else its reward, if all are 0 or 1.",
      .methods = "sft, dpo"},
     {STAGE("epochs", epochs), "1", "Passes over the data, unless steps is set.", .min = 1e-6,
      .max = 1e3, .methods = "sft, dpo"},

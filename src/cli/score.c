@@ -1,27 +1,19 @@
 /* hairpin score: conversations in, their ids and log-probs out, a JSON line for each. */
+#include "chat/log.h"
 #include "cli/command.h"
-#include "cli/lines.h"
+#include "cli/progress.h"
 #include "cli/target.h"
 
 #include <math.h>
 
-static bool render(const HpChat *chat, const json_t *conversation, GArray *ids, GError **error)
-{
-    g_autoptr(json_t) messages = hp_messages_read(json_object_get(conversation, "messages"), error);
-    g_autoptr(json_t) tools =
-        messages ? hp_tools_read(json_object_get(conversation, "tools"), error) : NULL;
-    if (!tools || !hp_chat_check(chat, messages, tools, error))
-        return false;
-    hp_chat_render(chat, messages, tools, ids);
-    return true;
-}
+typedef struct {
+    const HpPolicy *policy;
+    GError *failure; /* of the model or of standard output, which ends the reading */
+    bool has_failed;
+} Scoring;
 
 static bool print_scores(HpEngine *engine, const HpToken *ids, size_t n_ids, GError **error)
 {
-    size_t max_context = hp_engine_info(engine).max_context;
-    if (n_ids > max_context)
-        return hp_fail(error, HP_ERROR_LIMIT, "%zu tokens don't fit the context of %zu", n_ids,
-                       max_context);
     g_autofree float *logp = g_new(float, n_ids);
     HpSequence sequence = {ids, ids + 1, 1, n_ids - 1, .logp = logp};
     hp_engine_score(engine, &sequence, 1);
@@ -40,15 +32,58 @@ static bool print_scores(HpEngine *engine, const HpToken *ids, size_t n_ids, GEr
     return true;
 }
 
-static bool score_line(void *data, const GString *line, G_GNUC_UNUSED size_t number, GError **error)
+static void flush(Scoring *scoring)
 {
-    const HpPolicy *policy = data;
-    g_autoptr(json_t) conversation = hp_line_parse(line, error);
-    if (!conversation)
+    scoring->has_failed = scoring->failure || !hp_flush_results(&scoring->failure);
+}
+
+static bool score_entry(void *data, HpLogEntry *entry, GError **fault)
+{
+    Scoring *scoring = data;
+    const HpChat *chat = scoring->policy->model->chat;
+    if (!hp_chat_check(chat, entry->messages, entry->tools, fault))
         return false;
+    if (entry->rejected)
+        hp_log_entry_remark(entry, "are preferences, of which only the chosen side is read");
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    return render(policy->model->chat, conversation, ids, error) &&
-           print_scores(policy->engine, &g_array_index(ids, HpToken, 0), ids->len, error);
+    hp_chat_render(chat, entry->messages, entry->tools, ids);
+    size_t max_context = hp_engine_info(scoring->policy->engine).max_context;
+    if (ids->len > max_context)
+        return hp_fail(fault, HP_ERROR_LIMIT, "%u tokens don't fit the context of %zu", ids->len,
+                       max_context);
+    if (!print_scores(scoring->policy->engine, (const HpToken *)ids->data, ids->len,
+                      &scoring->failure))
+        g_prefix_error(&scoring->failure,
+                       "standard input, line %u: ", (unsigned)entry->place.number);
+    flush(scoring);
+    return true;
+}
+
+/* A line of its own keeps the results in step with the input. */
+static void print_skipped(void *data, size_t number, const char *fault)
+{
+    hp_print_json_take(
+        json_pack("{s:I, s:o}", "line", (json_int_t)number, "error", hp_json_string_new(fault)));
+    flush(data);
+}
+
+static bool score_log(HpLog *log, const HpPolicy *policy, GError **error)
+{
+    Scoring scoring = {.policy = policy};
+    if (!hp_log_read(log, (HpLogVisitor){score_entry, print_skipped, &scoring, &scoring.has_failed},
+                     error))
+        return false;
+    if (scoring.failure) {
+        g_propagate_error(error, scoring.failure);
+        return false;
+    }
+    if (!hp_log_check_skipped(log, error))
+        return false;
+    g_autoptr(json_t) report = hp_log_report_new(log);
+    const json_t *notes = json_object_get(report, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        hp_progress_note("%s", json_string_value(json_array_get(notes, i)));
+    return true;
 }
 
 static bool run_score(const HpArguments *arguments, GError **error)
@@ -59,13 +94,19 @@ static bool run_score(const HpArguments *arguments, GError **error)
         return false;
     target->recipe.policy.max_context = 0; /* a run's limit was for its episodes */
     g_autoptr(HpPolicy) policy = hp_target_open_policy(target, error);
-    return policy && hp_read_lines(score_line, policy, NULL, error);
+    g_autoptr(HpLog) log =
+        policy ? hp_log_open(NULL, hp_flag_text(arguments, "tools", NULL), (HpLogOptions){0}, error)
+               : NULL;
+    return log && score_log(log, policy, error);
 }
 
 const HpCommand hp_command_score = {
     .name = "score",
     .operand = "MODEL|RUN",
     .keys = HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
-    .summary = "Read lines of {\"messages\":[...]}, and print each one's token ids and log-probs.",
+    .summary =
+        "Read a log on standard input, and print each conversation's token ids and log-probs.",
+    .flags =
+        (const HpFlag[]){{"tools", "FILE", "a JSON list of tools, for lines that have none"}, {0}},
     .run = run_score,
 };

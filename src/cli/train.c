@@ -62,6 +62,11 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
         g_autofree char *key = g_strdup_printf("stages.%zu.data", i);
         g_autofree char *path = g_canonicalize_filename(recipe->stages[i].data, NULL);
         json_object_set_new(settings, key, hp_json_string_new(path));
+        if (!recipe->stages[i].tools)
+            continue;
+        g_autofree char *tools_key = g_strdup_printf("stages.%zu.tools", i);
+        g_autofree char *tools = g_canonicalize_filename(recipe->stages[i].tools, NULL);
+        json_object_set_new(settings, tools_key, hp_json_string_new(tools));
     }
     if (!policy->engine)
         return;

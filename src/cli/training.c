@@ -3,6 +3,7 @@
 #include "base/cluster.h"
 #include "base/halt.h"
 #include "cli/command.h"
+#include "cli/data_notes.h"
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "run/evaluation.h"
@@ -108,6 +109,7 @@ static bool print_ending(HpStore *store, bool json, GError **error)
         return true;
     }
     hp_print_best(summary);
+    hp_print_data_notes(summary);
     if (json_array_size(episodes))
         hp_print_episode(json_array_get(episodes, 0));
     printf("\nThe run is in %s\n", hp_store_get_folder(store));

@@ -1,167 +1,109 @@
 #include "learn/dataset.h"
 
 #include "base/cluster.h"
-#include "base/lines.h"
+#include "learn/selection.h"
 #include "learn/tasks.h"
 
-#include <errno.h>
 #include <math.h>
 
 enum { MAX_HELD_OUT = 200 }; /* enough to measure a loss */
 
-typedef struct {
-    uint64_t hash;
-    off_t offset;  /* of the line, or of blank ones before it */
-    size_t number; /* of the line */
-} Place;
-
 struct HpDataset {
-    char *path;
-    FILE *file;
-    HpExampleReader reader;
-    GArray *places; /* Place, by hash: those set aside come first */
-    size_t n_held_out, n_useless;
+    HpSelection
+        selection; /* its examples are those that fit, by group: those held out come first */
+    size_t n_held_out;
+    uint64_t digest;
 };
 
 void hp_dataset_free(HpDataset *dataset)
 {
     if (!dataset)
         return;
-    if (dataset->file)
-        fclose(dataset->file);
-    g_array_unref(dataset->places);
-    g_free(dataset->path);
+    hp_selection_clear(&dataset->selection);
     g_free(dataset);
 }
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpDataset, hp_dataset_free)
 
-static bool parse(const HpDataset *dataset, const GString *line, HpExample *example, GError **error)
-{
-    g_autoptr(json_t) object = hp_line_parse(line, error);
-    return object && dataset->reader(object, example, error);
-}
-
 /* ---- Opening ---- */
 
-typedef struct {
-    HpDataset *dataset;
-    const HpChat *chat;
-    off_t offset;
-} Survey;
-
-static bool add_line(void *data, const GString *line, size_t number, GError **error)
+static int by_group_then_hash(const void *a, const void *b)
 {
-    Survey *survey = data;
-    HpDataset *dataset = survey->dataset;
-    g_auto(HpExample) example = {0};
-    if (!parse(dataset, line, &example, error))
-        return false;
-    for (HpSide side = 0; side < HP_N_SIDES; side++)
-        if (!hp_chat_check(survey->chat, example.sides[side], example.tools, error))
-            return false;
-    Place place = {hp_example_hash(&example), survey->offset, number};
-    if (hp_example_is_useful(&example))
-        g_array_append_val(dataset->places, place);
-    else
-        dataset->n_useless++;
-    survey->offset = ftello(dataset->file);
-    return survey->offset >= 0 ||
-           hp_fail(error, HP_ERROR_INPUT,
-                   "lines are read many times, so this must be a file, not a pipe");
+    const HpSelected *first = a, *second = b;
+    if (first->group != second->group)
+        return first->group < second->group ? -1 : 1;
+    return (first->hash > second->hash) - (first->hash < second->hash);
 }
 
-static int by_hash(const void *a, const void *b)
+static size_t count_held_out(const GArray *examples, double share)
 {
-    uint64_t first = ((const Place *)a)->hash, second = ((const Place *)b)->hash;
-    return (first > second) - (first < second);
-}
-
-static size_t count_held_out(const GArray *places, double share)
-{
-    const Place *place = (const Place *)places->data;
-    size_t n = MIN((size_t)(share * places->len), MAX_HELD_OUT);
-    while (n > 0 && place[n].hash == place[n - 1].hash)
+    const HpSelected *example = (const HpSelected *)examples->data;
+    size_t n = MIN((size_t)(share * examples->len), MAX_HELD_OUT);
+    while (n > 0 && example[n].group == example[n - 1].group)
         n--;
     return n;
 }
 
-HpDataset *hp_dataset_open(const HpStageSettings *settings, HpExampleReader reader,
-                           const HpChat *chat, GError **error)
+HpDataset *hp_dataset_open(const HpStageSettings *settings, HpDataKind kind, const HpAgent *agent,
+                           GError **error)
 {
-    const char *path = settings->data;
-    g_autoptr(HpDataset) dataset = g_new(HpDataset, 1);
-    *dataset = (HpDataset){g_strdup(path), .reader = reader,
-                           .places = g_array_new(FALSE, FALSE, sizeof(Place))};
-    dataset->file = fopen(path, "rbe");
-    if (!dataset->file) {
-        g_set_error(error, HP_ERROR, HP_ERROR_IO, "cannot read %s: %s", path, g_strerror(errno));
+    g_autoptr(HpDataset) dataset = g_new0(HpDataset, 1);
+    if (!hp_selection_open(&dataset->selection, settings, kind, agent, error))
         return NULL;
+    GArray *examples = dataset->selection.examples;
+    g_array_sort(examples, by_group_then_hash);
+    /* The digest is of the data alone, so it covers what this context has no room for. */
+    HpRandom digest = hp_random_seed(0);
+    guint n_fitting = 0;
+    for (size_t i = 0; i < examples->len; i++) {
+        HpSelected example = g_array_index(examples, HpSelected, i);
+        digest = hp_random_fork(digest, example.hash);
+        if (example.fits)
+            g_array_index(examples, HpSelected, n_fitting++) = example;
     }
-    if (!hp_lines_read(dataset->file, path, add_line, &(Survey){dataset, chat, 0}, NULL, error))
-        return NULL;
-    if (dataset->places->len == 0) {
-        g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
-                    "%s: none of its %zu line(s) has an assistant's message to train on", path,
-                    dataset->n_useless);
-        return NULL;
-    }
-    g_array_sort(dataset->places, by_hash);
-    dataset->n_held_out = count_held_out(dataset->places, settings->held_out);
+    g_array_set_size(examples, n_fitting);
+    dataset->digest = digest.key;
+    dataset->n_held_out = count_held_out(examples, settings->held_out);
     return g_steal_pointer(&dataset);
 }
 
 char *hp_dataset_digest_dup(const HpDataset *dataset)
 {
-    HpRandom digest = hp_random_seed(0);
-    for (size_t i = 0; i < dataset->places->len; i++)
-        digest = hp_random_fork(digest, g_array_index(dataset->places, Place, i).hash);
-    return g_strdup_printf("%016" G_GINT64_MODIFIER "x", digest.key);
+    return g_strdup_printf("%016" G_GINT64_MODIFIER "x", dataset->digest);
+}
+
+json_t *hp_dataset_report_new(const HpDataset *dataset)
+{
+    json_t *report = hp_log_report_new(dataset->selection.log);
+    json_object_set_new(report, "examples", json_integer(dataset->selection.examples->len));
+    json_object_set_new(report, "held_out", json_integer((json_int_t)dataset->n_held_out));
+    return report;
 }
 
 /* ---- Reading again ---- */
 
-typedef struct {
-    const HpDataset *dataset;
-    HpExample example;
-    bool is_read;
-} Fetch;
-
-static bool fetch_line(void *data, const GString *line, G_GNUC_UNUSED size_t number, GError **error)
-{
-    Fetch *fetch = data;
-    fetch->is_read = parse(fetch->dataset, line, &fetch->example, error);
-    return fetch->is_read;
-}
-
 static GArray *examples_new(const HpDataset *dataset, const size_t *indices, size_t first, size_t n,
                             GError **error)
 {
-    g_autoptr(GArray) examples = g_array_new(FALSE, FALSE, sizeof(HpExample));
+    g_autoptr(GArray) examples = g_array_new(FALSE, TRUE, sizeof(HpExample));
     g_array_set_clear_func(examples, (GDestroyNotify)hp_example_clear);
+    g_array_set_size(examples, (guint)n);
     for (size_t i = 0; i < n; i++) {
-        const Place *place =
-            &g_array_index(dataset->places, Place, first + (indices ? indices[i] : i));
-        Fetch fetch = {.dataset = dataset};
-        if (fseeko(dataset->file, place->offset, SEEK_SET) == 0)
-            hp_lines_read(dataset->file, dataset->path, fetch_line, &fetch, &fetch.is_read, NULL);
-        g_array_append_val(examples, fetch.example);
-        if (!fetch.is_read || hp_example_hash(&fetch.example) != place->hash) {
-            g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "%s, line %zu: changed during training",
-                        dataset->path, place->number);
+        const HpSelected *selected = &g_array_index(dataset->selection.examples, HpSelected,
+                                                    first + (indices ? indices[i] : i));
+        if (!hp_selection_fetch(&dataset->selection, selected,
+                                &g_array_index(examples, HpExample, i), error))
             return NULL;
-        }
     }
     return g_steal_pointer(&examples);
 }
 
 static size_t count_trained(const HpDataset *dataset)
 {
-    return dataset->places->len - dataset->n_held_out;
+    return dataset->selection.examples->len - dataset->n_held_out;
 }
 
-/* In the whole stage. */
-static size_t count_drawn(const HpStageSettings *settings)
+size_t hp_dataset_count_drawn(const HpStageSettings *settings)
 {
     if (settings->steps)
         return settings->steps * settings->tasks;
@@ -170,13 +112,13 @@ static size_t count_drawn(const HpStageSettings *settings)
 
 size_t hp_dataset_n_steps(const HpStageSettings *settings)
 {
-    return (count_drawn(settings) + settings->tasks - 1) / settings->tasks;
+    return (hp_dataset_count_drawn(settings) + settings->tasks - 1) / settings->tasks;
 }
 
 /* This rank's positions in the step, counted from the stage's first. */
 static HpShare own_positions(const HpStepContext *context)
 {
-    size_t n_drawn = count_drawn(context->settings),
+    size_t n_drawn = hp_dataset_count_drawn(context->settings),
            n_steps = hp_dataset_n_steps(context->settings);
     size_t first = n_drawn * context->step / n_steps, end = n_drawn * (context->step + 1) / n_steps;
     HpShare share = hp_own_share(end - first);
@@ -186,9 +128,13 @@ static HpShare own_positions(const HpStepContext *context)
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const HpDataset *dataset = context->settings->dataset;
-    if (context->step == 0 && dataset->n_useless > 0 && hp_is_leader())
-        hp_step_result_note(result, "%zu line(s) of %s have no reply to train on, and are left out",
-                            dataset->n_useless, dataset->path);
+    /* They come again when training ends, but a long run should not keep them until then. */
+    g_autoptr(json_t) report =
+        context->step == 0 && hp_is_leader() ? hp_dataset_report_new(dataset) : NULL;
+    const json_t *notes = json_object_get(report, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        hp_step_result_note(result, "in %s, %s", context->settings->data,
+                            json_string_value(json_array_get(notes, i)));
     HpShare own = own_positions(context);
     g_autofree size_t *indices =
         hp_indices_draw(context, own.first, own.end - own.first, count_trained(dataset));

@@ -1,18 +1,24 @@
-/* A file of examples, one a line. Only each line's place is held, so memory is 24 bytes a line. */
+/* The examples of a stage's log, as its steps draw them. Only the place of each is held in memory.
+ */
 #pragma once
 
 #include "learn/example.h"
 #include "learn/method.h"
 
-/* Reads and checks every line, and sets the stage's share of them aside: those of the lowest
- * hashes, so that copies of a line are on one side. */
-HpDataset *hp_dataset_open(const HpStageSettings *settings, HpExampleReader reader,
-                           const HpChat *chat, GError **error);
+/* Selects the examples as learn/selection.h says, and holds the stage's share of them out: those of
+ * the lowest hashes, so that copies of a line, and trials of a task, are on one side. */
+HpDataset *hp_dataset_open(const HpStageSettings *settings, HpDataKind kind, const HpAgent *agent,
+                           GError **error);
 void hp_dataset_free(HpDataset *dataset);
 
 /* Changes with what any line means. */
 char *hp_dataset_digest_dup(const HpDataset *dataset);
 
+/* As hp_log_report_new, with the number of "examples" and of those that are "held_out". */
+json_t *hp_dataset_report_new(const HpDataset *dataset);
+
+/* The examples that all steps of the stage draw. */
+size_t hp_dataset_count_drawn(const HpStageSettings *settings);
 /* The n_steps of a method that reads settings->dataset. */
 size_t hp_dataset_n_steps(const HpStageSettings *settings);
 

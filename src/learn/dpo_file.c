@@ -65,7 +65,7 @@ static bool needs_reference(G_GNUC_UNUSED const HpStageSettings *settings)
 
 const HpMethod hp_dpo_file = {
     .name = "dpo",
-    .read_example = hp_example_read_preference,
+    .read_example = HP_DATA_PREFERENCES,
     .lr = hp_dpo_lr,
     .n_steps = hp_dataset_n_steps,
     .needs_reference = needs_reference,

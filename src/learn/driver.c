@@ -148,7 +148,7 @@ const HpEnv *hp_driver_get_env(const HpDriver *driver)
 
 static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
 {
-    HpExampleReader reader = hp_stage_method(stage)->read_example;
+    HpDataKind reader = hp_stage_method(stage)->read_example;
     if (!reader || stage->dataset)
         return true;
     const HpPolicy *policy = driver->policy;
@@ -156,7 +156,7 @@ static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
     if (!driver->scribe)
         driver->scribe = hp_agent_new(policy->engine, policy->model, NULL, &plain, NULL);
     driver->scribe->hints_apart = !driver->agent || driver->agent->hints_apart;
-    stage->dataset = hp_dataset_open(stage, reader, policy->model->chat, error);
+    stage->dataset = hp_dataset_open(stage, reader, driver->scribe, error);
     return stage->dataset;
 }
 
@@ -168,10 +168,11 @@ json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
         if (!open_data(driver, stage, error))
             return NULL;
         g_autofree char *digest = stage->dataset ? hp_dataset_digest_dup(stage->dataset) : NULL;
-        json_array_append_new(stages,
-                              json_pack("{s:s, s:I, s:s*}", "method", stage->method, "steps",
-                                        (json_int_t)hp_stage_method(stage)->n_steps(stage),
-                                        "data_digest", digest));
+        json_array_append_new(
+            stages,
+            json_pack("{s:s, s:I, s:s*, s:o*}", "method", stage->method, "steps",
+                      (json_int_t)hp_stage_method(stage)->n_steps(stage), "data_digest", digest,
+                      "data", stage->dataset ? hp_dataset_report_new(stage->dataset) : NULL));
     }
     hp_validations_plan(driver);
     return g_steal_pointer(&stages);

@@ -63,10 +63,10 @@ double hp_step_result_get(const HpStepResult *result, const char *name);
 typedef struct HpMethod HpMethod;
 struct HpMethod {
     const char *name;
-    const HpMethod *from_data;    /* what takes its place in a stage that has `data`; optional */
-    HpExampleReader read_example; /* of such a method, which uses no environment */
-    bool branches;                /* goes back to earlier turns, whoever teaches */
-    bool gives_hints;             /* which an earlier stage must have taught the model to obey */
+    const HpMethod *from_data; /* what takes its place in a stage that has `data`; optional */
+    HpDataKind read_example;   /* of such a method, which uses no environment */
+    bool branches;             /* goes back to earlier turns, whoever teaches */
+    bool gives_hints;          /* which an earlier stage must have taught the model to obey */
     bool uses_teacher;
     bool searches; /* so it has a critic, and gives data even where a hosted agent plays */
     /* Optional: whether the teacher must pass hp_teacher_check_scores. */

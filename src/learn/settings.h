@@ -35,10 +35,12 @@ typedef struct {
     double noise;    /* chance that a turn plays a random action, untrained */
 
     /* sft and dpo from a file. A step takes `tasks` lines. */
-    const char *data;   /* its path, or NULL to learn from the environment */
-    HpDataset *dataset; /* that file, once the driver has opened it */
-    double epochs;      /* passes over it, unless `steps` is set */
-    double held_out;    /* share of its lines that measure the loss, and are not trained; below 1 */
+    const char *data;       /* its path, or NULL to learn from the environment */
+    const char *tools;      /* the path of a file of tools for lines that have none, or NULL */
+    const char *min_reward; /* the least reward of a won episode, as a text; or NULL */
+    HpDataset *dataset;     /* that file, once the driver has opened it */
+    double epochs;          /* passes over it, unless `steps` is set */
+    double held_out; /* share of its lines that measure the loss, and are not trained; below 1 */
 
     /* grpo and the methods that build on it */
     size_t tasks;     /* in a step, at least 1 */

@@ -63,7 +63,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
 
 const HpMethod hp_sft_logs = {
     .name = "sft",
-    .read_example = hp_example_read_log,
+    .read_example = HP_DATA_CONVERSATIONS,
     .lr = hp_sft_lr,
     .n_steps = hp_dataset_n_steps,
     .step = step,

@@ -316,6 +316,126 @@ static void test_run(void)
     g_assert_null(json_object_get(step, "recovery"));
 }
 
+/* Without the run's teacher, the expert would be asked, and this game has none. */
+static void test_run_keeps_its_teacher(void)
+{
+    g_autoptr(MockChat) chat = mock_chat_new(name_the_mistake, NULL);
+    g_autofree char *recipe = g_strdup_printf(
+        "model: model\nenv: exec:sh game.sh\nreplay: true\nmax_turns: 2\neval_tasks: 1\nteacher: "
+        "%s\n"
+        "max_reply_tokens: 2\nstages: [{method: grpo, steps: 1, tasks: 1, group: 2}]\n",
+        mock_chat_get_spec(chat));
+    g_autofree char *desk = desk_new(recipe);
+    hp_test_write(desk, "game.sh",
+                  "while read -r line; do case $line in\n"
+                  "*tasks*) split=${line##*:}; echo \"{\\\"tasks\\\": [${split%\\}}]}\";;\n"
+                  "*snapshot*) echo '{\"error\": \"none\"}';;\n"
+                  "*) echo '{\"observation\": \"A wall.\", \"reward\": 0, \"done\": false}';;\n"
+                  "esac; done\n");
+    shell_ok(desk, "hairpin train r.yaml --out run");
+    g_autoptr(json_t) report = shell_json(desk, "hairpin blame run --replays 0 --json");
+    g_assert_cmpfloat(number_at(report, "episodes.0.pivot"), ==, 1);
+    g_assert_cmpstr(json_string_value(at(report, "episodes.0.best")), ==, "inventory");
+}
+
+/* ---- Logs with outcomes. JSON here has ' for ". ---- */
+
+#define ASK(text) "{'role': 'user', 'content': '" text "'}"
+#define CALL(name)                                                                                 \
+    "{'role': 'assistant', 'tool_calls': [{'name': '" name                                         \
+    "', 'args': {'n': 1}}]}, {'role': 'tool', 'content': '" name "'}"
+#define TRIAL(task, outcome, messages)                                                             \
+    "{'task_id': " #task ", " outcome ", 'traj': [" messages "]}\n"
+#define LOOK_TOOL                                                                                  \
+    "'tools': [{'name': 'look', 'parameters': {'required': ['n']}}, {'name': 'pay'}, {'name': "    \
+    "'wipe'}]"
+
+static char *log_desk_new(const char *log)
+{
+    char *desk = desk_new("");
+    g_autofree char *text = g_strdup(log);
+    hp_test_write(desk, "log", g_strdelimit(text, "'", '"'));
+    return desk;
+}
+
+static void test_outcomes_need_no_judge(void)
+{
+    g_autofree char *desk =
+        log_desk_new(TRIAL(1, "'reward': 0", ASK("Hi") ", " CALL("look") ", " CALL("wipe"))
+                         TRIAL(1, "'reward': 1", ASK("Hi") ", " CALL("look") ", " CALL("pay"))
+                             TRIAL(1, "'reward': 0", ASK("Hello") ", " CALL("wipe"))
+                                 TRIAL(2, "'success': false", ASK("Hi") ", " CALL("wipe"))
+                                     TRIAL(2, "'reward': null", ASK("Hi") ", " CALL("pay")));
+    g_autoptr(json_t) report = shell_json(desk, "hairpin blame log --pairs pairs --json");
+    g_assert_true(json_is_false(at(report, "episodes.0.success")) &&
+                  json_is_true(at(report, "episodes.1.success")));
+    g_assert_cmpfloat(number_at(report, "episodes.0.pivot"), ==, 2);
+    g_assert_cmpfloat(number_at(report, "episodes.0.parting.won_line"), ==, 2);
+    g_assert_cmpfloat(number_at(report, "episodes.2.pivot"), ==, 1);
+    g_assert_true(json_is_null(at(report, "episodes.3.pivot")) &&
+                  json_is_null(at(report, "episodes.4.success")));
+    g_assert_cmpfloat(number_at(report, "inexact_partings"), ==, 1);
+    g_autoptr(json_t) pair = shell_json(desk, "cat pairs");
+    g_assert_cmpstr(json_string_value(at(pair, "chosen.0.tool_calls.0.function.name")), ==, "pay");
+}
+
+static void test_graded_rewards_need_a_threshold(void)
+{
+    g_autofree char *desk = log_desk_new(TRIAL(1, "'reward': 5", ASK("Hi") ", " CALL("wipe"))
+                                             TRIAL(1, "'reward': 100", ASK("Hi") ", " CALL("pay")));
+    g_autoptr(Outcome) refused = shell(desk, "hairpin blame log");
+    assert_refused(refused, 2, "its rewards run from 5 to 100");
+    g_autofree char *text = shell_text(desk, "hairpin blame log --min-reward 50");
+    assert_contains(text, "1 of 2 episodes were lost");
+    assert_contains(text, "parts from the won trial 2 at turn 1 of 1\n");
+}
+
+static void correct_wrongly(G_GNUC_UNUSED void *data, const MockRequest *request,
+                            MockResponse *response)
+{
+    mock_reply_tagged_take(
+        request, response,
+        hp_test_json("{'lesson': '', 'mistakes': [{'turn': 1, 'action': "
+                     "{'tool_calls': [{'name': 'look', 'arguments': {'m': 1}}]}}]}"));
+}
+
+/* The second line has no tools, and is held to those of the first. */
+static void test_bad_corrections_are_not_written(void)
+{
+    g_autofree char *desk =
+        log_desk_new(TRIAL(1, "'reward': 0, " LOOK_TOOL, ASK("Hi") ", " CALL("wipe"))
+                         TRIAL(2, "'reward': 0", ASK("Hi") ", " CALL("wipe"))
+                             TRIAL(3, "'reward': 1", ASK("Hi") ", " CALL("pay")));
+    g_autoptr(MockChat) chat = mock_chat_new(correct_wrongly, NULL);
+    g_autofree char *line = g_strconcat("hairpin blame log --pairs pairs --json --teacher ",
+                                        mock_chat_get_spec(chat), NULL);
+    g_autoptr(json_t) report = shell_json(desk, line);
+    g_assert_cmpfloat(number_at(report, "bad_corrections"), ==, 2);
+    g_assert_cmpstr(json_string_value(at(report, "episodes.1.bad_correction")), ==,
+                    "in its call of look, n is missing");
+    g_assert_false(hp_test_exists(desk, "pairs"));
+    g_assert_cmpuint(mock_chat_count_requests(chat), ==, 2); /* two reviews, and no verdict */
+}
+
+/* The counts are those of the data's own README. */
+static void test_tau_bench(void)
+{
+    g_autofree char *path = hp_test_data_path("tau-bench/gpt-4o-airline.json.xz");
+    if (!path)
+        return;
+    g_autofree char *desk = desk_new(""),
+                    *line = g_strdup_printf("hairpin blame '%s' --json", path);
+    g_autoptr(json_t) report = shell_json(desk, line), parted = json_object();
+    const json_t *rows = at(report, "episodes");
+    g_assert_cmpuint(json_array_size(rows), ==, 200);
+    g_assert_cmpfloat(number_at(report, "failed"), ==, 200 - 84);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (json_is_integer(at(json_array_get(rows, i), "pivot")))
+            json_object_set(parted, hp_json_get_string(json_array_get(rows, i), "task"),
+                            json_true());
+    g_assert_cmpuint(json_object_size(parted), ==, 26);
+}
+
 int main(int argc, char **argv)
 {
     g_unsetenv("OPENAI_API_KEY");
@@ -327,5 +447,10 @@ int main(int argc, char **argv)
     g_test_add_func("/blame/teacher-is-checked", test_teacher_is_checked);
     g_test_add_func("/blame/shapes-read-alike", test_shapes_read_alike);
     g_test_add_func("/blame/run", test_run);
+    g_test_add_func("/blame/run-keeps-its-teacher", test_run_keeps_its_teacher);
+    g_test_add_func("/blame/outcomes-need-no-judge", test_outcomes_need_no_judge);
+    g_test_add_func("/blame/graded-rewards-need-a-threshold", test_graded_rewards_need_a_threshold);
+    g_test_add_func("/blame/bad-corrections-are-not-written", test_bad_corrections_are_not_written);
+    g_test_add_func("/blame/tau-bench", test_tau_bench);
     return g_test_run();
 }

@@ -83,6 +83,13 @@ static void test_data_needs_no_environment(void)
     assert_refused(bad, 1, "d.jsonl, line 2");
 }
 
+static void test_environment_takes_the_machine_keys(void)
+{
+    g_autofree char *text =
+        shell_text(desk, "hairpin check household:easy --episodes 1 threads=1 seed=2");
+    assert_contains(text, "No fault found");
+}
+
 static const struct Finding {
     const char *name, *keys;
     int status;
@@ -161,5 +168,7 @@ int main(int argc, char **argv)
         g_autofree char *path = g_strconcat("/finds/", findings[i].name, NULL);
         g_test_add_data_func(path, &findings[i], check_finding);
     }
+    g_test_add_func("/check/environment-takes-the-machine-keys",
+                    test_environment_takes_the_machine_keys);
     return g_test_run();
 }

@@ -14,6 +14,9 @@
 #define LOG                                                                                        \
     "{'messages': [" USER ", " CALL ", " RESULT ", " SAY("take") "], 'tools': [{'name': 'f'}]}\n"
 
+#define SCORED(task, reward, reply)                                                                \
+    "{'task_id': '" task "', 'reward': " #reward ", 'messages': [" USER ", " SAY(reply) "]}\n"
+
 /* n lines, each with its number in place of every %d. */
 static char *desk_with(const char *recipe, const char *line, int n)
 {
@@ -75,7 +78,7 @@ static void test_spellings_train_alike(void)
     shell_ok(clean, "hairpin train r.yaml --out a");
     g_autoptr(Outcome) outcome = shell(messy, line);
     assert_status(outcome, 0);
-    assert_contains(outcome->err, "8 line(s) of d.jsonl have no reply");
+    assert_contains(outcome->err, "in d.jsonl, 8 line(s) have no reply");
     g_assert_true(same_weights(clean, "a/checkpoints/stage-0", "b/checkpoints/stage-0"));
 }
 
@@ -134,6 +137,129 @@ static void test_preference_forms_train_alike(void)
     }
 }
 
+/* Trains on two logs, the second with more arguments, and asserts that the weights end alike.
+ * Returns what the second run printed. */
+static char *train_alike(const char *stage, const char *plain, const char *other,
+                         const char *arguments)
+{
+    g_autofree char *recipe =
+        g_strdup_printf(RECIPE("data: d.jsonl, held_out: 0, method: %s"), stage);
+    g_autofree char *first = desk_with(recipe, plain, 3), *second = desk_with(recipe, other, 3);
+    hp_test_write(second, "tools.json", "[{\"name\": \"f\"}]");
+    g_autofree char *line = g_strdup_printf("%s --out %s/b", arguments, first);
+    shell_ok(first, "hairpin train r.yaml --out a");
+    char *printed = shell_text(second, line);
+    g_assert_true(same_weights(first, "a/checkpoints/stage-0", "b/checkpoints/stage-0"));
+    return printed;
+}
+
+#define TRAIN "hairpin train r.yaml"
+#define PLAIN(reply) "{'messages': [" USER ", " SAY(reply) "]}\n"
+
+static void test_sft_learns_from_wins(void)
+{
+    g_autofree char *printed = train_alike(
+        "sft", SCORED("%d", 1, "take"),
+        SCORED("%d", 0, "move") SCORED("%d", 1.0, "take") SCORED("%d", null, "open"), TRAIN);
+    assert_contains(printed, "In the data of stage 0, 3 line(s) were lost, and are left out.");
+    assert_contains(printed, "3 line(s) have null for their reward");
+    g_free(train_alike("sft", SCORED("%d", 1, "take"),
+                       SCORED("%d", 5, "move") SCORED("%d", 100, "take"),
+                       TRAIN " stages.0.min_reward=50"));
+}
+
+static void test_dpo_pairs_trials(void)
+{
+    g_autofree char *desk =
+        desk_with(RECIPE("method: dpo, data: d.jsonl"),
+                  SCORED("t", 0, "move") SCORED("u", 0, "open") SCORED("t", 1, "take"), 1);
+    g_autoptr(json_t) trials = shell_json(desk, TRAIN " --out a --json");
+    g_assert_cmpfloat(number_at(trials, "stages.0.data.examples"), ==, 1);
+    hp_test_write(desk, "d.jsonl",
+                  "{\"prompt\": \"go to desk 0\", \"chosen\": \"take\", \"rejected\": \"move\"}");
+    shell_ok(desk, TRAIN " --out b");
+    g_assert_true(same_weights(desk, "a/checkpoints/stage-0", "b/checkpoints/stage-0"));
+}
+
+/* Of 3 tasks with 4 pairs each, a share that would split one holds out only whole tasks. */
+static void test_trials_of_a_task_are_held_out_together(void)
+{
+    g_autofree char *desk =
+        desk_with(RECIPE("method: dpo, data: d.jsonl, held_out: 0.5, steps: 1"),
+                  SCORED("%d", 1, "take") SCORED("%d", 0, "a") SCORED("%d", 0, "b")
+                      SCORED("%d", 0, "c") SCORED("%d", 0, "d"),
+                  3);
+    g_autoptr(json_t) run = shell_json(desk, TRAIN " --json");
+    g_assert_cmpfloat(number_at(run, "stages.0.data.examples"), ==, 12);
+    g_assert_cmpfloat(number_at(run, "stages.0.data.held_out"), ==, 4);
+}
+
+static void test_compressed_list_and_file_of_tools(void)
+{
+    g_free(train_alike("sft", LOG,
+                       "{'messages': [" USER ", " CALL ", " RESULT ", " SAY("take") "]},\n",
+                       "(echo [; sed '$s/,$//' d.jsonl; echo ]) | gzip > d.json.gz && " TRAIN
+                       " stages.0.data=d.json.gz stages.0.tools=tools.json"));
+}
+
+static void test_a_few_bad_lines_are_skipped(void)
+{
+    g_autofree char *printed =
+        train_alike("sft", PLAIN("take"), PLAIN("take"),
+                    "printf '{\"messages\": [\\n{\"messages\": 1}\\n' >> d.jsonl && " TRAIN);
+    assert_contains(printed, "1 line(s) are skipped, such as line 4: column ");
+    assert_contains(printed, "1 line(s) are skipped, such as line 5: expected \"messages\"");
+}
+
+/* The tiny tokenizer has a token for "take", and one for each newline. The end of turn follows. */
+static void test_white_space_is_trained(void)
+{
+    g_autofree char *desk = desk_with(RECIPE(SFT), PLAIN("\\ntake\\n"), 1);
+    g_autoptr(json_t) run = shell_json(desk, TRAIN " --json");
+    g_assert_cmpfloat(number_at(run, "stages.0.history.0.metrics.trained_tokens"), ==, 4);
+}
+
+#define LONG "a b c d e f g h i j k l m n o p q r s t u v w x y z "
+
+static void test_check_foresees_what_train_drops(void)
+{
+    g_autofree char *desk = desk_with(
+        RECIPE("method: sft, data: d.jsonl") "max_context: 200\n",
+        PLAIN(LONG LONG LONG LONG LONG) "{'messages': [" USER ", " SAY("take") ", " USER ", " SAY(
+            LONG LONG LONG LONG LONG) "]}\n"
+                                      "{'messages': [" USER ", " CALL "]}\n"
+                                      "{'messages': [" USER
+                                      ", {'role': 'assistant', 'content': 'a', "
+                                      "'reasoning_content': 'b', 'mask': 1}]}\n",
+        2);
+    static const char *const sentences[] = {
+        "2 line(s) outgrow the context of 200 tokens, and are left out",
+        "2 line(s) outgrow the context of 200 tokens, and their later turns are left out",
+        "2 line(s) call a tool that they don't declare",
+        "2 line(s) have reasoning, which is left out",
+        "these keys are not read: mask",
+    };
+    g_autofree char *checked = shell_text(desk, "hairpin check r.yaml"),
+                    *trained = shell_text(desk, TRAIN);
+    for (size_t i = 0; i < G_N_ELEMENTS(sentences); i++) {
+        assert_contains(checked, sentences[i]);
+        assert_contains(trained, sentences[i]);
+    }
+}
+
+static void test_score_keeps_in_step(void)
+{
+    g_autofree char *desk =
+        desk_with("",
+                  PLAIN("take") "{'conversations': [{'from': 'human', 'value': 'go to desk 0'}, "
+                                "{'from': 'gpt', 'value': 'take'}]}\n{]\n",
+                  1);
+    g_autoptr(json_t) lines = shell_json(
+        desk, "gzip d.jsonl; hairpin score model < d.jsonl.gz | sed '1s/^/[/; $!s/$/,/; $s/$/]/'");
+    g_assert_true(json_equal(at(lines, "0.logprobs"), at(lines, "1.logprobs")));
+    g_assert_cmpfloat(number_at(lines, "2.line"), ==, 3);
+}
+
 /* A limit on the size of files stops the run at its first checkpoint. */
 static void test_resume_needs_the_same_data(void)
 {
@@ -156,7 +282,13 @@ static const struct Refusal {
     {"bad-line", LOG "\n{'messages': [}\n", "", 1, "d.jsonl, line 3: column 15"},
     {"bad-message", LOG "{'messages': [" USER ", {'content': 'a'}]}\n", "", 1,
      "line 2: message 2 has no \"role\""},
-    {"one-list", "[\n" LOG "]\n", "", 1, "line 1: expected a JSON object on each line"},
+    {"parquet", "PAR1\x15\x04", "", 1, "d.jsonl: this is Parquet; turn it into JSON lines with: "},
+    {"all-lost", "{'reward': 0, 'messages': [" USER ", " SAY("a") "]}", "", 1, "is a won episode"},
+    {"unknown-scale", SCORED("t", 5, "move") SCORED("t", 100, "take"), "", 1,
+     "its rewards run from 5 to 100, and nothing says which are wins"},
+    {"no-trial-to-pair", SCORED("t", 0, "move") SCORED("u", 1, "take"), "stages.0.method=dpo", 1,
+     "is a lost trial that parts from a won trial"},
+    {"no-tools-file", LOG, "stages.0.tools=gone", 1, "cannot read gone"},
     {"no-replies", "{'messages': [" USER "]}\n", "", 1, "none of its 1 line(s)"},
     {"not-preferences", LOG, "stages.0.method=dpo", 1, "line 1: expected \"chosen\""},
     {"nothing-fits", LOG, "max_context=16", 1, "the context holds 16"},
@@ -185,6 +317,16 @@ int main(int argc, char **argv)
     g_test_add_func("/data/hints-come-with-decoys", test_hints_come_with_decoys);
     g_test_add_func("/data/dpo-starts-at-ln-2-after-sft", test_dpo_starts_at_ln_2_after_sft);
     g_test_add_func("/data/preference-forms-train-alike", test_preference_forms_train_alike);
+    g_test_add_func("/data/sft-learns-from-wins", test_sft_learns_from_wins);
+    g_test_add_func("/data/dpo-pairs-trials", test_dpo_pairs_trials);
+    g_test_add_func("/data/trials-of-a-task-are-held-out-together",
+                    test_trials_of_a_task_are_held_out_together);
+    g_test_add_func("/data/compressed-list-and-file-of-tools",
+                    test_compressed_list_and_file_of_tools);
+    g_test_add_func("/data/a-few-bad-lines-are-skipped", test_a_few_bad_lines_are_skipped);
+    g_test_add_func("/data/white-space-is-trained", test_white_space_is_trained);
+    g_test_add_func("/data/check-foresees-what-train-drops", test_check_foresees_what_train_drops);
+    g_test_add_func("/data/score-keeps-in-step", test_score_keeps_in_step);
     g_test_add_func("/data/resume-needs-the-same-data", test_resume_needs_the_same_data);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
         g_autofree char *path = g_strconcat("/data/refused/", refusals[i].name, NULL);

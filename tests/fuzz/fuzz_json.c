@@ -6,6 +6,8 @@
 #include "base/calls.h"
 #include "base/json_stream.h"
 #include "base/lines.h"
+#include "chat/call_check.h"
+#include "chat/log.h"
 #include "learn/example.h"
 #include "run/ids.h"
 #include "serve/request.h"
@@ -152,36 +154,49 @@ static void check_prompt(const json_t *messages, const json_t *tools)
     g_assert_true(n_starts == n_turns && n_ends == n_turns);
 }
 
+static bool read_entry(const char *text, size_t size_bytes, HpLogOptions options, HpLogEntry *entry)
+{
+    g_autoptr(json_t) record = hp_json_parse_with(text, size_bytes, HP_JSON_EXACT, NULL);
+    GError *error = NULL;
+    return record &&
+           hp_fuzz_outcome(hp_layouts_read(record, &options, entry, &error), &error, NULL);
+}
+
 /* An example means the same when it has been read before, or sent over the wire. */
 static bool check_conversation(const char *text, size_t size_bytes)
 {
-    g_autoptr(json_t) line = json_loadb(text, size_bytes, 0, NULL);
-    g_auto(HpExample) example = {0}, same = {0};
-    GError *error = NULL;
-    if (!hp_fuzz_outcome(hp_example_read_log(line, &example, &error), &error, NULL))
+    g_auto(HpLogEntry) entry = {0};
+    if (!read_entry(text, size_bytes, (HpLogOptions){0}, &entry))
         return false;
-    json_t *messages = example.sides[HP_CHOSEN];
-    g_autoptr(json_t) again = hp_messages_read(messages, NULL);
-    hp_fuzz_assert_same(again, messages);
-    g_autoptr(json_t) sent = json_pack("{so sO}", "messages", hp_messages_for_wire_new(messages),
-                                       "tools", example.tools);
-    g_assert_true(hp_example_read_log(sent, &same, NULL));
+    g_autoptr(json_t) again = hp_messages_read(entry.messages, NULL);
+    hp_fuzz_assert_same(again, entry.messages);
+    g_autoptr(json_t) sent = hp_messages_for_wire_new(entry.messages);
+    g_autoptr(json_t) received = hp_messages_read(sent, NULL);
+    g_auto(HpExample) example = {0}, same = {0};
+    hp_example_of_conversation(&entry, &example);
+    hp_example_of_conversation(&(HpLogEntry){.messages = received, .tools = entry.tools}, &same);
     g_assert_cmpuint(hp_example_hash(&same), ==, hp_example_hash(&example));
-    check_prompt(messages, example.tools);
+    check_prompt(entry.messages, entry.tools);
     return true;
 }
 
 static bool check_preference(const char *text, size_t size_bytes)
 {
-    g_autoptr(json_t) line = json_loadb(text, size_bytes, 0, NULL);
-    g_auto(HpExample) example = {0};
-    GError *error = NULL;
-    if (!hp_fuzz_outcome(hp_example_read_preference(line, &example, &error), &error, NULL))
+    g_auto(HpLogEntry) entry = {0};
+    if (!read_entry(text, size_bytes, (HpLogOptions){.wants_pairs = true}, &entry) ||
+        !entry.rejected)
         return false;
+    g_auto(HpExample) example = {0};
+    hp_example_of_preference(&entry, &example);
     for (HpSide side = 0; side < HP_N_SIDES; side++)
-        g_assert_cmpuint(example.n_given, <=, json_array_size(example.sides[side]));
-    if (json_equal(example.sides[HP_CHOSEN], example.sides[HP_REJECTED]))
-        g_assert_false(hp_example_is_useful(&example));
+        g_assert_cmpuint(example.n_given[side], <=, json_array_size(example.sides[side]));
+    HpParting parting;
+    bool parts = hp_trials_part(entry.rejected, entry.messages, &parting);
+    if (json_equal(entry.messages, entry.rejected))
+        g_assert_false(parts || hp_example_is_useful(&example));
+    if (parts)
+        g_assert_true(hp_message_is(json_array_get(entry.rejected, parting.lost_at), "assistant") &&
+                      hp_message_is(json_array_get(entry.messages, parting.won_at), "assistant"));
     return true;
 }
 
@@ -190,21 +205,45 @@ static bool check_log(const char *text, size_t size_bytes)
     static HpEnv *env;
     if (!env)
         env = hp_env_open("household:easy", NULL);
-    g_autoptr(json_t) line = json_loadb(text, size_bytes, 0, NULL);
-    const json_t *messages = json_object_get(line, "messages");
-    size_t n_replies = 0, n_read = 0;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        const char *role = hp_json_get_string(json_array_get(messages, i), "role");
-        n_replies += role && g_ascii_strcasecmp(role, "assistant") == 0;
-    }
+    size_t n_read = 0;
     for (int is_chat = 0; is_chat < 2; is_chat++) {
+        g_auto(HpLogEntry) entry = {0};
+        if (!read_entry(text, size_bytes, (HpLogOptions){.is_plain_text = !is_chat}, &entry))
+            continue;
+        size_t n_replies = 0;
+        for (size_t i = 0; i < json_array_size(entry.messages); i++)
+            n_replies += hp_message_is(json_array_get(entry.messages, i), "assistant");
         GError *error = NULL;
-        g_autoptr(json_t) script = hp_script_from_log_new(line, is_chat ? NULL : env, &error);
+        g_autoptr(json_t) script = hp_script_from_log_new(&entry, is_chat ? NULL : env, &error);
         if (hp_fuzz_outcome(script, &error, NULL))
             g_assert_cmpuint(json_array_size(json_object_get(script, "turns")), ==, n_replies);
         n_read += script != NULL;
     }
     return n_read > 0;
+}
+
+/* A record is the same when it is fetched again by its place. */
+static bool fetch_again(void *log, HpLogEntry *entry, G_GNUC_UNUSED GError **fault)
+{
+    g_auto(HpLogEntry) again = {0};
+    g_assert_true(hp_log_fetch(log, entry->place, &again, NULL));
+    hp_fuzz_assert_same(again.messages, entry->messages);
+    return true;
+}
+
+static bool check_log_file(const char *text, size_t size_bytes)
+{
+    if (hp_fuzz_may_be_packed(text))
+        return false;
+    const char *path = hp_fuzz_write("log.json", text, size_bytes);
+    g_autoptr(HpLog) log = hp_log_open(path, NULL, (HpLogOptions){0}, NULL);
+    GError *error = NULL;
+    if (!log || !hp_fuzz_outcome(hp_log_read(log, (HpLogVisitor){fetch_again, .data = log}, &error),
+                                 &error, path))
+        return false;
+    g_autoptr(json_t) report = hp_log_report_new(log);
+    g_assert_nonnull(report);
+    return hp_json_get_number(report, "read") > hp_json_get_number(report, "skipped");
 }
 
 static bool check_request(const char *text, size_t size_bytes)
@@ -294,6 +333,7 @@ static bool check_schema(const char *text, size_t size_bytes)
     if (!value)
         g_error("%s: %s", valid, fault.text);
     assert_fits(value, schema, true);
+    g_free(hp_schema_violation_dup(value, schema)); /* it must end, however the schema loops */
     return schema;
 }
 
@@ -318,11 +358,23 @@ const HpFuzzParser hp_fuzz_parsers[] = {
                        "[{'skip': {'a': [NaN, '}']}, 'b': -1}]\n")},
     {"stored-ids", check_ids, .seeds = HP_SEEDS("[1, 151645, 0, 2147483647, 7]")},
     {"conversation", check_conversation,
-     .seeds = HP_SEEDS("{'messages': [{'role': 'Developer', 'content': 's'}, " USER ", " CALLS
-                       "], " TOOLS "}",
-                       "{'tools': '[{\\'name\\': \\'f\\'}]', 'messages': [{'role': 'assistant', "
-                       "'content': null, 'refusal': 'no', 'function_call': {'name': 'f', "
-                       "'arguments': {'<|im_start|>': 1}}, 'weight': true}]}")},
+     .seeds = HP_SEEDS(
+         "{'messages': [{'role': 'Developer', 'content': 's'}, " USER ", " CALLS "], " TOOLS "}",
+         "{'tools': '[{\\'name\\': \\'f\\'}]', 'messages': [{'role': 'assistant', "
+         "'content': null, 'refusal': 'no', 'function_call': {'name': 'f', "
+         "'arguments': {'<|im_start|>': 1}}, 'weight': true}]}",
+         "{'system': [{'type': 'text', 'text': 's'}], 'messages': [{'role': 'assistant', "
+         "'content': [{'type': 'thinking'}, {'type': 'tool_use', 'id': 'a', 'name': 'f', 'input': "
+         "{'n': 99999999999999999999, 'm': null}}]}, {'role': 'user', 'tool_calls': null, "
+         "'content': [{'type': 'tool_result', 'tool_use_id': 'a', 'content': 'x'}]}], 'reward': "
+         "'1'}",
+         "{'conversations': [{'from': 'function_call', 'value': '<think>t</think>[{\\'name\\': "
+         "\\'f\\'}]'}, {'from': 'observation', 'value': '<tool_response>x</tool_response>'}, "
+         "{'lc': 1, 'id': ['AIMessage'], 'kwargs': {'content': '<tool_call>{\\'name\\': "
+         "\\'f\\'}</tool_call>'}}]}",
+         "{'request': {'input': [{'type': 'function_call', 'call_id': 'a', 'name': 'f'}, {'type': "
+         "'function_call_output', 'output': 'x'}]}, 'response': {'output': 'y'}}",
+         "{'instruction': 'a', 'input': 'b', 'output': 'c', 'history': [['d', 'e']]}")},
     {"preference", check_preference,
      .seeds = HP_SEEDS("{'prompt': 'p', 'chosen': 'a', 'rejected': 'b', 'tools': null}",
                        "{'prompt': [" USER "], 'chosen': [" CALLS "], 'rejected': 'a'}",
@@ -332,6 +384,13 @@ const HpFuzzParser hp_fuzz_parsers[] = {
                        "{'task': 't', 'seed': 1, 'messages': [{'role': 'assistant', 'content': "
                        "'Action: go'}, " USER ", {'role': 'assistant', 'tool_calls': [{'function': "
                        "{'name': 'act', 'arguments': {'command': 'look'}}}]}]}")},
+    {"log-file", check_log_file,
+     .seeds = HP_SEEDS(BOM "{'messages': [" USER "]}\r\n{'messages': [\n[" USER
+                           "]\n{\n 'traj': [" USER "]\n}",
+                       "[\n {'messages': [" USER "]},\n 1, [" USER "]\n]", "[" USER ",\n" USER "]",
+                       "{'resourceSpans': [{'scopeSpans': [{'spans': [{}, {'attributes': [{'key': "
+                       "'gen_ai.input.messages', 'value': {'stringValue': '[{\\'role\\': "
+                       "\\'user\\', \\'parts\\': []}]'}}]}]}]}]}")},
     {"request", check_request,
      .seeds = HP_SEEDS("{'model': 'm', 'messages': [" USER "], " TOOLS ", 'tool_choice': "
                        "{'function': {'name': 'g'}}, 'parallel_tool_calls': false, 'stop': ['a'], "

@@ -1,0 +1,288 @@
+#include "learn/selection.h"
+
+#include "base/calls.h"
+#include "chat/call_check.h"
+
+/* What is noted of an example. These are bits of a row's marks. */
+enum {
+    USELESS = 1 << 0,    /* a side has no reply to train on */
+    TOO_LONG = 1 << 1,   /* the context holds no reply of it, or not the whole of a pair */
+    CUT = 1 << 2,        /* the context holds only its first turns */
+    UNDECLARED = 1 << 3, /* this and the next two are of the replies that it teaches */
+    BREAKS_SCHEMA = 1 << 4,
+    LOSES_REASONING = 1 << 5,
+};
+
+typedef struct {
+    HpSelection *selection;
+    const HpAgent *agent;
+    size_t max_context;
+    size_t n_opening_tokens; /* that the chat format puts before a conversation of its own accord */
+    char *why_too_long;      /* of the first example that outgrew the context */
+} Selecting;
+
+void hp_selection_clear(HpSelection *selection)
+{
+    hp_log_free(selection->log);
+    g_clear_pointer(&selection->examples, g_array_unref);
+    g_clear_pointer(&selection->pairs, g_array_unref);
+}
+
+/* ---- One example ---- */
+
+/* No token is shorter than a byte, so most lines are known to fit without being tokenised. */
+static bool surely_fits(const Selecting *selecting, const HpExample *example, HpSide side)
+{
+    enum { TURN_MARKUP_BYTES = 96, TOOLS_MARKUP_BYTES = 512 };
+    g_autofree char *tools = hp_json_spaced_dup(example->tools);
+    size_t most = selecting->n_opening_tokens + strlen(tools) +
+                  (json_array_size(example->tools) > 0 ? TOOLS_MARKUP_BYTES : 0);
+    for (size_t i = 0; i < json_array_size(example->sides[side]); i++) {
+        g_autofree char *text = hp_reply_text_dup(json_array_get(example->sides[side], i));
+        most += strlen(text) + TURN_MARKUP_BYTES;
+    }
+    return most <= selecting->max_context;
+}
+
+static unsigned mark_length(Selecting *selecting, const HpExample *example, HpSide side)
+{
+    if (surely_fits(selecting, example, side))
+        return 0;
+    g_autoptr(GPtrArray) trees = hp_trees_new();
+    g_autoptr(GArray) turns =
+        hp_example_script(example, side, selecting->agent, hp_random_seed(0), trees);
+    const HpEpisode *episode = ((const HpTree *)trees->pdata[0])->episodes->pdata[0];
+    if (!episode->error)
+        return 0;
+    if (!selecting->why_too_long)
+        selecting->why_too_long = g_strdup(episode->error);
+    return turns->len > 0 && !example->sides[HP_REJECTED] ? CUT : TOO_LONG;
+}
+
+static unsigned mark_reply(const Selecting *selecting, const json_t *reply, const json_t *tools)
+{
+    unsigned marks =
+        hp_chat_drops_reasoning(selecting->agent->model->chat, reply) ? LOSES_REASONING : 0;
+    const json_t *calls = json_object_get(reply, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        HpCallFit fit = hp_call_check(json_array_get(calls, i), tools, NULL);
+        marks |= fit == HP_CALL_UNDECLARED ? UNDECLARED : fit == HP_CALL_FITS ? 0 : BREAKS_SCHEMA;
+    }
+    return marks;
+}
+
+static unsigned mark_example(Selecting *selecting, const HpExample *example)
+{
+    if (!hp_example_is_useful(example))
+        return USELESS;
+    unsigned marks = 0;
+    for (HpSide side = 0; side < HP_N_SIDES && example->sides[side] && !(marks & TOO_LONG); side++)
+        marks |= mark_length(selecting, example, side);
+    const json_t *messages = example->sides[HP_CHOSEN];
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (hp_example_get_weight(example, HP_CHOSEN, i) > 0)
+            marks |= mark_reply(selecting, json_array_get(messages, i), example->tools);
+    return marks;
+}
+
+static void make_example(HpDataKind kind, const HpLogEntry *entry, HpExample *example)
+{
+    if (kind == HP_DATA_PREFERENCES)
+        hp_example_of_preference(entry, example);
+    else
+        hp_example_of_conversation(entry, example);
+}
+
+static bool accept(void *data, HpLogEntry *entry, HpLogRow *row, GError **fault)
+{
+    Selecting *selecting = data;
+    const HpChat *chat = selecting->agent->model->chat;
+    HpDataKind kind = selecting->selection->kind;
+    if (!hp_chat_check(chat, entry->messages, entry->tools, fault) ||
+        !hp_chat_check(chat, entry->rejected, NULL, fault))
+        return false;
+    if (kind == HP_DATA_PREFERENCES && !entry->rejected)
+        return row->outcome != HP_OUTCOME_NONE ||
+               hp_fail(fault, HP_ERROR_INPUT,
+                       "expected \"chosen\" and \"rejected\", or a \"reward\" or \"success\" by "
+                       "which to pair trials");
+    if (kind == HP_DATA_CONVERSATIONS && entry->rejected)
+        hp_log_entry_remark(entry, "are preferences, of which only the chosen side is read");
+    g_auto(HpExample) example = {0};
+    make_example(kind, entry, &example);
+    row->hash = hp_example_hash(&example);
+    row->marks = (uint8_t)mark_example(selecting, &example);
+    return true;
+}
+
+/* ---- All of them ---- */
+
+/* `noun` is as for hp_log_totals_count_as. */
+static void add_example(const Selecting *selecting, HpSelected selected, unsigned marks,
+                        const char *noun)
+{
+    static const struct {
+        unsigned mark;
+        const char *phrase;
+    } phrases[] = {
+        {USELESS, "have no reply to train on, and are left out"},
+        {TOO_LONG, "outgrow the context of %zu tokens, and are left out"},
+        {CUT, "outgrow the context of %zu tokens, and their later turns are left out"},
+        {UNDECLARED, "call a tool that they don't declare; the key tools can name a file of tools"},
+        {BREAKS_SCHEMA, "have a call that breaks its tool's schema, and is trained as it is"},
+        {LOSES_REASONING, "have a <think> block, which this chat format leaves out"},
+    };
+    marks = marks & TOO_LONG ? TOO_LONG : marks;
+    for (size_t i = 0; marks && i < G_N_ELEMENTS(phrases); i++) {
+        g_autofree char *phrase = g_strdup_printf(phrases[i].phrase, selecting->max_context);
+        hp_log_totals_count_as(hp_log_get_totals(selecting->selection->log), noun, phrase,
+                               (marks & phrases[i].mark) != 0);
+    }
+    selected.fits = !(marks & TOO_LONG);
+    if (!(marks & USELESS))
+        g_array_append_val(selecting->selection->examples, selected);
+}
+
+static void select_conversations(const Selecting *selecting, const HpLogSurvey *survey)
+{
+    static const char *const phrases[] = {
+        [HP_OUTCOME_NONE] = "have no reward or success, and are taken as won",
+        [HP_OUTCOME_UNSCORED] = "have null for their reward or success, and are left out",
+        [HP_OUTCOME_LOST] = "were lost, and are left out",
+    };
+    for (size_t i = 0; i < survey->rows->len; i++) {
+        const HpLogRow *row = &g_array_index(survey->rows, HpLogRow, i);
+        if (survey->has_outcomes && row->outcome != HP_OUTCOME_WON)
+            hp_log_totals_count(hp_log_get_totals(selecting->selection->log), phrases[row->outcome],
+                                1);
+        if (survey->has_outcomes && row->outcome != HP_OUTCOME_WON &&
+            row->outcome != HP_OUTCOME_NONE)
+            continue;
+        uint64_t group = row->outcome == HP_OUTCOME_WON ? row->task : row->hash;
+        add_example(selecting, (HpSelected){row->hash, group, .place = row->place}, row->marks,
+                    NULL);
+    }
+}
+
+static bool fetch(const HpSelection *selection, const HpSelected *selected, HpExample *example,
+                  GError **error)
+{
+    g_auto(HpLogEntry) entry = {0}, lost = {0};
+    if (!hp_log_fetch(selection->log, selected->place, &entry, error))
+        return false;
+    if (!selected->trials) {
+        make_example(selection->kind, &entry, example);
+        return true;
+    }
+    const HpTrialPair *pair = &g_array_index(selection->pairs, HpTrialPair, selected->trials - 1);
+    if (!hp_log_fetch(selection->log, pair->lost, &lost, error))
+        return false;
+    hp_example_of_trials(&entry, &lost, &pair->parting, example);
+    return true;
+}
+
+static bool add_trial_pair(Selecting *selecting, const HpLogRow *rows, HpParting parting,
+                           GError **error)
+{
+    HpSelection *selection = selecting->selection;
+    HpTrialPair pair = {rows[parting.lost].place, parting};
+    g_array_append_val(selection->pairs, pair);
+    HpSelected selected = {.group = rows[parting.won].task,
+                           .place = rows[parting.won].place,
+                           .trials = selection->pairs->len};
+    g_auto(HpExample) example = {0};
+    if (!fetch(selection, &selected, &example, error))
+        return false;
+    selected.hash = hp_example_hash(&example);
+    add_example(selecting, selected, mark_example(selecting, &example), "pair(s) of trials");
+    return true;
+}
+
+static bool select_preferences(Selecting *selecting, const HpLogSurvey *survey, GError **error)
+{
+    HpLogTotals *totals = hp_log_get_totals(selecting->selection->log);
+    const HpLogRow *rows = (const HpLogRow *)survey->rows->data;
+    size_t n_lost = 0;
+    for (size_t i = 0; i < survey->rows->len; i++) {
+        if (rows[i].is_preference)
+            add_example(selecting, (HpSelected){rows[i].hash, rows[i].hash, .place = rows[i].place},
+                        rows[i].marks, NULL);
+        else if (rows[i].outcome == HP_OUTCOME_UNSCORED)
+            hp_log_totals_count(totals, "have null for their reward or success, and are left out",
+                                1);
+        else
+            n_lost += rows[i].outcome == HP_OUTCOME_LOST;
+    }
+    g_autoptr(GArray) partings = hp_partings_new(selecting->selection->log, survey->rows, error);
+    if (!partings)
+        return false;
+    hp_log_totals_count_as(totals, "lost trial(s)",
+                           "are each paired with a won trial of their task", partings->len);
+    hp_log_totals_count_as(totals, "lost trial(s)",
+                           "part from no won trial of their task, and are left out",
+                           n_lost - partings->len);
+    for (size_t i = 0; i < partings->len; i++)
+        if (!add_trial_pair(selecting, rows, g_array_index(partings, HpParting, i), error))
+            return false;
+    return true;
+}
+
+static bool check_some_fit(const Selecting *selecting, const HpLogSurvey *survey, GError **error)
+{
+    const HpSelection *selection = selecting->selection;
+    for (size_t i = 0; i < selection->examples->len; i++)
+        if (g_array_index(selection->examples, HpSelected, i).fits)
+            return true;
+    const char *name = hp_log_get_name(selection->log);
+    if (selection->examples->len > 0)
+        return hp_fail(error, HP_ERROR_LIMIT,
+                       "%s: all of it outgrows the context; in the first, %s", name,
+                       selecting->why_too_long);
+    const char *lack = !survey->has_outcomes ? "has an assistant's message to train on"
+                       : selection->kind == HP_DATA_CONVERSATIONS
+                           ? "is a won episode with a reply to train on"
+                           : "is a lost trial that parts from a won trial of its task";
+    return hp_fail(error, HP_ERROR_INPUT, "%s: none of its %u %s(s) %s", name, survey->rows->len,
+                   hp_log_get_unit(selection->log), lack);
+}
+
+bool hp_selection_open(HpSelection *selection, const HpStageSettings *settings, HpDataKind kind,
+                       const HpAgent *agent, GError **error)
+{
+    HpLogOptions options = {.wants_pairs = kind == HP_DATA_PREFERENCES};
+    *selection = (HpSelection){hp_log_open(settings->data, settings->tools, options, error), kind,
+                               g_array_new(FALSE, FALSE, sizeof(HpSelected)),
+                               g_array_new(FALSE, FALSE, sizeof(HpTrialPair))};
+    if (!selection->log)
+        return false;
+    g_autoptr(GArray) opening = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_begin(agent->model->chat, NULL, opening);
+    Selecting selecting = {selection, agent, hp_engine_info(agent->engine).max_context,
+                           .n_opening_tokens = opening->len};
+    g_auto(HpLogSurvey) survey = {0};
+    bool ok = hp_log_survey(selection->log, settings->min_reward,
+                            (HpSurveyVisitor){accept, .data = &selecting}, &survey, error) &&
+              hp_log_check_skipped(selection->log, error);
+    if (ok && survey.unknown_scale)
+        ok = hp_fail(error, HP_ERROR_INPUT,
+                     "%s: %s, and nothing says which are wins: set the stage's min_reward to the "
+                     "least reward of a win",
+                     settings->data, survey.unknown_scale);
+    if (ok && kind == HP_DATA_CONVERSATIONS)
+        select_conversations(&selecting, &survey);
+    else if (ok)
+        ok = select_preferences(&selecting, &survey, error);
+    ok = ok && check_some_fit(&selecting, &survey, error);
+    g_free(selecting.why_too_long);
+    return ok;
+}
+
+bool hp_selection_fetch(const HpSelection *selection, const HpSelected *selected,
+                        HpExample *example, GError **error)
+{
+    return fetch(selection, selected, example, error) &&
+           (hp_example_hash(example) == selected->hash ||
+            hp_fail(error, HP_ERROR_INPUT, "%s, %s %u: changed during training",
+                    hp_log_get_name(selection->log), hp_log_get_unit(selection->log),
+                    (unsigned)selected->place.number));
+}
