@@ -1,5 +1,7 @@
 #include "learn/probe.h"
 
+#include "learn/backward_time.h"
+#include "learn/dataset.h"
 #include "learn/steps.h"
 #include "learn/tasks.h"
 #include "run/records.h"
@@ -25,6 +27,10 @@ typedef struct {
     HpEngineInfo engine; /* this and the next two are as it began */
     HpBill bill;
     double stored_bytes;
+    const GPtrArray *trees; /* that a stage's trial has played */
+    /* The work of that trial which was left undone, since it would have taken too long. */
+    double undone_seconds, n_undone;
+    double timing_seconds, n_timed; /* spent on finding that out, which is no part of the trial */
 } Probe;
 
 /* ---- Trials ---- */
@@ -37,10 +43,62 @@ static bool goes_on(void *data, GError **error)
            hp_fail(error, HP_ERROR_LIMIT, "it was not done after %g seconds", probe->limit_seconds);
 }
 
-static bool watch(void *data, G_GNUC_UNUSED const char *phase, G_GNUC_UNUSED const HpTally *through,
+/* For each tree, the tokens of its longest prompt and reply. Training computes at least those. */
+static GArray *lengths_new(const GPtrArray *trees)
+{
+    GArray *lengths = g_array_new(FALSE, FALSE, sizeof(size_t));
+    for (size_t i = 0; i < trees->len; i++) {
+        const GPtrArray *episodes = ((const HpTree *)trees->pdata[i])->episodes;
+        size_t longest = 0;
+        for (size_t j = 0; j < episodes->len; j++) {
+            const HpTurn *last = hp_episode_get_last(episodes->pdata[j]);
+            if (last->parent)
+                longest = MAX(longest, (size_t)last->prompt->len + last->reply->ids->len);
+        }
+        g_array_append_val(lengths, longest);
+    }
+    return lengths;
+}
+
+/* A pass through the model can't be stopped, so one that would overrun the trial is not begun.
+ * `n_passes` is the work in units of a backward pass. */
+static bool check_time_to_train(Probe *probe, const GPtrArray *trees, double n_passes,
+                                GError **error)
+{
+    HpEngine *engine = probe->driver->policy->engine;
+    g_autoptr(GArray) lengths = lengths_new(trees);
+    size_t longest = 0, n_tokens = 0;
+    for (size_t i = 0; i < lengths->len; i++) {
+        longest = MAX(longest, g_array_index(lengths, size_t, i));
+        n_tokens += g_array_index(lengths, size_t, i);
+    }
+    if (!engine || longest <= N_TIMED_TOKENS)
+        return true;
+    uint64_t n_before = hp_engine_info(engine).forward_tokens;
+    double start = g_timer_elapsed(probe->timer, NULL), seconds = 0;
+    HpBackwardTime time = hp_backward_time_measure(engine, longest / 2, probe->limit_seconds / 4);
+    probe->timing_seconds = g_timer_elapsed(probe->timer, NULL) - start;
+    probe->n_timed = (double)(hp_engine_info(engine).forward_tokens - n_before);
+    probe->engine.backward_tokens = hp_engine_info(engine).backward_tokens;
+    for (size_t i = 0; i < lengths->len; i++)
+        seconds += n_passes * hp_backward_seconds(time, g_array_index(lengths, size_t, i));
+    probe->is_late = start + probe->timing_seconds + seconds > probe->limit_seconds;
+    if (!probe->is_late)
+        return true;
+    probe->undone_seconds = seconds;
+    probe->n_undone = (double)n_tokens;
+    return hp_fail(error, HP_ERROR_LIMIT,
+                   "training on its %zu tokens would not be done after %g seconds, so its time is "
+                   "worked out from shorter ones",
+                   n_tokens, probe->limit_seconds);
+}
+
+static bool watch(void *data, const char *phase, G_GNUC_UNUSED const HpTally *through,
                   G_GNUC_UNUSED size_t n_episodes, GError **error)
 {
-    return goes_on(data, error);
+    Probe *probe = data;
+    bool trains = probe->trees && g_str_equal(phase, "update");
+    return goes_on(probe, error) && (!trains || check_time_to_train(probe, probe->trees, 1, error));
 }
 
 static double count_stored_bytes(const Probe *probe)
@@ -55,6 +113,8 @@ static double count_stored_bytes(const Probe *probe)
 static void begin(Probe *probe)
 {
     probe->is_late = false;
+    probe->trees = NULL;
+    probe->undone_seconds = probe->n_undone = probe->timing_seconds = probe->n_timed = 0;
     probe->engine = hp_engine_info(probe->driver->policy->engine);
     probe->bill = probe->driver->faculty->account->bill;
     probe->stored_bytes = count_stored_bytes(probe);
@@ -98,20 +158,22 @@ static Cost measure(const Probe *probe)
 {
     const HpDriver *driver = probe->driver;
     uint64_t n_computed = hp_engine_info(driver->policy->engine).forward_tokens;
-    return (Cost){g_timer_elapsed(probe->timer, NULL),
-                  (double)(n_computed - probe->engine.forward_tokens),
-                  (double)(driver->faculty->account->bill.tokens - probe->bill.tokens),
-                  count_stored_bytes(probe) - probe->stored_bytes};
+    return (Cost){
+        g_timer_elapsed(probe->timer, NULL) - probe->timing_seconds + probe->undone_seconds,
+        (double)(n_computed - probe->engine.forward_tokens) - probe->n_timed + probe->n_undone,
+        (double)(driver->faculty->account->bill.tokens - probe->bill.tokens),
+        count_stored_bytes(probe) - probe->stored_bytes};
 }
 
 static void add_part(const Probe *probe, const char *name, Cost cost, double scale)
 {
+    bool is_partial = probe->is_late && probe->n_undone == 0;
     json_array_append_new(json_object_get(probe->report, "parts"),
                           json_pack("{s:s, s:f, s:f, s:f, s:f, s:b}", "name", name, "seconds",
                                     scale * cost.seconds, "computed_tokens",
                                     round(scale * cost.n_computed), "hosted_tokens",
                                     round(scale * cost.n_hosted), "stored_bytes",
-                                    round(scale * cost.stored_bytes), "at_least", probe->is_late));
+                                    round(scale * cost.stored_bytes), "at_least", is_partial));
 }
 
 /* ---- Teachers ---- */
@@ -195,7 +257,7 @@ static double shrink(HpStageSettings *stage)
     stage->steps = 3;
     if (stage->dataset) {
         stage->tasks = N_EXAMPLES;
-        return n_tasks / N_EXAMPLES;
+        return (double)hp_dataset_count_drawn(&whole) / N_EXAMPLES;
     }
     if (g_str_equal(stage->method, "sft")) {
         stage->episodes = N_EXAMPLES * stage->steps;
@@ -212,21 +274,20 @@ static double shrink(HpStageSettings *stage)
                           : (double)whole.search.rollouts / (double)stage->search.rollouts);
 }
 
-static float any_gradient(G_GNUC_UNUSED void *data, G_GNUC_UNUSED size_t sequence,
-                          G_GNUC_UNUSED size_t index, G_GNUC_UNUSED float logp)
+/* A step on a log plays nothing, so all of its work is known before it starts. */
+static bool check_time_for_data(Probe *probe, const HpStepContext *context, GError **error)
 {
-    return 1e-6f;
-}
-
-/* The seconds that the backward pass takes for a token. */
-static double time_backward(HpEngine *engine)
-{
-    static const HpToken ids[N_TIMED_TOKENS] = {0};
-    size_t n = MIN(N_TIMED_TOKENS, hp_engine_info(engine).max_context);
-    HpSequence sequence = {ids, ids, .n_prompt = n - n / 8, .n_response = n / 8};
-    g_autoptr(GTimer) timer = g_timer_new();
-    hp_engine_backward(engine, &sequence, 1, any_gradient, NULL);
-    return g_timer_elapsed(timer, NULL) / (double)n;
+    g_autoptr(HpStepResult) unused = hp_step_result_new();
+    g_autoptr(GArray) examples = hp_dataset_draw(context, unused, error);
+    g_autoptr(GPtrArray) trees = hp_trees_new();
+    for (size_t i = 0; examples && i < examples->len; i++) {
+        const HpExample *example = &g_array_index(examples, HpExample, i);
+        for (HpSide side = 0; side < HP_N_SIDES && example->sides[side]; side++)
+            g_array_unref(
+                hp_example_script(example, side, context->agent, hp_random_seed(0), trees));
+    }
+    /* dpo also scores each pair twice, and scoring is about a third of a backward pass. */
+    return examples && check_time_to_train(probe, trees, context->reference ? 5.0 / 3 : 1, error);
 }
 
 static bool take_step(Probe *probe, size_t index, const HpStageSettings *stage,
@@ -258,7 +319,9 @@ static bool take_step(Probe *probe, size_t index, const HpStageSettings *stage,
         json_pack("{s:I, s:i, s:i, s:{}, s:i, s:i, s:i, s:{}}", "stage", (json_int_t)index, "step",
                   1, "seconds", 0, "phases", "requested_tokens", 0, "forward_tokens", 0,
                   "backward_tokens", 0, "metrics");
-    return hp_store_begin_step(probe->store, error) && method->step(&context, result, error) &&
+    probe->trees = stage->dataset ? NULL : result->trees;
+    return (!stage->dataset || check_time_for_data(probe, &context, error)) &&
+           hp_store_begin_step(probe->store, error) && method->step(&context, result, error) &&
            hp_record_step(probe->store, record, result->trees, error);
 }
 
@@ -285,7 +348,9 @@ static bool try_stage(Probe *probe, size_t index)
     /* So few attempts often end alike, and then train nothing. Training would compute them again.
      */
     if (engine && !error && after.backward_tokens == probe->engine.backward_tokens) {
-        cost.seconds += cost.n_computed * time_backward(engine);
+        HpBackwardTime time =
+            hp_backward_time_measure(engine, N_TIMED_TOKENS, probe->limit_seconds / 4);
+        cost.seconds += cost.n_computed * time.per_token;
         cost.n_computed *= 2;
     }
     if (whole->budget_tokens)

@@ -5,8 +5,8 @@
 #include "learn/driver.h"
 
 /* The driver is of no use for training afterwards. `scratch` is a new run, to be thrown away. Each
- * trial stops after `seconds`. Sentences are added to the lists "faults" and "warnings" of
- * `report`.
+ * trial stops after `seconds`, and where training would take longer, its time is worked out.
+ * Sentences are added to the lists "faults" and "warnings" of `report`.
  *
  * "parts" is set to a row for each stage, and one for all evaluations and validations, up to the
  * first fault. A row has its "name", and for the whole of that part its "seconds",
