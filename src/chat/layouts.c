@@ -303,6 +303,8 @@ static void take_task(HpReading *reading, json_t *record, bool is_replayed)
         const json_t *task = json_object_get(record, keys[i]);
         if (json_is_integer(task) || hp_json_get_big_integer(task))
             entry->task = hp_json_spaced_dup(task);
+        else if (json_is_real(task)) /* as pandas writes ids, once one of them is missing */
+            entry->task = g_strdup_printf("%.17g", json_real_value(task));
         else
             entry->task = g_strdup(json_string_value(task));
         if (entry->task)

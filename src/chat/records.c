@@ -212,6 +212,8 @@ static void finish_line(HpRecords *records)
     records->has_lines |= records->line == records->first_line;
     while (is_among(peek(records), " \t\r,"))
         take(records);
+    /* Lines may end in CR alone. */
+    records->line += peek(records) == '{' && g_str_has_suffix(records->text->str, "\r");
     if (peek(records) == END || is_among(peek(records), "\n{"))
         g_string_truncate(records->text, size_bytes);
     else

@@ -172,6 +172,8 @@ static bool settle_roles_of_log(HpLoggedEpisodes *log, const char *name, Roles *
                        "%s: %s, and nothing says which are wins: give the least reward of a win as "
                        "--min-reward, or name a judge",
                        name, log->survey.unknown_scale);
+    if (log->survey.rows->len == 0)
+        return hp_fail(error, HP_ERROR_INPUT, "%s holds no episode at all", name);
     return roles->judge || log->survey.has_outcomes ||
            hp_fail(
                error, HP_ERROR_USAGE,

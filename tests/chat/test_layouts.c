@@ -220,9 +220,9 @@ static void test_refusals(void)
 static void test_outcomes(void)
 {
     g_auto(HpLogEntry) text = {0}, label = {0};
-    g_assert_true(read_record("{'messages': [" Q
-                              "], 'task': 'air', 'task_id': 7, 'reward': '0.5', 'success': 'True'}",
-                              &text, NULL));
+    g_assert_true(read_record(
+        "{'messages': [" Q "], 'task': 'air', 'task_id': 7.0, 'reward': '0.5', 'success': 'True'}",
+        &text, NULL));
     g_assert_cmpstr(text.task, ==, "7");
     g_assert_true(text.reward == 0.5 && text.success == 1);
     g_assert_true(read_record("{'prompt': 'Q', 'completion': 'A', 'label': false}", &label, NULL));

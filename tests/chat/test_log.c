@@ -38,6 +38,7 @@ static const struct Case {
 } cases[] = {
     {"lines", LINE("a") "\n" LINE("b") "\n", "1a 2b ", 0},
     {"windows", BOM "\r\n" LINE("a") "\r\n\r\n" BOM LINE("b"), "2a 4b ", 0},
+    {"cr", LINE("a") "\r" LINE("b") "\r", "1a 2b ", 0},
     {"run-together", LINE("a") LINE("b") ",\n", "1a 1b ", 0},
     {"list", "[" LINE("a]") "," LINE("b") "]", "1a] 2b ", 0},
     {"indented-list", BOM "[\r\n" INDENTED("a") ",\n" INDENTED("b") "\n]\n", "1a 2b ", 0},
