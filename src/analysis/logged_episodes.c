@@ -7,8 +7,8 @@
 
 enum { MAX_KNOWN_TOOLS = 256 };
 
-static bool accept(void *data, HpLogEntry *entry, G_GNUC_UNUSED HpLogRow *row,
-                   G_GNUC_UNUSED GError **fault)
+static bool accept_entry(void *data, HpLogEntry *entry, G_GNUC_UNUSED HpLogRow *row,
+                         G_GNUC_UNUSED GError **fault)
 {
     json_t *known = ((HpLoggedEpisodes *)data)->known_tools;
     for (size_t i = 0;
@@ -40,9 +40,9 @@ HpLoggedEpisodes *hp_logged_episodes_open(const char *path, const char *tools_pa
     *episodes =
         (HpLoggedEpisodes){hp_log_open(path, tools_path, options, error), .uses_outcomes = !env,
                            .known_tools = json_array(), .env = env, .faults = json_array()};
-    if (!episodes->log ||
-        !hp_log_survey(episodes->log, min_reward, (HpSurveyVisitor){accept, keep_fault, episodes},
-                       &episodes->survey, error))
+    if (!episodes->log || !hp_log_survey(episodes->log, min_reward,
+                                         (HpSurveyVisitor){accept_entry, keep_fault, episodes},
+                                         &episodes->survey, error))
         return NULL;
     if (episodes->survey.rows->len == 0 && !env && !hp_log_check_skipped(episodes->log, error))
         return NULL;

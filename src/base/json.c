@@ -72,8 +72,8 @@ char *hp_json_content_dup(const json_t *content)
     GString *text = g_string_new(json_string_value(content));
     for (size_t i = 0; i < json_array_size(content); i++) {
         const char *part = hp_json_get_string(json_array_get(content, i), "text");
-        if (part && *part)
-            g_string_append(g_string_append(text, text->len ? "\n" : ""), part);
+        if (part)
+            g_string_append(text, part);
     }
     return g_string_free(text, FALSE);
 }

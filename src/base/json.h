@@ -46,6 +46,6 @@ json_t *hp_json_get_given(const json_t *object, const char *key);
 /* The number under `key`, or else 0. */
 double hp_json_get_number(const json_t *object, const char *key);
 
-/* The text of a chat message's content: a string, or a list of parts, which are joined by
- * newlines. "" for anything else. */
+/* The text of a model's reply: a string, or a list of pieces to run together. "" for anything else.
+ * What users and tools send is read by base/content.h. */
 char *hp_json_content_dup(const json_t *content);

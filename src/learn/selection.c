@@ -93,7 +93,7 @@ static void make_example(HpDataKind kind, const HpLogEntry *entry, HpExample *ex
         hp_example_of_conversation(entry, example);
 }
 
-static bool accept(void *data, HpLogEntry *entry, HpLogRow *row, GError **fault)
+static bool accept_entry(void *data, HpLogEntry *entry, HpLogRow *row, GError **fault)
 {
     Selecting *selecting = data;
     const HpChat *chat = selecting->agent->model->chat;
@@ -261,7 +261,7 @@ bool hp_selection_open(HpSelection *selection, const HpStageSettings *settings, 
                            .n_opening_tokens = opening->len};
     g_auto(HpLogSurvey) survey = {0};
     bool ok = hp_log_survey(selection->log, settings->min_reward,
-                            (HpSurveyVisitor){accept, .data = &selecting}, &survey, error) &&
+                            (HpSurveyVisitor){accept_entry, .data = &selecting}, &survey, error) &&
               hp_log_check_skipped(selection->log, error);
     if (ok && survey.unknown_scale)
         ok = hp_fail(error, HP_ERROR_INPUT,

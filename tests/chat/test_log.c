@@ -14,8 +14,8 @@
     "{'context': {'span_id': '1'}, 'attributes': {'gen_ai.input.messages': [" input                \
     "], 'gen_ai.output.messages': [" output "]}}\n"
 
-static bool accept(G_GNUC_UNUSED void *data, G_GNUC_UNUSED HpLogEntry *entry,
-                   G_GNUC_UNUSED HpLogRow *row, G_GNUC_UNUSED GError **fault)
+static bool accept_entry(G_GNUC_UNUSED void *data, G_GNUC_UNUSED HpLogEntry *entry,
+                         G_GNUC_UNUSED HpLogRow *row, G_GNUC_UNUSED GError **fault)
 {
     return true;
 }
@@ -26,7 +26,7 @@ static HpLog *log_new(const char *quoted, HpLogSurvey *survey, GError **error)
     g_autofree char *path = g_build_filename(folder, "log", NULL);
     hp_test_write(folder, "log", g_strdelimit(text, "'", '"'));
     g_autoptr(HpLog) log = hp_log_open(path, NULL, (HpLogOptions){0}, error);
-    return log && hp_log_survey(log, NULL, (HpSurveyVisitor){.accept = accept}, survey, error)
+    return log && hp_log_survey(log, NULL, (HpSurveyVisitor){.accept = accept_entry}, survey, error)
                ? g_steal_pointer(&log)
                : NULL;
 }
@@ -72,6 +72,7 @@ static void test_case(gconstpointer data)
     const struct Case *c = data;
     g_auto(HpLogSurvey) survey = {0};
     g_autoptr(HpLog) log = log_new(c->text, &survey, NULL);
+    g_assert(log && survey.rows);
     g_autoptr(GString) read = g_string_new(NULL);
     for (size_t i = 0; i < survey.rows->len; i++) {
         g_auto(HpLogEntry) entry = {0};
