@@ -244,6 +244,15 @@ void hp_episode_free(HpEpisode *episode)
     g_free(episode);
 }
 
+void hp_episode_allow_only(HpEpisode *episode, const char *const *actions)
+{
+    g_autoptr(GStrvBuilder) others = g_strv_builder_new();
+    for (char **listed = hp_episode_get_last(episode)->actions; *listed; listed++)
+        if (!g_strv_contains(actions, *listed))
+            g_strv_builder_add(others, *listed);
+    episode->next_barred = g_strv_builder_end(others);
+}
+
 HpTurn *hp_episode_get_last(const HpEpisode *episode)
 {
     return episode->turns->len ? episode->turns->pdata[episode->turns->len - 1] : episode->from;

@@ -59,7 +59,7 @@ struct HpTurn {
 
 typedef enum {
     HP_EPISODE_ROLLOUT,       /* the policy, unaided */
-    HP_EPISODE_DEMONSTRATION, /* the environment's expert */
+    HP_EPISODE_DEMONSTRATION, /* a teacher, or a log */
     HP_EPISODE_HINTED,        /* one scripted turn that obeys a random hint */
     HP_EPISODE_RECOVERY,      /* the policy with hints, after a pivotal turn */
     HP_EPISODE_SEARCH,        /* the policy, from a node of a search; left open if only proposed */
@@ -119,6 +119,8 @@ HpEpisode *hp_episode_branch(HpTurn *from, HpEpisodeKind kind);
 /* The same, but the tree doesn't list it, and the caller frees it. */
 HpEpisode *hp_episode_new_aside(HpTurn *from);
 void hp_episode_free(HpEpisode *episode);
+/* Bars every listed action but those, which must be listed, from the episode's next turn. */
+void hp_episode_allow_only(HpEpisode *episode, const char *const *actions);
 /* Its last turn, or `from` if it has none. */
 HpTurn *hp_episode_get_last(const HpEpisode *episode);
 /* The sum of the rewards from the root to its last turn. */

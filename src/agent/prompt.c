@@ -318,6 +318,7 @@ GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const ch
 
 GArray *hp_prompt_new_with_lesson(const HpAgent *agent, const HpTurn *after, const char *lesson)
 {
-    g_autofree char *note = g_strconcat("\nLesson: ", lesson, NULL);
-    return hp_prompt_new_with_note(agent, after, note);
+    HpAgent briefed = *agent;
+    briefed.briefing = lesson;
+    return hp_prompt_new(&briefed, after);
 }

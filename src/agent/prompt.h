@@ -1,7 +1,7 @@
 /* Prompts: what the model is shown just after a turn. Each is a new array of HpToken.
  * The agent's own replies appear as the ids that were sampled, and others' are retold in its style.
  * With the style tools, a prompt is what the chat template makes of the conversation.
- * A hint or a lesson comes last and is encoded apart, so that the prompt shares all that comes
+ * A hint comes last and is encoded apart, so that the prompt shares all that comes
  * before with the plain one. */
 #pragma once
 
@@ -15,6 +15,8 @@ GArray *hp_prompt_new(const HpAgent *agent, const HpTurn *after);
 /* With any text, or NULL, added to the last message. */
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note);
 GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const char *action);
+/* The lesson ends the system prompt. Where hints go, a policy that obeys those would take it for
+ * one at every turn. It must outlive the tree. */
 GArray *hp_prompt_new_with_lesson(const HpAgent *agent, const HpTurn *after, const char *lesson);
 
 /* The chat messages for a hosted agent. If it is constrained, they end with the

@@ -3,6 +3,7 @@
 #include "hosted/address.h"
 #include "run/evaluation.h"
 #include "run/recipe_file.h"
+#include "run/verdict.h"
 
 /* ---- What may be published ---- */
 
@@ -73,9 +74,18 @@ static const json_t *stage_of(const Card *card, int stage)
     return json_array_get(json_object_get(card->summary, "stages"), (size_t)stage);
 }
 
+static bool is_the_runs_choice(const Card *card)
+{
+    const json_t *weights = json_object_get(card->summary, "weights");
+    return hp_json_get_number(weights, "stage") == card->position->stage &&
+           (size_t)hp_json_get_number(weights, "step") == card->position->n_steps;
+}
+
 /* The totals of the exported weights in evaluation, if they have any. */
 static const json_t *own_evaluation(const Card *card)
 {
+    if (is_the_runs_choice(card))
+        return json_object_get(json_object_get(card->summary, "weights"), "evaluation");
     if (card->position->stage == HP_STAGE_START)
         return json_object_get(card->summary, "before");
     return card->position->finished
@@ -137,6 +147,9 @@ static void add_origin(const Card *card, bool is_adapter)
             card->text, ". It holds the weights after step %zu of stage %d of the recipe below%s.",
             position->n_steps, position->stage,
             position->finished ? ", where that stage ended" : "");
+    g_autofree char *choice = hp_weights_choice_dup(card->summary);
+    g_string_append_printf(card->text, " %s%s",
+                           is_the_runs_choice(card) ? "" : "They were asked for by name. ", choice);
     g_string_append_printf(card->text,
                            "\n\nhairpin %s began the run. Its digest of the base model is `%s`.\n",
                            hp_json_get_string(card->summary, "program_version"),

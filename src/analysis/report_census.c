@@ -65,8 +65,9 @@ GArray *hp_stored_trees_list(HpStore *store, json_int_t last_episode, GError **e
     while (true) {
         g_autoptr(json_t) rows = hp_database_query_take(
             hp_store_get_database(store),
-            "SELECT * FROM episodes WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
-            json_pack("[I, I, i]", get_integer(previous, "id"), last_episode, EPISODES_PER_READ),
+            "SELECT * FROM episodes WHERE id > ? AND id <= ? AND stage != ? ORDER BY id LIMIT ?",
+            json_pack("[I, I, i, i]", get_integer(previous, "id"), last_episode, HP_STAGE_ACCEPTED,
+                      EPISODES_PER_READ),
             error);
         if (json_array_size(rows) == 0)
             return rows ? g_steal_pointer(&trees) : NULL;

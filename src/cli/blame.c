@@ -65,11 +65,8 @@ static bool add_log(Reading *reading, GError **error)
 
 static bool add_run(Reading *reading, const HpTarget *run, size_t step, GError **error)
 {
-    if (!step && hp_target_is_superseded(run))
-        return hp_fail(
-            error, HP_ERROR_USAGE,
-            "the best weights lie inside a stage, and have no evaluation: name a --step");
-    g_autoptr(json_t) episodes = hp_list_rollouts(run->store, run->stage, step, error);
+    g_autoptr(json_t) episodes =
+        hp_list_rollouts(run->store, hp_target_episodes_stage(run, step), step, error);
     for (size_t i = 0; i < json_array_size(episodes); i++) {
         json_t *episode = json_array_get(episodes, i);
         json_t *turns = hp_read_turns(

@@ -88,7 +88,7 @@ char *hp_cast_pin_dup(const char *spec, bool is_critic, GError **error)
 {
     static const char *const words[] = {"expert", "self", "none", "teacher"};
     HpSpelling spelling = {.word = spec};
-    for (size_t i = 0; i < (is_critic ? G_N_ELEMENTS(words) : 2); i++) {
+    for (size_t i = 0; i < (is_critic ? G_N_ELEMENTS(words) : 3); i++) {
         if (g_str_equal(spec, words[i]))
             return g_strdup(spec);
         hp_spelling_offer(&spelling, words[i]);

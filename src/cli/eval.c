@@ -173,8 +173,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     bool appoints = !judge || recipe->standards.judge;
     if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
         return false;
-    g_autoptr(json_t) origin =
-        hp_result_origin_new(target, arguments->operand, agent->model, searches, error);
+    g_autoptr(json_t) origin = hp_result_origin_new(target, agent->model, searches, error);
     if (!origin || !check_ranks_agree(arguments, target, agent, error))
         return false;
     gint64 start_us = g_get_monotonic_time();

@@ -26,7 +26,8 @@ static HpModel *open_base(const HpTarget *target, GError **error)
                     hp_store_get_folder(target->store));
         return NULL;
     }
-    hp_target_note_unfinished(target);
+    if (!hp_target_note_weights(target, error))
+        return NULL;
     g_autoptr(HpModel) base = hp_policy_model_open(
         &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
     if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
@@ -115,12 +116,9 @@ static bool export_dpo(const Export *export, GError **error)
 
 static bool export_swebench(const Export *export, GError **error)
 {
-    if (hp_target_is_superseded(export->target))
-        return hp_fail(error, HP_ERROR_USAGE,
-                       "the best weights lie inside a stage, and only a stage's end is evaluated");
     HpPredictionCounts counts;
-    if (!hp_export_swebench(export->target->store, export->target->stage, export->out, &counts,
-                            error))
+    if (!hp_export_swebench(export->target->store, hp_target_evaluation_stage(export->target),
+                            export->out, &counts, error))
         return false;
     json_object_update_new(export->result,
                            json_pack("{s:I, s:I, s:I}", "lines", (json_int_t)counts.n_lines,

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "cli/table.h"
 #include "learn/probe.h"
+#include "run/verdict.h"
 
 #include <sys/statvfs.h>
 
@@ -38,10 +39,10 @@ static double memory_bytes(const HpLaunch *launch, const HpEngine *engine)
 static double checkpoint_bytes(const HpLaunch *launch, const HpEngine *engine)
 {
     const HpRecipe *recipe = &launch->recipe;
-    size_t n_finished = recipe->n_stages - 1 + (recipe->from || recipe->policy.adapter);
     bool has_best = false;
     for (size_t i = 0; i < recipe->n_stages; i++)
-        has_best |= hp_driver_count_validations(launch->driver, i) > 0;
+        has_best |= recipe->stages[i].validations > 0;
+    size_t n_finished = recipe->n_stages - 1 + (has_best || recipe->from || recipe->policy.adapter);
     return trained_bytes(engine) * (double)(n_finished + 3 * (3 + (size_t)has_best));
 }
 
@@ -95,12 +96,8 @@ static void add_row(HpTable *table, const char *name, const json_t *part)
     const char *bound = json_is_true(json_object_get(part, "at_least")) ? "over " : "";
     hp_table_add_row(table);
     hp_table_add(table, "%s", name);
-    if (seconds < 120)
-        hp_table_add(table, "%s%.0f s", bound, seconds);
-    else if (seconds < 7200)
-        hp_table_add(table, "%s%.0f min", bound, seconds / 60);
-    else
-        hp_table_add(table, "%s%.0f h", bound, seconds / 3600);
+    g_autofree char *time = hp_duration_dup(seconds);
+    hp_table_add(table, "%s%s", bound, time);
     if (n_hosted > 0)
         hp_table_add(table, "%s%.0f", bound, n_hosted);
 }

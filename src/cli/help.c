@@ -24,9 +24,9 @@ char *hp_option_meaning_dup(const HpOption *option)
     GString *text = g_string_new(option->help);
     if (option->methods)
         g_string_append_printf(text, " For %s.", option->methods);
-    if (option->tuned.method)
-        g_string_append_printf(text, " With %s the default is %s.", option->tuned.method,
-                               option->tuned.fallback);
+    for (size_t i = 0; i < HP_MOST_TUNED && option->tuned[i].method; i++)
+        g_string_append_printf(text, " With %s the default is %s.", option->tuned[i].method,
+                               option->tuned[i].fallback);
     return g_string_free(text, FALSE);
 }
 

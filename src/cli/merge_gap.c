@@ -49,7 +49,7 @@ static GArray *score_texts(HpPolicySettings settings, HpOrigin origin, const GPt
 bool hp_measure_merge_gap(const HpTarget *target, const char *merged, json_t *result,
                           GError **error)
 {
-    const HpPosition *position = hp_store_find_checkpoint(target->store, target->stage);
+    const HpPosition *position = target->position;
     HpEpisodeQuery query = {target->stage, position->n_steps, .n = N_EPISODES};
     g_autoptr(json_t) episodes = hp_read_episodes(target->store, query, error);
     if (!episodes)

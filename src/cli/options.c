@@ -36,6 +36,12 @@ static const char *scorer_name(size_t index)
     return index < G_N_ELEMENTS(names) ? names[index] : NULL;
 }
 
+static const char *demonstrator_name(size_t index)
+{
+    static const char *const names[] = {"teacher", "expert"};
+    return index < G_N_ELEMENTS(names) ? names[index] : NULL;
+}
+
 static const HpOption options[] = {
     {RUN(WEIGHTS, "model", policy.model),
      .help = "A Hugging Face model: its hub name or folder. Or a hosted one, URL#MODEL, which "
@@ -55,19 +61,33 @@ static const HpOption options[] = {
      .choice = hp_chat_format_name},
 
     {RUN(TRAINING, "from", from),
-     .help = "RUN or RUN@STAGE: start from the weights that a finished stage of another run left. "
+     .help = "RUN or RUN@STAGE: start from the weights of a finished run, or of a finished stage. "
              "The model's keys are then that run's."},
+    {RUN(TRAINING, "logs", logs),
+     .help = "A file of your agent's episodes, for a recipe that has no stages to start from."},
     {RUN(TRAINING, "teacher", teacher), "expert",
-     .help = "Who reviews episodes and names actions: expert, self, a model, a run or URL#MODEL."},
+     .help = "Who demonstrates, reviews episodes and names actions: expert, self, a model, a run, "
+             "URL#MODEL or none."},
+    {RUN(TRAINING, "max_teacher_calls", max_teacher_calls), "0",
+     "The most reviews, actions and rankings that training may ask for; 0 for no limit.",
+     .max = 1e12},
+    {RUN(TRAINING, "max_minutes", max_minutes), "0",
+     "The time that training and validation may take; 0 for no limit. The step under way and a "
+     "last validation are still finished.",
+     .max = MANY},
     {RUN(TRAINING, "teacher_errors", teacher_errors), "0",
      "The share of the teacher's reviews and advice that is made wrong on purpose, to test a "
      "method.",
      .max = 1},
     {RUN(TRAINING, "seed", seed), "1", "Fixes the adapter's first weights and all of training.",
      .max = MAX_SEED},
+    {RUN(TRAINING, "validations", validations),
+     .help = "The validations of every stage that names none. With 0 nothing is validated, and "
+             "the run stands for its last weights."},
     {RUN(TRAINING, "validation_tasks", validation_tasks), "32",
-     "Tasks of the validation split that each of a stage's validations plays.", .min = 1,
-     .max = MANY},
+     "Tasks of the validation split that a validation plays at first. A close call takes up to "
+     "eight times as many.",
+     .min = 1, .max = MANY},
 
     {RUN(PLAY, "env", env), .help = "The environment, such as household or alfworld:PATH."},
     {RUN(PLAY, "replay", env_settings.replay), "false",
@@ -177,20 +197,23 @@ static const HpOption options[] = {
 
     {STAGE("method", method), .help = "How the stage learns.", .choice = hp_method_name},
     {STAGE("steps", steps), "0",
-     "Iterations, each of which plays and then learns; 0 takes the method's own number.",
+     "Iterations, each of which plays and then learns. With 0 and no other length, the stage goes "
+     "on until validation stops improving, for 320 at most.",
      .max = MANY},
+    {STAGE("stop_early", stop_early), "false",
+     .help = "End the stage once validation stops improving. It is true by default in a stage "
+             "that names no length."},
     {STAGE("budget_tokens", budget_tokens), "0",
-     "End the stage with the step that brings its computed tokens to this many, if its steps or "
-     "episodes have not run out; 0 for no budget.",
+     "End the stage with the step that brings its computed tokens to this many, unless the steps "
+     "or episodes that it names run out first; 0 for no budget.",
      .max = 1e15},
     {STAGE("updates", updates), "1", "Mini-batches in a step, each one optimiser update.", .min = 1,
-     .max = 1e4, .tuned = {"pivotq", "2"}},
+     .max = 1e4, .tuned = {{"pivotq", "2"}, {"pivotopd", "2"}}},
     {STAGE("patience", patience), "5",
      "Stop after this many steps in a row that teach nothing; 0 never does.", .max = MANY},
     {STAGE("validations", validations),
      .help = "Validations, evenly spaced by steps or budget, the last at the stage's end. By "
-             "default one for every 16 steps and at most 10, in a run that evaluates and is long "
-             "enough for two.",
+             "default one for every 20 steps, from 1 to 16.",
      .max = 1000},
     {STAGE("lr", optimiser.lr), "0",
      "The peak learning rate; 0 takes the method's own, or a tenth of that with train=full.",
@@ -215,19 +238,26 @@ static const HpOption options[] = {
      .help = "A JSON file with the list of tools, for lines of the data that have none.",
      .methods = "sft, dpo"},
     {STAGE("min_reward", min_reward),
-     .help = "The least reward of a won episode in the data. By default a line's success says so, "
-             "or else its reward, if all are 0 or 1.",
+     .help =
+         "The least reward of a won episode, in the data or among demonstrations. By default its "
+         "success says so, or else in a log its reward, if all are 0 or 1.",
      .methods = "sft, dpo"},
-    {STAGE("epochs", epochs), "1", "Passes over the data, unless steps is set.", .min = 1e-6,
-     .max = 1e3, .methods = "sft, dpo"},
+    {STAGE("epochs", epochs), "1",
+     "Passes over the data, unless steps is set. A stage that names no length takes up to 3.",
+     .min = 1e-6, .max = 1e3, .methods = "sft, dpo"},
     {STAGE("held_out", held_out), "0.05",
      "The share of the data, up to 200 lines, that measures the loss and is not trained on.",
      .max = 0.5, .methods = "sft, dpo"},
-    {STAGE("episodes", episodes), "200", "Demonstrations, spread over the steps.", .min = 1,
-     .max = MANY, .methods = "sft"},
-    {STAGE("hinted", hinted), "0.5",
-     "Examples that obey a random hint, on average for each turn. With data, the default is 0 "
-     "unless pivotopd follows.",
+    {STAGE("demonstrator", demonstrator), "teacher",
+     "Who plays the demonstrations: the run's teacher, or the environment's expert whoever that "
+     "is.",
+     .choice = demonstrator_name, .methods = "sft"},
+    {STAGE("episodes", episodes), "200",
+     "Demonstrations, spread over the steps. A stage that names no length takes up to 1,280.",
+     .min = 1, .max = MANY, .methods = "sft"},
+    {STAGE("hinted", hinted), "0",
+     "Examples that obey a random hint, on average for each turn. Where pivotopd follows, the "
+     "default is 0.5.",
      .max = 16, .methods = "sft"},
     {STAGE("noise", noise), "0",
      "The chance that a turn plays a random action, which is not trained.", .max = 1,
@@ -235,7 +265,7 @@ static const HpOption options[] = {
     {STAGE("tasks", tasks), "8", "Tasks, or lines of data, in a step.", .min = 1, .max = 1e4,
      .methods = ONLINE ", sft, dagger, rft, dpo, agentq, pivotq"},
     {STAGE("group", group), "4", "Attempts at each task.", .min = 1, .max = 1024,
-     .methods = ONLINE ", dagger, rft, dpo, pivotq", .tuned = {"pivotq", "1"}},
+     .methods = ONLINE ", dagger, rft, dpo, pivotq", .tuned = {{"pivotq", "1"}, {"pivotopd", "1"}}},
     {STAGE("normalise", normalise), "true", "Divide advantages by their group's deviation.",
      .methods = REWARDED},
     {STAGE("clip", clip), "0.2", "How far a token's probability ratio may move from 1.", .max = 100,
@@ -244,9 +274,10 @@ static const HpOption options[] = {
      "The weight of the penalty for leaving the stage's first weights.", .max = 1e3,
      .methods = ONLINE},
     {STAGE("demonstrate", demonstrate), "true", "The teacher also plays each task once itself.",
-     .methods = "dagger", .if_unstored = "false"},
-    {STAGE("discount", discount), "0.95", "What a reward is worth a turn earlier.", .max = 1,
-     .methods = "gigpo, pivotq"},
+     .methods = "dagger"},
+    {STAGE("discount", discount), "0.95",
+     "What a reward is worth a turn earlier, or a win that takes a turn longer.", .max = 1,
+     .methods = "gigpo, agentq, pivotq", .tuned = {{"agentq", "0.9"}, {"pivotq", "0.9"}}},
     {STAGE("w_turn", w_turn), "1", "The weight of a turn's advantage beside its episode's.",
      .max = 1e3, .methods = "gigpo"},
     {STAGE("pivots", pivots), "teacher",
@@ -282,25 +313,30 @@ static const HpOption options[] = {
      "Where hints come from; shuffled gives random actions, as a control.",
      .choice = hint_source_name, .methods = "pivotopd"},
     {STAGE("beta", beta), "0.1", "How sharply DPO tells a winner from a loser.", .min = 1e-6,
-     .max = 100, .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "0.5"}},
+     .max = 100, .methods = "dpo, agentq, pivotq", .tuned = {{"pivotq", "1"}}},
     {STAGE("w_likelihood", w_likelihood), "0",
      "The weight of the winner's cross-entropy beside DPO.", .max = 1e3,
-     .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "0.2"}},
+     .methods = "dpo, agentq, pivotq"},
     {STAGE("buffer", buffer), "3", "The latest steps whose pairs are trained on.", .min = 1,
-     .max = MANY, .methods = "dpo, agentq, pivotq", .tuned = {"pivotq", "1"}},
+     .max = MANY, .methods = "dpo, agentq, pivotq", .tuned = {{"pivotq", "1"}}},
     {STAGE("alpha", alpha), "0.5",
      "The outcomes' share of an action's value, the rest being the critic's.", .max = 1,
      .methods = "agentq"},
     {STAGE("theta", theta), "0.25", "Sibling actions form a pair if their values differ by more.",
      .max = 1e3, .methods = "agentq"},
-    {STAGE("w_wins", w_wins), "3",
+    {STAGE("w_wins", w_wins), "0.5",
      "The weight of rehearsing each task's shortest win, against that of one pair.", .max = 1e3,
      .methods = "agentq, pivotq"},
     {STAGE("min_rejected", min_rejected), "0.02",
      "Leave out a pair whose worse action is less likely than this, and was drawn only because "
      "others were barred.",
      .max = 1, .methods = "agentq"},
-    {STAGE("trials", trials), "2",
+    {STAGE("replay_wins", replay_wins), "4",
+     "Wins that earlier steps had to search for, which each step trains on again.", .max = 1e4,
+     .methods = "agentq, pivotq"},
+    {STAGE("repairs", repairs), "3", "The most times that the teacher reviews one task in a step.",
+     .min = 1, .max = 1e3, .methods = "pivotq"},
+    {STAGE("trials", trials), "1",
      "Episodes that try the teacher's action at a pivot, and as many for the student's; 0 trusts "
      "the teacher, as a control.",
      .max = 1024, .methods = "pivotq"},
@@ -321,8 +357,10 @@ const HpOption *hp_option_find(unsigned groups, const char *name)
 
 const char *hp_option_fallback(const HpOption *option, const char *method)
 {
-    bool is_tuned = method && g_strcmp0(method, option->tuned.method) == 0;
-    return is_tuned ? option->tuned.fallback : option->fallback;
+    for (size_t i = 0; method && i < HP_MOST_TUNED; i++)
+        if (g_strcmp0(method, option->tuned[i].method) == 0)
+            return option->tuned[i].fallback;
+    return option->fallback;
 }
 
 const char *hp_key_group_title(HpKeyGroup group)

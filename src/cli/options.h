@@ -19,6 +19,8 @@ typedef enum {
 /* The fields are const char *, size_t, double and bool. */
 typedef enum { HP_OPTION_TEXT, HP_OPTION_COUNT, HP_OPTION_REAL, HP_OPTION_SWITCH } HpOptionType;
 
+enum { HP_MOST_TUNED = 3 };
+
 typedef struct {
     HpKeyGroup group;
     HpOptionType type;
@@ -29,11 +31,9 @@ typedef struct {
     double min, max;                     /* of a number */
     const char *(*choice)(size_t index); /* the texts that are allowed; NULL for any */
     const char *methods; /* those that read a stage's key, with ", " between; NULL for all */
-    const char
-        *if_unstored; /* what a stored stage that lacks this key ran with, if not `fallback` */
     struct {
         const char *method, *fallback;
-    } tuned; /* a method that has a default of its own */
+    } tuned[HP_MOST_TUNED]; /* methods that have a default of their own */
 } HpOption;
 
 /* The options by index, a group at a time; NULL past the last. */

@@ -3,7 +3,7 @@
 #include "analysis/messages.h"
 #include "base/calls.h"
 #include "run/evaluation.h"
-#include "run/store.h"
+#include "run/records.h"
 
 static char *shown_dup(const char *prefix, const char *text)
 {
@@ -95,12 +95,16 @@ static void print_held_out(const json_t *stage)
 {
     const json_t *history = json_object_get(stage, "history");
     const json_t *first = json_object_get(json_array_get(history, 0), "metrics");
-    const json_t *last =
-        json_object_get(json_array_get(history, json_array_size(history) - 1), "metrics");
-    if (!json_object_get(last, "held_out_loss"))
+    const json_t *last = json_array_get(history, json_array_size(history) - 1);
+    const json_t *validation = hp_validation_find(json_object_get(stage, "validations"),
+                                                  (size_t)hp_json_get_number(last, "step"));
+    const json_t *loss = json_object_get(json_object_get(last, "metrics"), "held_out_loss");
+    if (!loss)
+        loss = json_object_get(json_object_get(validation, "decision"), "loss");
+    if (!loss)
         return;
     printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"),
-           hp_json_get_number(last, "held_out_loss"));
+           json_number_value(loss));
     if (json_object_get(first, "held_out_loss_before"))
         printf(", from %.4f", hp_json_get_number(first, "held_out_loss_before"));
     printf("\n");
@@ -126,15 +130,12 @@ void hp_print_stage(const json_t *summary, int stage)
     }
 }
 
-void hp_print_best(const json_t *summary)
+void hp_print_verdict(const json_t *summary)
 {
-    const json_t *best = json_object_get(summary, "best");
-    if (!json_is_object(best))
-        return;
-    g_autofree char *text = g_strdup_printf(
-        "step %.0f of stage %.0f, which is %s@best", hp_json_get_number(best, "step"),
-        hp_json_get_number(best, "stage"), hp_json_get_string(summary, "run"));
-    hp_print_text(stdout, "The best in validation is ", text);
+    const json_t *sentences = json_object_get(summary, "verdict");
+    printf("\n");
+    for (size_t i = 0; i < json_array_size(sentences); i++)
+        hp_print_text(stdout, "", json_string_value(json_array_get(sentences, i)));
 }
 
 static void print_field(const char *prefix, const json_t *object, const char *key, bool is_reply)

@@ -22,7 +22,7 @@ void hp_print_success(const char *label, const json_t *totals, const json_t *gai
 void hp_print_first_cause(const json_t *summary);
 /* Both, for one stage or HP_STAGE_START of hp_run_summary_new. Nothing if not evaluated. */
 void hp_print_stage(const json_t *summary, int stage);
-/* Where that summary's best weights lie, if it has any. */
-void hp_print_best(const json_t *summary);
+/* That summary's verdict. */
+void hp_print_verdict(const json_t *summary);
 /* One of hp_read_episodes. */
 void hp_print_episode(const json_t *episode);

@@ -198,12 +198,7 @@ void hp_meter_step(HpMeter *meter, const json_t *record)
     g_autoptr(GString) text = g_string_new(meter->label);
     append_step(text, meter, meter->n_done);
     append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
-    for (void *at = json_object_iter(metrics); at && !is_live();
-         at = json_object_iter_next(metrics, at)) {
-        const char *name = json_object_iter_key(at);
-        double value = json_number_value(json_object_iter_value(at));
-        if (!g_str_equal(name, "success") && (value != 0 || !g_str_has_prefix(name, "teacher_")))
-            g_string_append_printf(text, " %s=%.4g", name, value);
-    }
+    if (json_object_get(metrics, "loss") && !is_live())
+        g_string_append_printf(text, "  loss %.3g", hp_json_get_number(metrics, "loss"));
     show(text->str);
 }

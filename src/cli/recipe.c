@@ -121,15 +121,20 @@ bool hp_recipe_read(HpRecipe *recipe, const GPtrArray *entries, GError **error)
 
 bool hp_recipe_check(const HpRecipe *recipe, const char *path, GError **error)
 {
-    bool plays = recipe->n_stages == 0;
+    bool plays = recipe->n_stages == 0 && !recipe->logs;
     for (size_t i = 0; i < recipe->n_stages; i++)
         plays |= !recipe->stages[i].data;
-    const char *missing = !recipe->policy.model   ? "model"
-                          : plays && !recipe->env ? "env"
-                          : !recipe->n_stages     ? "stages"
-                                                  : NULL;
+    const char *missing = !recipe->policy.model                                     ? "model"
+                          : plays && !recipe->env                                   ? "env"
+                          : !recipe->n_stages && hp_is_hosted(recipe->policy.model) ? "stages"
+                                                                                    : NULL;
     if (missing)
         return hp_fail(error, HP_ERROR_USAGE, "%s: the key %s is missing", path, missing);
+    if (recipe->logs && recipe->n_stages)
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "%s: logs is for a recipe with no stages; among stages, write "
+                       "{method: sft, data: FILE}",
+                       path);
     for (size_t i = 0; i < recipe->n_stages; i++) {
         const HpStageSettings *stage = &recipe->stages[i];
         if (!stage->method)
@@ -187,18 +192,6 @@ json_t *hp_recipe_settings_new(const HpRecipe *recipe, const GPtrArray *entries)
     return settings;
 }
 
-/* So that a run from before a key existed goes on as it began. */
-static void add_unstored(GPtrArray *entries, const json_t *settings, size_t stage,
-                         const char *method, const char *place)
-{
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        g_autofree char *key = g_strdup_printf("stages.%zu.%s", stage, option->name);
-        if (option->if_unstored && method_reads(option, method) && !json_object_get(settings, key))
-            hp_entries_set(entries, key, option->if_unstored, place);
-    }
-}
-
 void hp_recipe_inherit(GPtrArray *entries, const HpStore *store, unsigned groups)
 {
     json_t *settings = json_object_get(hp_store_get_plan(store), "settings");
@@ -210,8 +203,5 @@ void hp_recipe_inherit(GPtrArray *entries, const HpStore *store, unsigned groups
         if (wanted && !hp_entries_find(entries, name))
             hp_entries_set(entries, name, hp_json_get_string(settings, name),
                            hp_store_get_folder(store));
-        if (wanted && key.option && g_str_equal(key.option->name, "method"))
-            add_unstored(entries, settings, key.stage, hp_json_get_string(settings, name),
-                         hp_store_get_folder(store));
     }
 }

@@ -119,21 +119,15 @@ static json_t *traits_new(const json_t *result, const char *seed_key)
 
 /* ---- Origins ---- */
 
-/* The best weights of two seeds may be from different steps and stages. They are one recipe's all
- * the same, and all of its stages were spent on them. */
-static bool names_best(const HpTarget *target, const char *name)
+/* The end of the training that was spent on the weights. Validation's choices in two seeds may be
+ * from different steps and stages. They are one recipe's all the same, and cost all of it. */
+static const HpPosition *last_position(const HpTarget *target)
 {
-    return target->names_stage && g_str_has_suffix(name, "@best");
+    return target->is_validations_choice ? hp_store_last_checkpoint(target->store)
+                                         : target->position;
 }
 
-/* The end of the training that was spent on the weights. */
-static const HpPosition *last_position(const HpTarget *target, const char *name)
-{
-    return names_best(target, name) ? hp_store_last_checkpoint(target->store) : target->position;
-}
-
-static json_t *describe_new(const HpTarget *target, const char *name, unsigned groups,
-                            size_t depth);
+static json_t *describe_new(const HpTarget *target, unsigned groups, size_t depth);
 
 static json_t *start_checksum_new(const HpStore *store)
 {
@@ -153,7 +147,7 @@ static json_t *source_digest_new(const HpTarget *target, size_t depth)
         source && source->checkpoint ? hp_checkpoint_checksum_new(source->checkpoint) : NULL;
     if (!source || (taken && there && !json_equal(taken, there)))
         return g_steal_pointer(&taken);
-    g_autoptr(json_t) origin = describe_new(source, from, 0, depth + 1);
+    g_autoptr(json_t) origin = describe_new(source, 0, depth + 1);
     g_autoptr(json_t) traits = traits_new(origin, "seed");
     g_autofree char *text = json_dumps(traits, JSON_SORT_KEYS);
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -161,11 +155,12 @@ static json_t *source_digest_new(const HpTarget *target, size_t depth)
 }
 
 /* "settings" and "digests", of the keys that made the weights and of `groups`. */
-static json_t *describe_new(const HpTarget *target, const char *name, unsigned groups, size_t depth)
+static json_t *describe_new(const HpTarget *target, unsigned groups, size_t depth)
 {
     json_t *settings = json_object(), *digests = json_object();
     const json_t *plan = target->store ? hp_store_get_plan(target->store) : NULL;
-    bool is_trained = target->checkpoint && (target->stage >= 0 || target->recipe.from);
+    bool is_trained =
+        target->checkpoint && (last_position(target)->stage >= 0 || target->recipe.from);
     groups |= HP_KEYS_OWN_MODEL | HP_KEYS_PLAY;
     if (is_trained)
         groups |= HP_KEYS_WEIGHTS | HP_KEYS_TRAINING | HP_KEYS_SEARCH;
@@ -174,10 +169,10 @@ static json_t *describe_new(const HpTarget *target, const char *name, unsigned g
         json_object_set(digests, "model", json_object_get(plan, "model_identity"));
     if (is_trained) {
         add_changed(settings, json_object_get(plan, "settings"));
-        const HpPosition *last = last_position(target, name);
+        const HpPosition *last = last_position(target);
         for (int stage = 0; stage <= last->stage; stage++)
             add_stage(settings, digests, target->store, stage);
-        if (names_best(target, name))
+        if (target->is_validations_choice)
             json_object_set_new(settings, "weights", json_string("best"));
         if (!last->finished)
             json_object_set_new(settings, "stopped_at_step", json_sprintf("%zu", last->n_steps));
@@ -204,7 +199,7 @@ static json_t *training_new(const HpTarget *target, int last, GError **error)
             computed += hp_json_get_number(step, "forward_tokens");
             hosted += hp_json_get_number(metrics, "hosted_tokens");
             const json_t *n_calls = json_object_get(metrics, "teacher_calls");
-            calls += n_calls ? json_number_value(n_calls) : NAN; /* format 1 has none */
+            calls += n_calls ? json_number_value(n_calls) : NAN;
         }
     }
     return json_pack("{s:I, s:f, s:o, s:I}", "computed_tokens", (json_int_t)computed, "seconds",
@@ -213,17 +208,17 @@ static json_t *training_new(const HpTarget *target, int last, GError **error)
                      (json_int_t)hosted);
 }
 
-json_t *hp_result_origin_new(const HpTarget *target, const char *name, const HpModel *model,
-                             bool searches, GError **error)
+json_t *hp_result_origin_new(const HpTarget *target, const HpModel *model, bool searches,
+                             GError **error)
 {
     g_autoptr(json_t) origin =
-        describe_new(target, name, HP_KEYS_EVALUATION | (searches ? HP_KEYS_SEARCH : 0), 0);
+        describe_new(target, HP_KEYS_EVALUATION | (searches ? HP_KEYS_SEARCH : 0), 0);
     if (model)
         json_object_set_new(json_object_get(origin, "digests"), "model",
                             json_string(model->identity));
-    if (target->checkpoint && target->stage >= 0 &&
+    if (target->checkpoint && last_position(target)->stage >= 0 &&
         json_object_set_new(origin, "training",
-                            training_new(target, last_position(target, name)->stage, error)))
+                            training_new(target, last_position(target)->stage, error)))
         return NULL;
     return g_steal_pointer(&origin);
 }
@@ -242,11 +237,13 @@ static json_t *read_run(const char *operand, GError **error)
                     hp_is_hosted(operand) ? "a URL" : operand);
         return NULL;
     }
-    g_autoptr(json_t) result = hp_read_evaluation(target->store, target->stage, error);
+    g_autoptr(json_t) result =
+        hp_read_evaluation(target->store, hp_target_evaluation_stage(target), error);
     if (!result)
         return NULL;
-    if (json_is_null(result) || (!target->checkpoint && !target->names_stage) ||
-        hp_target_is_superseded(target)) {
+    const HpPosition *last = last_position(target);
+    bool is_under_way = !target->names_stage && (!last || last->stage < 0 || !last->finished);
+    if (json_is_null(result) || is_under_way) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "%s has no evaluation of those weights: name a finished stage as RUN@STAGE, or "
                     "save what `hairpin eval %s --json` prints",
@@ -255,7 +252,7 @@ static json_t *read_run(const char *operand, GError **error)
     }
     json_object_set_new(result, "env", hp_json_nullable_new(target->recipe.env));
     json_object_set_new(result, "split", hp_json_string_new(target->recipe.eval_split));
-    if (json_object_update_new(result, hp_result_origin_new(target, operand, NULL, false, error)))
+    if (json_object_update_new(result, hp_result_origin_new(target, NULL, false, error)))
         return NULL;
     return g_steal_pointer(&result);
 }

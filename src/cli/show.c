@@ -54,7 +54,7 @@ static void print_run(const json_t *summary)
     }
     for (int stage = HP_STAGE_START; stage < (int)json_array_size(stages); stage++)
         hp_print_stage(summary, stage);
-    hp_print_best(summary);
+    hp_print_verdict(summary);
     const json_t *episodes = json_object_get(summary, "episodes");
     for (size_t i = 0; i < json_array_size(episodes); i++)
         hp_print_episode(json_array_get(episodes, i));
@@ -70,9 +70,8 @@ static bool run_show(const HpArguments *arguments, GError **error)
     g_autoptr(json_t) summary = target ? hp_run_summary_new(target->store, error) : NULL;
     if (!summary)
         return false;
-    if (hp_target_is_superseded(target) && !step)
-        step = target->position->n_steps; /* the stage's evaluation is of other weights */
-    HpEpisodeQuery query = {target->stage, step, hp_flag_text(arguments, "task", NULL), n_episodes};
+    HpEpisodeQuery query = {hp_target_episodes_stage(target, step), step,
+                            hp_flag_text(arguments, "task", NULL), n_episodes};
     g_autoptr(json_t) episodes = hp_read_episodes(target->store, query, error);
     if (!episodes)
         return false;

@@ -4,6 +4,7 @@
 #include "cli/progress.h"
 #include "cli/recipe.h"
 #include "run/summary.h"
+#include "run/verdict.h"
 
 /* The run's folder, as a new string, and the text after its @, if any. NULL if it names no run. */
 static char *split_operand(const char *operand, const char **stage)
@@ -18,48 +19,54 @@ static char *split_operand(const char *operand, const char **stage)
     return g_steal_pointer(&folder);
 }
 
-static bool choose_stage(HpTarget *target, const char *name, GError **error)
+static bool choose_numbered(HpTarget *target, const char *name, GError **error)
 {
-    const HpPosition *last = hp_store_last_checkpoint(target->store);
-    target->names_stage = name;
-    target->stage = last && !name ? last->stage : HP_STAGE_START;
-    if (!name || g_str_equal(name, "start"))
-        return true;
     const char *folder = hp_store_get_folder(target->store);
     size_t n_stages = json_array_size(json_object_get(hp_store_get_plan(target->store), "stages"));
     guint64 stage = 0;
     if (!g_ascii_string_to_unsigned(name, 10, 0, n_stages - 1, &stage, NULL))
         return hp_fail(error, HP_ERROR_USAGE,
-                       "%s has no stage \"%s\": name start, best, or a number from 0 to %zu",
+                       "%s has no stage \"%s\": name start, last, best, or a number from 0 to %zu",
                        folder, name, n_stages - 1);
-    target->stage = (int)stage;
-    return hp_store_find_checkpoint(target->store, target->stage) ||
-           hp_fail(error, HP_ERROR_INPUT, "%s has not saved any of stage %d yet", folder,
-                   target->stage);
+    target->position = hp_store_find_checkpoint(target->store, (int)stage);
+    return target->position ||
+           hp_fail(error, HP_ERROR_INPUT, "%s has not saved any of stage %s yet", folder, name);
 }
 
 static bool choose_best(HpTarget *target, GError **error)
 {
+    target->is_validations_choice = true;
     target->position = hp_store_best_checkpoint(target->store);
-    if (!target->position)
-        return hp_fail(
-            error, HP_ERROR_INPUT,
-            "%s has no best weights, since it has not been validated: see the key validations",
-            hp_store_get_folder(target->store));
-    target->stage = target->position->stage;
-    target->names_stage = true;
+    return target->position ||
+           hp_fail(
+               error, HP_ERROR_INPUT,
+               "%s has no best weights, since it has not been validated: see the key validations",
+               hp_store_get_folder(target->store));
+}
+
+static bool choose_weights(HpTarget *target, const char *name, GError **error)
+{
+    if (!name) {
+        target->is_validations_choice = hp_store_has_accepted(target->store);
+        target->position = hp_store_chosen_checkpoint(target->store);
+    } else if (g_str_equal(name, "last")) {
+        target->position = hp_store_last_checkpoint(target->store);
+    } else if (g_str_equal(name, "start")) {
+        target->position = hp_store_find_checkpoint(target->store, HP_STAGE_START);
+    } else {
+        return g_str_equal(name, "best") ? choose_best(target, error)
+                                         : choose_numbered(target, name, error);
+    }
     return true;
 }
 
-static bool open_run(HpTarget *target, const char *folder, const char *stage, GError **error)
+static bool open_run(HpTarget *target, const char *folder, const char *name, GError **error)
 {
     target->store = hp_store_open(folder, false, error);
-    bool is_best = g_strcmp0(stage, "best") == 0;
-    if (!target->store ||
-        !(is_best ? choose_best(target, error) : choose_stage(target, stage, error)))
+    if (!target->store || !choose_weights(target, name, error))
         return false;
-    if (!is_best)
-        target->position = hp_store_find_checkpoint(target->store, target->stage);
+    target->names_stage = name;
+    target->stage = target->position ? target->position->stage : HP_STAGE_START;
     if (target->position)
         target->checkpoint = hp_store_checkpoint_folder_dup(target->store, target->position);
     return true;
@@ -110,14 +117,28 @@ void hp_target_free(HpTarget *target)
     g_free(target);
 }
 
-bool hp_target_is_superseded(const HpTarget *target)
+/* Whether the stage went on past these weights. */
+static bool is_superseded(const HpTarget *target)
 {
     return target->position != hp_store_find_checkpoint(target->store, target->stage);
 }
 
+int hp_target_evaluation_stage(const HpTarget *target)
+{
+    return is_superseded(target) ? HP_STAGE_ACCEPTED : target->stage;
+}
+
+int hp_target_episodes_stage(const HpTarget *target, size_t step)
+{
+    const HpPosition *last = hp_store_last_checkpoint(target->store);
+    if (step == 0)
+        return hp_target_evaluation_stage(target);
+    return target->names_stage || !last ? target->stage : last->stage;
+}
+
 bool hp_target_check_settled(const HpTarget *target, const char *name, GError **error)
 {
-    if (target->position && target->position->finished)
+    if (target->position && target->position->finished && !target->is_validations_choice)
         return true;
     g_autoptr(json_t) summary = hp_run_summary_new(target->store, error);
     return summary &&
@@ -129,7 +150,7 @@ bool hp_target_check_settled(const HpTarget *target, const char *name, GError **
 char *hp_target_exact_name_dup(const HpTarget *target)
 {
     g_autofree char *folder = g_canonicalize_filename(hp_store_get_folder(target->store), NULL);
-    if (hp_target_is_superseded(target))
+    if (is_superseded(target))
         return g_strconcat(folder, "@best", NULL);
     return target->stage == HP_STAGE_START ? g_strconcat(folder, "@start", NULL)
                                            : g_strdup_printf("%s@%d", folder, target->stage);
@@ -141,18 +162,28 @@ HpOrigin hp_target_get_origin(const HpTarget *target)
     return (HpOrigin){target->checkpoint, hp_json_get_string(plan, "model_identity")};
 }
 
-void hp_target_note_unfinished(const HpTarget *target)
+bool hp_target_note_weights(const HpTarget *target, GError **error)
 {
     const HpPosition *position = target->position;
-    if (!position)
-        hp_progress_note("these are the weights of %s before any training",
-                         hp_store_get_folder(target->store));
-    else if (hp_target_is_superseded(target))
-        hp_progress_note("the best weights of %s are those after step %zu of stage %d",
-                         hp_store_get_folder(target->store), position->n_steps, target->stage);
-    else if (!position->finished)
+    const char *folder = hp_store_get_folder(target->store);
+    if (target->is_validations_choice && hp_store_has_accepted(target->store)) {
+        g_autoptr(json_t) summary = hp_run_summary_new(target->store, error);
+        if (!summary)
+            return false;
+        g_autofree char *choice = hp_weights_choice_dup(summary);
+        hp_progress_note("%s", choice);
+        if (position != hp_store_last_checkpoint(target->store))
+            hp_progress_note("%s@last names its last weights.", folder);
+    } else if (!position) {
+        hp_progress_note("these are the weights of %s before any training", folder);
+    } else if (is_superseded(target)) {
+        hp_progress_note("the best weights of %s are those after step %zu of stage %d", folder,
+                         position->n_steps, target->stage);
+    } else if (!position->finished) {
         hp_progress_note("stage %d of %s is unfinished: these are its weights after step %zu",
-                         target->stage, hp_store_get_folder(target->store), position->n_steps);
+                         target->stage, folder, position->n_steps);
+    }
+    return true;
 }
 
 HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
@@ -160,8 +191,8 @@ HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
     HpPolicySettings settings = target->recipe.policy;
     if (!target->checkpoint)
         settings.train = NULL;
-    if (target->store)
-        hp_target_note_unfinished(target);
+    if (target->store && !hp_target_note_weights(target, error))
+        return NULL;
     return hp_policy_open(&settings, hp_target_get_origin(target), 0, hp_progress_download(),
                           error);
 }

@@ -5,9 +5,10 @@
 #include "cli/adapter.h"
 #include "cli/cast.h"
 #include "cli/command.h"
+#include "cli/planner.h"
 #include "cli/progress.h"
-#include "cli/recipe.h"
 #include "cli/shipped.h"
+#include "cli/stage_defaults.h"
 #include "cli/target.h"
 #include "cli/training.h"
 
@@ -35,6 +36,8 @@ static HpTarget *open_source(HpRecipe *recipe, GPtrArray *entries, GError **erro
         return NULL;
     g_autofree char *exact = hp_target_exact_name_dup(source);
     hp_entries_set(entries, "from", exact, "from");
+    if (source->is_validations_choice && !hp_target_note_weights(source, error))
+        return NULL;
     hp_recipe_inherit(entries, source->store, HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
     if (!hp_recipe_read(recipe, entries, error) ||
         !check_same_weights(&recipe->policy, &source->recipe.policy, exact, error))
@@ -86,11 +89,6 @@ static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, HpDriv
     const HpPolicy *policy = hp_driver_get_policy(driver);
     json_t *settings = hp_recipe_settings_new(recipe, entries);
     pin_settings(settings, recipe, policy);
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        g_autofree char *key = g_strdup_printf("stages.%zu.validations", i);
-        json_object_set_new(settings, key,
-                            json_sprintf("%zu", hp_driver_count_validations(driver, i)));
-    }
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
     return json_pack("{s:s, s:o, s:o, s:I}", "model_identity",
@@ -101,7 +99,7 @@ static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, HpDriv
 /* runs/NAME-1, or the next number that is free. */
 static char *default_folder_dup(const char *recipe_path)
 {
-    g_autofree char *name = g_path_get_basename(recipe_path);
+    g_autofree char *name = g_path_get_basename(recipe_path ? recipe_path : "run");
     char *dot = strrchr(name, '.');
     if (dot)
         *dot = '\0';
@@ -134,25 +132,17 @@ static bool pin_models(HpRecipe *recipe, GPtrArray *entries, GError **error)
     return hp_recipe_read(recipe, entries, error);
 }
 
-/* A model that learns from logs alone has no use for obeying hints. */
-static void drop_needless_hints(const HpRecipe *recipe, GPtrArray *entries)
+static bool settle_stages(HpLaunch *launch, GPtrArray *entries, GError **error)
 {
-    for (size_t i = recipe->n_stages;
-         i-- > 0 && !hp_stage_method(&recipe->stages[i])->gives_hints;) {
-        g_autofree char *key = g_strdup_printf("stages.%zu.hinted", i);
-        if (recipe->stages[i].data && g_str_equal(recipe->stages[i].method, "sft") &&
-            !hp_entries_find(entries, key))
-            hp_entries_set(entries, key, "0", key);
-    }
-}
-
-static void leave_validations_to_plan(HpRecipe *recipe, const GPtrArray *entries)
-{
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        g_autofree char *key = g_strdup_printf("stages.%zu.validations", i);
-        if (!hp_entries_find(entries, key))
-            recipe->stages[i].validations = HP_VALIDATIONS_AUTO;
-    }
+    HpRecipe *recipe = &launch->recipe;
+    bool is_planned = recipe->n_stages == 0;
+    HpPilot pilot = {0};
+    if ((is_planned && !hp_planner_choose(recipe, entries, launch->driver, &pilot, error)) ||
+        !hp_stage_defaults_add(recipe, entries, launch->driver, error))
+        return false;
+    if (is_planned)
+        hp_planner_announce(recipe, launch->driver, &pilot);
+    return true;
 }
 
 bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
@@ -160,17 +150,15 @@ bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const c
 {
     HpRecipe *recipe = &launch->recipe;
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    if (!hp_recipe_load(entries, path, error) ||
+    if ((path && !hp_recipe_load(entries, path, error)) ||
         !hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
         !hp_recipe_read(recipe, entries, error) || !hp_recipe_adopt_adapter(recipe, entries, error))
         return false;
     launch->source = recipe->from ? open_source(recipe, entries, error) : NULL;
-    if ((recipe->from && !launch->source) || !hp_recipe_check(recipe, path, error))
+    if ((recipe->from && !launch->source) ||
+        !hp_recipe_check(recipe, path ? path : "the command", error) ||
+        !pin_models(recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
         return false;
-    drop_needless_hints(recipe, entries);
-    if (!pin_models(recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
-        return false;
-    leave_validations_to_plan(recipe, entries);
     g_auto(GStrv) ignored = hp_recipe_list_ignored(recipe, entries);
     for (char **note = ignored; *note; note++)
         hp_progress_note("%s", *note);
@@ -179,7 +167,7 @@ bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const c
     launch->cast = hp_cast_new(recipe);
     launch->driver =
         hp_driver_new(recipe, start, &launch->cast->faculty, hp_progress_download(), error);
-    if (launch->driver)
+    if (launch->driver && settle_stages(launch, entries, error))
         launch->plan = plan_new(recipe, entries, launch->driver, launch->source, error);
     return launch->plan;
 }
@@ -196,6 +184,9 @@ static bool run_train(const HpArguments *arguments, GError **error)
 {
     const char *out = hp_flag_text(arguments, "out", NULL);
     g_auto(HpLaunch) launch = {0};
+    if (!arguments->operand && !*arguments->overrides)
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "train needs RECIPE, or model=M env=E; see hairpin train --help");
     if (!hp_launch_open(&launch, arguments->operand, arguments->overrides, out, error))
         return false;
     g_autofree char *folder = out ? g_strdup(out) : default_folder_dup(arguments->operand);
@@ -210,8 +201,9 @@ static bool run_train(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_train = {
     .name = "train",
     .operand = "RECIPE",
+    .operand_optional = true,
     .keys = HP_KEYS_ALL,
-    .summary = "Run a recipe's stages in order, and evaluate before and after each.",
+    .summary = "Train an agent by a recipe, or by keys alone, as in: train model=M env=E.",
     .flags =
         (const HpFlag[]){{"out", "RUN",
                           "the run's folder, which must be new or empty (default: runs/NAME-1, "

@@ -12,8 +12,8 @@ typedef struct {
     json_t *plan; /* for hp_store_create */
 } HpLaunch;
 
-/* Reads the recipe at `path`, opens all that it names, and writes nothing. `out` is the folder that
- * must be unused, or NULL. The launch is to be cleared either way. */
+/* Reads the recipe at `path`, if that is not NULL, opens all that it names, and writes nothing.
+ * `out` is the folder that must be unused, or NULL. The launch is to be cleared either way. */
 bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
                     GError **error);
 void hp_launch_clear(HpLaunch *launch);

@@ -56,8 +56,11 @@ static void began(void *data, int stage, HpPace pace)
     View *view = data;
     const json_t *stages = json_object_get(hp_store_get_plan(view->store), "stages");
     const char *method = hp_json_get_string(json_array_get(stages, (size_t)stage), "method");
-    hp_meter_start(&view->meter, view->engine, method ? method : "first", pace.n_done,
-                   pace.n_steps);
+    hp_meter_start(&view->meter, view->engine,
+                   method                    ? method
+                   : stage == HP_STAGE_START ? "first"
+                                             : "accepted",
+                   pace.n_done, pace.n_steps);
     hp_meter_follow_budget(&view->meter, pace.spent_tokens, pace.budget_tokens);
 }
 
@@ -73,13 +76,27 @@ static void stepped(void *data, const json_t *record, const GPtrArray *notes)
 static void validated(void *data, const json_t *validation)
 {
     const View *view = data;
+    const json_t *decision = json_object_get(validation, "decision");
+    if (!hp_validation_has_figures(validation))
+        return;
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (hp_json_get_number(validation, "stage") == HP_STAGE_START)
+        g_string_append(text, "validation of the start:");
+    else
+        g_string_append_printf(text, "%s validation after step %zu:", view->meter.label,
+                               view->meter.n_done);
+    if (json_object_get(decision, "loss"))
+        g_string_append_printf(text, " held-out loss %.4f;", hp_json_get_number(decision, "loss"));
     if (json_is_number(json_object_get(validation, "success")))
-        hp_progress_note(
-            "%s validation after step %zu: success %.1f%% [%.1f, %.1f] of %.0f tasks%s",
-            view->meter.label, view->meter.n_done, 100 * hp_json_get_number(validation, "success"),
-            hp_interval_percent(validation, 0), hp_interval_percent(validation, 1),
-            hp_json_get_number(validation, "tasks"),
+        g_string_append_printf(
+            text, " success %.1f%% [%.1f, %.1f] of %.0f tasks%s;",
+            100 * hp_json_get_number(validation, "success"), hp_interval_percent(validation, 0),
+            hp_interval_percent(validation, 1), hp_json_get_number(validation, "tasks"),
             hp_json_get_number(validation, "errors") > 0 ? ", some with errors" : "");
+    hp_progress_note("%s %s", text->str,
+                     json_is_true(json_object_get(decision, "accepted"))
+                         ? "accepted"
+                         : "earlier weights are better");
 }
 
 static bool finished(void *data, int stage, GError **error)
@@ -95,10 +112,11 @@ static bool finished(void *data, int stage, GError **error)
     return summary;
 }
 
-/* The episode is the last evaluation's first, won or lost. */
+/* The episode is the first in the evaluation of the run's weights, won or lost. */
 static bool print_ending(HpStore *store, bool json, GError **error)
 {
-    HpEpisodeQuery query = {.stage = hp_store_last_checkpoint(store)->stage, .n = 1};
+    const HpPosition *chosen = hp_store_chosen_checkpoint(store);
+    HpEpisodeQuery query = {.stage = chosen->finished ? chosen->stage : HP_STAGE_ACCEPTED, .n = 1};
     g_autoptr(json_t) episodes = hp_read_episodes(store, query, error);
     g_autoptr(json_t) summary = episodes ? hp_run_summary_new(store, error) : NULL;
     if (!summary)
@@ -108,11 +126,11 @@ static bool print_ending(HpStore *store, bool json, GError **error)
         hp_print_json_take(g_steal_pointer(&summary));
         return true;
     }
-    hp_print_best(summary);
-    hp_print_data_notes(summary);
     if (json_array_size(episodes))
         hp_print_episode(json_array_get(episodes, 0));
-    printf("\nThe run is in %s\n", hp_store_get_folder(store));
+    hp_print_data_notes(summary);
+    hp_print_verdict(summary);
+    printf("The run is in %s\n", hp_store_get_folder(store));
     return true;
 }
 

@@ -130,15 +130,13 @@ static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, doubl
 }
 
 /* Without the turns that lost to a sibling. */
-static GPtrArray *wins_new(const GPtrArray *searches, const GArray *preferred)
+static GPtrArray *wins_new(const HpStepContext *context, const GPtrArray *trees,
+                           const GArray *preferred, GError **error)
 {
     g_autoptr(GHashTable) losers = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < preferred->len; i++)
         g_hash_table_add(losers, g_array_index(preferred, HpSiblings, i).loser->turn);
-    GPtrArray *wins = hp_pairs_new();
-    for (size_t i = 0; i < searches->len; i++)
-        hp_wins_add_shortest(wins, ((const HpSearch *)searches->pdata[i])->rollouts, losers);
-    return wins;
+    return hp_wins_new(context, trees, losers, error);
 }
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
@@ -169,8 +167,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
                             "no pairs: the policy already gives every worse action a probability "
                             "below min_rejected = %g",
                             settings->min_rejected);
-    g_autoptr(GPtrArray) wins = settings->w_wins > 0 ? wins_new(searches, preferred) : NULL;
-    return hp_preferences_learn(context, pairs, wins, result, error);
+    g_autoptr(GPtrArray) wins = wins_new(context, result->trees, preferred, error);
+    return wins && hp_preferences_learn(context, pairs, wins, result, error);
 }
 
 static double lr(G_GNUC_UNUSED const HpStageSettings *settings)

@@ -98,6 +98,11 @@ static GArray *examples_new(const HpDataset *dataset, const size_t *indices, siz
     return g_steal_pointer(&examples);
 }
 
+size_t hp_dataset_count_held_out(const HpDataset *dataset)
+{
+    return dataset->n_held_out;
+}
+
 static size_t count_trained(const HpDataset *dataset)
 {
     return dataset->selection.examples->len - dataset->n_held_out;

@@ -17,6 +17,7 @@ char *hp_dataset_digest_dup(const HpDataset *dataset);
 /* As hp_log_report_new, with the number of "examples" and of those that are "held_out". */
 json_t *hp_dataset_report_new(const HpDataset *dataset);
 
+size_t hp_dataset_count_held_out(const HpDataset *dataset);
 /* The examples that all steps of the stage draw. */
 size_t hp_dataset_count_drawn(const HpStageSettings *settings);
 /* The n_steps of a method that reads settings->dataset. */

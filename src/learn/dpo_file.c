@@ -69,5 +69,6 @@ const HpMethod hp_dpo_file = {
     .lr = hp_dpo_lr,
     .n_steps = hp_dataset_n_steps,
     .needs_reference = needs_reference,
+    .measure_held_out = measure,
     .step = step,
 };

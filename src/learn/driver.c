@@ -2,6 +2,7 @@
 
 #include "base/cluster.h"
 #include "learn/dataset.h"
+#include "learn/length.h"
 #include "learn/steps.h"
 #include "learn/validation.h"
 #include "run/answers.h"
@@ -27,8 +28,8 @@ static bool open_env(HpDriver *driver, GError **error)
         if (!method->read_example && !hp_env_get_tasks(driver->env, "train", NULL, error))
             return false;
         /* The expert is asked at each turn of an episode that is over. */
-        bool goes_back =
-            method->branches || (method->uses_teacher && g_str_equal(recipe->teacher, "expert"));
+        bool asks_later = method->uses_teacher && !method->only_demonstrates;
+        bool goes_back = method->branches || (asks_later && g_str_equal(recipe->teacher, "expert"));
         if (goes_back && !hp_env_check_branching(driver->env, error)) {
             g_prefix_error(error, "%s can't run here: ", method->name);
             return false;
@@ -73,17 +74,17 @@ static bool open_teachers(HpDriver *driver, GError **error)
     for (const HpStageSettings *stage = recipe->stages; stage < recipe->stages + recipe->n_stages;
          stage++) {
         const HpMethod *method = hp_stage_method(stage);
-        teaches |= method->uses_teacher;
+        teaches |= hp_stage_asks_teacher(stage);
         scores |= method->needs_scorer && method->needs_scorer(stage);
         ranks |= method->searches && hp_recipe_get_critic(recipe);
     }
-    if (teaches) {
+    if (teaches && !driver->teacher) {
         driver->teacher = hp_teacher_open(recipe->teacher, driver->agent, driver->faculty, error);
         if (!driver->teacher || (scores && !hp_teacher_check_scores(driver->teacher, error)))
             return false;
         driver->teacher->error_rate = recipe->teacher_errors;
     }
-    if (!ranks)
+    if (!ranks || driver->critic)
         return true;
     const char *critic = hp_recipe_get_critic(recipe);
     driver->critic = teaches && g_str_equal(critic, recipe->teacher)
@@ -100,16 +101,25 @@ const char *hp_recipe_get_critic(const HpRecipe *recipe)
     return g_str_equal(critic, "teacher") ? recipe->teacher : critic;
 }
 
+bool hp_driver_read_stages(HpDriver *driver, GError **error)
+{
+    for (size_t i = 0; i < driver->recipe->n_stages; i++) {
+        HpDataset *dataset = driver->stages[i].dataset;
+        driver->stages[i] = driver->recipe->stages[i];
+        driver->stages[i].dataset = dataset;
+    }
+    return open_teachers(driver, error);
+}
+
 HpDriver *hp_driver_new(const HpRecipe *recipe, HpOrigin start, const HpFaculty *faculty,
                         HpProgress download, GError **error)
 {
     g_autoptr(HpDriver) driver = g_new(HpDriver, 1);
     *driver = (HpDriver){.recipe = recipe, .faculty = faculty, .held = HP_STAGE_START};
-    memcpy(driver->stages, recipe->stages, sizeof driver->stages);
     bool opened =
-        open_env(driver, error) && hp_validations_open(driver, error) &&
-        open_agent(driver, start, download, error) && open_teachers(driver, error) &&
-        (!driver->agent || hp_judge_appoint(driver->agent, faculty, &driver->judge, error));
+        open_env(driver, error) && open_agent(driver, start, download, error) &&
+        (!driver->agent || hp_judge_appoint(driver->agent, faculty, &driver->judge, error)) &&
+        hp_driver_read_stages(driver, error);
     return opened ? g_steal_pointer(&driver) : NULL;
 }
 
@@ -129,7 +139,6 @@ void hp_driver_free(HpDriver *driver)
     hp_agent_free(driver->agent);
     hp_policy_free(driver->policy);
     g_clear_pointer(&driver->eval_tasks, g_ptr_array_unref);
-    g_clear_pointer(&driver->validation_tasks, g_ptr_array_unref);
     hp_env_free(driver->env);
     g_free(driver);
 }
@@ -160,13 +169,21 @@ static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
     return stage->dataset;
 }
 
+bool hp_driver_open_data(HpDriver *driver, GError **error)
+{
+    for (size_t i = 0; i < driver->recipe->n_stages; i++)
+        if (!open_data(driver, &driver->stages[i], error))
+            return false;
+    return true;
+}
+
 json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
 {
+    if (!hp_driver_open_data(driver, error) || !hp_validations_check(driver, error))
+        return NULL;
     g_autoptr(json_t) stages = json_array();
     for (size_t i = 0; i < driver->recipe->n_stages; i++) {
         HpStageSettings *stage = &driver->stages[i];
-        if (!open_data(driver, stage, error))
-            return NULL;
         g_autofree char *digest = stage->dataset ? hp_dataset_digest_dup(stage->dataset) : NULL;
         json_array_append_new(
             stages,
@@ -174,13 +191,12 @@ json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
                       (json_int_t)hp_stage_method(stage)->n_steps(stage), "data_digest", digest,
                       "data", stage->dataset ? hp_dataset_report_new(stage->dataset) : NULL));
     }
-    hp_validations_plan(driver);
     return g_steal_pointer(&stages);
 }
 
-size_t hp_driver_count_validations(const HpDriver *driver, size_t stage)
+const HpStageSettings *hp_driver_get_stage(const HpDriver *driver, size_t stage)
 {
-    return driver->stages[stage].validations;
+    return &driver->stages[stage];
 }
 
 static bool check_data(const HpDriver *driver, int stage, GError **error)
@@ -201,6 +217,12 @@ static bool load(HpDriver *driver, const HpPosition *position, GError **error)
 {
     g_autofree char *folder = hp_store_checkpoint_folder_dup(driver->store, position);
     return hp_checkpoint_load(driver->policy->engine, folder, !position->finished, error);
+}
+
+bool hp_driver_load_weights(HpDriver *driver, HpPosition position, GError **error)
+{
+    g_autofree char *folder = hp_store_checkpoint_folder_dup(driver->store, &position);
+    return hp_checkpoint_load(driver->policy->engine, folder, false, error);
 }
 
 /* Gives the engine the last weights of a finished stage. */
@@ -230,23 +252,19 @@ static void zero_moments(HpEngine *engine)
 
 /* ---- Training ---- */
 
-/* The run may have stopped between a stage's last checkpoint and its last validation. */
-static bool validate_finished(HpDriver *driver, HpPosition position, GError **error)
+static bool recall(HpDriver *driver, int stage, GError **error)
 {
-    if (!hp_validation_is_due(driver, position))
-        return true;
-    driver->audience.began(driver->audience.watcher.data, position.stage,
-                           (HpPace){.n_done = position.n_steps, .n_steps = position.n_steps});
-    return hold(driver, position.stage, error) && hp_validate(driver, position, error);
+    return hp_validations_recall(driver, stage, error) && hp_allowance_recall(driver, stage, error);
 }
 
+/* The run may have stopped between a stage's last checkpoint and its last validation. */
 static bool train(HpDriver *driver, int stage, GError **error)
 {
-    if (!hp_validations_recall(driver, stage, error))
+    if (!recall(driver, stage, error))
         return false;
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, stage);
-    if (saved && saved->finished)
-        return validate_finished(driver, *saved, error);
+    if (saved && saved->finished && !hp_validation_is_due(driver, *saved))
+        return true;
     HpStageSettings *settings = &driver->stages[stage];
     const HpMethod *method = hp_stage_method(settings);
     bool refers = method->needs_reference && method->needs_reference(settings);
@@ -262,14 +280,20 @@ static bool train(HpDriver *driver, int stage, GError **error)
 
 /* ---- The run ---- */
 
-static bool evaluate(HpDriver *driver, int stage, GError **error)
+/* Collective. Sets *is_due unless the store has that evaluation, or the run makes none. */
+static bool check_evaluated(HpDriver *driver, int stage, bool *is_due, GError **error)
 {
     g_autoptr(json_t) stored =
         hp_is_leader() ? hp_read_evaluation(driver->store, stage, error) : json_null();
-    if (!stored || hp_cluster_any(!json_is_null(stored)) || !driver->eval_tasks)
-        return stored;
-    if (!hp_cluster_check(error) || !hold(driver, stage, error))
+    if (!stored)
         return false;
+    *is_due = !hp_cluster_any(!json_is_null(stored)) && driver->eval_tasks;
+    return hp_cluster_check(error);
+}
+
+/* Of the weights that the engine holds. */
+static bool evaluate(HpDriver *driver, int stage, GError **error)
+{
     driver->audience.began(driver->audience.watcher.data, stage, (HpPace){0});
     g_autoptr(GPtrArray) trees = hp_evaluate(
         driver->agent, (const char *const *)driver->eval_tasks->pdata, driver->eval_tasks->len,
@@ -281,16 +305,54 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
     return hp_evaluation_check(evaluation, error) &&
            hp_record_evaluation(driver->store, stage, evaluation, trees, error) &&
            hp_store_commit(driver->store, error) &&
-           hp_feed_evaluation(driver->feed, stage, evaluation, error);
+           (stage == HP_STAGE_ACCEPTED ||
+            hp_feed_evaluation(driver->feed, stage, evaluation, error));
 }
 
-/* Weights from another run or an adapter are copied, so that this one outlives it. */
+static bool evaluate_stage(HpDriver *driver, int stage, GError **error)
+{
+    bool is_due = false;
+    return check_evaluated(driver, stage, &is_due, error) &&
+           (!is_due || (hold(driver, stage, error) && evaluate(driver, stage, error)));
+}
+
+/* Weights that were accepted inside a stage are not those that its evaluation played. */
+static bool evaluate_accepted(HpDriver *driver, GError **error)
+{
+    const HpPosition *chosen = hp_is_leader() ? hp_store_chosen_checkpoint(driver->store) : NULL;
+    bool is_inside = chosen && !chosen->finished, is_due = false;
+    HpPosition position = {.stage =
+                               (int)hp_cluster_count(is_inside ? (size_t)chosen->stage : 0, NULL),
+                           .n_steps = hp_cluster_count(is_inside ? chosen->n_steps : 0, NULL)};
+    if (!check_evaluated(driver, HP_STAGE_ACCEPTED, &is_due, error))
+        return false;
+    return !is_due || position.n_steps == 0 ||
+           (hp_driver_load_weights(driver, position, error) &&
+            evaluate(driver, HP_STAGE_ACCEPTED, error));
+}
+
+static const HpPosition the_start = {.stage = HP_STAGE_START, .finished = true};
+
+/* Weights from another run or an adapter are copied, so that this one outlives it. So are any that
+ * validation may have to go back to. */
 static bool keep_start(HpDriver *driver, GError **error)
 {
-    HpPosition start = {.stage = HP_STAGE_START, .finished = true};
-    bool is_given = driver->recipe->from || driver->recipe->policy.adapter;
-    return !is_given || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
-           hp_store_checkpoint(driver->store, driver->policy->engine, start, error);
+    if (!recall(driver, HP_STAGE_START, error))
+        return false;
+    bool is_needed = driver->recipe->from || driver->recipe->policy.adapter ||
+                     hp_validation_is_due(driver, the_start);
+    return !is_needed || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
+           hp_store_checkpoint(driver->store, driver->policy->engine, the_start, error);
+}
+
+static bool take_start(HpDriver *driver, GError **error)
+{
+    if (!keep_start(driver, error) || !evaluate_stage(driver, HP_STAGE_START, error))
+        return false;
+    if (!hp_validation_is_due(driver, the_start))
+        return true;
+    driver->audience.began(driver->audience.watcher.data, HP_STAGE_START, (HpPace){0});
+    return hp_validate(driver, the_start, NULL, error);
 }
 
 static bool prepare_folder(HpDriver *driver, GError **error)
@@ -321,11 +383,11 @@ bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError
             return false;
     }
     for (int stage = HP_STAGE_START; stage < (int)driver->recipe->n_stages; stage++) {
-        bool trained =
-            stage == HP_STAGE_START ? keep_start(driver, error) : train(driver, stage, error);
-        if (!trained || !evaluate(driver, stage, error) ||
-            !audience.finished(audience.watcher.data, stage, error))
+        bool is_done = stage == HP_STAGE_START
+                           ? take_start(driver, error)
+                           : train(driver, stage, error) && evaluate_stage(driver, stage, error);
+        if (!is_done || !audience.finished(audience.watcher.data, stage, error))
             return false;
     }
-    return hp_store_finish(store, error);
+    return evaluate_accepted(driver, error) && hp_store_finish(store, error);
 }

@@ -17,7 +17,9 @@ typedef struct {
     HpEnvSettings env_settings;
     HpStandards standards;
     const char *env, *teacher, *from;
-    double teacher_errors;
+    const char *logs, *validations; /* a new run hands these on to its stages */
+    double teacher_errors, max_minutes;
+    size_t max_teacher_calls;
     const char *eval_split;
     size_t eval_tasks, eval_seed, validation_tasks;
     size_t seed, checkpoint_seconds;
@@ -63,11 +65,15 @@ const HpPolicy *hp_driver_get_policy(const HpDriver *driver);
 /* NULL if the recipe names none. */
 const HpEnv *hp_driver_get_env(const HpDriver *driver);
 
-/* The "stages" of a new run's plan. It reads and checks the data that they name. */
-json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
+/* To be called when the recipe has been given stages, or their keys have changed. */
+bool hp_driver_read_stages(HpDriver *driver, GError **error);
+/* Reads and checks the data that the stages name. */
+bool hp_driver_open_data(HpDriver *driver, GError **error);
+/* The recipe's stage, with its data if that is open. */
+const HpStageSettings *hp_driver_get_stage(const HpDriver *driver, size_t stage);
 
-/* What the plan gave a stage whose recipe said HP_VALIDATIONS_AUTO, or else what that said. */
-size_t hp_driver_count_validations(const HpDriver *driver, size_t stage);
+/* The "stages" of a new run's plan. */
+json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
 
 /* May be called once. */
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error);

@@ -4,7 +4,7 @@
 #include "learn/loss.h"
 #include "learn/tasks.h"
 
-#define DEFAULT_STEPS 20
+#define DEFAULT_STEPS 64 /* enough to come through the dip that the first twenty often bring */
 
 double hp_grpo_lr(G_GNUC_UNUSED const HpStageSettings *settings)
 {

@@ -38,6 +38,13 @@ const HpMethod *hp_stage_method(const HpStageSettings *settings)
     return settings->data && method->from_data ? method->from_data : method;
 }
 
+bool hp_stage_asks_teacher(const HpStageSettings *settings)
+{
+    const HpMethod *method = hp_stage_method(settings);
+    return method->uses_teacher &&
+           !(method->only_demonstrates && g_strcmp0(settings->demonstrator, "expert") == 0);
+}
+
 HpStepResult *hp_step_result_new(void)
 {
     HpStepResult *result = g_new0(HpStepResult, 1);

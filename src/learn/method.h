@@ -12,6 +12,11 @@
 #include "run/store.h"
 #include "teacher/teacher.h"
 
+/* The last steps of a stage that has stopped improving, over which the learning rate falls. */
+typedef struct {
+    size_t first_step, end_step; /* counted from 0; both 0 while the stage goes on */
+} HpEnding;
+
 typedef struct {
     const HpAgent *agent; /* with the engine, the model and the environment */
     HpTeacher *teacher;   /* may be NULL unless the method uses_teacher */
@@ -19,7 +24,9 @@ typedef struct {
     const HpStageSettings *settings;
     uint64_t seed;
     size_t stage, step; /* each counted from 0 */
-    double spent_share; /* of budget_tokens, by the steps before; 0 if there is no budget */
+    /* Of its tokens, teacher calls or minutes, by the steps before; 0 if it has no such limit. */
+    double spent_share;
+    HpEnding ending;
     /* Optimiser updates since the moments were zeroed. A step adds those that it makes. */
     uint64_t *n_updates;
     /* Steps in a row whose episodes all broke or outgrew the context; 0 as a stage begins. */
@@ -68,12 +75,15 @@ struct HpMethod {
     bool branches;             /* goes back to earlier turns, whoever teaches */
     bool gives_hints;          /* which an earlier stage must have taught the model to obey */
     bool uses_teacher;
-    bool searches; /* so it has a critic, and gives data even where a hosted agent plays */
+    bool only_demonstrates; /* its teacher plays, and is never asked about an earlier turn */
+    bool searches;          /* so it has a critic, and gives data even where a hosted agent plays */
     /* Optional: whether the teacher must pass hp_teacher_check_scores. */
     bool (*needs_scorer)(const HpStageSettings *settings);
     double (*lr)(const HpStageSettings *settings); /* for an adapter, where they give none */
     size_t (*n_steps)(const HpStageSettings *settings);
     bool (*needs_reference)(const HpStageSettings *settings); /* optional */
+    /* Of a method that reads data: adds "held_out_loss" under the present weights. */
+    bool (*measure_held_out)(const HpStepContext *context, HpStepResult *result, GError **error);
     /* Plays, learns, and fills `result`, which starts empty. */
     bool (*step)(const HpStepContext *context, HpStepResult *result, GError **error);
 };
@@ -84,3 +94,5 @@ const char *hp_method_name(size_t index);
 const HpMethod *hp_method_find(const char *name);
 /* The method that runs a stage. */
 const HpMethod *hp_stage_method(const HpStageSettings *settings);
+/* Whether it puts questions to the run's teacher. */
+bool hp_stage_asks_teacher(const HpStageSettings *settings);

@@ -20,22 +20,41 @@ double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t
     return peak * (1 - settings->decay * fallen);
 }
 
+double hp_stage_peak_rate(const HpStageSettings *stage, HpTrainMode train)
+{
+    if (stage->optimiser.lr > 0)
+        return stage->optimiser.lr;
+    return hp_stage_method(stage)->lr(stage) /
+           (train == HP_TRAIN_FULL ? FULL_TRAINING_SLOWDOWN : 1);
+}
+
+/* In an ending, the rate goes in a straight line to where its cosine would have brought it. */
+static double in_ending(const HpStepContext *context, double rate, double peak)
+{
+    HpEnding ending = context->ending;
+    if (!ending.end_step)
+        return rate;
+    double lowest = fmin(rate, peak * (1 - context->settings->optimiser.decay));
+    double left = (double)(ending.end_step - 1 - context->step) /
+                  (double)(ending.end_step - ending.first_step);
+    return lowest + left * (rate - lowest);
+}
+
 static HpAdamW adamw_for(const HpStepContext *context)
 {
     const HpOptimiserSettings *settings = &context->settings->optimiser;
     const HpMethod *method = hp_stage_method(context->settings);
-    bool is_full = hp_engine_info(context->agent->engine).train == HP_TRAIN_FULL;
-    double own = method->lr(context->settings) / (is_full ? FULL_TRAINING_SLOWDOWN : 1);
-    double peak = settings->lr > 0 ? settings->lr : own;
+    double peak =
+        hp_stage_peak_rate(context->settings, hp_engine_info(context->agent->engine).train);
     /* The schedule follows whichever will end the stage first. */
     size_t step = context->step, n_steps = method->n_steps(context->settings);
-    if (context->settings->budget_tokens &&
+    if ((context->settings->budget_tokens || context->spent_share > 0) &&
         context->spent_share >= (double)step / (double)n_steps) {
-        step = (size_t)(context->spent_share * BUDGET_STEPS);
+        step = MIN((size_t)(context->spent_share * BUDGET_STEPS), BUDGET_STEPS - 1);
         n_steps = BUDGET_STEPS;
     }
     return (HpAdamW){
-        .learning_rate = hp_learning_rate(settings, peak, step, n_steps),
+        .learning_rate = in_ending(context, hp_learning_rate(settings, peak, step, n_steps), peak),
         .beta1 = settings->beta1,
         .beta2 = settings->beta2,
         .epsilon = settings->epsilon,

@@ -45,11 +45,22 @@ void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn)
     g_array_append_val(pair->sides[side], move);
 }
 
+static void unmask(HpMove *move)
+{
+    HpReply *bare = hp_reply_new();
+    for (size_t i = 0; i < move->reply->ids->len; i++)
+        hp_reply_add(bare, g_array_index(move->reply->ids, HpToken, i), 0, NULL, 0);
+    hp_reply_free(move->reply);
+    move->reply = bare;
+}
+
 void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected)
 {
     HpPair *pair = hp_pairs_add(pairs, chosen->tree->task);
     hp_pair_add_turn(pair, HP_CHOSEN, chosen);
     hp_pair_add_turn(pair, HP_REJECTED, rejected);
+    if (chosen->reply->mask_ids->len == 0 && rejected->reply->mask_ids->len > 0)
+        unmask(&g_array_index(pair->sides[HP_REJECTED], HpMove, 0));
     hp_turns_mark_pair(chosen, rejected);
 }
 
@@ -69,36 +80,56 @@ static json_t *move_record_new(const HpMove *move, const GArray *before)
                      hp_ids_list_new(move->prompt, n_shared, move->prompt->len), "reply", reply);
 }
 
-bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *pairs,
-                   GError **error)
+/* *before is the prompt of the move before these, and is moved on. */
+static json_t *side_record_new(const GArray *moves, const GArray **before)
+{
+    json_t *records = json_array();
+    for (size_t i = 0; i < moves->len; i++) {
+        const HpMove *move = &g_array_index(moves, HpMove, i);
+        json_array_append_new(records, move_record_new(move, *before));
+        *before = move->prompt;
+    }
+    return records;
+}
+
+/* The tables of pairs and of wins each have two columns after the task. */
+static bool save(HpStore *store, bool are_wins, size_t stage, size_t step, const GPtrArray *pairs,
+                 GError **error)
 {
     g_autoptr(json_t) rows = json_array();
     for (size_t i = 0; i < pairs->len; i++) {
         const HpPair *pair = pairs->pdata[i];
-        json_t *row = json_pack("[I, I, s]", (json_int_t)stage, (json_int_t)step, pair->task);
         const GArray *before = NULL;
-        for (HpSide side = 0; side < HP_N_SIDES; side++) {
-            json_t *moves = json_array();
-            for (size_t j = 0; j < pair->sides[side]->len; j++) {
-                const HpMove *move = &g_array_index(pair->sides[side], HpMove, j);
-                json_array_append_new(moves, move_record_new(move, before));
-                before = move->prompt;
-            }
-            json_array_append_new(row, moves);
-        }
-        json_array_append_new(rows, row);
+        json_t *chosen = side_record_new(pair->sides[HP_CHOSEN], &before);
+        json_array_append_new(
+            rows,
+            json_pack("[I, I, s, o, o]", (json_int_t)stage, (json_int_t)step, pair->task, chosen,
+                      are_wins ? json_real(pair->weight)
+                               : side_record_new(pair->sides[HP_REJECTED], &before)));
     }
     rows = hp_cluster_collect_take(rows);
     HpDatabase *database = hp_store_get_database(store);
     if (!database)
         return true;
-    bool saved =
-        hp_database_run_take(database, "DELETE FROM pairs WHERE stage = ? AND step = ?",
-                             json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
+    const char *table = are_wins ? "wins" : "pairs";
+    g_autofree char *delete = g_strdup_printf("DELETE FROM %s WHERE stage = ? AND step = ?", table);
+    g_autofree char *insert = g_strdup_printf("INSERT INTO %s VALUES (NULL,?,?,?,?,?)", table);
+    bool saved = hp_database_run_take(
+        database, delete, json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
     for (size_t i = 0; saved && i < json_array_size(rows); i++)
-        saved = hp_database_run_take(database, "INSERT INTO pairs VALUES (NULL,?,?,?,?,?)",
-                                     json_incref(json_array_get(rows, i)), error);
+        saved = hp_database_run_take(database, insert, json_incref(json_array_get(rows, i)), error);
     return saved;
+}
+
+bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *pairs,
+                   GError **error)
+{
+    return save(store, false, stage, step, pairs, error);
+}
+
+bool hp_wins_save(HpStore *store, size_t stage, size_t step, const GPtrArray *wins, GError **error)
+{
+    return save(store, true, stage, step, wins, error);
 }
 
 /* ---- Loading ---- */
@@ -127,10 +158,12 @@ static bool read_move(json_t *record, const GArray *before, HpMove *move)
     return move->prompt->len > 0 && move->reply->ids->len > 0;
 }
 
-static bool read_pair(const json_t *row, HpPair *pair)
+static bool read_pair(const json_t *row, bool is_win, HpPair *pair)
 {
     const GArray *before = NULL;
-    for (HpSide side = 0; side < HP_N_SIDES; side++) {
+    pair->is_stored = true;
+    pair->weight = hp_json_get_number(row, "weight");
+    for (HpSide side = 0; side <= (is_win ? HP_CHOSEN : HP_REJECTED); side++) {
         const json_t *moves = json_object_get(row, side_names[side]);
         for (size_t i = 0; i < json_array_size(moves); i++) {
             HpMove move = {g_array_new(FALSE, FALSE, sizeof(HpToken)), hp_reply_new()};
@@ -145,11 +178,30 @@ static bool read_pair(const json_t *row, HpPair *pair)
     return pair->task != NULL;
 }
 
+/* Collective. Takes the leader's rows, which are NULL if they could not be read. */
+static GPtrArray *load_take(HpStore *store, bool are_wins, json_t *own, GError **error)
+{
+    if (!own)
+        return NULL;
+    g_autoptr(json_t) rows = hp_cluster_merge_take(own);
+    g_autoptr(GPtrArray) pairs = hp_pairs_new();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (!read_pair(row, are_wins, hp_pairs_add(pairs, hp_json_get_string(row, "task")))) {
+            g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "%s: row %lld of its %s is damaged",
+                        hp_store_get_folder(store), json_integer_value(json_object_get(row, "id")),
+                        are_wins ? "wins" : "pairs");
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&pairs);
+}
+
 GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t last_step,
                          GError **error)
 {
     HpDatabase *database = hp_store_get_database(store);
-    g_autoptr(json_t) rows =
+    json_t *rows =
         !database ? json_array()
                   : hp_database_query_take(
                         database,
@@ -157,17 +209,34 @@ GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t
                         json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)first_step,
                                   (json_int_t)last_step),
                         error);
-    if (!rows)
-        return NULL;
-    rows = hp_cluster_merge_take(rows);
-    g_autoptr(GPtrArray) pairs = hp_pairs_new();
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        if (!read_pair(row, hp_pairs_add(pairs, hp_json_get_string(row, "task")))) {
-            g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "%s: row %lld of its pairs is damaged",
-                        hp_store_get_folder(store), json_integer_value(json_object_get(row, "id")));
+    return load_take(store, false, rows, error);
+}
+
+static json_t *draw_rows(HpDatabase *database, size_t stage, size_t step, size_t n, HpRandom random,
+                         GError **error)
+{
+    g_autoptr(json_t) ids = hp_database_query_take(
+        database, "SELECT id FROM wins WHERE stage = ? AND step < ? ORDER BY id",
+        json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
+    g_autoptr(json_t) rows = ids ? json_array() : NULL;
+    while (json_array_size(ids) > 0 && json_array_size(rows) < n) {
+        size_t drawn = hp_random_below(&random, json_array_size(ids));
+        g_autoptr(json_t) found = hp_database_query_take(
+            database, "SELECT * FROM wins WHERE id = ?",
+            json_pack("[O]", json_object_get(json_array_get(ids, drawn), "id")), error);
+        if (!found)
             return NULL;
-        }
+        json_array_extend(rows, found);
+        json_array_remove(ids, drawn);
     }
-    return g_steal_pointer(&pairs);
+    return g_steal_pointer(&rows);
+}
+
+GPtrArray *hp_wins_draw(HpStore *store, size_t stage, size_t step, size_t n, HpRandom random,
+                        GError **error)
+{
+    HpDatabase *database = hp_store_get_database(store);
+    return load_take(store, true,
+                     database ? draw_rows(database, stage, step, n, random, error) : json_array(),
+                     error);
 }

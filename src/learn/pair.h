@@ -15,6 +15,8 @@ typedef enum { HP_CHOSEN, HP_REJECTED, HP_N_SIDES } HpSide;
 typedef struct {
     char *task;
     size_t group;              /* of those that are dealt out together, to an update and a rank */
+    double weight;             /* of a win, which has a chosen side alone */
+    bool is_stored;            /* it was read from the store */
     GArray *sides[HP_N_SIDES]; /* HpMove, in the order played: one turn, or an episode's */
 } HpPair;
 
@@ -23,7 +25,8 @@ GPtrArray *hp_pairs_new(void);
 /* Adds a pair whose sides are still empty. */
 HpPair *hp_pairs_add(GPtrArray *pairs, const char *task);
 void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn);
-/* Adds the pair of two sibling turns, and marks them. */
+/* Adds the pair of two sibling turns, and marks them. If the chosen one was scripted, and so has no
+ * masks, the other loses its own: both are then weighed over the whole vocabulary. */
 void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected);
 
 /* Both are collective, and concern the pairs of all ranks.
@@ -33,3 +36,9 @@ bool hp_pairs_save(HpStore *store, size_t stage, size_t step, const GPtrArray *p
 /* Those of a stage from first_step to last_step, exactly as they were saved and in that order. */
 GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t last_step,
                          GError **error);
+
+/* Likewise for wins. */
+bool hp_wins_save(HpStore *store, size_t stage, size_t step, const GPtrArray *wins, GError **error);
+/* Up to n different ones, at random, of those that the stage saved before `step`. */
+GPtrArray *hp_wins_draw(HpStore *store, size_t stage, size_t step, size_t n, HpRandom random,
+                        GError **error);

@@ -1,6 +1,7 @@
 /* PivotOPD's steps that need no log-probs: review, resolve and detect. */
 #include "learn/pivots.h"
 
+#include "learn/favourite.h"
 #include "learn/tasks.h"
 
 bool hp_hints_are_shuffled(const HpStageSettings *settings)
@@ -54,7 +55,9 @@ static bool review(const HpStepContext *context, const GPtrArray *episodes, bool
     g_autoptr(GArray) reviews =
         hp_review_for_lessons(context, episodes, context->settings->candidates, result, error);
     for (size_t i = 0; marks && reviews && i < reviews->len; i++) {
-        const GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
+        GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
+        if (!hp_advice_put_favourite_first(context->agent, candidates, true, error))
+            return false;
         for (size_t j = 0; j < candidates->len; j++) {
             const HpAdvice *candidate = &g_array_index(candidates, HpAdvice, j);
             mark(candidate->turn, candidate->actions, false, resolutions);

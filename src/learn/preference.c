@@ -10,6 +10,7 @@
 typedef struct {
     const HpStepContext *context;
     const GPtrArray *pairs, *wins;
+    size_t n_groups;
     /* Sums over the pairs, each as its update found it. */
     double logp[HP_N_SIDES], margin, n_ordered;
     double wins_logp;
@@ -88,22 +89,19 @@ static double weigh_pair(Training *training, const HpPair *pair, const HpSequenc
     return loss.value - per_token * won.logp;
 }
 
-/* The same derivative for a won episode, which has a chosen side alone. */
-static void weigh_win(Training *training, const HpPair *win, const HpSequence *scored,
-                      double *dlogp, size_t *n_tokens)
-{
-    Sums won = sum_side(win->sides[HP_CHOSEN], scored);
-    double weight = training->context->settings->w_wins;
-    for (size_t i = 0; i < win->sides[HP_CHOSEN]->len; i++)
-        dlogp[i] = -weight;
-    *n_tokens += won.n_chosen;
-    training->wins_logp += won.logp;
-}
+/* The derivatives of an update's moves: those of its pairs, and then those of its wins. */
+typedef struct {
+    Training *training;
+    const double *dlogp;
+    size_t n_of_pairs;
+} Update;
 
-static float constant_gradient(void *data, size_t sequence, G_GNUC_UNUSED size_t index,
-                               G_GNUC_UNUSED float logp)
+static float constant_gradient(void *data, size_t sequence, G_GNUC_UNUSED size_t index, float logp)
 {
-    return (float)((const double *)data)[sequence];
+    const Update *update = data;
+    if (sequence >= update->n_of_pairs)
+        update->training->wins_logp += logp;
+    return (float)update->dlogp[sequence];
 }
 
 static void deal(const Training *training, const GPtrArray *all, size_t index, GPtrArray *dealt)
@@ -115,6 +113,25 @@ static void deal(const Training *training, const GPtrArray *all, size_t index, G
     }
 }
 
+/* A win's derivative is a constant, so it needs no scoring. Returns its tokens that had a choice.
+ */
+static size_t weigh_win(const Training *training, const HpPair *win, double *dlogp)
+{
+    size_t n_tokens = 0;
+    for (size_t i = 0; i < win->sides[HP_CHOSEN]->len; i++) {
+        const HpReply *reply = g_array_index(win->sides[HP_CHOSEN], HpMove, i).reply;
+        dlogp[i] = -training->context->settings->w_wins * win->weight;
+        for (size_t j = 0; j < reply->ids->len; j++)
+            n_tokens += hp_reply_chose(reply, j);
+    }
+    return n_tokens;
+}
+
+static size_t count_moves(const HpPair *pair)
+{
+    return pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
+}
+
 static size_t backward(void *data, size_t index, double *loss)
 {
     Training *training = data;
@@ -122,32 +139,37 @@ static size_t backward(void *data, size_t index, double *loss)
     g_autoptr(GPtrArray) pairs = g_ptr_array_new();
     deal(training, training->pairs, index, pairs);
     size_t n_pairs = pairs->len, n_of_all = hp_cluster_count(n_pairs, NULL);
+    Update update = {.training = training};
+    for (size_t i = 0; i < n_pairs; i++)
+        update.n_of_pairs += count_moves(pairs->pdata[i]);
     deal(training, training->wins, index, pairs);
     g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
     const HpSequence *sequences = (const HpSequence *)moves->data;
-    hp_engine_score(agent->engine, sequences, moves->len);
+    hp_engine_score(agent->engine, sequences, update.n_of_pairs);
 
     g_autofree double *dlogp = g_new0(double, moves->len);
     size_t n_tokens = 0;
-    for (size_t i = 0, first = 0; i < pairs->len; i++) {
-        const HpPair *pair = pairs->pdata[i];
+    for (size_t i = 0, first = 0; i < pairs->len; first += count_moves(pairs->pdata[i++])) {
         if (i < n_pairs)
-            *loss += weigh_pair(training, pair, sequences + first, dlogp + first, &n_tokens);
+            *loss +=
+                weigh_pair(training, pairs->pdata[i], sequences + first, dlogp + first, &n_tokens);
         else
-            weigh_win(training, pair, sequences + first, dlogp + first, &n_tokens);
-        first += pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
+            n_tokens += weigh_win(training, pairs->pdata[i], dlogp + first);
     }
-    *loss /= (double)n_of_all;
+    *loss /= (double)MAX(n_of_all, 1);
+    size_t n_updates = training->context->settings->updates;
+    size_t n_groups = (training->n_groups - index + n_updates - 1) / n_updates;
     for (size_t i = 0; i < moves->len; i++)
-        dlogp[i] /= (double)n_of_all;
-    hp_engine_backward(agent->engine, sequences, moves->len, constant_gradient, dlogp);
+        dlogp[i] /= (double)(training->wins ? n_groups : n_of_all);
+    update.dlogp = dlogp;
+    hp_engine_backward(agent->engine, sequences, moves->len, constant_gradient, &update);
     return n_tokens;
 }
 
 bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, size_t n_groups,
                           const GPtrArray *wins, HpStepResult *result, GError **error)
 {
-    Training training = {context, pairs, .wins = wins};
+    Training training = {context, pairs, wins, .n_groups = n_groups};
     size_t n_updates = MIN(context->settings->updates, n_groups);
     if (!hp_optimise(context, n_updates, backward, &training, result, error))
         return false;
@@ -161,15 +183,36 @@ bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, 
     return true;
 }
 
-/* Each task is a group, since its pairs share most of their tokens. Returns how many there are. */
+static size_t number_task(GHashTable *numbers, const char *task)
+{
+    if (!g_hash_table_contains(numbers, task))
+        g_hash_table_insert(numbers, g_strdup(task), GSIZE_TO_POINTER(g_hash_table_size(numbers)));
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, task));
+}
+
+/* Collective. Each task is a group, since its pairs and its win share most of their tokens. `pairs`
+ * are those of all ranks, and `wins` this one's. Returns how many groups there are. */
 static size_t group_by_task(const GPtrArray *pairs, const GPtrArray *wins)
 {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; i < pairs->len + (wins ? wins->len : 0); i++) {
-        HpPair *pair = i < pairs->len ? pairs->pdata[i] : wins->pdata[i - pairs->len];
-        if (i < pairs->len && !g_hash_table_contains(numbers, pair->task))
-            g_hash_table_insert(numbers, pair->task, GSIZE_TO_POINTER(g_hash_table_size(numbers)));
-        pair->group = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, pair->task));
+    g_autoptr(GHashTable) numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < pairs->len; i++) {
+        HpPair *pair = pairs->pdata[i];
+        pair->group = number_task(numbers, pair->task);
+    }
+    /* This step's wins come first, and then those that are replayed, however many ranks there are.
+     */
+    for (int is_replayed = 0; wins && is_replayed <= 1; is_replayed++) {
+        json_t *own = json_array();
+        for (size_t i = 0; i < wins->len; i++)
+            if (((const HpPair *)wins->pdata[i])->is_stored == is_replayed)
+                json_array_append_new(own, json_string(((const HpPair *)wins->pdata[i])->task));
+        g_autoptr(json_t) tasks = hp_cluster_merge_take(own);
+        for (size_t i = 0; i < json_array_size(tasks); i++)
+            number_task(numbers, json_string_value(json_array_get(tasks, i)));
+    }
+    for (size_t i = 0; wins && i < wins->len; i++) {
+        HpPair *win = wins->pdata[i];
+        win->group = number_task(numbers, win->task);
     }
     return g_hash_table_size(numbers);
 }
@@ -200,6 +243,12 @@ void hp_preferences_score_reference(const HpStepContext *context, const GPtrArra
 {
     g_autoptr(GArray) moves = sequences_new(pairs, context->agent->settings.temperature, true);
     hp_score_as_reference(context, (const HpSequence *)moves->data, moves->len);
+}
+
+void hp_preferences_score_now(const HpStepContext *context, const GPtrArray *pairs)
+{
+    g_autoptr(GArray) moves = sequences_new(pairs, context->agent->settings.temperature, true);
+    hp_engine_score(context->agent->engine, (const HpSequence *)moves->data, moves->len);
 }
 
 double hp_preferences_sum_loss(const HpStepContext *context, const GPtrArray *pairs)

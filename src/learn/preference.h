@@ -11,7 +11,9 @@ HpLoss hp_loss_dpo(double margin, double beta);
 
 /* Trains on this rank's pairs, of n_groups on all ranks, and adds the metrics of hp_optimise and of
  * the pairs. Each loss is a mean over its update's pairs. `wins` may be NULL, and else holds HpPair
- * with a chosen side alone, whose cross-entropy joins the gradient but not the metric "loss". */
+ * with a chosen side alone, whose cross-entropy joins the gradient but not the metric "loss". The
+ * gradient is then a mean over the update's groups, so a step with few pairs makes no more of each.
+ */
 bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, size_t n_groups,
                           const GPtrArray *wins, HpStepResult *result, GError **error);
 /* Saves the step's new pairs, and trains so on those of the last `buffer` steps. */
@@ -20,5 +22,7 @@ bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
 
 /* Gives pairs that no policy sampled the log-probs of the stage's first weights. */
 void hp_preferences_score_reference(const HpStepContext *context, const GPtrArray *pairs);
+/* The same with the present weights, for a reply that was scripted or drawn with actions barred. */
+void hp_preferences_score_now(const HpStepContext *context, const GPtrArray *pairs);
 /* The sum of their losses under the present weights. */
 double hp_preferences_sum_loss(const HpStepContext *context, const GPtrArray *pairs);

@@ -4,6 +4,7 @@
 #include "learn/dataset.h"
 #include "learn/steps.h"
 #include "learn/tasks.h"
+#include "run/evaluation.h"
 #include "run/records.h"
 
 #include <math.h>
@@ -364,14 +365,20 @@ static bool try_stage(Probe *probe, size_t index)
 static void try_evaluation(Probe *probe)
 {
     const HpDriver *driver = probe->driver;
-    const GPtrArray *tasks = driver->eval_tasks ? driver->eval_tasks : driver->validation_tasks;
+    size_t n_stages = driver->recipe->n_stages, n_validations = 0;
+    for (size_t i = 0; i < n_stages; i++)
+        n_validations += driver->stages[i].validations;
+    g_autoptr(GPtrArray) validated =
+        n_validations && driver->env
+            ? hp_sample_tasks(driver->env, "validation", driver->recipe->validation_tasks, NULL)
+            : NULL;
+    const GPtrArray *tasks = driver->eval_tasks ? driver->eval_tasks : validated;
     if (!tasks)
         return;
     size_t n_tried = MIN(tasks->len, N_EXAMPLES);
-    size_t n_stages = driver->recipe->n_stages;
     double n_played = driver->eval_tasks ? (double)tasks->len * (double)(n_stages + 1) : 0;
-    for (size_t i = 0; driver->validation_tasks && i < n_stages; i++)
-        n_played += (double)driver->stages[i].validations * driver->validation_tasks->len;
+    /* Close calls about double the tasks of a validation. */
+    n_played += validated ? 2.0 * (double)(n_validations + 1) * validated->len : 0;
     g_autoptr(GError) error = NULL;
     g_autoptr(json_t) evaluation = json_pack("{s:s, s:[]}", "decoding", "", "outcomes");
     begin(probe);

@@ -3,6 +3,7 @@
 #include "agent/resolve.h"
 #include "agent/style.h"
 #include "base/cluster.h"
+#include "learn/favourite.h"
 #include "learn/pivots.h"
 
 typedef enum {
@@ -72,7 +73,8 @@ static bool ask_for_hints(Recoveries *all, GError **error)
         HpAdvice question = {.turn = hp_episode_get_last(asking->pdata[i])};
         g_array_append_val(advice, question);
     }
-    if (!hp_teacher_advise(all->context->teacher, advice, error))
+    if (!hp_teacher_advise(all->context->teacher, advice, error) ||
+        !hp_advice_put_favourite_first(all->context->agent, advice, false, error))
         return false;
 
     for (size_t i = 0; i < asking->len; i++) {

@@ -17,9 +17,6 @@ typedef struct {
 
 typedef struct HpDataset HpDataset;
 
-/* Leaves a stage's `validations` to the plan of a new run. */
-#define HP_VALIDATIONS_AUTO SIZE_MAX
-
 typedef struct {
     const char *method;   /* a name from hp_method_name */
     size_t steps;         /* 0 for the method's own */
@@ -27,12 +24,14 @@ typedef struct {
     size_t updates;       /* mini-batches in a step, each one optimiser update; at least 1 */
     size_t patience;      /* steps in a row that may teach nothing; 0 for any number */
     size_t validations;   /* evenly spaced, the last at the stage's end */
+    bool stop_early;      /* end once those stop improving */
     HpOptimiserSettings optimiser;
 
     /* sft */
-    size_t episodes; /* demonstrations, spread over the steps; at least 1 */
-    double hinted;   /* mean number of examples that obey a random hint, per turn */
-    double noise;    /* chance that a turn plays a random action, untrained */
+    const char *demonstrator; /* "teacher" or "expert" */
+    size_t episodes;          /* demonstrations, spread over the steps; at least 1 */
+    double hinted;            /* mean number of examples that obey a random hint, per turn */
+    double noise;             /* chance that a turn plays a random action, untrained */
 
     /* sft and dpo from a file. A step takes `tasks` lines. */
     const char *data;       /* its path, or NULL to learn from the environment */
@@ -85,5 +84,7 @@ typedef struct {
     double w_wins; /* weight of the cross-entropy of a task's shortest win, against one pair */
 
     /* pivotq, which also takes `discount`, `candidates`, `w_wins` and the settings of dpo */
+    size_t repairs;     /* most reviews of one task in a step */
+    size_t replay_wins; /* wins of earlier steps that a step trains on again */
     size_t trials; /* episodes through each of the two actions at a pivot; 0 trusts the teacher */
 } HpStageSettings;

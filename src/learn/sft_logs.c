@@ -32,6 +32,11 @@ static bool measure(const HpStepContext *context, const char *name, HpStepResult
     return examples;
 }
 
+static bool measure_held_out(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    return measure(context, "held_out_loss", result, error);
+}
+
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     g_autoptr(GArray) examples = hp_dataset_draw(context, result, error);
@@ -58,7 +63,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         return false;
     hp_obedience_account(trees, batch, result);
     return context->step + 1 < hp_dataset_n_steps(context->settings) ||
-           measure(context, "held_out_loss", result, error);
+           measure_held_out(context, result, error);
 }
 
 const HpMethod hp_sft_logs = {
@@ -66,5 +71,6 @@ const HpMethod hp_sft_logs = {
     .read_example = HP_DATA_CONVERSATIONS,
     .lr = hp_sft_lr,
     .n_steps = hp_dataset_n_steps,
+    .measure_held_out = measure_held_out,
     .step = step,
 };

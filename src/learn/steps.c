@@ -2,6 +2,7 @@
 
 #include "base/cluster.h"
 #include "base/halt.h"
+#include "learn/length.h"
 #include "learn/tasks.h"
 #include "learn/validation.h"
 #include "run/records.h"
@@ -33,6 +34,13 @@ bool hp_driver_check_uncut(HpDriver *driver, GError **error)
 static double seconds_since(gint64 start_us)
 {
     return (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC;
+}
+
+double hp_leader_seconds_since(gint64 start_us)
+{
+    double seconds = hp_is_leader() ? seconds_since(start_us) : 0;
+    hp_cluster_sum(&seconds, 1);
+    return seconds;
 }
 
 /* "other" is all that is not the engine's: environments, prompts, teachers and losses. */
@@ -86,18 +94,28 @@ static json_t *teaching_new(const HpDriver *driver)
     return hp_cluster_merge_take(teaching);
 }
 
-/* sft and dagger ask the expert themselves, and agentq counts its own rankings. */
+/* An sft stage whose demonstrator is the expert counts its own actions. */
 static void count_calls(json_t *metrics, const json_t *teaching)
 {
     double n_reviews = hp_json_get_number(json_object_get(teaching, "review"), "calls");
     double n_actions = hp_json_get_number(json_object_get(teaching, "advise"), "calls") +
                        hp_json_get_number(metrics, "teacher_actions");
-    double n_rankings = hp_json_get_number(metrics, "rankings");
+    double n_rankings = hp_json_get_number(json_object_get(teaching, "rank"), "calls");
     double n_verdicts = hp_json_get_number(json_object_get(teaching, "judge"), "calls");
     json_object_update_new(metrics, json_pack("{s:f, s:f, s:f, s:f}", "teacher_reviews", n_reviews,
                                               "teacher_actions", n_actions, "teacher_rankings",
                                               n_rankings, "teacher_calls",
                                               n_reviews + n_actions + n_rankings + n_verdicts));
+}
+
+static void add_spending(HpSpending *spent, const json_t *record)
+{
+    const json_t *metrics = json_object_get(record, "metrics");
+    spent->tokens += hp_json_get_number(record, "forward_tokens");
+    spent->seconds += hp_json_get_number(record, "seconds");
+    spent->calls += hp_json_get_number(metrics, "teacher_reviews") +
+                    hp_json_get_number(metrics, "teacher_actions") +
+                    hp_json_get_number(metrics, "teacher_rankings");
 }
 
 static void account_bill(HpBill before, HpBill after, HpStepResult *result)
@@ -175,6 +193,7 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     gint64 start_us = g_get_monotonic_time();
     context->step = position->n_steps;
     json_decref(teaching_new(driver)); /* an evaluation's judge is no part of the step */
+    hp_allowance_hand_out(driver);
     bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
     if (!hp_cluster_regroup(hp_driver_check_uncut(driver, error) && ok, error)) {
         if (!hp_cluster_any(position->n_updates > start.n_updates) ||
@@ -189,13 +208,13 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     hp_step_result_merge(result);
     HpEngineInfo after = hp_engine_info(driver->policy->engine);
     g_autoptr(json_t) record =
-        record_new(position, seconds_since(start_us), &before, &after, result);
+        record_new(position, hp_leader_seconds_since(start_us), &before, &after, result);
     json_object_set_new(record, "teaching", teaching_new(driver));
     count_calls(json_object_get(record, "metrics"), json_object_get(record, "teaching"));
     if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error) ||
         !hp_feed_step(driver->feed, record, error))
         return false;
-    driver->n_spent += (size_t)hp_json_get_number(record, "forward_tokens");
+    add_spending(&driver->spent, record);
     driver->audience.stepped(driver->audience.watcher.data, record, result->notes);
     return true;
 }
@@ -226,9 +245,10 @@ static char *objection_dup(const HpStageSettings *settings, const HpStepResult *
         notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
 }
 
-static double spent_share(const HpDriver *driver, const HpStageSettings *settings)
+static bool validate(HpDriver *driver, HpPosition position, HpStepContext *context, GError **error)
 {
-    return settings->budget_tokens ? (double)driver->n_spent / (double)settings->budget_tokens : 0;
+    return hp_validate(driver, position, context, error) &&
+           hp_ending_find(driver, position.stage, &context->ending, error);
 }
 
 bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
@@ -252,16 +272,19 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
     };
     driver->audience.began(
         driver->audience.watcher.data, position.stage,
-        (HpPace){position.n_steps, n_steps, driver->n_spent, settings->budget_tokens});
-    if (hp_validation_is_due(driver, position) && !hp_validate(driver, position, error))
+        (HpPace){position.n_steps, n_steps, (size_t)driver->spent.tokens, settings->budget_tokens});
+    if (!hp_ending_find(driver, position.stage, &context.ending, error) ||
+        (hp_validation_is_due(driver, position) && !validate(driver, position, &context, error)))
         return false;
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
-        context.spent_share = spent_share(driver, settings);
+        context.spent_share = hp_allowance_spent_share(driver);
         if (!take_step(driver, method, &context, &position, result, error))
             return false;
-        position.finished = position.n_steps >= n_steps || spent_share(driver, settings) >= 1;
+        position.finished = position.n_steps >= n_steps ||
+                            position.n_steps == context.ending.end_step ||
+                            hp_allowance_spent_share(driver) >= 1;
         g_autofree char *objection =
             position.finished ? NULL : objection_dup(settings, result, &streaks);
         bool validates = hp_validation_is_due(driver, position);
@@ -272,7 +295,7 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
             return false;
         if (objection)
             return hp_fail(error, HP_ERROR_INPUT, "%s", objection);
-        if (validates && !hp_validate(driver, position, error))
+        if (validates && !validate(driver, position, &context, error))
             return false;
         saved_us = g_get_monotonic_time();
     }

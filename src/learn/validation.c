@@ -1,107 +1,126 @@
 #include "learn/validation.h"
 
 #include "base/cluster.h"
+#include "learn/dataset.h"
 #include "learn/steps.h"
+#include "run/acceptance.h"
 #include "run/evaluation.h"
 #include "run/records.h"
 
+#include <math.h>
+
 #define SPLIT "validation"
 
-/* The default, which docs/runs.md states. */
-enum { STEPS_APART = 16, TOKENS_APART = 64000, MOST_IN_A_STAGE = 10, FEWEST_IN_A_RUN = 2 };
+/* ---- Whether and when ---- */
 
-/* ---- Planning ---- */
-
-static size_t count_affordable(const HpStageSettings *stage)
+static bool has_tasks(const HpDriver *driver)
 {
-    size_t n = MIN(hp_stage_method(stage)->n_steps(stage) / STEPS_APART, MOST_IN_A_STAGE);
-    return stage->budget_tokens ? MIN(n, stage->budget_tokens / TOKENS_APART) : n;
+    return driver->env && hp_env_get_tasks(driver->env, SPLIT, NULL, NULL);
 }
 
-/* Whether an episode costs more than time, so that none may be played unasked. */
-static bool play_is_costly(const HpDriver *driver)
+static bool has_held_out(const HpStageSettings *stage)
 {
-    return !hp_env_check_branching(driver->env, NULL) || (driver->judge && driver->judge->client);
+    return stage->dataset && hp_dataset_count_held_out(stage->dataset) > 0;
 }
 
-/* Where any stage is validated, so is the end of each, or the best would pass over its weights. */
-void hp_validations_plan(HpDriver *driver)
+bool hp_validation_is_possible(const HpDriver *driver, size_t stage)
 {
-    const HpRecipe *recipe = driver->recipe;
-    size_t n_in_run = 0;
-    for (size_t i = 0; i < recipe->n_stages; i++)
-        n_in_run += count_affordable(&driver->stages[i]);
-    bool is_wanted =
-        driver->eval_tasks &&
-        (driver->validation_tasks || (n_in_run >= FEWEST_IN_A_RUN && !play_is_costly(driver)));
-    if (is_wanted && !driver->validation_tasks)
-        driver->validation_tasks =
-            hp_sample_tasks(driver->env, SPLIT, recipe->validation_tasks, NULL);
-    for (HpStageSettings *stage = driver->stages; stage < driver->stages + recipe->n_stages;
-         stage++)
-        if (stage->validations == HP_VALIDATIONS_AUTO)
-            stage->validations =
-                is_wanted && driver->validation_tasks ? MAX(count_affordable(stage), 1) : 0;
+    return !hp_is_hosted(driver->recipe->policy.model) &&
+           (has_tasks(driver) || has_held_out(&driver->stages[stage]));
 }
 
-bool hp_validations_open(HpDriver *driver, GError **error)
+bool hp_validations_check(const HpDriver *driver, GError **error)
 {
-    const HpRecipe *recipe = driver->recipe;
-    for (size_t i = 0; i < recipe->n_stages && !driver->validation_tasks; i++) {
-        size_t n = recipe->stages[i].validations;
-        if (n == 0 || n == HP_VALIDATIONS_AUTO)
+    for (size_t i = 0; i < driver->recipe->n_stages; i++) {
+        if (driver->stages[i].validations == 0 || hp_validation_is_possible(driver, i))
             continue;
-        if (!driver->env || hp_is_hosted(recipe->policy.model))
+        if (hp_is_hosted(driver->recipe->policy.model) || !driver->env)
             return hp_fail(error, HP_ERROR_USAGE, "stages.%zu.validations needs %s", i,
-                           driver->env ? "a model that is trained, not a hosted one" : "an env");
-        driver->validation_tasks =
-            hp_sample_tasks(driver->env, SPLIT, recipe->validation_tasks, error);
-        if (!driver->validation_tasks) {
-            g_prefix_error(error, "stages.%zu.validations: ", i);
-            return false;
-        }
+                           driver->env ? "a model that is trained, not a hosted one"
+                                       : "an env, or enough data to hold some out");
+        hp_env_get_tasks(driver->env, SPLIT, NULL, error);
+        g_prefix_error(error, "stages.%zu.validations: ", i);
+        return false;
     }
     return true;
 }
 
-/* ---- When ---- */
-
-static size_t share_field(const json_t *row, const char *key)
+/* Collective: the leader's records of a stage's validations. NULL if they can't be read. */
+static json_t *read_validations(const HpDriver *driver, int stage, GError **error)
 {
-    return hp_cluster_count((size_t)json_integer_value(json_object_get(row, key)), NULL);
+    json_t *rows = hp_is_leader() ? hp_read_validations(driver->store, stage, error) : json_array();
+    return rows ? hp_cluster_merge_take(rows) : NULL;
 }
 
 bool hp_validations_recall(HpDriver *driver, int stage, GError **error)
 {
-    g_autoptr(json_t) row = hp_is_leader() ? hp_read_spending(driver->store, stage, error) : NULL;
-    if (hp_is_leader() && !row)
-        return false;
-    driver->n_spent = share_field(row, "forward_tokens");
-    driver->validated_step = share_field(row, "validated_step");
-    driver->validated_tokens = share_field(row, "validated_tokens");
-    return hp_cluster_check(error);
+    g_autoptr(json_t) rows = read_validations(driver, stage, error);
+    const json_t *last = json_array_get(rows, json_array_size(rows) - 1);
+    driver->is_validated = last != NULL;
+    driver->validated_step = (size_t)hp_json_get_number(last, "step");
+    driver->validated_tokens = hp_json_get_number(last, "forward_tokens");
+    return rows && hp_cluster_check(error);
 }
 
 /* How many of the stage's evenly spaced marks lie behind it, by steps or by budget. */
-static size_t count_marks(const HpStageSettings *stage, size_t n_steps, size_t n_tokens)
+static size_t count_marks(const HpStageSettings *stage, size_t n_steps, double n_tokens)
 {
     size_t by_steps = stage->validations * n_steps / hp_stage_method(stage)->n_steps(stage);
     size_t by_budget =
-        stage->budget_tokens ? stage->validations * n_tokens / stage->budget_tokens : 0;
+        stage->budget_tokens ? stage->validations * (size_t)n_tokens / stage->budget_tokens : 0;
     return MAX(by_steps, by_budget);
 }
 
+static bool any_stage_validates(const HpDriver *driver)
+{
+    for (size_t i = 0; i < driver->recipe->n_stages; i++)
+        if (driver->stages[i].validations > 0)
+            return true;
+    return false;
+}
+
+/* The end of a stage that has no validations is still put on record, as accepted without one. */
 bool hp_validation_is_due(const HpDriver *driver, HpPosition position)
 {
+    if (position.stage == HP_STAGE_START)
+        return driver->stages[0].validations > 0 && !driver->is_validated &&
+               !hp_store_find_checkpoint(driver->store, 0);
     const HpStageSettings *stage = &driver->stages[position.stage];
-    if (stage->validations == 0 || position.n_steps == driver->validated_step)
+    if (!any_stage_validates(driver) || position.n_steps == driver->validated_step)
         return false;
     return position.finished ||
-           count_marks(stage, position.n_steps, driver->n_spent) >
+           count_marks(stage, position.n_steps, driver->spent.tokens) >
                count_marks(stage, driver->validated_step, driver->validated_tokens);
 }
 
-/* ---- Playing ---- */
+/* ---- Measuring one set of weights ---- */
+
+typedef struct {
+    HpPosition position;
+    json_t *record; /* as for hp_record_validation; NULL if there are no such weights */
+} Entrant;
+
+typedef struct {
+    HpDriver *driver;
+    Entrant accepted, challenger;
+    const Entrant *loaded; /* whose weights the engine holds */
+} Contest;
+
+static void contest_clear(Contest *contest)
+{
+    json_decref(contest->accepted.record);
+    json_decref(contest->challenger.record);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Contest, contest_clear)
+
+/* The optimiser's moments stay as they are. */
+static bool load(Contest *contest, const Entrant *entrant, GError **error)
+{
+    if (contest->loaded == entrant)
+        return true;
+    contest->loaded = entrant;
+    return hp_driver_load_weights(contest->driver, entrant->position, error);
+}
 
 static bool watch(void *data, G_GNUC_UNUSED const char *phase, const HpTally *through,
                   size_t n_episodes, GError **error)
@@ -110,31 +129,173 @@ static bool watch(void *data, G_GNUC_UNUSED const char *phase, const HpTally *th
     return hp_watcher_report(driver->audience.watcher, "validation", through, n_episodes, error);
 }
 
-/* Episodes that break count as losses and stop nothing: training doesn't depend on them. */
-bool hp_validate(HpDriver *driver, HpPosition position, GError **error)
+/* Has the entrant play those of the tasks that it hasn't played yet. */
+static bool play(Contest *contest, Entrant *entrant, const GPtrArray *tasks, GError **error)
 {
-    gint64 start_us = g_get_monotonic_time();
-    const GPtrArray *tasks = driver->validation_tasks;
+    HpDriver *driver = contest->driver;
+    json_t *outcomes = json_object_get(entrant->record, "outcomes");
+    g_autoptr(json_t) played = hp_outcomes_group_new(outcomes, "task");
+    g_autoptr(GPtrArray) missing = g_ptr_array_new();
+    for (size_t i = 0; i < tasks->len; i++)
+        if (!json_object_get(played, tasks->pdata[i]))
+            g_ptr_array_add(missing, tasks->pdata[i]);
+    if (missing->len == 0)
+        return true;
+    if (!load(contest, entrant, error))
+        return false;
     g_autoptr(GPtrArray) trees =
-        hp_evaluate(driver->agent, (const char *const *)tasks->pdata, tasks->len,
+        hp_evaluate(driver->agent, (const char *const *)missing->pdata, missing->len,
                     driver->recipe->eval_seed, (HpWatcher){watch, driver}, error);
     if (!hp_driver_check_uncut(driver, error) || !trees)
         return false;
-    hp_engine_clear_cache(driver->policy->engine); /* or the next step would cost less */
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
-    g_autoptr(json_t) validation = hp_evaluation_summary_new(evaluation);
-    json_object_update_new(validation,
-                           json_pack("{s:i, s:I, s:I, s:f}", "stage", position.stage, "step",
-                                     (json_int_t)position.n_steps, "forward_tokens",
-                                     (json_int_t)driver->n_spent, "seconds",
-                                     (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC));
-    if (!hp_record_validation(driver->store, validation, error) ||
-        !hp_store_commit(driver->store, error) ||
-        !hp_feed_validation(driver->feed, validation, error))
+    if (!hp_cluster_check(error) || !hp_evaluation_check(evaluation, error)) {
+        g_prefix_error(error, "in validation: ");
         return false;
+    }
+    json_array_extend(outcomes, json_object_get(evaluation, "outcomes"));
+    json_object_set(entrant->record, "decoding", json_object_get(evaluation, "decoding"));
+    return true;
+}
+
+static bool measure_loss(Contest *contest, const Entrant *entrant, const HpStepContext *context,
+                         double *loss, GError **error)
+{
+    g_autoptr(HpStepResult) result = hp_step_result_new();
+    if (!load(contest, entrant, error) ||
+        !hp_stage_method(context->settings)->measure_held_out(context, result, error) ||
+        !hp_driver_check_uncut(contest->driver, error))
+        return false;
+    hp_step_result_merge(result);
+    *loss = hp_step_result_get(result, "held_out_loss");
+    return hp_cluster_check(error);
+}
+
+/* ---- Deciding ---- */
+
+/* Each adds its figures to the decision, and clears "accepted" there if the challenger loses. */
+
+static bool compare_by_loss(Contest *contest, const HpStepContext *context, json_t *decision,
+                            GError **error)
+{
+    double loss = NAN, rival = NAN;
+    const json_t *known =
+        json_object_get(json_object_get(contest->accepted.record, "decision"), "loss");
+    bool is_known = known && contest->accepted.position.stage == contest->challenger.position.stage;
+    if (is_known)
+        rival = json_number_value(known);
+    if (!measure_loss(contest, &contest->challenger, context, &loss, error) ||
+        (!is_known && contest->accepted.record &&
+         !measure_loss(contest, &contest->accepted, context, &rival, error)))
+        return false;
+    /* JSON has no number for what is not finite, so that is left out. */
+    json_object_set_new(decision, "loss", json_real(loss));
+    json_object_set_new(decision, "rival_loss", json_real(rival));
+    if (loss > rival || (!isfinite(loss) && isfinite(rival)))
+        json_object_set_new(decision, "accepted", json_false());
+    return true;
+}
+
+static bool compare_by_success(Contest *contest, json_t *decision, GError **error)
+{
+    const HpDriver *driver = contest->driver;
+    size_t n_first = driver->recipe->validation_tasks;
+    HpPaired paired = {0};
+    for (size_t n = n_first; n <= HP_MOST_VALIDATION_GROWTH * n_first; n *= 2) {
+        g_autoptr(GPtrArray) tasks = hp_sample_tasks(driver->env, SPLIT, n, error);
+        if (!tasks || !play(contest, &contest->challenger, tasks, error))
+            return false;
+        if (!contest->accepted.record)
+            return true;
+        if (!play(contest, &contest->accepted, tasks, error))
+            return false;
+        paired = hp_outcomes_pair(json_object_get(contest->accepted.record, "outcomes"),
+                                  json_object_get(contest->challenger.record, "outcomes"));
+        if (tasks->len < n || !hp_call_is_close(paired))
+            break;
+    }
+    json_object_update_new(
+        decision, json_pack("{s:I, s:I, s:I}", "tasks", (json_int_t)paired.n_tasks, "won",
+                            (json_int_t)(paired.n_won_by_both + paired.n_gained), "rival_won",
+                            (json_int_t)(paired.n_won_by_both + paired.n_lost)));
+    if (!hp_accepts(paired))
+        json_object_set_new(decision, "accepted", json_false());
+    return true;
+}
+
+/* Collective. */
+static bool find_accepted(Contest *contest, GError **error)
+{
+    const HpDriver *driver = contest->driver;
+    const HpPosition *best = hp_store_best_checkpoint(driver->store);
+    g_autoptr(json_t) place = hp_cluster_merge_take(
+        best ? json_pack("{s:i, s:I, s:b}", "stage", best->stage, "step", (json_int_t)best->n_steps,
+                         "finished", best->finished)
+             : json_object());
+    if (json_object_size(place) == 0)
+        return hp_cluster_check(error);
+    HpPosition position = {.stage = (int)hp_json_get_number(place, "stage"),
+                           .n_steps = (size_t)hp_json_get_number(place, "step"),
+                           .finished = json_is_true(json_object_get(place, "finished"))};
+    g_autoptr(json_t) rows = read_validations(driver, position.stage, error);
+    contest->accepted =
+        (Entrant){position, json_incref(hp_validation_find(rows, position.n_steps))};
+    return rows && hp_cluster_check(error);
+}
+
+/* A stage on a log must lower its held-out loss. Where there are tasks, it must not lose at those
+ * either, since a log can be learnt well and still make a worse agent. */
+static bool decide(Contest *contest, const HpStepContext *context, json_t *decision, GError **error)
+{
+    if (context && context->settings->validations == 0)
+        return true;
+    if (context && !find_accepted(contest, error))
+        return false;
+    if (contest->accepted.record)
+        json_object_set_new(decision, "rival",
+                            json_pack("{s:i, s:I}", "stage", contest->accepted.position.stage,
+                                      "step", (json_int_t)contest->accepted.position.n_steps));
+    return (!context || !has_held_out(context->settings) ||
+            compare_by_loss(contest, context, decision, error)) &&
+           (!has_tasks(contest->driver) || compare_by_success(contest, decision, error));
+}
+
+/* Brings its totals up to date with its outcomes. */
+static bool save(HpStore *store, Entrant *entrant, GError **error)
+{
+    json_t *record = entrant->record;
+    if (!record)
+        return true;
+    hp_outcomes_sort(json_object_get(record, "outcomes"));
+    json_object_update_new(record, hp_outcomes_totals_new(json_object_get(record, "outcomes")));
+    return hp_record_validation(store, record, error);
+}
+
+bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *context,
+                 GError **error)
+{
+    gint64 start_us = g_get_monotonic_time();
+    json_t *record =
+        json_pack("{s:i, s:I, s:I, s:n, s:[], s:{s:b}}", "stage", position.stage, "step",
+                  (json_int_t)position.n_steps, "forward_tokens", (json_int_t)driver->spent.tokens,
+                  "decoding", "outcomes", "decision", "accepted", true);
+    g_auto(Contest) contest = {driver, .challenger = {position, record}};
+    contest.loaded = &contest.challenger;
+    if (!decide(&contest, context, json_object_get(record, "decision"), error) ||
+        !load(&contest, &contest.challenger, error))
+        return false;
+    hp_engine_clear_cache(driver->policy->engine); /* or the next step would cost less */
+    double seconds = hp_leader_seconds_since(start_us);
+    json_object_set_new(record, "seconds", json_real(seconds));
+    if (!save(driver->store, &contest.accepted, error) ||
+        !save(driver->store, &contest.challenger, error) ||
+        !hp_store_commit(driver->store, error) || !hp_feed_validation(driver->feed, record, error))
+        return false;
+    driver->spent.seconds += seconds;
+    driver->is_validated = true;
     driver->validated_step = position.n_steps;
-    driver->validated_tokens = driver->n_spent;
-    driver->audience.validated(driver->audience.watcher.data, validation);
+    driver->validated_tokens = driver->spent.tokens;
+    driver->audience.validated(driver->audience.watcher.data, record);
     return true;
 }

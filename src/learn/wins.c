@@ -1,20 +1,107 @@
-/* Most pairs come from a task's first turns, and training on those alone wears away what the policy
- * knows of the later ones. */
 #include "learn/wins.h"
 
-void hp_wins_add_shortest(GPtrArray *wins, const GPtrArray *episodes, GHashTable *losers)
+#include "agent/resolve.h"
+#include "base/cluster.h"
+
+#include <math.h>
+
+const HpTurn *hp_tree_find_win(const HpTree *tree)
 {
-    const HpTurn *turn = NULL;
-    for (size_t i = 0; i < episodes->len; i++) {
-        const HpTurn *last = hp_episode_get_last(episodes->pdata[i]);
-        if (last->success && (!turn || last->depth < turn->depth))
-            turn = last;
+    const HpTurn *shortest = NULL;
+    for (size_t i = 0; i < tree->episodes->len; i++) {
+        const HpEpisode *episode = tree->episodes->pdata[i];
+        const HpTurn *last = hp_episode_get_last(episode);
+        if (episode->end != HP_END_ERROR && last->success &&
+            (!shortest || last->depth < shortest->depth))
+            shortest = last;
     }
-    HpPair *win = turn ? hp_pairs_add(wins, turn->tree->task) : NULL;
-    for (; turn && turn->parent; turn = turn->parent) {
-        if (g_hash_table_contains(losers, turn))
+    return shortest;
+}
+
+/* ---- The step's own wins ---- */
+
+static bool look_alike(const HpTurn *a, const HpTurn *b)
+{
+    return g_strcmp0(a->observation, b->observation) == 0 && a->actions && b->actions &&
+           g_strv_equal((const char *const *)a->actions, (const char *const *)b->actions);
+}
+
+/* Whether the turn showed nothing new, and the turn after it could have been taken in its place. */
+static bool is_idle(const HpTurn *turn, const HpTurn *next)
+{
+    if (!next || turn->reward != 0 || !turn->parent->actions ||
+        !hp_action_is_among(next->action, (const char *const *)turn->parent->actions))
+        return false;
+    for (const HpTurn *earlier = turn->parent; earlier->parent; earlier = earlier->parent)
+        if (look_alike(turn, earlier))
+            return true;
+    return false;
+}
+
+static void add_turns(HpPair *win, const HpTurn *turn, const HpTurn *next, GHashTable *losers)
+{
+    if (!turn->parent)
+        return;
+    add_turns(win, turn->parent, turn, losers);
+    if (g_hash_table_contains(losers, turn) || is_idle(turn, next))
+        return;
+    hp_pair_add_turn(win, HP_CHOSEN, turn);
+    hp_turn_mark_take(turn, "rehearsed", json_true());
+}
+
+/* Collective. */
+static double mean_turns(const GPtrArray *trees)
+{
+    double sums[2] = {0};
+    for (size_t i = 0; i < trees->len; i++) {
+        const HpTurn *last = hp_tree_find_win(trees->pdata[i]);
+        sums[0] += last ? (double)last->depth : 0;
+        sums[1] += last != NULL;
+    }
+    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
+    return sums[0] / fmax(sums[1], 1);
+}
+
+/* ---- Replay ---- */
+
+static bool add_replayed(const HpStepContext *context, GPtrArray *wins, GError **error)
+{
+    HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
+    HpRandom random = hp_random_fork(hp_random_fork_text(stage, "replay"), context->step);
+    g_autoptr(GPtrArray) drawn = hp_wins_draw(context->store, context->stage, context->step,
+                                              context->settings->replay_wins, random, error);
+    if (!drawn)
+        return false;
+    HpShare own = hp_own_share(drawn->len);
+    for (size_t i = own.first; i < own.end; i++)
+        g_ptr_array_add(wins, g_ptr_array_steal_index(drawn, (guint)own.first));
+    return true;
+}
+
+/* A long win holds mistakes that the episode had time to mend, so each turn beyond the step's mean
+ * costs a win a factor of `discount` in weight. A short one gains as much, up to this factor. */
+#define MOST_WEIGHT 2.0
+
+GPtrArray *hp_wins_new(const HpStepContext *context, const GPtrArray *trees, GHashTable *losers,
+                       GError **error)
+{
+    g_autoptr(GPtrArray) wins = hp_pairs_new();
+    g_autoptr(GPtrArray) hard_won = g_ptr_array_new();
+    double usual = mean_turns(trees);
+    for (size_t i = 0; context->settings->w_wins > 0 && i < trees->len; i++) {
+        const HpTree *tree = trees->pdata[i];
+        const HpTurn *last = hp_tree_find_win(tree);
+        if (!last)
             continue;
-        hp_pair_add_turn(win, HP_CHOSEN, turn);
-        hp_turn_mark_take(turn, "rehearsed", json_true());
+        HpPair *win = hp_pairs_add(wins, tree->task);
+        win->weight =
+            fmin(pow(context->settings->discount, (double)last->depth - usual), MOST_WEIGHT);
+        add_turns(win, last, NULL, losers);
+        if (last->episode->index > 0 && win->sides[HP_CHOSEN]->len > 0)
+            g_ptr_array_add(hard_won, win);
     }
+    bool ok = context->settings->replay_wins == 0 ||
+              (hp_wins_save(context->store, context->stage, context->step, hard_won, error) &&
+               add_replayed(context, wins, error));
+    return ok ? g_steal_pointer(&wins) : NULL;
 }

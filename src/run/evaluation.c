@@ -230,6 +230,46 @@ json_t *hp_evaluation_summary_new(const json_t *evaluation)
     return summary;
 }
 
+static int by_task(const void *a, const void *b)
+{
+    return g_strcmp0(hp_json_get_string(*(json_t *const *)a, "task"),
+                     hp_json_get_string(*(json_t *const *)b, "task"));
+}
+
+void hp_outcomes_sort(json_t *outcomes)
+{
+    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+    for (size_t i = 0; i < json_array_size(outcomes); i++)
+        g_ptr_array_add(sorted, json_incref(json_array_get(outcomes, i)));
+    g_ptr_array_sort(sorted, by_task);
+    for (size_t i = 0; i < sorted->len; i++)
+        json_array_set_new(outcomes, i, sorted->pdata[i]);
+}
+
+static void add_pair(HpPaired *paired, const json_t *before, size_t i, const json_t *after,
+                     size_t j)
+{
+    if (is_unjudged(before, i) || is_unjudged(after, j))
+        return;
+    paired->n_tasks++;
+    paired->n_gained += !won(before, i) && won(after, j);
+    paired->n_lost += won(before, i) && !won(after, j);
+    paired->n_won_by_both += won(before, i) && won(after, j);
+}
+
+HpPaired hp_outcomes_pair(const json_t *before, const json_t *after)
+{
+    g_autoptr(json_t) tasks = hp_outcomes_group_new(before, "task");
+    HpPaired paired = {0};
+    for (size_t i = 0; i < json_array_size(after); i++) {
+        const json_t *tries =
+            json_object_get(tasks, hp_json_get_string(json_array_get(after, i), "task"));
+        if (tries)
+            add_pair(&paired, tries, 0, after, i);
+    }
+    return paired;
+}
+
 static bool have_same_tasks(const json_t *first, const json_t *second)
 {
     for (size_t i = 0; i < json_array_size(first); i++)
@@ -245,19 +285,15 @@ json_t *hp_evaluation_gain_new(const json_t *before, const json_t *after)
     const json_t *second = json_object_get(after, "outcomes");
     if (!have_same_tasks(first, second))
         return json_null();
-    size_t n = 0, n_gained = 0, n_lost = 0;
-    for (size_t i = 0; i < json_array_size(first); i++) {
-        if (is_unjudged(first, i) || is_unjudged(second, i))
-            continue;
-        n++;
-        n_gained += !won(first, i) && won(second, i);
-        n_lost += won(first, i) && !won(second, i);
-    }
-    if (n == 0)
+    HpPaired paired = {0};
+    for (size_t i = 0; i < json_array_size(first); i++)
+        add_pair(&paired, first, i, second, i);
+    if (paired.n_tasks == 0)
         return json_null();
-    HpEstimate gain = hp_estimate_paired_gain(n_gained, n_lost, n);
+    HpEstimate gain = hp_estimate_paired_gain(paired.n_gained, paired.n_lost, paired.n_tasks);
     return json_pack("{s:f, s:[f, f], s:I, s:I}", "gain", gain.value, "interval", gain.low,
-                     gain.high, "gained", (json_int_t)n_gained, "lost", (json_int_t)n_lost);
+                     gain.high, "gained", (json_int_t)paired.n_gained, "lost",
+                     (json_int_t)paired.n_lost);
 }
 
 double hp_interval_percent(const json_t *object, size_t end)

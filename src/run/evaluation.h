@@ -3,6 +3,7 @@
 
 #include "agent/agent.h"
 #include "base/json.h"
+#include "run/acceptance.h"
 
 /* A new array that lends n of the split's task ids, or all if it has no more, in sorted order.
  * They are a random sample that depends on the ids alone, and a smaller sample is part of a larger.
@@ -32,6 +33,11 @@ json_t *hp_outcomes_totals_new(const json_t *outcomes);
 json_t *hp_outcomes_group_new(const json_t *outcomes, const char *key);
 /* The share of one task's outcomes that were won; NAN if any is unjudged. */
 double hp_tries_share_won(const json_t *tries);
+
+/* By task, which is the order of hp_sample_tasks. */
+void hp_outcomes_sort(json_t *outcomes);
+/* Over the tasks that both lists have, once each, and that a judge has answered on. */
+HpPaired hp_outcomes_pair(const json_t *before, const json_t *after);
 
 /* "gain" in success with its "interval", and the tasks "gained" and "lost", between two evaluations
  * of the same tasks in the same order. JSON null if their tasks differ. */

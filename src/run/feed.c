@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "run/evaluation.h"
+#include "run/records.h"
 #include "run/summary.h"
 #include "run/tensorboard.h"
 
@@ -82,7 +83,10 @@ static void add_totals(HpFeed *feed, const char *kind, int stage, const json_t *
     copy_numbers(figures, "", totals,
                  (const char *const[]){"tasks", "success", "reward", "turns", "truncated", "errors",
                                        "unjudged", NULL});
-    const json_t *interval = json_object_get(totals, "interval");
+    json_object_set(figures, "held_out_loss",
+                    json_object_get(json_object_get(totals, "decision"), "loss"));
+    const json_t *interval =
+        json_object_get(figures, "success") ? json_object_get(totals, "interval") : NULL;
     json_object_set(figures, "success_low", json_array_get(interval, 0));
     json_object_set(figures, "success_high", json_array_get(interval, 1));
     add_entry(feed, kind, stage, json_object_get(totals, "step"), figures);
@@ -113,7 +117,7 @@ bool hp_feed_step(HpFeed *feed, const json_t *record, GError **error)
 
 bool hp_feed_validation(HpFeed *feed, const json_t *validation, GError **error)
 {
-    if (!feed)
+    if (!feed || !hp_validation_has_figures(validation))
         return true;
     feed->unix_seconds = now_unix_seconds();
     add_totals(feed, "validation", (int)hp_json_get_number(validation, "stage"), validation);
@@ -161,6 +165,9 @@ static void add_past(HpFeed *feed, const json_t *summary)
     hp_events_add_header(feed->events, feed->unix_seconds);
     if (json_is_object(json_object_get(summary, "before")))
         add_totals(feed, "evaluation", HP_STAGE_START, json_object_get(summary, "before"));
+    if (json_is_object(json_object_get(summary, "start_validation")))
+        add_totals(feed, "validation", HP_STAGE_START,
+                   json_object_get(summary, "start_validation"));
     for (size_t i = 0; i < json_array_size(stages); i++)
         add_stage(feed, (int)i, json_array_get(stages, i));
 }

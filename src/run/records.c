@@ -171,20 +171,18 @@ json_t *hp_read_evaluation(HpStore *store, int stage, GError **error)
 bool hp_record_validation(HpStore *store, const json_t *validation, GError **error)
 {
     static const char *const columns[] = {"stage",   "step",     "forward_tokens", "seconds",
-                                          "success", "decoding", "outcomes"};
+                                          "success", "decoding", "outcomes",       "decision"};
     g_autoptr(json_t) values = json_array();
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         json_array_append(values, json_object_get(validation, columns[i]));
     HpDatabase *database = hp_store_get_database(store);
     return !database ||
-           hp_database_run_take(database, "INSERT INTO validations VALUES (?,?,?,?,?,?,?)",
+           hp_database_run_take(database, "REPLACE INTO validations VALUES (?,?,?,?,?,?,?,?)",
                                 json_incref(values), error);
 }
 
 json_t *hp_read_validations(HpStore *store, int stage, GError **error)
 {
-    if (!hp_store_has_validations(store))
-        return json_array();
     json_t *rows = hp_database_query_take(hp_store_get_database(store),
                                           "SELECT * FROM validations WHERE stage = ? ORDER BY step",
                                           json_pack("[i]", stage), error);
@@ -193,13 +191,35 @@ json_t *hp_read_validations(HpStore *store, int stage, GError **error)
     return rows;
 }
 
+bool hp_validation_has_figures(const json_t *validation)
+{
+    const json_t *decision = json_object_get(validation, "decision");
+    return json_array_size(json_object_get(validation, "outcomes")) > 0 ||
+           json_object_get(decision, "loss") || json_object_get(decision, "rival");
+}
+
+json_t *hp_validation_find(const json_t *validations, size_t step)
+{
+    for (size_t i = 0; i < json_array_size(validations); i++)
+        if ((size_t)hp_json_get_number(json_array_get(validations, i), "step") == step)
+            return json_array_get(validations, i);
+    return NULL;
+}
+
 json_t *hp_read_spending(HpStore *store, int stage, GError **error)
 {
     g_autoptr(json_t) rows = hp_database_query_take(
         hp_store_get_database(store),
-        "SELECT (SELECT SUM(forward_tokens) FROM steps WHERE stage = ?1) AS forward_tokens,"
-        "  MAX(step) AS validated_step, MAX(forward_tokens) AS validated_tokens "
-        "FROM validations WHERE stage = ?1",
+        "WITH spent AS (SELECT stage, seconds, forward_tokens AS tokens,"
+        "    json_extract(metrics, '$.teacher_reviews') + json_extract(metrics, "
+        "'$.teacher_actions') +"
+        "    json_extract(metrics, '$.teacher_rankings') AS calls FROM steps"
+        "  UNION ALL SELECT stage, seconds, 0, 0 FROM validations) "
+        "SELECT TOTAL(tokens) FILTER (WHERE stage = ?1) AS tokens,"
+        "  TOTAL(calls) FILTER (WHERE stage = ?1) AS calls,"
+        "  TOTAL(seconds) FILTER (WHERE stage = ?1) AS seconds,"
+        "  TOTAL(calls) FILTER (WHERE stage < ?1) AS earlier_calls,"
+        "  TOTAL(seconds) FILTER (WHERE stage < ?1) AS earlier_seconds FROM spent",
         json_pack("[i]", stage), error);
     return json_incref(json_array_get(rows, 0));
 }

@@ -19,12 +19,17 @@ bool hp_record_evaluation(HpStore *store, int stage, const json_t *evaluation,
 json_t *hp_read_evaluation(HpStore *store, int stage, GError **error);
 
 /* `validation` is an evaluation's summary, with the "stage" and "step" after which it was played,
- * the stage's "forward_tokens" until then, and its own "seconds". */
+ * the stage's "forward_tokens" until then, its own "seconds", and the "decision" that docs/runs.md
+ * describes. It replaces any of the same step. */
 bool hp_record_validation(HpStore *store, const json_t *validation, GError **error);
-/* Those, for one stage and in order. */
+/* Those, for one stage or HP_STAGE_START, and in order. */
 json_t *hp_read_validations(HpStore *store, int stage, GError **error);
-/* For a writer: a stage's "forward_tokens" so far, and the "validated_step" and "validated_tokens"
- * of its last validation. Each is null if there is none. */
+/* False for the end of a stage that was accepted without being measured. */
+bool hp_validation_has_figures(const json_t *validation);
+/* The one of those that followed that step; NULL if there is none. */
+json_t *hp_validation_find(const json_t *validations, size_t step);
+/* A stage's computed "tokens", its "calls" to teachers and critics and its "seconds" with
+ * validations, so far; and the "earlier_calls" and "earlier_seconds" of the run before it. */
 json_t *hp_read_spending(HpStore *store, int stage, GError **error);
 
 /* The turns from a task's start to the row `last_turn`. Turn 0 has the first "observation" alone;

@@ -19,13 +19,12 @@ bool hp_store_read_checkpoints(HpStore *store, GError **error)
 {
     g_autoptr(json_t) rows = hp_database_query_take(
         store->database,
-        hp_store_has_validations(store)
-            ? "SELECT *, (SELECT success FROM validations WHERE stage = c.stage AND step = c.steps)"
-              "  AS success FROM checkpoints AS c ORDER BY stage, steps"
-            : "SELECT * FROM checkpoints ORDER BY stage",
+        "SELECT v.*, c.* FROM checkpoints AS c LEFT JOIN validations AS v"
+        "  ON v.stage = c.stage AND v.step = c.steps ORDER BY c.stage, c.steps",
         NULL, error);
     g_array_set_size(store->checkpoints, 0);
     store->best = json_array_size(rows);
+    store->is_accepted = false;
     double highest = 0;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i), *success = json_object_get(row, "success");
@@ -34,7 +33,12 @@ bool hp_store_read_checkpoints(HpStore *store, GError **error)
                                (uint64_t)json_integer_value(json_object_get(row, "updates")),
                                json_integer_value(json_object_get(row, "finished"))};
         g_array_append_val(store->checkpoints, position);
-        if (json_is_number(success) && json_number_value(success) >= highest) {
+        const json_t *decision = json_object_get(row, "decision");
+        if (json_is_true(json_object_get(decision, "accepted"))) {
+            store->is_accepted = true;
+            store->best = i;
+        } else if (!json_is_object(decision) && json_is_number(success) &&
+                   json_number_value(success) >= highest) {
             highest = json_number_value(success);
             store->best = i;
         }
@@ -58,6 +62,16 @@ const HpPosition *hp_store_last_checkpoint(const HpStore *store)
 const HpPosition *hp_store_best_checkpoint(const HpStore *store)
 {
     return store->database ? checkpoint_at(store, store->best) : NULL;
+}
+
+bool hp_store_has_accepted(const HpStore *store)
+{
+    return store->is_accepted;
+}
+
+const HpPosition *hp_store_chosen_checkpoint(const HpStore *store)
+{
+    return store->is_accepted ? hp_store_best_checkpoint(store) : hp_store_last_checkpoint(store);
 }
 
 static char *checkpoint_name_dup(const HpPosition *position)

@@ -46,11 +46,6 @@ size_t hp_store_count_earlier_stages(const HpStore *store)
     return (size_t)json_integer_value(json_object_get(store->plan, "earlier_stages"));
 }
 
-bool hp_store_has_validations(const HpStore *store)
-{
-    return store->format >= 2;
-}
-
 /* ---- Opening ---- */
 
 static HpStore *store_new(const char *folder)
@@ -93,6 +88,11 @@ static bool read_format(HpStore *store, GError **error)
             error, HP_ERROR_UNSUPPORTED,
             "%s was written by a newer hairpin, in format %d; this one reads up to format %d",
             store->folder, store->format, HP_FORMAT);
+    if (store->format > 0 && store->format < HP_OLDEST_FORMAT)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "%s is in format %d, which no release wrote and this hairpin doesn't read; "
+                       "the changelog says how to upgrade it",
+                       store->folder, store->format);
     return store->format > 0 ||
            hp_fail(error, HP_ERROR_INPUT, "%s/" DATABASE_NAME " holds no run", store->folder);
 }
@@ -109,6 +109,7 @@ static bool read_plan(HpStore *store, GError **error)
                     "stages") != 0)
         return hp_fail(error, HP_ERROR_INPUT, "%s/" DATABASE_NAME " has lost its recipe",
                        store->folder);
+    hp_plan_upgrade(store->plan, store->format);
     return true;
 }
 
@@ -116,11 +117,14 @@ static bool read_plan(HpStore *store, GError **error)
  */
 static bool begin_writing(HpStore *store, GError **error)
 {
-    if (!hp_database_script(store->database, "BEGIN", error) ||
-        !hp_tables_upgrade(store->database, store->format, error))
-        return false;
+    int format = store->format;
     store->format = HP_FORMAT;
-    return true;
+    return hp_database_script(store->database, "BEGIN", error) &&
+           (format == HP_FORMAT ||
+            (hp_tables_upgrade(store->database, format, error) &&
+             hp_database_run_take(store->database, "UPDATE run SET settings = ?",
+                                  json_pack("[O]", json_object_get(store->plan, "settings")),
+                                  error)));
 }
 
 static bool read_run(HpStore *store, GError **error)
@@ -166,8 +170,9 @@ static bool create_database(HpStore *store, const json_t *plan, GError **error)
     g_autofree char *path = g_build_filename(store->folder, DATABASE_NAME, NULL);
     g_autofree char *draft = g_build_filename(store->folder, DRAFT_NAME, NULL);
     hp_remove_partial(path);
-    bool written = open_database(store, DRAFT_NAME, true, error) && begin_writing(store, error) &&
-                   write_plan(store, plan, error) &&
+    bool written = open_database(store, DRAFT_NAME, true, error) &&
+                   hp_database_script(store->database, "BEGIN", error) &&
+                   hp_tables_create(store->database, error) && write_plan(store, plan, error) &&
                    hp_database_script(store->database, "COMMIT", error);
     g_clear_pointer(&store->database, hp_database_free);
     written = written && hp_rename(draft, path, error);

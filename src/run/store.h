@@ -13,6 +13,8 @@
 
 /* Stands for the weights before the first stage. Stages count from 0. */
 enum { HP_STAGE_START = -1 };
+/* Among evaluations, stands for accepted weights that lie inside a stage. */
+enum { HP_STAGE_ACCEPTED = -2 };
 
 /* How far a run has come. */
 typedef struct {
@@ -43,9 +45,6 @@ const json_t *hp_store_get_plan(const HpStore *store);
  * there, so a stage trains alike whether it follows those in one run or in another. */
 size_t hp_store_count_earlier_stages(const HpStore *store);
 
-/* False for a reader of a run in format 1, which has no such table. */
-bool hp_store_has_validations(const HpStore *store);
-
 /* Marks the place that hp_store_undo_step goes back to, dropping what was added since. */
 bool hp_store_begin_step(HpStore *store, GError **error);
 bool hp_store_undo_step(HpStore *store, GError **error);
@@ -67,6 +66,12 @@ bool hp_store_commit(HpStore *store, GError **error);
 const HpPosition *hp_store_find_checkpoint(const HpStore *store, int stage);
 /* NULL if there is none yet. */
 const HpPosition *hp_store_last_checkpoint(const HpStore *store);
-/* That with the highest success in validation, and of equals the latest; NULL if none has any. */
+/* The latest that validation has accepted. Where it has decided on none, as in a run of format 2,
+ * that with the highest success, and of equals the latest. NULL if none was validated. */
 const HpPosition *hp_store_best_checkpoint(const HpStore *store);
+/* Whether validation has accepted any weights. */
+bool hp_store_has_accepted(const HpStore *store);
+/* What the run's bare name stands for: the best if validation has accepted it, and else the last.
+ */
+const HpPosition *hp_store_chosen_checkpoint(const HpStore *store);
 char *hp_store_checkpoint_folder_dup(const HpStore *store, const HpPosition *position);

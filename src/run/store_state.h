@@ -11,6 +11,7 @@ struct HpStore {
     json_t *plan;
     GArray *checkpoints; /* HpPosition, oldest first */
     size_t best;         /* an index into those, or their number if none was validated */
+    bool is_accepted;    /* that one was */
 };
 
 bool hp_store_read_checkpoints(HpStore *store, GError **error);

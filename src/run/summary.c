@@ -2,6 +2,7 @@
 
 #include "run/evaluation.h"
 #include "run/records.h"
+#include "run/verdict.h"
 
 static json_t *evaluation_summary_new(HpStore *store, int stage, GError **error)
 {
@@ -26,7 +27,7 @@ static void add_numbers(json_t *sum, json_t *part)
         add_take(sum, key, json_real(hp_json_get_number(sum, key) + json_number_value(value)));
 }
 
-/* Null if a step is from a run in format 1, which didn't count them. */
+/* Null if a step didn't count them. */
 static json_t *sum_calls(const json_t *history, const char *metric)
 {
     double sum = 0;
@@ -61,21 +62,55 @@ static json_t *cost_new(const json_t *history)
     return cost;
 }
 
+/* Without the record of a stage's end that was accepted unmeasured. */
+static json_t *validations_new(HpStore *store, int stage, GError **error)
+{
+    json_t *rows = hp_read_validations(store, stage, error);
+    for (size_t i = json_array_size(rows); i-- > 0;)
+        if (!hp_validation_has_figures(json_array_get(rows, i)))
+            json_array_remove(rows, i);
+    return rows;
+}
+
+static json_t *place_new(const HpPosition *position)
+{
+    return json_pack("{s:i, s:I}", "stage", position ? position->stage : HP_STAGE_START, "step",
+                     (json_int_t)(position ? position->n_steps : 0));
+}
+
+static json_t *weights_new(HpStore *store, const json_t *before, GError **error)
+{
+    const HpPosition *position = hp_store_chosen_checkpoint(store);
+    g_autoptr(json_t) weights = place_new(position);
+    int stage = position ? position->stage : HP_STAGE_START;
+    if (position && !position->finished)
+        stage = HP_STAGE_ACCEPTED;
+    if (!add_take(weights, "evaluation", evaluation_summary_new(store, stage, error)))
+        return NULL;
+    add_take(weights, "gain",
+             hp_evaluation_gain_new(before, json_object_get(weights, "evaluation")));
+    return g_steal_pointer(&weights);
+}
+
 static bool is_finished(const HpStore *store, const json_t *summary)
 {
     const json_t *stages = json_object_get(summary, "stages");
     size_t index = json_array_size(stages) - 1;
     const HpPosition *last = hp_store_find_checkpoint(store, (int)index);
     const json_t *stage = json_array_get(stages, index);
-    const json_t *validations = json_object_get(stage, "validations");
-    const json_t *latest = json_array_get(validations, json_array_size(validations) - 1);
     g_autofree char *key = g_strdup_printf("stages.%zu.validations", index);
     const char *planned = hp_json_get_string(json_object_get(summary, "settings"), key);
-    return last && last->finished &&
-           json_is_null(json_object_get(summary, "before")) ==
-               json_is_null(json_object_get(stage, "evaluation")) &&
-           (!planned || g_str_equal(planned, "0") ||
-            (size_t)hp_json_get_number(latest, "step") == last->n_steps);
+    if (!last || !last->finished)
+        return false;
+    bool is_validated =
+        !planned || g_str_equal(planned, "0")
+            ? hp_store_chosen_checkpoint(store) == last
+            : hp_validation_find(json_object_get(stage, "validations"), last->n_steps) != NULL;
+    bool is_evaluated =
+        json_is_null(json_object_get(summary, "before")) ||
+        (json_is_object(json_object_get(stage, "evaluation")) &&
+         json_is_object(json_object_get(json_object_get(summary, "weights"), "evaluation")));
+    return is_validated && is_evaluated;
 }
 
 json_t *hp_run_summary_new(HpStore *store, GError **error)
@@ -90,7 +125,7 @@ json_t *hp_run_summary_new(HpStore *store, GError **error)
     for (size_t i = 0; i < json_array_size(stages); i++) {
         json_t *stage = json_array_get(stages, i);
         if (!add_take(stage, "history", hp_read_steps(store, (int)i, error)) ||
-            !add_take(stage, "validations", hp_read_validations(store, (int)i, error)) ||
+            !add_take(stage, "validations", validations_new(store, (int)i, error)) ||
             !add_take(stage, "evaluation", evaluation_summary_new(store, (int)i, error)))
             return NULL;
         add_take(stage, "cost", cost_new(json_object_get(stage, "history")));
@@ -101,10 +136,15 @@ json_t *hp_run_summary_new(HpStore *store, GError **error)
         previous = evaluation;
     }
 
+    g_autoptr(json_t) of_start = validations_new(store, HP_STAGE_START, error);
+    if (!of_start || !add_take(summary, "weights",
+                               weights_new(store, json_object_get(summary, "before"), error)))
+        return NULL;
+    json_object_set(summary, "start_validation",
+                    json_array_size(of_start) ? json_array_get(of_start, 0) : json_null());
     const HpPosition *best = hp_store_best_checkpoint(store);
-    add_take(summary, "best",
-             best ? json_pack("{s:i, s:I}", "stage", best->stage, "step", (json_int_t)best->n_steps)
-                  : json_null());
+    add_take(summary, "best", best ? place_new(best) : json_null());
     add_take(summary, "finished", json_boolean(is_finished(store, summary)));
+    add_take(summary, "verdict", hp_verdict_new(summary));
     return g_steal_pointer(&summary);
 }

@@ -35,10 +35,8 @@ static void compare_with_expert(HpCritic *critic, const HpRanking *ranking)
 static bool rank(void *data, GArray *rankings, GError **error)
 {
     HpCritic *critic = data;
-    HpEffort before = hp_teacher_effort(critic->teacher);
-    if (!critic->teacher->ops->rank(critic->teacher, rankings, error))
+    if (!hp_teacher_rank(critic->teacher, rankings, error))
         return false;
-    hp_teacher_charge(critic->teacher, "rank", before);
     for (size_t i = 0; i < rankings->len; i++) {
         const HpRanking *ranking = &g_array_index(rankings, HpRanking, i);
         critic->n_asked++;

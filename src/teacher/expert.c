@@ -8,7 +8,7 @@ const char *const *hp_expert_get_actions(HpEnvState *state, GError **error)
     const char *const *actions = hp_env_get_expert(state);
     if (!actions)
         g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
-                    "this environment has no expert to learn from");
+                    "this environment has no expert to learn from: " HP_TEACHER_WAYS_OUT);
     return actions;
 }
 

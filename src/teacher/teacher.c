@@ -11,7 +11,8 @@
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student)
 {
     HpTeacher *teacher = g_new(HpTeacher, 1);
-    *teacher = (HpTeacher){ops, g_strdup(name), .student = student, .spent = json_object()};
+    *teacher = (HpTeacher){ops, g_strdup(name), .student = student, .spent = json_object(),
+                           .max_calls = SIZE_MAX};
     return teacher;
 }
 
@@ -51,6 +52,11 @@ static HpTeacher *open_model(const char *spec, const HpAgent *student, const HpF
 HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
                            GError **error)
 {
+    if (g_str_equal(spec, "none")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                    "this needs a teacher, and teacher is none: " HP_TEACHER_WAYS_OUT);
+        return NULL;
+    }
     if (g_str_equal(spec, "expert"))
         return hp_teacher_new(&hp_expert_teacher, spec, student);
     HpTeacher *teacher = open_model(spec, student, faculty, error);
@@ -129,6 +135,28 @@ void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort befo
     add_spent(teacher, duty, "tokens", (double)(now.n_tokens - before.n_tokens));
 }
 
+size_t hp_teacher_count_calls_left(const HpTeacher *teacher)
+{
+    static const char *const duties[] = {"review", "advise", "rank"};
+    size_t n_made = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(duties); i++)
+        n_made += (size_t)hp_json_get_number(json_object_get(teacher->spent, duties[i]), "calls");
+    return teacher->max_calls - MIN(n_made, teacher->max_calls);
+}
+
+size_t hp_teacher_take_calls(const HpTeacher *teacher, const char *duty, size_t n)
+{
+    n = MIN(n, hp_teacher_count_calls_left(teacher));
+    add_spent(teacher, duty, "calls", (double)n);
+    return n;
+}
+
+/* The first of the questions, as many as there are calls left for. It lends them, to be read. */
+static GArray affordable(const HpTeacher *teacher, const char *duty, const GArray *questions)
+{
+    return (GArray){questions->data, (guint)hp_teacher_take_calls(teacher, duty, questions->len)};
+}
+
 /* ---- Questions ---- */
 
 static void advice_clear(void *data)
@@ -199,22 +227,35 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
         g_array_append_val(reviews, review);
     }
     HpEffort before = hp_teacher_effort(teacher);
-    if (!teacher->ops->review(teacher, reviews, max_candidates, error) ||
-        !hp_errors_spoil_reviews(teacher, reviews, error))
+    GArray asked = affordable(teacher, "review", reviews);
+    if (!teacher->ops->review(teacher, &asked, max_candidates, error) ||
+        !hp_errors_spoil_reviews(teacher, &asked, error))
         return NULL;
+    for (size_t i = asked.len; i < reviews->len; i++)
+        g_array_index(reviews, HpReview, i).failed = true;
     hp_teacher_charge(teacher, "review", before);
-    add_spent(teacher, "review", "calls", reviews->len);
     return g_steal_pointer(&reviews);
 }
 
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
     HpEffort before = hp_teacher_effort(teacher);
-    if (!teacher->ops->advise(teacher, advice, error))
+    GArray asked = affordable(teacher, "advise", advice);
+    if (!teacher->ops->advise(teacher, &asked, error))
         return false;
-    hp_errors_spoil_advice(teacher, advice);
+    hp_errors_spoil_advice(teacher, &asked);
     hp_teacher_charge(teacher, "advise", before);
-    add_spent(teacher, "advise", "calls", advice->len);
+    return true;
+}
+
+bool hp_teacher_rank(const HpTeacher *teacher, GArray *rankings, GError **error)
+{
+    HpEffort before = hp_teacher_effort(teacher);
+    bool is_free = teacher->voice && !teacher->voice->is_reader; /* the student itself */
+    GArray asked = is_free ? *rankings : affordable(teacher, "rank", rankings);
+    if (!teacher->ops->rank(teacher, &asked, error))
+        return false;
+    hp_teacher_charge(teacher, "rank", before);
     return true;
 }
 

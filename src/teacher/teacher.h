@@ -49,6 +49,11 @@ typedef struct {
     double pass_score;
 } HpStandards;
 
+/* Ends a message that says there is no teacher. */
+#define HP_TEACHER_WAYS_OUT                                                                        \
+    "set teacher=URL#MODEL, teacher=MODEL or teacher=RUN, or leave out stages to learn from "      \
+    "rewards alone"
+
 typedef struct HpTeacher HpTeacher;
 
 /* Each fills in the answers to an array of questions. An error means that the teacher can't work at
@@ -75,9 +80,11 @@ struct HpTeacher {
     bool owns_client;
     HpStandards standards; /* zeroed in the expert */
     double error_rate;     /* see errors.h */
-    /* A duty's name -> its "seconds" and "tokens", until it is cleared. "review" and "advise" also
-     * have "calls": the episodes and states that were asked about. */
+    /* A duty's name -> its "seconds" and "tokens", until it is cleared. All but "score" also have
+     * "calls": the episodes and states that were asked about. */
     json_t *spent;
+    /* Of reviews, advice and rankings in `spent`. Further questions go unanswered. */
+    size_t max_calls;
 };
 
 /* Where teachers come from. `open_local` gives the agent of a model or a run, which outlives the
@@ -108,10 +115,15 @@ HpEffort hp_teacher_effort(const HpTeacher *teacher);
 /* Adds what it has spent since `before` to a duty: review, advise, rank, judge or score. */
 void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before);
 
+size_t hp_teacher_count_calls_left(const HpTeacher *teacher);
+/* Counts as many of n calls as are left towards a duty, and returns that number. */
+size_t hp_teacher_take_calls(const HpTeacher *teacher, const char *duty, size_t n);
+
 /* A new array with an HpReview of each episode. */
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
                           size_t max_candidates, GError **error);
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error);
+bool hp_teacher_rank(const HpTeacher *teacher, GArray *rankings, GError **error);
 /* A new array with an HpVerdict on each episode. Only the expert is told how it went. */
 GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GError **error);
 

@@ -221,7 +221,7 @@ function runCard(run) {
   ]);
   const stages = run.stages.map(({ method, saved, steps }, stage) => {
     const hasBudget = Number(run.settings[`stages.${stage}.budget_tokens`]) > 0;
-    const isShort = saved < steps && !hasBudget;
+    const isShort = saved < steps && !hasBudget && !run.finished;
     return `${method}, ${isShort ? `${whole(saved)} of ` : ""}${count(isShort ? steps : saved, "step")}`;
   });
   return el(
@@ -231,6 +231,7 @@ function runCard(run) {
       runLabel(run),
       !run.finished && el("span.badge.cut", "unfinished: as of its last checkpoint"),
     ),
+    run.verdict.map((sentence) => el("p.verdict", sentence)),
     el(
       "p.dim",
       [model, env, stages.join("; then ")].filter(Boolean).join(" · "),
@@ -239,7 +240,6 @@ function runCard(run) {
     rows.length > 0
       ? table([`${run.settings.eval_split} split`, "Success", "Gain", "Turns"], rows)
       : el("p.dim", "It has no evaluation."),
-    run.best && el("p.dim", `Best on validation tasks: ${placeOf({ run, ...run.best })}`),
   );
 }
 

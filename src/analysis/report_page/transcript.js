@@ -203,10 +203,7 @@ function bestThrough(turn) {
 
 // ---- The whole ----
 
-function weightsLegend(episode, { heaviest, hasWeights }) {
-  const { tree } = episode;
-  if (tree.step && tree.kind === undefined)
-    return el("p.legend", "This was stored in format 1, without weights, search values or pairs.");
+function weightsLegend({ heaviest, hasWeights }) {
   if (!hasWeights) return null;
   if (!heaviest) return el("p.legend", "No token had any weight on this task.");
   const sample = (weight) => tokenView(signed(weight), weight, { heaviest });
@@ -247,7 +244,7 @@ function transcriptView(episode) {
     );
   return el(
     stretches.length > 1 ? "div.transcript.branches" : "div.transcript",
-    weightsLegend(episode, palette),
+    weightsLegend(palette),
     el("div.start", root && observationView(root)),
     stretches.map((stretch) =>
       el("div.stretch", el("div", stretch.turns), el("div.asides", stretch.asides)),

@@ -1,0 +1,68 @@
+#include "run/plateau.h"
+
+#include <math.h>
+
+typedef struct {
+    double n_won, n_played;
+} Record;
+
+static Record pool_steps(const json_t *steps, size_t first, size_t end)
+{
+    Record record = {0};
+    for (size_t i = first; i < end; i++) {
+        const json_t *metrics = json_object_get(json_array_get(steps, i), "metrics");
+        double n =
+            json_object_get(metrics, "success") ? hp_json_get_number(metrics, "episodes") : 0;
+        record.n_won += n * hp_json_get_number(metrics, "success");
+        record.n_played += n;
+    }
+    return record;
+}
+
+/* Training plays many more episodes than a validation does, so it shows a slow rise first, and also
+ * the climb out of a dip, while validation is still below the start. */
+static bool training_rose(Record before, Record after)
+{
+    const double standard_errors = 1.5;
+    if (before.n_played == 0 || after.n_played == 0)
+        return false;
+    double rate = (before.n_won + after.n_won) / (before.n_played + after.n_played);
+    double variance = rate * (1 - rate) * (1 / before.n_played + 1 / after.n_played);
+    return after.n_won / after.n_played - before.n_won / before.n_played >
+           standard_errors * sqrt(fmax(variance, 0));
+}
+
+bool hp_decision_is_gain(const json_t *decision)
+{
+    return json_is_true(json_object_get(decision, "accepted")) &&
+           (hp_json_get_number(decision, "won") > hp_json_get_number(decision, "rival_won") ||
+            hp_json_get_number(decision, "loss") < hp_json_get_number(decision, "rival_loss"));
+}
+
+static bool rival_won_all(const json_t *decision)
+{
+    double n_tasks = hp_json_get_number(decision, "tasks");
+    return n_tasks > 0 && hp_json_get_number(decision, "rival_won") == n_tasks;
+}
+
+size_t hp_plateau_find(const json_t *validations, const json_t *steps)
+{
+    Record before = {0};
+    for (size_t i = 0, first = 0, n_flat = 0; i < json_array_size(validations); i++) {
+        const json_t *validation = json_array_get(validations, i);
+        const json_t *decision = json_object_get(validation, "decision");
+        size_t step = (size_t)hp_json_get_number(validation, "step");
+        /* The first stretch has no other to be compared with, so its halves are. */
+        if (i == 0) {
+            first = step / 2;
+            before = pool_steps(steps, 0, first);
+        }
+        Record after = pool_steps(steps, first, step);
+        n_flat = hp_decision_is_gain(decision) || training_rose(before, after) ? 0 : n_flat + 1;
+        if (n_flat >= (rival_won_all(decision) ? 1 : 2))
+            return step;
+        before = after;
+        first = step;
+    }
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* Whether a stage has stopped improving. */
+#pragma once
+
+#include "base/json.h"
+
+/* Whether a validation's "decision" is for weights that beat their rival, and didn't only tie. */
+bool hp_decision_is_gain(const json_t *decision);
+
+/* The step of the first validation that shows so, or 0. It is the second in a row that brought no
+ * gain, either in validation or in training, or the first such after every task was won. The lists
+ * are a stage's records, as hp_read_validations and hp_read_steps give them. */
+size_t hp_plateau_find(const json_t *validations, const json_t *steps);
