@@ -216,6 +216,7 @@ static bool write_config(const Export *job, GError **error)
     const char *dtype = hp_dtypes[job->dtype].torch_name;
     json_object_set_new(config, "dtype", json_string(dtype));
     json_object_set_new(config, "torch_dtype", json_string(dtype));
+    json_object_set_new(config, "tie_word_embeddings", json_boolean(job->base->config.tied));
     return hp_json_save(config, to, error);
 }
 

@@ -6,7 +6,10 @@
 #include "model/hub.h"
 #include "model/layout.h"
 
-enum { IDENTITY_ROWS = 4 };
+#define EMBEDDING "model.embed_tokens.weight"
+#define HEAD "lm_head.weight"
+
+enum { IDENTITY_ROWS = 4, COMPARED_ROWS = 256 };
 
 static char *folder_find(const char *name, const char *chat_format, HpProgress progress,
                          GError **error)
@@ -118,10 +121,33 @@ static bool check_all_used(const HpModel *model, const GArray *layout, GError **
     return true;
 }
 
+/* As in transformers, a stored head that differs from the embedding is used even where the config
+ * says that the two are tied. Every row is compared, since training may have moved only a few. */
+static bool untie_distinct_head(HpModel *model, GError **error)
+{
+    HpModelConfig *config = &model->config;
+    if (!config->tied || !hp_tensors_find(model->weights, HEAD))
+        return true;
+    size_t rows = config->vocab, cols = config->hidden;
+    if (!hp_tensors_check(model->weights, HEAD, rows, cols, error))
+        return false;
+    g_autofree float *head = g_new(float, MIN(rows, COMPARED_ROWS) * cols);
+    g_autofree float *embedding = g_new(float, MIN(rows, COMPARED_ROWS) * cols);
+    for (size_t first = 0; config->tied && first < rows; first += COMPARED_ROWS) {
+        size_t n_rows = MIN(rows - first, COMPARED_ROWS);
+        if (!hp_model_read_rows(model, HEAD, rows, cols, first, n_rows, head, error) ||
+            !hp_model_read_rows(model, EMBEDDING, rows, cols, first, n_rows, embedding, error))
+            return false;
+        for (size_t i = 0; i < n_rows * cols; i++)
+            config->tied &= head[i] == embedding[i];
+    }
+    return true;
+}
+
 static bool open_weights(HpModel *model, GError **error)
 {
     model->weights = hp_tensors_open_folder(model->folder, error);
-    if (!model->weights)
+    if (!model->weights || !untie_distinct_head(model, error))
         return false;
     g_autoptr(GArray) layout = hp_model_layout_new(&model->config);
     g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);

@@ -111,15 +111,42 @@ static void test_stray_file(void)
     assert_same_weights(before, after);
 }
 
+/* Adds a head that is the embedding, but for its very last value. */
+static void store_head(const HpModel *model, float change, const char *folder)
+{
+    size_t n_tensors = hp_tensors_count(model->weights);
+    g_autofree HpTensor *tensors = g_new(HpTensor, n_tensors + 1);
+    for (size_t i = 0; i < n_tensors; i++)
+        tensors[i] = *hp_tensors_get(model->weights, i);
+    const HpTensor *embedding = hp_tensors_find(model->weights, "model.embed_tokens.weight");
+    tensors[n_tensors] = (HpTensor){"lm_head.weight", embedding->rows, embedding->cols, false};
+    g_autofree char *path = g_build_filename(folder, WEIGHTS, NULL);
+    g_autoptr(HpTensorWriter) writer =
+        hp_tensor_writer_new(path, tensors, n_tensors + 1, HP_DTYPE_F32, NULL);
+    for (size_t i = 0; i <= n_tensors; i++) {
+        size_t n_values = tensors[i].rows * tensors[i].cols;
+        g_autofree float *values =
+            tensor_dup(model->weights, i < n_tensors ? &tensors[i] : embedding);
+        values[n_values - 1] += i < n_tensors ? 0 : change;
+        g_assert_true(hp_tensor_writer_add(writer, values, n_values, NULL));
+    }
+    g_assert_true(hp_tensor_writer_commit(writer, NULL));
+}
+
 static void test_tied_with_a_stored_head(void)
 {
     g_autofree char *folder = hp_test_copy_folder(QWEN3);
     g_autoptr(HpModel) without = model_open(folder);
     g_assert_null(hp_tensors_find(without->weights, "lm_head.weight"));
-    save_weights(without, "lm_head.weight", folder, WEIGHTS);
-    g_autoptr(HpModel) with = model_open(folder);
-    g_assert_true(with->config.tied);
-    assert_same_weights(with, without);
+    store_head(without, 0, folder);
+    g_autoptr(HpModel) with_copy = model_open(folder);
+    g_assert_true(with_copy->config.tied);
+    assert_same_weights(with_copy, without);
+
+    store_head(without, 1, folder);
+    g_autoptr(HpModel) with_own = model_open(folder);
+    g_assert_false(with_own->config.tied);
+    g_assert_cmpstr(with_own->identity, !=, without->identity);
 }
 
 static void test_identity_tells_weights_apart(void)
