@@ -7,34 +7,42 @@
 #include <math.h>
 #include <string.h>
 
+#define NAME_PREFIX "base_model.model."
+#define A_SUFFIX ".lora_A.weight"
+
 /* ---- The config ---- */
 
-/* The keys that are read here, or that have no bearing on what a trained adapter computes. PEFT
- * keeps adding variants, so any other key must be off. */
-static const char *const known_keys[] = {
-    "r",
-    "lora_alpha",
-    "use_rslora",
-    "target_modules",
-    "exclude_modules",
-    "layers_to_transform",
-    "layers_pattern",
-    "base_model_name_or_path",
-    "peft_type",
-    "peft_version",
-    "task_type",
-    "revision",
-    "auto_mapping",
-    "inference_mode",
-    "lora_dropout",
-    "fan_in_fan_out",
-    "ensure_weight_tying",
-    "eva_config",
-    "runtime_config",
-    "megatron_core",
-    "qalora_group_size",
-    NULL,
+/* PEFT ignores a key that it doesn't know, and trainers add their own for bookkeeping. So only
+ * these must be off: PEFT's keys that change what an adapter computes, and any that is named as
+ * PEFT names its variants, of which it keeps adding more. */
+static const char *const variant_keys[] = {
+    "use_*",
+    "*_config",
+    "alora_*",
+    "bias",
+    "lora_bias",
+    "modules_to_save",
+    "layer_replication",
+    "trainable_token_indices",
+    "target_parameters",
 };
+static const char *const harmless_keys[] = {
+    "use_rslora", "use_gradient_checkpointing", "eva_config", "runtime_config", "unsloth_*",
+};
+
+static bool is_among(const char *key, const char *const *patterns, size_t n_patterns)
+{
+    for (size_t i = 0; i < n_patterns; i++)
+        if (g_pattern_match_simple(patterns[i], key))
+            return true;
+    return false;
+}
+
+static bool names_variant(const char *key)
+{
+    return is_among(key, variant_keys, G_N_ELEMENTS(variant_keys)) &&
+           !is_among(key, harmless_keys, G_N_ELEMENTS(harmless_keys));
+}
 
 static bool is_off(const json_t *value)
 {
@@ -60,13 +68,31 @@ static bool check_plain(json_t *config, const char *path, GError **error)
     for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
-        if (g_str_equal(key, "init_lora_weights")
-                ? !is_plain_start(value)
-                : !is_off(value) && !g_strv_contains(known_keys, key))
+        if (g_str_equal(key, "init_lora_weights") ? !is_plain_start(value)
+                                                  : !is_off(value) && names_variant(key))
             return hp_fail(error, HP_ERROR_UNSUPPORTED,
                            "%s: %s makes this more than plain LoRA: merge it with PEFT's "
                            "merge_and_unload, and name the result as the model",
                            path, key);
+    }
+    return true;
+}
+
+/* `key` is rank_pattern or alpha_pattern. */
+static bool check_patterns(const json_t *config, const char *key, bool is_whole, const char *path,
+                           GError **error)
+{
+    json_t *patterns = json_object_get(config, key);
+    if (patterns && !json_is_object(patterns) && !is_off(patterns))
+        return hp_fail(error, HP_ERROR_INPUT, "%s: %s must be an object", path, key);
+    for (void *at = json_object_iter(patterns); at; at = json_object_iter_next(patterns, at)) {
+        const json_t *value = json_object_iter_value(at);
+        g_autoptr(GRegex) regex = g_regex_new(json_object_iter_key(at), 0, 0, NULL);
+        if (!regex || json_number_value(value) <= 0 || (is_whole && !json_is_integer(value)))
+            return hp_fail(error, HP_ERROR_INPUT,
+                           "%s: %s must map regular expressions to %snumbers above 0, unlike "
+                           "\"%.80s\"",
+                           path, key, is_whole ? "whole " : "", json_object_iter_key(at));
     }
     return true;
 }
@@ -77,25 +103,84 @@ static bool read_config(HpAdapter *adapter, GError **error)
     json_t *config = adapter->config = hp_json_load(path, 0, error);
     if (!config || !check_plain(config, path, error))
         return false;
-    json_int_t rank = json_integer_value(json_object_get(config, "r"));
-    double alpha = hp_json_get_number(config, "lora_alpha");
-    if (rank < 1 || alpha <= 0)
+    if (json_integer_value(json_object_get(config, "r")) < 1 ||
+        hp_json_get_number(config, "lora_alpha") <= 0)
         return hp_fail(error, HP_ERROR_INPUT, "%s: r and lora_alpha must be numbers above 0", path);
-    adapter->rank = (size_t)rank;
-    /* rsLoRA scales by alpha / sqrt(rank). */
-    bool is_stabilised = json_is_true(json_object_get(config, "use_rslora"));
-    adapter->alpha = is_stabilised ? alpha * sqrt((double)rank) : alpha;
     const char *base = hp_json_get_string(config, "base_model_name_or_path");
     adapter->base = base && *base ? base : NULL;
-    return true;
+    return check_patterns(config, "rank_pattern", true, path, error) &&
+           check_patterns(config, "alpha_pattern", false, path, error);
+}
+
+/* ---- Ranks and scales ---- */
+
+/* The value of the first pattern that matches the end of the module's name, as in PEFT, or else
+ * that of the key `otherwise`. `module` may be NULL. */
+static const json_t *get_for_module(const json_t *config, const char *patterns_key,
+                                    const char *otherwise, const char *module)
+{
+    json_t *patterns = module ? json_object_get(config, patterns_key) : NULL;
+    for (void *at = json_object_iter(patterns); at; at = json_object_iter_next(patterns, at)) {
+        g_autofree char *end = g_strconcat("^(.*\\.)?(", json_object_iter_key(at), ")$", NULL);
+        if (g_regex_match_simple(end, module, 0, 0))
+            return json_object_iter_value(at);
+    }
+    return json_object_get(config, otherwise);
+}
+
+static size_t rank_of(const json_t *config, const char *module)
+{
+    return (size_t)json_integer_value(get_for_module(config, "rank_pattern", "r", module));
+}
+
+/* The alpha that gives the module's scale at the adapter's rank. rsLoRA scales by alpha / sqrt(r),
+ * and plain LoRA by alpha / r. */
+static double alpha_of(const HpAdapter *adapter, const char *module)
+{
+    const json_t *config = adapter->config;
+    double rank = (double)rank_of(config, module);
+    double alpha = json_number_value(get_for_module(config, "alpha_pattern", "lora_alpha", module));
+    if (json_is_true(json_object_get(config, "use_rslora")))
+        alpha *= sqrt(rank);
+    return alpha * ((double)adapter->rank / rank);
 }
 
 static bool open_weights(HpAdapter *adapter, GError **error)
 {
     g_autofree char *path = g_build_filename(adapter->folder, HP_ADAPTER_WEIGHTS_FILE, NULL);
     adapter->weights = hp_tensors_open(path, error);
-    return adapter->weights;
+    if (!adapter->weights)
+        return false;
+    adapter->rank = 1;
+    for (size_t i = 0; i < hp_tensors_count(adapter->weights); i++) {
+        const HpTensor *tensor = hp_tensors_get(adapter->weights, i);
+        if (g_str_has_suffix(tensor->name, A_SUFFIX))
+            adapter->rank = MAX(adapter->rank, tensor->rows);
+    }
+    adapter->alpha = alpha_of(adapter, NULL);
+    return true;
 }
+
+bool hp_adapter_read(const HpAdapter *adapter, const char *name, size_t rows, size_t cols,
+                     float *out, GError **error)
+{
+    g_autofree char *module =
+        g_strndup(name + strlen(NAME_PREFIX), strlen(name) - strlen(NAME_PREFIX A_SUFFIX));
+    size_t rank = rank_of(adapter->config, module);
+    memset(out, 0, rows * cols * sizeof *out);
+    if (g_str_has_suffix(name, A_SUFFIX))
+        return hp_tensors_read(adapter->weights, name, rank, cols, 0, rank, out, error);
+    g_autofree float *stored = g_new(float, rows *rank);
+    if (!hp_tensors_read(adapter->weights, name, rows, rank, 0, rows, stored, error))
+        return false;
+    double factor = alpha_of(adapter, module) / adapter->alpha;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = 0; i < rank; i++)
+            out[row * cols + i] = (float)(stored[row * rank + i] * factor);
+    return true;
+}
+
+/* ---- Opening ---- */
 
 HpAdapter *hp_adapter_open(const char *name, HpProgress progress, GError **error)
 {
@@ -136,7 +221,7 @@ static char *module_dup(const HpTensor *tensor)
 char *hp_adapter_name_dup(const HpTensor *tensor, char matrix)
 {
     g_autofree char *module = module_dup(tensor);
-    return g_strdup_printf("base_model.model.%s.lora_%c.weight", module, matrix);
+    return g_strdup_printf(NAME_PREFIX "%s.lora_%c.weight", module, matrix);
 }
 
 /* As in PEFT, a string is a pattern for the whole name, and a list holds the ends of names. */
@@ -184,8 +269,10 @@ bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GE
         char *a = hp_adapter_name_dup(tensor, 'A'), *b = hp_adapter_name_dup(tensor, 'B');
         g_hash_table_add(used, a);
         g_hash_table_add(used, b);
-        if (!hp_tensors_check(adapter->weights, a, adapter->rank, tensor->cols, error) ||
-            !hp_tensors_check(adapter->weights, b, tensor->rows, adapter->rank, error)) {
+        g_autofree char *module = module_dup(tensor);
+        size_t rank = rank_of(adapter->config, module);
+        if (!hp_tensors_check(adapter->weights, a, rank, tensor->cols, error) ||
+            !hp_tensors_check(adapter->weights, b, tensor->rows, rank, error)) {
             g_prefix_error(error, "the adapter doesn't fit %s: ", model->name);
             return false;
         }

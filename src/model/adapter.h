@@ -11,8 +11,8 @@ typedef struct {
     char *folder;
     json_t *config;
     const char *base; /* the model that it says it was trained on; may be NULL */
-    size_t rank;
-    double alpha; /* its output is scaled by alpha / rank, also where the config says rslora */
+    size_t rank;      /* the highest of any projection */
+    double alpha;     /* its output is scaled by alpha / rank, also where the config says rslora */
     HpTensors *weights;
 } HpAdapter;
 
@@ -26,6 +26,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpAdapter, hp_adapter_free)
 bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GError **error);
 /* Fails if it was saved with a chat template that makes other prompts than the model's. */
 bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, GError **error);
+
+/* Reads a matrix that `weights` has, once hp_adapter_check_weights has passed. rows x cols is its
+ * shape at the adapter's `rank`. Where the config gives a projection a rank or an alpha of its own,
+ * its matrices are padded with zeros and B is rescaled, which leaves its output as it is. */
+bool hp_adapter_read(const HpAdapter *adapter, const char *name, size_t rows, size_t cols,
+                     float *out, GError **error);
 
 /* Whether LoRA adapts this tensor of a model, and PEFT's name for its matrix 'A' or 'B'. */
 bool hp_adapter_fits(const HpTensor *tensor);

@@ -207,14 +207,3 @@ bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments,
     }
     return !engine || hp_checkpoint_verify(folder, with_moments, error);
 }
-
-bool hp_checkpoint_load_some(HpEngine *engine, const HpTensors *weights, GError **error)
-{
-    size_t n_params = 0;
-    const HpParam *params = hp_engine_params(engine, &n_params);
-    for (size_t i = 0; i < n_params; i++)
-        if (hp_tensors_find(weights, params[i].name) &&
-            !load_param(engine, HP_STATE_WEIGHTS, &params[i], weights, error))
-            return false;
-    return true;
-}

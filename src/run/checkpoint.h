@@ -25,7 +25,4 @@ bool hp_checkpoint_drop_moments(const char *folder, GError **error);
  * own values are then undefined. */
 bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments, GError **error);
 
-/* Loads those of the engine's trained tensors that `weights` has, and leaves the others. */
-bool hp_checkpoint_load_some(HpEngine *engine, const HpTensors *weights, GError **error);
-
 char *hp_checkpoint_weights_path_dup(const char *folder);

@@ -51,6 +51,23 @@ static HpAdapter *open_adapter(const HpPolicySettings *settings, const HpModel *
     return fits ? g_steal_pointer(&adapter) : NULL;
 }
 
+/* Projections that the adapter leaves out stay as the engine made them. */
+static bool load_adapter(HpEngine *engine, const HpAdapter *adapter, GError **error)
+{
+    size_t n_params = 0;
+    const HpParam *params = hp_engine_params(engine, &n_params);
+    for (const HpParam *param = params; param < params + n_params; param++) {
+        if (!hp_tensors_find(adapter->weights, param->name))
+            continue;
+        size_t n_values = param->rows * param->cols;
+        g_autofree float *values = g_new(float, n_values);
+        if (!hp_adapter_read(adapter, param->name, param->rows, param->cols, values, error))
+            return false;
+        hp_engine_write(engine, HP_STATE_WEIGHTS, param->offset, n_values, values);
+    }
+    return true;
+}
+
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error)
 {
@@ -80,8 +97,7 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
     }
     HpWeightSource source = {hp_model_read_rows, policy->model};
     policy->engine = hp_engine_new(&policy->model->config, source, &options, error);
-    if (!policy->engine ||
-        (adapter && !hp_checkpoint_load_some(policy->engine, adapter->weights, error)) ||
+    if (!policy->engine || (adapter && !load_adapter(policy->engine, adapter, error)) ||
         (origin.checkpoint && !hp_checkpoint_load(policy->engine, origin.checkpoint, false, error)))
         return NULL;
     return g_steal_pointer(&policy);

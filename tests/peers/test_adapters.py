@@ -25,6 +25,12 @@ CONFIGS = {
     },
     "one-layer": {"r": 2, "target_modules": ["o_proj", "up_proj"], "layers_to_transform": [1]},
     "pattern": {"target_modules": r".*mlp\.(up|down)_proj", "exclude_modules": ["0.mlp.up_proj"]},
+    "ranks-and-alphas": {
+        "r": 4,
+        "rank_pattern": {"layers.1.self_attn.q_proj": 8, "v_proj": 2},
+        "alpha_pattern": {r"1\.self_attn\.[qv]_proj": 32},
+    },
+    "ranks-rslora": {"r": 4, "rank_pattern": {"v_proj": 9}, "use_rslora": True},
 }
 
 
@@ -60,7 +66,6 @@ def test_scores_as_peft(name, tmp_path):
     ("config", "named"),
     [
         ({"use_dora": True}, "use_dora"),
-        ({"rank_pattern": {"v_proj": 2}}, "rank_pattern"),
         ({"modules_to_save": ["norm"]}, "modules_to_save"),
         ({"target_modules": ["q_proj", "embed_tokens"]}, "embed_tokens"),
     ],
@@ -71,6 +76,17 @@ def test_more_than_lora_is_refused(config, named, tmp_path):
     process = score(BASE, f"adapter={tmp_path}")
     assert process.returncode == 1
     assert named in process.stderr
+
+
+def test_a_head_of_its_own_beside_a_tied_flag(tmp_path):
+    model = base()
+    model.lm_head.weight = torch.nn.Parameter(1.5 * model.lm_head.weight.detach())
+    model.config.tie_word_embeddings = False
+    model.save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(BASE).save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"tie_word_embeddings": True}))
+    assert_scores_as(AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32), tmp_path)
 
 
 def test_a_run_starts_from_it_and_outlives_it(tmp_path):
