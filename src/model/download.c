@@ -2,7 +2,7 @@
 #include "model/download.h"
 
 #include "base/file.h"
-#include "base/http.h"
+#include "model/retry.h"
 
 #include <errno.h>
 #include <glib/gstdio.h>
@@ -17,7 +17,8 @@ typedef struct {
     FILE *stream;
     GChecksum *digest; /* of the bytes so far */
     uint64_t size;
-    bool resuming; /* the rest was asked for, and none of the answer has come yet */
+    bool resuming;   /* the rest was asked for, and none of the answer has come yet */
+    bool is_refused; /* a piece of the body was, so the connection is not to blame */
 } Partial;
 
 static bool fail_to_write(const Partial *partial, GError **error)
@@ -42,12 +43,12 @@ static bool start_over(Partial *partial, GError **error)
 {
     g_checksum_reset(partial->digest);
     partial->size = 0;
-    return ftruncate(fileno(partial->stream), 0) == 0 || fail_to_write(partial, error);
+    return (fflush(partial->stream) == 0 && ftruncate(fileno(partial->stream), 0) == 0) ||
+           fail_to_write(partial, error);
 }
 
-static bool receive(void *data, long status, const void *bytes, size_t size, GError **error)
+static bool append(Partial *partial, long status, const void *bytes, size_t size, GError **error)
 {
-    Partial *partial = data;
     uint64_t total = partial->download->size_bytes;
     /* A server may ignore the range and send everything. */
     if (partial->resuming && status != HTTP_PARTIAL && !start_over(partial, error))
@@ -61,6 +62,13 @@ static bool receive(void *data, long status, const void *bytes, size_t size, GEr
     if (partial->size != total)
         report(partial, total);
     return true;
+}
+
+static bool receive(void *data, long status, const void *bytes, size_t size, GError **error)
+{
+    Partial *partial = data;
+    partial->is_refused = !append(partial, status, bytes, size, error);
+    return !partial->is_refused;
 }
 
 static bool read_earlier_bytes(Partial *partial, GError **error)
@@ -77,14 +85,31 @@ static bool read_earlier_bytes(Partial *partial, GError **error)
     return true;
 }
 
+/* A connection that breaks is made again, as long as each one gets further than the last. */
+static HpHttpResponse *send_and_resume(Partial *partial, GError **error)
+{
+    const HpDownload *download = partial->download;
+    for (;;) {
+        uint64_t before = partial->size;
+        partial->resuming = before > 0;
+        HpHttpRequest request = {download->url, download->token, before, receive, partial};
+        g_autoptr(GError) fault = NULL;
+        HpHttpResponse *response = hp_hub_send(&request, &fault);
+        if (response)
+            return response;
+        if (partial->is_refused || partial->size <= before) {
+            g_propagate_error(error, g_steal_pointer(&fault));
+            return NULL;
+        }
+    }
+}
+
 static bool get_the_rest(Partial *partial, GError **error)
 {
     const HpDownload *download = partial->download;
     if (download->size_bytes && partial->size == download->size_bytes)
         return true;
-    partial->resuming = partial->size > 0;
-    HpHttpRequest request = {download->url, download->token, partial->size, receive, partial};
-    g_autoptr(HpHttpResponse) response = hp_http_send(&request, error);
+    g_autoptr(HpHttpResponse) response = send_and_resume(partial, error);
     if (!response)
         return false;
     if (response->status != HTTP_OK && response->status != HTTP_PARTIAL)
@@ -114,7 +139,7 @@ bool hp_download(const HpDownload *download, const char *path, GError **error)
 {
     g_autofree char *aside = g_strconcat(path, ".incomplete", NULL);
     g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);
-    Partial partial = {download, aside, fopen(aside, "a+be"), digest, 0, false};
+    Partial partial = {download, aside, fopen(aside, "a+be"), .digest = digest};
     if (!partial.stream)
         return fail_to_write(&partial, error);
     bool ok = complete(&partial, error);

@@ -1,12 +1,13 @@
 /* Models by hub name, in huggingface_hub's cache layout. Under models--OWNER--MODEL, blobs/ETAG
- * holds a file's bytes, snapshots/COMMIT/FILE links to them, and refs/main names the commit. */
+ * holds a file's bytes, snapshots/COMMIT/FILE links to them, and refs/main names the commit. An
+ * empty .no_exist/COMMIT/FILE says that the commit has no such file. */
 #include "model/hub.h"
 
 #include "base/file.h"
-#include "base/http.h"
 #include "model/adapter.h"
 #include "model/config.h"
 #include "model/download.h"
+#include "model/retry.h"
 #include "model/shards.h"
 #include "text/template.h"
 
@@ -18,14 +19,26 @@
 
 enum { HTTP_OK = 200, HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403, HTTP_NOT_FOUND = 404 };
 
-/* They are fetched before the weights, so a snapshot that has its weights has all that exist. */
-static const struct {
+typedef struct {
     const char *name;
     bool required;
-} small_files[] = {
-    {"config.json", true},          {"generation_config.json", false},
-    {"tokenizer.json", true},       {"tokenizer_config.json", true},
-    {"chat_template.jinja", false}, {"special_tokens_map.json", false},
+} SmallFile;
+
+/* Each list ends with a zeroed row. */
+static const SmallFile model_files[] = {
+    {"config.json", true},
+    {"generation_config.json", false},
+    {"tokenizer.json", true},
+    {"tokenizer_config.json", true},
+    {"chat_template.jinja", false},
+    {"special_tokens_map.json", false},
+    {0},
+};
+static const SmallFile adapter_files[] = {
+    {HP_ADAPTER_CONFIG_FILE, true},
+    {"tokenizer_config.json", false},
+    {"chat_template.jinja", false},
+    {0},
 };
 
 typedef struct {
@@ -122,6 +135,24 @@ static bool has_file(const Repo *repo, const char *file)
     return g_file_test(path, G_FILE_TEST_IS_REGULAR);
 }
 
+static char *absence_path(const Repo *repo, const char *file)
+{
+    return g_build_filename(repo->folder, ".no_exist", repo->commit, file, NULL);
+}
+
+/* huggingface_hub marks a file that it asked for in vain, and keeps the list of a commit's files
+ * when it has downloaded a snapshot. */
+static bool is_known_absent(const Repo *repo, const char *file)
+{
+    g_autofree char *mark = absence_path(repo, file);
+    if (g_file_test(mark, G_FILE_TEST_EXISTS))
+        return true;
+    g_autofree char *path = g_strconcat(repo->folder, "/trees/", repo->commit, ".json", NULL);
+    g_autoptr(json_t) tree = hp_json_load(path, 0, NULL);
+    const json_t *files = json_object_get(tree, "files");
+    return json_object_size(files) > 0 && !json_object_get(files, file);
+}
+
 static bool has_adapter(const Repo *repo)
 {
     return has_file(repo, HP_ADAPTER_CONFIG_FILE) && has_file(repo, HP_ADAPTER_WEIGHTS_FILE);
@@ -129,8 +160,8 @@ static bool has_adapter(const Repo *repo)
 
 static bool has_model(const Repo *repo)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(small_files); i++)
-        if (small_files[i].required && !has_file(repo, small_files[i].name))
+    for (const SmallFile *file = model_files; file->name; file++)
+        if (file->required && !has_file(repo, file->name))
             return false;
     if (has_file(repo, HP_WEIGHTS_FILE))
         return true;
@@ -234,20 +265,44 @@ static bool fetch_described(Repo *repo, const char *file, const HpHttpResponse *
     return store(repo, &download, etag, error);
 }
 
-/* The first file fixes the commit, so that a push to the hub can't mix two revisions. */
-static bool fetch_file(Repo *repo, const char *file, bool required, GError **error)
+/* The hub also answers 404 for a commit or a model that is gone, and then says so in this header. A
+ * cache that can't be written only means asking again. */
+static void mark_absent(const Repo *repo, const char *file, const HpHttpResponse *head)
 {
-    if (repo->commit && has_file(repo, file))
-        return true;
+    const char *code = hp_http_header(head, "x-error-code");
+    g_autofree char *mark = absence_path(repo, file);
+    if ((!code || g_str_equal(code, "EntryNotFound")) && make_parent(mark, NULL))
+        g_file_set_contents(mark, "", 0, NULL);
+}
+
+static HpHttpResponse *ask_about(const Repo *repo, const char *file, GError **error)
+{
     g_autofree char *url = url_new(repo, file);
-    g_autoptr(HpHttpResponse) head =
-        hp_http_send(&(HpHttpRequest){.url = url, .token = repo->token}, error);
-    if (head && head->status == HTTP_NOT_FOUND && !required)
+    return hp_hub_send(&(HpHttpRequest){.url = url, .token = repo->token}, error);
+}
+
+/* `head` is NULL if asking about the file has failed with *error. */
+static bool fetch_as_answered(Repo *repo, const char *file, bool required,
+                              const HpHttpResponse *head, GError **error)
+{
+    if (head && head->status == HTTP_NOT_FOUND && !required) {
+        mark_absent(repo, file, head);
         return true;
+    }
     if (head && check_status(repo, head, error) && fetch_described(repo, file, head, error))
         return true;
     g_prefix_error(error, "cannot download %s of %s: ", file, repo->name);
     return false;
+}
+
+/* The first file, which is required, fixes the commit, so that a push to the hub can't mix two
+ * revisions. */
+static bool fetch_file(Repo *repo, const char *file, bool required, GError **error)
+{
+    if (repo->commit && has_file(repo, file))
+        return true;
+    g_autoptr(HpHttpResponse) head = ask_about(repo, file, error);
+    return fetch_as_answered(repo, file, required, head, error);
 }
 
 static bool fetch_weights(Repo *repo, GError **error)
@@ -278,11 +333,11 @@ static bool check_template(const Repo *repo, GError **error)
 /* An unknown architecture or template is refused before gigabytes of weights arrive. */
 static bool fetch_model(Repo *repo, GError **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(small_files); i++) {
-        if (!fetch_file(repo, small_files[i].name, small_files[i].required, error))
+    for (const SmallFile *file = model_files; file->name; file++) {
+        if (!fetch_file(repo, file->name, file->required, error))
             return false;
         g_autofree char *config = snapshot_path(repo, "config.json");
-        if (i == 0 && !hp_model_config_read(config, &(HpModelConfig){0}, error))
+        if (file == model_files && !hp_model_config_read(config, &(HpModelConfig){0}, error))
             return false;
     }
     return check_template(repo, error) && fetch_weights(repo, error);
@@ -290,10 +345,10 @@ static bool fetch_model(Repo *repo, GError **error)
 
 static bool fetch_adapter(Repo *repo, GError **error)
 {
-    return fetch_file(repo, HP_ADAPTER_CONFIG_FILE, true, error) &&
-           fetch_file(repo, "tokenizer_config.json", false, error) &&
-           fetch_file(repo, "chat_template.jinja", false, error) &&
-           fetch_file(repo, HP_ADAPTER_WEIGHTS_FILE, true, error);
+    for (const SmallFile *file = adapter_files; file->name; file++)
+        if (!fetch_file(repo, file->name, file->required, error))
+            return false;
+    return fetch_file(repo, HP_ADAPTER_WEIGHTS_FILE, true, error);
 }
 
 static bool check_online(const Repo *repo, GError **error)
@@ -306,14 +361,33 @@ static bool check_online(const Repo *repo, GError **error)
     return true;
 }
 
-static char *snapshot_find(Repo *repo, bool (*is_whole)(const Repo *),
+/* Another program may have cached the weights without an optional file, such as the chat template.
+ * Where the hub can't be asked, the cache is taken as it is, as transformers takes it. */
+static bool fetch_overlooked(Repo *repo, const SmallFile *files, GError **error)
+{
+    for (const SmallFile *file = files; file->name; file++) {
+        if (has_file(repo, file->name) || is_known_absent(repo, file->name))
+            continue;
+        g_autoptr(HpHttpResponse) head =
+            check_online(repo, NULL) ? ask_about(repo, file->name, NULL) : NULL;
+        if (!head || head->status == HTTP_UNAUTHORIZED || head->status == HTTP_FORBIDDEN)
+            return true;
+        if (!fetch_as_answered(repo, file->name, false, head, error)) {
+            g_prefix_error(error, "the cache may be incomplete (HF_HUB_OFFLINE=1 accepts it): ");
+            return false;
+        }
+    }
+    return true;
+}
+
+static char *snapshot_find(Repo *repo, const SmallFile *files, bool (*has_required)(const Repo *),
                            bool (*fetch)(Repo *, GError **), GError **error)
 {
     g_assert(hp_hub_is_name(repo->name));
     g_autofree char *ref = g_build_filename(repo->folder, "refs", "main", NULL);
     repo->commit = word_load(ref);
-    if (is_commit(repo->commit) && is_whole(repo))
-        return snapshot_path(repo, NULL);
+    if (is_commit(repo->commit) && has_required(repo))
+        return fetch_overlooked(repo, files, error) ? snapshot_path(repo, NULL) : NULL;
     g_clear_pointer(&repo->commit, g_free);
     bool ok = check_online(repo, error) && fetch(repo, error) &&
               hp_write_file(ref, repo->commit, strlen(repo->commit), error);
@@ -324,11 +398,11 @@ char *hp_hub_fetch(const char *name, const char *chat_format, HpProgress progres
 {
     g_auto(Repo) repo = repo_from_settings(name, progress);
     repo.chat_format = chat_format;
-    return snapshot_find(&repo, has_model, fetch_model, error);
+    return snapshot_find(&repo, model_files, has_model, fetch_model, error);
 }
 
 char *hp_hub_fetch_adapter(const char *name, HpProgress progress, GError **error)
 {
     g_auto(Repo) repo = repo_from_settings(name, progress);
-    return snapshot_find(&repo, has_adapter, fetch_adapter, error);
+    return snapshot_find(&repo, adapter_files, has_adapter, fetch_adapter, error);
 }

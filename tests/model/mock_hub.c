@@ -27,6 +27,8 @@ struct MockHub {
     pthread_mutex_t lock; /* of what follows */
     MockHabits habits;
     MockRecord record;
+    bool is_store_down;
+    GHashTable *tried; /* methods with their paths */
 };
 
 /* ---- Answers ---- */
@@ -95,6 +97,10 @@ static void answer_front(MockHub *hub, const Request *request, GString *out)
 static void answer_store(MockHub *hub, const Request *request, GString *out)
 {
     hub->record.store_saw_token |= request->has_token;
+    if (hub->is_store_down) {
+        answer_error(request, 410, out);
+        return;
+    }
     if (request->is_head && hub->habits.signed_for_get) {
         answer_error(request, 403, out);
         return;
@@ -113,9 +119,23 @@ static void answer_store(MockHub *hub, const Request *request, GString *out)
     size_t sent = hub->habits.cut_bytes ? MIN(rest, hub->habits.cut_bytes) : rest;
     g_string_truncate(out, out->len - (rest - sent));
     hub->record.weight_bytes += sent;
+    hub->is_store_down = hub->habits.stays_down;
+}
+
+static void answer_busy(const MockHub *hub, const Request *request, GString *out)
+{
+    answer_status(hub->habits.busy_status, out);
+    g_string_append(out, "Retry-After: 0\r\n");
+    answer_body(request, true, "busy", 4, out);
 }
 
 /* ---- Sockets ---- */
+
+static bool is_first_try(const Server *server, const Request *request)
+{
+    return g_hash_table_add(server->hub->tried,
+                            g_strconcat(request->is_head ? "HEAD" : "GET", request->path, NULL));
+}
 
 static void serve_connection(const Server *server, int connection)
 {
@@ -139,7 +159,11 @@ static void serve_connection(const Server *server, int connection)
     g_autoptr(GString) out = g_string_new(NULL);
     pthread_mutex_lock(&server->hub->lock);
     server->hub->record.n_requests++;
-    server->answer(server->hub, &request, out);
+    const MockHabits *habits = &server->hub->habits;
+    if (habits->busy_status && (habits->is_always_busy || is_first_try(server, &request)))
+        answer_busy(server->hub, &request, out);
+    else
+        server->answer(server->hub, &request, out);
     pthread_mutex_unlock(&server->hub->lock);
     send(connection, out->str, out->len, MSG_NOSIGNAL);
 }
@@ -170,6 +194,7 @@ MockHub *mock_hub_new(const char *folder)
 {
     MockHub *hub = g_new0(MockHub, 1);
     hub->folder = folder;
+    hub->tried = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     hub->front = (Server){.hub = hub, .answer = answer_front};
     hub->store = (Server){.hub = hub, .answer = answer_store};
     pthread_mutex_init(&hub->lock, NULL);
@@ -186,6 +211,7 @@ void mock_hub_free(MockHub *hub)
     server_stop(&hub->store);
     close(hub->deaf.socket);
     pthread_mutex_destroy(&hub->lock);
+    g_hash_table_unref(hub->tried);
     g_free(hub);
 }
 
@@ -201,6 +227,8 @@ void mock_hub_behave(MockHub *hub, MockHabits habits)
 {
     pthread_mutex_lock(&hub->lock);
     hub->habits = habits;
+    hub->is_store_down = false;
+    g_hash_table_remove_all(hub->tried);
     pthread_mutex_unlock(&hub->lock);
 }
 

@@ -12,6 +12,9 @@ typedef struct {
     const char *token;   /* if set, the hub answers 401 to requests without it */
     const char *etag;    /* if set, stands for every file's */
     size_t cut_bytes;    /* above 0, the store hangs up after this much of a body */
+    bool stays_down;     /* after hanging up, it answers 410 */
+    int busy_status;     /* the answer of the hub and of the store to each request's first try */
+    bool is_always_busy; /* or to every try */
     bool ignores_ranges; /* the store always sends the whole file */
     bool corrupts;       /* the store changes the last byte */
     bool signed_for_get; /* the store answers HEAD with 403 */

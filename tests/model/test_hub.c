@@ -1,6 +1,7 @@
 /* Models by name, from a hub on the loopback interface. */
 #include "base/file.h"
 #include "mock_hub.h"
+#include "model/retry.h"
 #include "support/files.h"
 #include "support/support.h"
 #include "weights.h"
@@ -150,7 +151,7 @@ HUB_TEST(test_bad_token)
 
 static void break_off(const Scene *scene)
 {
-    mock_hub_behave(scene->hub, (MockHabits){.cut_bytes = CUT_BYTES});
+    mock_hub_behave(scene->hub, (MockHabits){.cut_bytes = CUT_BYTES, .stays_down = true});
     assert_refused(MOCK_MODEL, "cannot download " WEIGHTS);
     g_assert_false(hp_test_exists(scene->home, SNAPSHOT "/" WEIGHTS));
     mock_hub_behave(scene->hub, (MockHabits){0});
@@ -168,6 +169,80 @@ HUB_TEST(test_resume_without_ranges)
     break_off(scene);
     mock_hub_behave(scene->hub, (MockHabits){.ignores_ranges = true});
     g_assert_cmpuint(assert_arrives(scene).weight_bytes, ==, scene->weight_bytes);
+}
+
+HUB_TEST(test_reconnects)
+{
+    mock_hub_behave(scene->hub, (MockHabits){.cut_bytes = CUT_BYTES, .ignores_ranges = true});
+    assert_refused(MOCK_MODEL, "cannot download " WEIGHTS); /* it never gets further */
+    mock_hub_behave(scene->hub, (MockHabits){.cut_bytes = CUT_BYTES});
+    g_assert_cmpuint(assert_arrives(scene).weight_bytes, ==, scene->weight_bytes - CUT_BYTES);
+}
+
+HUB_TEST(test_busy)
+{
+    static const int statuses[] = {408, 429, 500, 503};
+    for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++) {
+        use_new_home(scene);
+        mock_hub_behave(scene->hub, (MockHabits){.busy_status = statuses[i]});
+        g_assert_cmpuint(assert_arrives(scene).weight_bytes, ==, scene->weight_bytes);
+    }
+    use_new_home(scene);
+    mock_hub_behave(scene->hub, (MockHabits){.busy_status = 503, .is_always_busy = true});
+    assert_refused(MOCK_MODEL, "HTTP status 503");
+    g_assert_cmpuint(mock_hub_take_record(scene->hub).n_requests, ==, 6);
+}
+
+static void test_pauses(void)
+{
+    static const struct {
+        const char *header, *value;
+        unsigned n_retries;
+        double seconds;
+    } cases[] = {
+        {"server", "mock", 0, 1},
+        {"server", "mock", 4, 8},
+        {"retry-after", "17", 0, 17},
+        {"retry-after", "86400", 0, 300},
+        {"ratelimit", "\"resolvers\";r=0;t=55", 0, 56},
+        {"ratelimit", "\"resolvers\";r=40;t=55", 1, 2},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GHashTable) headers = g_hash_table_new(g_str_hash, g_str_equal);
+        g_hash_table_insert(headers, (char *)cases[i].header, (char *)cases[i].value);
+        g_assert_cmpfloat(hp_hub_pause_seconds(&(HpHttpResponse){429, headers}, cases[i].n_retries),
+                          ==, cases[i].seconds);
+    }
+}
+
+/* As when another program has fetched only *.json and *.safetensors. */
+HUB_TEST(test_overlooked_template)
+{
+    hp_test_write(scene->served, "chat_template.jinja", "<|im_start|><|im_end|>\n");
+    assert_arrives(scene);
+    hp_test_remove(scene->home, SNAPSHOT "/chat_template.jinja");
+    mock_hub_behave(scene->hub, (MockHabits){.busy_status = 503, .is_always_busy = true});
+    assert_refused(MOCK_MODEL, "the cache may be incomplete");
+    mock_hub_behave(scene->hub, (MockHabits){0});
+    g_assert_cmpuint(assert_arrives(scene).weight_bytes, ==, 0);
+}
+
+#define NO_MAP REPOSITORY "/.no_exist/" MOCK_COMMIT "/special_tokens_map.json"
+
+HUB_TEST(test_absent_files)
+{
+    assert_arrives(scene);
+    hp_test_remove(scene->home, NO_MAP);
+    mock_hub_set_reachable(scene->hub, false);
+    assert_arrives(scene);
+    mock_hub_set_reachable(scene->hub, true);
+    g_assert_cmpuint(assert_arrives(scene).n_requests, ==, 1);
+    hp_test_remove(scene->home, NO_MAP);
+    g_autofree char *trees = g_build_filename(scene->home, REPOSITORY, "trees", NULL);
+    g_assert_cmpint(g_mkdir_with_parents(trees, 0700), ==, 0);
+    hp_test_write(trees, MOCK_COMMIT ".json",
+                  "{\"format_version\": 1, \"files\": {\"config.json\": {}}}");
+    g_assert_cmpuint(assert_arrives(scene).n_requests, ==, 0);
 }
 
 HUB_TEST(test_wrong_bytes)
@@ -275,6 +350,10 @@ int main(int argc, char **argv)
         {"/hub/bad-token-is-not-shown", test_bad_token},
         {"/hub/resume", test_resume},
         {"/hub/resume-without-ranges", test_resume_without_ranges},
+        {"/hub/reconnects", test_reconnects},
+        {"/hub/busy", test_busy},
+        {"/hub/overlooked-template-is-fetched", test_overlooked_template},
+        {"/hub/absent-files-are-asked-for-once", test_absent_files},
         {"/hub/wrong-bytes-are-discarded", test_wrong_bytes},
         {"/hub/terse-servers", test_terse_servers},
         {"/hub/progress", test_progress},
@@ -288,5 +367,6 @@ int main(int argc, char **argv)
         g_test_add(tests[i].path, Scene, "tests/fixtures/llama", set_up, tests[i].run, tear_down);
     g_test_add("/hub/lost-shard-alone-comes-again", Scene, "tests/fixtures/qwen2", set_up,
                test_lost_shard, tear_down);
+    g_test_add_func("/hub/pauses", test_pauses);
     return g_test_run();
 }
