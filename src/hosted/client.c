@@ -4,6 +4,8 @@
 #include "base/poster.h"
 #include "base/random.h"
 #include "hosted/completion.h"
+#include "hosted/originals.h"
+#include "hosted/truncation.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,7 +18,10 @@ enum {
     MAX_CAUSE_CHARACTERS = 300,
     BYTES_PER_TOKEN = 3, /* a high guess at the cost, where the server gives none */
 };
-static const double first_pause_seconds = 0.5, longest_pause_seconds = 120;
+enum { HTTP_TOO_MANY_REQUESTS = 429 };
+static const double first_pause_seconds = 0.5, first_limited_pause_seconds = 4,
+                    longest_pause_seconds = 120;
+static const double hopeless_seconds = 3600; /* a longer wait is for a daily quota */
 
 struct HpClient {
     HpAddress *address;
@@ -28,14 +33,18 @@ struct HpClient {
     unsigned quirks;
     uint32_t failures; /* a bit for each of the latest questions */
     size_t n_judged;
+    size_t n_completions;
+    HpOriginals *originals;
 };
 
 typedef struct {
     void *owner;
     json_t *body, *properties;
+    json_t *conversation; /* the question's messages, if it has tools; else NULL */
     char *key, *id;
     size_t n_retries, n_bytes;
-    unsigned quirks; /* as it was last sent */
+    unsigned quirks;      /* the client's, when it was last sent */
+    size_t n_completions; /* likewise */
 } Request;
 
 static void request_free(void *data)
@@ -43,6 +52,7 @@ static void request_free(void *data)
     Request *request = data;
     json_decref(request->body);
     json_decref(request->properties);
+    json_decref(request->conversation);
     g_free(request->key);
     g_free(request->id);
     g_free(request);
@@ -66,7 +76,8 @@ HpClient *hp_client_new(const char *spec, HpAccount *account, GError **error)
     account->is_used = true;
     HpClient *client = g_new(HpClient, 1);
     *client = (HpClient){address, account, hp_poster_new(),
-                         .requests = g_hash_table_new_full(NULL, NULL, request_free, NULL)};
+                         .requests = g_hash_table_new_full(NULL, NULL, request_free, NULL),
+                         .originals = hp_originals_new()};
     return client;
 }
 
@@ -89,6 +100,7 @@ void hp_client_free(HpClient *client)
     hp_client_cancel(client);
     g_hash_table_unref(client->requests);
     hp_poster_free(client->poster);
+    hp_originals_free(client->originals);
     hp_address_free(client->address);
     g_free(client);
 }
@@ -112,6 +124,16 @@ static void demand_object(Request *request)
                      hp_json_get_string(last, "content"), request->id));
 }
 
+static char *cache_key_dup(const HpAddress *address, const json_t *body, uint64_t salt)
+{
+    g_autoptr(json_t) asked = json_copy((json_t *)body);
+    json_object_update(asked, address->fields);
+    g_autofree char *words = json_dumps(asked, JSON_COMPACT);
+    g_autofree char *whole =
+        g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", address->url, salt, words);
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+}
+
 void hp_client_ask(HpClient *client, HpQuestion question)
 {
     Request *request = g_new0(Request, 1);
@@ -123,10 +145,12 @@ void hp_client_ask(HpClient *client, HpQuestion question)
         json_pack("{s:s*, s:o, s:f, s:O*}", "model", client->address->model, "messages",
                   hp_messages_for_wire_new(messages), "temperature", question.temperature, "tools",
                   json_array_size(tools) > 0 ? tools : NULL);
-    g_autofree char *words = json_dumps(request->body, JSON_COMPACT);
-    g_autofree char *whole =
-        g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", client->address->url, question.salt, words);
-    request->key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+    request->key = cache_key_dup(client->address, request->body, question.salt);
+    if (json_array_size(tools) > 0) {
+        request->conversation = json_incref(messages);
+        g_autoptr(json_t) restored = hp_originals_restore_new(client->originals, messages);
+        json_object_set_new(request->body, "messages", hp_messages_for_wire_new(restored));
+    }
     json_object_set_new(request->body, "max_tokens",
                         json_integer((json_int_t)client->account->settings.max_tokens));
     if (request->properties)
@@ -138,7 +162,9 @@ void hp_client_ask(HpClient *client, HpQuestion question)
 
 static void send_request(HpClient *client, Request *request)
 {
-    g_autofree char *body = hp_completion_body_dup(request->body, client->quirks);
+    g_autofree char *body =
+        hp_completion_body_dup(request->body, client->quirks, client->address->fields);
+    request->n_completions = client->n_completions;
     request->quirks = client->quirks;
     request->n_bytes = strlen(body);
     hp_poster_send(client->poster, &(HpPost){client->address->url, body, client->address->key,
@@ -148,19 +174,20 @@ static void send_request(HpClient *client, Request *request)
 
 /* ---- Answers ---- */
 
-/* Servers quote a key that they refuse. */
-static char *without_key_dup(const HpClient *client, const char *text)
+/* Servers quote a key that they refuse, and a proxy may echo its headers as a reply. JSON is spelt
+ * anew first, so that no escape hides the key. */
+static void mask_key(const HpClient *client, GString *body)
 {
-    GString *clean = g_string_new(text);
-    if (client->address->key)
-        g_string_replace(clean, client->address->key, "[key]", 0);
-    return g_string_free(clean, FALSE);
+    g_autoptr(json_t) value =
+        client->address->key ? hp_json_parse(body->str, body->len, NULL) : NULL;
+    g_autofree char *plain = value ? json_dumps(value, JSON_COMPACT) : NULL;
+    g_autofree char *masked = hp_address_mask_dup(client->address, plain ? plain : body->str);
+    g_string_assign(body, masked);
 }
 
 static char *describe_dup(const HpClient *client, const char *cause)
 {
-    g_autofree char *clean = without_key_dup(client, cause);
-    g_autofree char *valid = g_utf8_make_valid(clean, -1);
+    g_autofree char *valid = g_utf8_make_valid(cause, -1);
     g_autofree char *start =
         g_utf8_substring(valid, 0, MIN(g_utf8_strlen(valid, -1), MAX_CAUSE_CHARACTERS));
     return g_strdup_printf("%s: %s", client->address->url, start);
@@ -198,21 +225,34 @@ static HpAnswer *answer_new(const HpClient *client, const Request *request, cons
     return answer;
 }
 
-double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds)
+double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds,
+                              bool is_rate_limited)
 {
     HpRandom random = hp_random_fork_text(hp_random_seed(n_retries), key);
-    double backoff =
-        ldexp(first_pause_seconds, (int)n_retries) * (1 + hp_random_uniform(&random)) / 2;
+    double first = is_rate_limited ? first_limited_pause_seconds : first_pause_seconds;
+    double backoff = ldexp(first, (int)n_retries) * (1 + hp_random_uniform(&random)) / 2;
     return fmin(asked_seconds > 0 ? asked_seconds : backoff, longest_pause_seconds);
+}
+
+static double asked_wait_seconds(const HpPosted *posted)
+{
+    return posted->retry_after_seconds > 0 ? posted->retry_after_seconds
+                                           : hp_completion_retry_seconds(posted->body);
 }
 
 /* Queues the request again, and returns NULL; or gives it up. All requests share the pause, since
  * what troubles one is likely to trouble the next. */
-static HpAnswer *retry(HpClient *client, Request *request, const char *cause, double asked_seconds)
+static HpAnswer *retry(HpClient *client, Request *request, const char *cause,
+                       const HpPosted *posted)
 {
+    bool is_limited = posted->status == HTTP_TOO_MANY_REQUESTS;
+    /* While a rate limit lets others through, this one is only waiting its turn. */
+    if (is_limited && client->n_completions > request->n_completions)
+        request->n_retries = 0;
     if (request->n_retries == client->account->settings.retries)
         return failure_new(client, request, cause);
-    double seconds = hp_retry_pause_seconds(request->key, request->n_retries++, asked_seconds);
+    double seconds = hp_retry_pause_seconds(request->key, request->n_retries++,
+                                            asked_wait_seconds(posted), is_limited);
     client->paused_until_us =
         MAX(client->paused_until_us, g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC));
     client->account->bill.retries++;
@@ -220,25 +260,93 @@ static HpAnswer *retry(HpClient *client, Request *request, const char *cause, do
     return NULL;
 }
 
-static bool take_completion(HpClient *client, Request *request, const GString *body,
+/* In the cache, the server's own message lies beside an answer's text, under this key. */
+static char *original_key_dup(const Request *request)
+{
+    return g_strconcat(request->key, " message", NULL);
+}
+
+static bool keep_original(HpClient *client, const Request *request, const HpCompletion *completion,
+                          GError **error)
+{
+    const HpAnswerCache *cache = &client->account->cache;
+    hp_originals_add(client->originals, request->conversation, completion->text,
+                     completion->message);
+    g_autofree char *key = original_key_dup(request);
+    g_autofree char *spelt = json_dumps(completion->message, JSON_COMPACT);
+    return !cache->keep || cache->keep(cache->data, key, spelt, 0, error);
+}
+
+static bool recall_original(HpClient *client, const Request *request, const char *text,
+                            GError **error)
+{
+    const HpAnswerCache *cache = &client->account->cache;
+    g_autofree char *key = original_key_dup(request), *spelt = NULL;
+    if (!cache->find(cache->data, key, &spelt, &(size_t){0}, error))
+        return false;
+    g_autoptr(json_t) original = spelt ? hp_json_parse(spelt, strlen(spelt), NULL) : NULL;
+    if (original)
+        hp_originals_add(client->originals, request->conversation, text, original);
+    return true;
+}
+
+/* Whether a reply that never ended may have been due to hairpin's own choice of temperature 0. */
+static bool was_greedy(const HpClient *client, const Request *request)
+{
+    return request->id && hp_json_get_number(request->body, "temperature") == 0 &&
+           !json_object_get(client->address->fields, "temperature") &&
+           !(request->quirks & (HP_QUIRK_NO_GREEDY | HP_QUIRK_NO_TEMPERATURE));
+}
+
+static void ask_again_sampling(HpClient *client, Request *request)
+{
+    if (!(client->quirks & HP_QUIRK_NO_GREEDY))
+        note(client->account, "a reply at temperature 0 didn't end, so the server's own is used",
+             client->address->url);
+    client->quirks |= HP_QUIRK_NO_GREEDY;
+    client->account->bill.retries++;
+    g_queue_push_head(&client->unsent, request);
+}
+
+/* NULL if the request has been queued again. */
+static HpAnswer *weigh_completion(HpClient *client, Request *request, const HpPosted *posted,
+                                  const HpCompletion *completion, size_t n_tokens)
+{
+    const json_t *messages = json_object_get(request->body, "messages");
+    if (hp_prompt_was_cut(messages, completion->n_prompt_tokens)) {
+        g_autofree char *cause = g_strdup_printf(
+            "the server cut the prompt to %zu tokens, of at least %zu; raise its context length "
+            "(Ollama's is OLLAMA_CONTEXT_LENGTH)",
+            completion->n_prompt_tokens, hp_count_least_tokens(messages));
+        return failure_new(client, request, cause);
+    }
+    if (completion->is_cut && was_greedy(client, request)) {
+        ask_again_sampling(client, request);
+        return NULL;
+    }
+    if (completion->is_cut && (!completion->text || request->id))
+        return failure_new(client, request, "the reply was cut off; raise hosted.max_tokens");
+    if (completion->text)
+        return answer_new(client, request, completion->text, n_tokens);
+    g_autofree char *said = hp_completion_error_dup(posted->body);
+    g_autofree char *cause = g_strconcat("the response holds no reply: ", said, NULL);
+    return retry(client, request, cause, posted);
+}
+
+static bool take_completion(HpClient *client, Request *request, const HpPosted *posted,
                             HpAnswer **answer, GError **error)
 {
     HpAccount *account = client->account;
-    HpCompletion completion = hp_completion_read(body);
-    g_autofree char *text = completion.text;
-    size_t n_tokens = completion.n_tokens ? completion.n_tokens
-                                          : (request->n_bytes + body->len) / BYTES_PER_TOKEN;
+    g_auto(HpCompletion) completion = hp_completion_read(posted->body);
+    size_t n_tokens = completion.n_tokens
+                          ? completion.n_tokens
+                          : (request->n_bytes + posted->body->len) / BYTES_PER_TOKEN;
     account->bill.tokens += n_tokens;
-    if (completion.is_cut && (!text || request->id)) {
-        *answer = failure_new(client, request, "the reply was cut off; raise hosted.max_tokens");
-    } else if (!text) {
-        g_autofree char *said = hp_completion_error_dup(body);
-        g_autofree char *cause = g_strconcat("the response holds no reply: ", said, NULL);
-        *answer = retry(client, request, cause, 0);
-    } else {
-        *answer = answer_new(client, request, text, n_tokens);
-    }
+    client->n_completions++;
+    *answer = weigh_completion(client, request, posted, &completion, n_tokens);
     const char *usable = *answer ? (*answer)->text : NULL;
+    if (usable && request->conversation && !keep_original(client, request, &completion, error))
+        return false;
     return !account->cache.keep ||
            account->cache.keep(account->cache.data, request->key, usable, n_tokens, error);
 }
@@ -249,7 +357,9 @@ static bool take_refusal(HpClient *client, Request *request, const HpPosted *pos
     long status = posted->status;
     g_autofree char *message = hp_completion_error_dup(posted->body);
     g_autofree char *cause = g_strdup_printf("status %ld: %s", status, message);
-    bool is_unpaid = status == 429 && strstr(posted->body->str, "insufficient_quota");
+    bool is_unpaid =
+        status == HTTP_TOO_MANY_REQUESTS && (strstr(posted->body->str, "insufficient_quota") ||
+                                             asked_wait_seconds(posted) > hopeless_seconds);
     if (status < 400 || (status >= 401 && status <= 405) || is_unpaid) {
         g_autofree char *refusal = describe_dup(client, cause);
         return hp_fail(error, HP_ERROR_SERVICE, "%s%s", refusal,
@@ -266,8 +376,8 @@ static bool take_refusal(HpClient *client, Request *request, const HpPosted *pos
     client->quirks |= quirks;
     if (quirks)
         g_queue_push_head(&client->unsent, request);
-    else if (status == 408 || status == 409 || status == 429 || status >= 500)
-        *answer = retry(client, request, cause, posted->retry_after_seconds);
+    else if (status == 408 || status == 409 || status == HTTP_TOO_MANY_REQUESTS || status >= 500)
+        *answer = retry(client, request, cause, posted);
     else
         *answer = failure_new(client, request, cause);
     return true;
@@ -316,6 +426,8 @@ static bool dispatch(HpClient *client, HpAnswer **answer, GError **error)
                            account->bill.tokens, account->settings.budget_tokens);
         g_queue_pop_head(&client->unsent);
         if (text) {
+            if (request->conversation && !recall_original(client, request, text, error))
+                return false;
             account->bill.cached++;
             *answer = answer_new(client, request, text, n_tokens);
             g_hash_table_remove(client->requests, request);
@@ -332,11 +444,11 @@ static bool receive(HpClient *client, HpAnswer **answer, GError **error)
     if (!posted)
         return true;
     Request *request = posted->owner;
+    mask_key(client, posted->body);
     if (posted->failure)
-        *answer = retry(client, request, posted->failure, 0);
-    else if (!(posted->status / 100 == 2
-                   ? take_completion(client, request, posted->body, answer, error)
-                   : take_refusal(client, request, posted, answer, error)))
+        *answer = retry(client, request, posted->failure, posted);
+    else if (!(posted->status / 100 == 2 ? take_completion(client, request, posted, answer, error)
+                                         : take_refusal(client, request, posted, answer, error)))
         return false;
     if (!*answer)
         return true;

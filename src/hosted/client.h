@@ -46,5 +46,7 @@ uint64_t hp_client_count_billed(const HpClient *client);
 void hp_client_cancel(HpClient *client);
 
 /* The wait before a retry: what the server asked for, if above 0, or else a time that doubles with
- * each retry, with jitter by the request's `key`. Neither passes two minutes. */
-double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds);
+ * each retry, with jitter by the request's `key`. Under a rate limit, five such waits outlast a
+ * minute, which is what most limits count by. No wait passes two minutes. */
+double hp_retry_pause_seconds(const char *key, size_t n_retries, double asked_seconds,
+                              bool is_rate_limited);

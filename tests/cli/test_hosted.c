@@ -59,7 +59,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scene, scene_free)
 /* In the line, $URL is the mock's address. */
 static Outcome *try_line(const Scene *scene, const char *line)
 {
-    g_autofree char *whole = g_strdup_printf("URL='%s'; %s", mock_chat_get_spec(scene->chat), line);
+    g_autofree char *whole =
+        g_strdup_printf("URL='%s,key=OPENAI_API_KEY'; %s", mock_chat_get_spec(scene->chat), line);
     Outcome *outcome = shell(scene->desk, whole);
     g_assert_null(strstr(outcome->out, KEY));
     g_assert_null(strstr(outcome->err, KEY));

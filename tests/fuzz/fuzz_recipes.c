@@ -87,7 +87,7 @@ static bool check_overrides(const char *text, G_GNUC_UNUSED size_t size_bytes)
     return settings;
 }
 
-/* The key goes unasked only to OpenAI and to this machine, and into no message. */
+/* The key goes unasked only to OpenAI, and into no message. */
 static bool check_address(const char *text, G_GNUC_UNUSED size_t size_bytes)
 {
     if (!hp_is_hosted(text))
@@ -110,9 +110,7 @@ static bool check_address(const char *text, G_GNUC_UNUSED size_t size_bytes)
     if (curl_url_set(url, CURLUPART_URL, address->url, 0) == CURLUE_OK)
         curl_url_get(url, CURLUPART_HOST, &host, 0);
     if (host && g_strcmp0(address->key, "unasked-\x7e") == 0)
-        g_assert_true(
-            g_regex_match_simple("^(localhost|127\\.0\\.0\\.1|\\[::1\\]|api\\.openai\\.com)$", host,
-                                 G_REGEX_CASELESS, 0));
+        g_assert_cmpint(g_ascii_strcasecmp(host, "api.openai.com"), ==, 0);
     curl_free(host);
     curl_url_cleanup(url);
     return true;

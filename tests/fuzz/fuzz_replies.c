@@ -172,8 +172,10 @@ static bool check_test_output(const char *text, G_GNUC_UNUSED size_t size_bytes)
 static bool check_completion(const char *text, size_t size_bytes)
 {
     g_autoptr(GString) body = g_string_new_len(text, (gssize)size_bytes);
-    HpCompletion completion = hp_completion_read(body);
-    g_autofree char *answer = completion.text, *refusal = hp_completion_error_dup(body);
+    g_auto(HpCompletion) completion = hp_completion_read(body);
+    const char *answer = completion.text;
+    g_autofree char *refusal = hp_completion_error_dup(body);
+    g_assert_cmpfloat(hp_completion_retry_seconds(body), >=, 0);
     g_assert_true(g_utf8_validate(refusal, -1, NULL) && completion.n_tokens <= G_MAXINT32);
     g_assert_true(!answer || (*answer && g_utf8_validate(answer, -1, NULL)));
     g_assert_true(!answer || strstr(answer, HP_CALL_OPEN) ||

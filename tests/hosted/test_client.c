@@ -13,13 +13,20 @@ typedef struct {
     HpClient *client;
 } Line;
 
-static Line *line_new(MockAnswer answer, const void *data)
+/* `fields` follow the model's name. */
+static Line *line_new_with(MockAnswer answer, const void *data, const char *fields)
 {
     Line *line = g_new0(Line, 1);
     line->chat = mock_chat_new(answer, (void *)data);
     line->account.settings = (HpHostedSettings){4, 1, 30, .max_tokens = 99};
-    line->client = hp_client_new(mock_chat_get_spec(line->chat), &line->account, NULL);
+    g_autofree char *spec = g_strconcat(mock_chat_get_spec(line->chat), fields, NULL);
+    line->client = hp_client_new(spec, &line->account, NULL);
     return line;
+}
+
+static Line *line_new(MockAnswer answer, const void *data)
+{
+    return line_new_with(answer, data, ",key=OPENAI_API_KEY");
 }
 
 static void line_free(Line *line)
@@ -77,7 +84,11 @@ static const struct Fault {
     {"no-calls", CHOICE("stop", "{'content': 'yes', 'tool_calls': []}"), .says = "yes"},
     {"cut-call", CHOICE("length", "{'tool_calls': [" CALL("'{'") "]}"), .result = FAILED,
      "max_tokens"},
+    {"echoed-key", CHOICE("stop", "{'content': 'Bearer \\u0073k-very-secret'}"),
+     .says = "Bearer [key]"},
     {"429", "{}", 429, .result = RETRIED},
+    {"daily-quota", "[{'error': {'message': 'Per day', 'details': [{'retryDelay': '24936s'}]}}]",
+     429, FATAL, .says = "status 429: Per day"},
     {"500", "oops", 500, .result = RETRIED},
     {"503-about-temperature", "temperature too high", 503, .result = RETRIED},
     {"400-that-quotes", "{'messages': [], 'temperature': 0.5}", 400, FAILED, .says = "status 400"},
@@ -179,13 +190,19 @@ static void test_retry_after(const void *as_date)
 static void test_pauses(void)
 {
     for (size_t n = 0; n < 8; n++) {
-        double pause = hp_retry_pause_seconds("a", n, 0), most = 0.5 * (1 << n);
+        double pause = hp_retry_pause_seconds("a", n, 0, false), most = 0.5 * (1 << n);
         g_assert_true(pause >= most / 2 && pause <= most);
-        g_assert_cmpfloat(pause, !=, hp_retry_pause_seconds("b", n, 0));
+        g_assert_cmpfloat(pause, !=, hp_retry_pause_seconds("b", n, 0, false));
     }
-    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 0), ==, 120);
-    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 7), ==, 7);
-    g_assert_cmpfloat(hp_retry_pause_seconds("a", 0, 86400), ==, 120);
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 0, false), ==, 120);
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 20, 7, true), ==, 7);
+    g_assert_cmpfloat(hp_retry_pause_seconds("a", 0, 86400, false), ==, 120);
+    for (char key[] = "a"; *key <= 'z'; ++*key) {
+        double limited_seconds = 0;
+        for (size_t n = 0; n < 5; n++)
+            limited_seconds += hp_retry_pause_seconds(key, n, 0, true);
+        g_assert_cmpfloat(limited_seconds, >, 60);
+    }
 }
 
 static void echo_slowly(G_GNUC_UNUSED void *data, const MockRequest *request,
