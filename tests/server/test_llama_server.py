@@ -43,7 +43,7 @@ def url():
             while not is_ready(f"http://127.0.0.1:{port}"):
                 assert server.poll() is None
                 time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1#smollm2"
+            yield f"http://127.0.0.1:{port}/v1#smollm2,key=OPENAI_API_KEY"
         finally:
             server.kill()
 
