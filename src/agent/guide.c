@@ -4,6 +4,7 @@
 #include "agent/guide.h"
 
 #include "agent/schema.h"
+#include "agent/tool_schemas.h"
 #include "base/calls.h"
 
 #include <string.h>
@@ -90,6 +91,15 @@ typedef struct {
     GArray *allowed;
 } CallGuide;
 
+/* A whole reader is large, and this is done for each byte that is tried. */
+static void copy_place(Place *to, const Place *from)
+{
+    to->part = from->part;
+    to->n_matched = from->n_matched;
+    if (from->part == IN_CALL)
+        hp_reader_copy(&to->call, &from->call);
+}
+
 static bool take_byte(const CallGuide *guide, Place *place, char byte)
 {
     if (place->part == IN_CALL) {
@@ -123,19 +133,30 @@ static const Word *skip_past(const Word *low, const Word *high, size_t depth, ch
     return low;
 }
 
+/* A string may be too short to end here. */
+static bool may_close_string(const Place *place)
+{
+    if (place->part != IN_CALL || !hp_reader_is_in_text(&place->call))
+        return false;
+    HpReader closed = place->call;
+    return hp_reader_take(&closed, '"');
+}
+
 /* Adds those of the words that may come next. `place` is past the `depth` bytes that they share. */
 static void list_words(CallGuide *guide, const Place *place, const Word *word, const Word *end,
                        size_t depth)
 {
     for (; word < end && !word->bytes[depth]; word++)
         g_array_append_val(guide->allowed, word->id);
-    bool must_close = depth == 0 && place->part == IN_CALL && hp_reader_is_in_text(&place->call);
+    bool must_close = depth == 0 && may_close_string(place);
+    /* Not on the stack, since this recurses once for each byte of a token. */
+    g_autofree Place *after = word < end ? g_new(Place, 1) : NULL;
     for (const Word *next = NULL; word < end; word = next) {
         char byte = word->bytes[depth];
         next = skip_past(word, end, depth, byte);
-        Place after = *place;
-        if ((!must_close || byte == '"') && take_byte(guide, &after, byte))
-            list_words(guide, &after, word, next, depth + 1);
+        copy_place(after, place);
+        if ((!must_close || byte == '"') && take_byte(guide, after, byte))
+            list_words(guide, after, word, next, depth + 1);
     }
 }
 
@@ -194,7 +215,7 @@ static const HpShape *add_call_shape(GPtrArray *shapes, const json_t *tools)
         const json_t *function = json_object_get(json_array_get(tools, i), "function");
         g_autofree char *name = hp_json_spaced_dup(json_object_get(function, "name"));
         labels[i] = g_strdup_printf("\n{\"name\": %s, \"arguments\": ", name);
-        arguments[i] = hp_shape_add_object(shapes, json_object_get(function, "parameters"));
+        arguments[i] = hp_shape_add_object(shapes, hp_tool_get_schema(json_array_get(tools, i)));
     }
     return hp_shape_add_labelled(shapes, (const char *const *)labels, arguments,
                                  "}\n" HP_CALL_CLOSE);
@@ -211,6 +232,14 @@ HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool m
                          {must_call ? IN_TAG : IN_CONTENT, .n_matched = 1},
                          .allowed = g_array_new(FALSE, FALSE, sizeof(HpToken))};
     return &guide->guide;
+}
+
+HpGuide *hp_call_guide_dup(const HpGuide *guide)
+{
+    CallGuide *copy = g_memdup2(guide, sizeof *copy);
+    g_ptr_array_ref(copy->shapes);
+    copy->allowed = g_array_copy(copy->allowed);
+    return &copy->guide;
 }
 
 void hp_call_guide_free(HpGuide *guide)

@@ -1,19 +1,49 @@
-/* A schema becomes a graph of shapes. */
+/* A schema becomes a graph of shapes. Each value is a CHOICE among shapes of one type, which come
+ * from multiplying out its anyOf and oneOf. */
+#include "agent/conjunction.h"
 #include "agent/shape.h"
 #include "base/calls.h"
 
+#include <math.h>
+#include <string.h>
+
+enum { BASE_STEPS = 1 << 12, STEPS_PER_BYTE = 8 };
+
+typedef enum {
+    T_STRING = 1 << 0,
+    T_INTEGER = 1 << 1,
+    T_FRACTION = 1 << 2,
+    T_BOOLEAN = 1 << 3,
+    T_NULL = 1 << 4,
+    T_ARRAY = 1 << 5,
+    T_OBJECT = 1 << 6,
+    T_ANY = (1 << 7) - 1,
+} Types;
+
+typedef struct {
+    HpShape *choice;
+    HpConjunction *conjunction;
+} Pending;
+
 typedef struct {
     GPtrArray *shapes;
-    const json_t *root;
-    GHashTable *made; /* schema -> shape, so that a schema may refer to itself */
-    const HpShape *any;
+    HpSchemaContext context;
+    GHashTable
+        *made; /* a conjunction's schemas -> its choice, so that a schema may refer to itself */
+    GQueue pending; /* choices that have no alternatives yet */
+    const HpShape *any, *any_string;
 } Compiler;
+
+/* ---- Shapes ---- */
 
 static void shape_free(void *data)
 {
     HpShape *shape = data;
-    g_ptr_array_unref(shape->labels);
+    for (guint i = 0; i < shape->labels->len; i++)
+        g_free(g_array_index(shape->labels, Label, i).text);
+    g_array_unref(shape->labels);
     g_ptr_array_unref(shape->parts);
+    g_array_unref(shape->required);
     g_free(shape);
 }
 
@@ -25,152 +55,419 @@ GPtrArray *hp_shapes_new(void)
 static HpShape *add_shape(GPtrArray *shapes, Kind kind)
 {
     HpShape *shape = g_new(HpShape, 1);
-    *shape = (HpShape){kind, g_ptr_array_new_with_free_func(g_free), .parts = g_ptr_array_new()};
+    *shape = (HpShape){kind,
+                       g_array_new(FALSE, FALSE, sizeof(Label)),
+                       g_ptr_array_new(),
+                       .required = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                       .least = -INFINITY,
+                       .most = INFINITY};
     g_ptr_array_add(shapes, shape);
     return shape;
 }
 
-static HpShape *with_part(HpShape *shape, const HpShape *part)
+/* `part` may be NULL. */
+static void add_label_take(HpShape *shape, char *text, const HpShape *part)
 {
-    g_ptr_array_add(shape->parts, (void *)part);
-    return shape;
+    g_array_append_vals(shape->labels, &(Label){text, shape->parts->len}, 1);
+    if (part)
+        g_ptr_array_add(shape->parts, (void *)part);
 }
 
-static HpShape *add_literals(GPtrArray *shapes, const char *first, const char *second)
+static int by_text(const void *a, const void *b)
 {
-    HpShape *shape = add_shape(shapes, LITERAL);
-    g_ptr_array_add(shape->labels, g_strdup(first));
-    if (second)
-        g_ptr_array_add(shape->labels, g_strdup(second));
-    return shape;
+    return strcmp(((const Label *)a)->text, ((const Label *)b)->text);
 }
 
-static const HpShape *compile(Compiler *compiler, const json_t *schema, size_t depth);
-
-static const HpShape *compile_object(Compiler *compiler, const json_t *schema, size_t depth)
+static void spend(Compiler *compiler, size_t n_steps)
 {
-    json_t *properties = json_object_get(schema, "properties");
-    const json_t *others = json_object_get(schema, "additionalProperties");
-    bool is_open = json_is_true(others) || json_is_object(others);
-    if (!json_is_object(properties) || json_object_size(properties) > MAX_PROPERTIES || is_open) {
-        HpShape *map =
-            with_part(add_shape(compiler->shapes, MAP), add_shape(compiler->shapes, STRING));
-        return with_part(map,
-                         compile(compiler, json_object_size(properties) ? NULL : others, depth));
+    compiler->context.steps_left -= (long long)n_steps;
+}
+
+/* The choice for a value, which is filled in later. Takes the conjunction. */
+static const HpShape *choice_for_take(Compiler *compiler, HpConjunction *conjunction)
+{
+    const GPtrArray *schemas = conjunction->schemas;
+    g_autoptr(GBytes) key = g_bytes_new(schemas->pdata, schemas->len * sizeof(void *));
+    HpShape *choice = conjunction->is_unsatisfiable ? add_shape(compiler->shapes, CHOICE)
+                                                    : g_hash_table_lookup(compiler->made, key);
+    if (choice) {
+        hp_conjunction_free(conjunction);
+        return choice;
     }
+    choice = add_shape(compiler->shapes, CHOICE);
+    g_hash_table_insert(compiler->made, g_steal_pointer(&key), choice);
+    g_queue_push_tail(&compiler->pending,
+                      g_memdup2(&(Pending){choice, conjunction}, sizeof(Pending)));
+    return choice;
+}
+
+/* ---- Keywords ---- */
+
+/* Null counts as left out. */
+static json_t *get(const HpConjunction *conjunction, guint index, const char *keyword)
+{
+    json_t *value = json_object_get(conjunction->schemas->pdata[index], keyword);
+    return json_is_null(value) && !g_str_equal(keyword, "const") ? NULL : value;
+}
+
+/* Gemini writes types in capitals, and some data sets have Python's names for them. */
+static unsigned types_named(Compiler *compiler, const char *name)
+{
+    static const struct {
+        const char *name, *alias;
+        unsigned types;
+    } names[] = {
+        {"string", "str", T_STRING},
+        {"integer", "int", T_INTEGER},
+        {"number", "float", T_INTEGER | T_FRACTION},
+        {"boolean", "bool", T_BOOLEAN},
+        {"null", "none", T_NULL},
+        {"array", "list", T_ARRAY},
+        {"object", "dict", T_OBJECT},
+    };
+    for (size_t i = 0; name && i < G_N_ELEMENTS(names); i++)
+        if (!g_ascii_strcasecmp(name, names[i].name) || !g_ascii_strcasecmp(name, names[i].alias))
+            return names[i].types;
+    hp_schema_give_up(&compiler->context, "type");
+    return T_ANY;
+}
+
+/* Where no type is named, "properties" are taken to mean an object. */
+static unsigned types_of(Compiler *compiler, const HpConjunction *conjunction)
+{
+    unsigned types = T_ANY;
+    bool has_properties = false;
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        const json_t *type = get(conjunction, i, "type");
+        unsigned own = json_is_true(get(conjunction, i, "nullable")) ? T_NULL : 0;
+        for (size_t j = 0; j < json_array_size(type); j++)
+            own |= types_named(compiler, json_string_value(json_array_get(type, j)));
+        spend(compiler, json_array_size(type));
+        if (type && json_array_size(type) == 0)
+            own |= types_named(compiler, json_string_value(type));
+        types &= type ? own : T_ANY;
+        has_properties |= get(conjunction, i, "properties") != NULL;
+    }
+    return types == T_ANY && has_properties ? T_OBJECT : types;
+}
+
+static unsigned type_of(const json_t *value)
+{
+    static const unsigned types[] = {
+        [JSON_OBJECT] = T_OBJECT,   [JSON_ARRAY] = T_ARRAY,   [JSON_STRING] = T_STRING,
+        [JSON_INTEGER] = T_INTEGER, [JSON_REAL] = T_FRACTION, [JSON_TRUE] = T_BOOLEAN,
+        [JSON_FALSE] = T_BOOLEAN,   [JSON_NULL] = T_NULL};
+    return types[json_typeof(value)];
+}
+
+static void read_bounds(HpShape *shape, const HpConjunction *conjunction, const char *least,
+                        const char *most)
+{
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        if (json_is_number(get(conjunction, i, least)))
+            shape->least = fmax(shape->least, json_number_value(get(conjunction, i, least)));
+        if (json_is_number(get(conjunction, i, most)))
+            shape->most = fmin(shape->most, json_number_value(get(conjunction, i, most)));
+    }
+}
+
+/* ---- A shape of each type ---- */
+
+/* The texts of the values that every const and enum lists, each with its type; NULL if there is no
+ * such keyword. */
+static json_t *listed_new(Compiler *compiler, const HpConjunction *conjunction)
+{
+    json_t *listed = NULL;
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        json_t *only = get(conjunction, i, "const");
+        g_autoptr(json_t) values =
+            only ? json_pack("[O]", only) : json_incref(get(conjunction, i, "enum"));
+        if (json_array_size(values) == 0)
+            continue;
+        g_autoptr(json_t) before = listed;
+        listed = json_object();
+        for (size_t j = 0; j < json_array_size(values); j++) {
+            g_autofree char *text = hp_json_spaced_dup(json_array_get(values, j));
+            spend(compiler, 1 + strlen(text) / 16);
+            if (!before || json_object_get(before, text))
+                json_object_set_new(listed, text, json_integer(type_of(json_array_get(values, j))));
+        }
+    }
+    return listed;
+}
+
+/* Returns whether any is of those types. */
+static bool add_listed(HpShape *literals, json_t *listed, unsigned types)
+{
+    guint n_before = literals->labels->len;
+    for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at))
+        if (json_integer_value(json_object_iter_value(at)) & types)
+            add_label_take(literals, g_strdup(json_object_iter_key(at)), NULL);
+    return literals->labels->len > n_before;
+}
+
+/* The drafts before 6 make a bound exclusive by a boolean beside it. */
+static const json_t *get_exclusive(const HpConjunction *conjunction, guint index,
+                                   const char *keyword, const char *inclusive)
+{
+    const json_t *bound = get(conjunction, index, keyword);
+    bound = json_is_true(bound) ? get(conjunction, index, inclusive) : bound;
+    return json_is_number(bound) ? bound : NULL;
+}
+
+static HpShape *add_number(Compiler *compiler, const HpConjunction *conjunction, Kind kind)
+{
+    HpShape *number = add_shape(compiler->shapes, kind);
+    read_bounds(number, conjunction, "minimum", "maximum");
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        const json_t *above = get_exclusive(conjunction, i, "exclusiveMinimum", "minimum");
+        const json_t *below = get_exclusive(conjunction, i, "exclusiveMaximum", "maximum");
+        if (above)
+            number->least = fmax(number->least, nextafter(json_number_value(above), INFINITY));
+        if (below)
+            number->most = fmin(number->most, nextafter(json_number_value(below), -INFINITY));
+    }
+    if (kind == INTEGER) {
+        number->least = ceil(number->least);
+        number->most = floor(number->most);
+    }
+    return number;
+}
+
+static HpShape *add_string(Compiler *compiler, const HpConjunction *conjunction)
+{
+    HpShape *string = add_shape(compiler->shapes, STRING);
+    read_bounds(string, conjunction, "minLength", "maxLength");
+    return string;
+}
+
+/* The drafts before 2020 write a tuple as a list under "items". */
+static const json_t *get_tuple(const HpConjunction *conjunction, guint index)
+{
+    const json_t *items = get(conjunction, index, "items");
+    return json_is_array(items) ? items : get(conjunction, index, "prefixItems");
+}
+
+static const HpShape *choice_for_item(Compiler *compiler, const HpConjunction *array, size_t place)
+{
+    HpConjunction *item = hp_conjunction_new(&compiler->context);
+    for (guint i = 0; i < array->schemas->len; i++) {
+        const json_t *own = json_array_get(get_tuple(array, i), place);
+        const char *rest = json_is_array(get(array, i, "items")) ? "additionalItems" : "items";
+        hp_conjunction_add(item, own ? own : get(array, i, rest));
+    }
+    return choice_for_take(compiler, item);
+}
+
+static HpShape *add_array(Compiler *compiler, const HpConjunction *conjunction)
+{
+    HpShape *array = add_shape(compiler->shapes, ARRAY);
+    read_bounds(array, conjunction, "minItems", "maxItems");
+    size_t n_fixed = 0;
+    for (guint i = 0; i < conjunction->schemas->len; i++)
+        n_fixed = MAX(n_fixed, json_array_size(get_tuple(conjunction, i)));
+    for (size_t place = 0; place < n_fixed && compiler->context.steps_left >= 0; place++)
+        g_ptr_array_add(array->parts, (void *)choice_for_item(compiler, conjunction, place));
+    array->rest = choice_for_item(compiler, conjunction, n_fixed);
+    return array;
+}
+
+/* A NULL name stands for any that no schema declares. */
+static const HpShape *choice_for_property(Compiler *compiler, const HpConjunction *object,
+                                          const char *name)
+{
+    HpConjunction *property = hp_conjunction_new(&compiler->context);
+    for (guint i = 0; i < object->schemas->len; i++) {
+        const json_t *own = name ? json_object_get(get(object, i, "properties"), name) : NULL;
+        if (own || !get(object, i, "patternProperties"))
+            hp_conjunction_add(property, own ? own : get(object, i, "additionalProperties"));
+    }
+    return choice_for_take(compiler, property);
+}
+
+/* Each name that is declared or required, and whether it is required. */
+static json_t *property_names_new(Compiler *compiler, const HpConjunction *conjunction)
+{
+    json_t *names = json_object();
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        json_t *properties = get(conjunction, i, "properties");
+        for (void *at = json_object_iter(properties); at;
+             at = json_object_iter_next(properties, at))
+            json_object_set_new(names, json_object_iter_key(at), json_false());
+        spend(compiler, json_object_size(properties));
+    }
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        const json_t *required = get(conjunction, i, "required");
+        for (size_t j = 0; j < json_array_size(required); j++)
+            json_object_set_new(names, json_string_value(json_array_get(required, j)), json_true());
+        spend(compiler, json_array_size(required));
+    }
+    return names;
+}
+
+/* A tool that declares its properties has no use for others, unless it says so. */
+static bool takes_other_properties(const HpConjunction *conjunction)
+{
+    bool declares = false, invites = false;
+    for (guint i = 0; i < conjunction->schemas->len; i++) {
+        const json_t *others = get(conjunction, i, "additionalProperties");
+        declares |= json_is_object(get(conjunction, i, "properties"));
+        invites |= json_is_true(others) || json_is_object(others) ||
+                   get(conjunction, i, "patternProperties");
+    }
+    return invites || !declares;
+}
+
+static HpShape *add_object(Compiler *compiler, const HpConjunction *conjunction)
+{
     HpShape *object = add_shape(compiler->shapes, OBJECT);
-    const json_t *required = json_object_get(schema, "required");
-    for (void *at = json_object_iter(properties); at; at = json_object_iter_next(properties, at)) {
-        g_autoptr(json_t) key = json_string(json_object_iter_key(at));
-        for (size_t i = 0; i < json_array_size(required); i++)
-            object->required |= (uint64_t)json_equal(json_array_get(required, i), key)
-                                << object->labels->len;
-        g_ptr_array_add(object->labels, hp_json_spaced_dup(key));
-        with_part(object, compile(compiler, json_object_iter_value(at), depth));
+    g_autoptr(json_t) names = property_names_new(compiler, conjunction);
+    for (void *at = json_object_iter(names); at && compiler->context.steps_left >= 0;
+         at = json_object_iter_next(names, at)) {
+        const char *name = json_object_iter_key(at);
+        g_autoptr(json_t) key = json_string(name);
+        spend(compiler, strlen(name) / 16);
+        if (json_is_true(json_object_iter_value(at)))
+            g_array_append_vals(object->required, &(uint32_t){object->parts->len}, 1);
+        add_label_take(object, hp_json_spaced_dup(key),
+                       choice_for_property(compiler, conjunction, name));
+    }
+    g_array_sort(object->labels, by_text);
+    if (takes_other_properties(conjunction)) {
+        object->rest = choice_for_property(compiler, conjunction, NULL);
+        object->other_key = compiler->any_string;
     }
     return object;
 }
 
-static const HpShape *compile_type(Compiler *compiler, const char *type, const json_t *schema,
-                                   size_t depth)
-{
-    static const char *const plain[] = {
-        [STRING] = "string", [INTEGER] = "integer", [NUMBER] = "number"};
-    for (Kind kind = STRING; kind <= NUMBER; kind++)
-        if (g_strcmp0(type, plain[kind]) == 0)
-            return add_shape(compiler->shapes, kind);
-    if (g_strcmp0(type, "boolean") == 0)
-        return add_literals(compiler->shapes, "true", "false");
-    if (g_strcmp0(type, "null") == 0)
-        return add_literals(compiler->shapes, "null", NULL);
-    if (g_strcmp0(type, "array") == 0)
-        return with_part(add_shape(compiler->shapes, ARRAY),
-                         compile(compiler, json_object_get(schema, "items"), depth));
-    if (g_strcmp0(type, "object") == 0 || json_object_get(schema, "properties"))
-        return compile_object(compiler, schema, depth);
-    return compiler->any;
-}
+/* ---- Choices ---- */
 
-/* NULL unless it is a path into the same schema, such as "#/$defs/Address". */
-static const json_t *follow(const json_t *root, const char *reference)
+/* A choice's first part holds all of its literals. */
+static void add_typed(Compiler *compiler, const HpConjunction *conjunction, unsigned allowed,
+                      HpShape *choice)
 {
-    g_auto(GStrv) steps = g_strsplit(reference, "/", -1);
-    const json_t *schema = g_strcmp0(steps[0], "#") == 0 ? root : NULL;
-    for (size_t i = 1; schema && steps[i]; i++)
-        schema = json_object_get(schema, steps[i]);
-    return schema;
-}
-
-static const HpShape *compile_listed(Compiler *compiler, const json_t *schema)
-{
-    json_t *only = json_object_get(schema, "const");
-    g_autoptr(json_t) values =
-        only ? json_pack("[O]", only) : json_incref(json_object_get(schema, "enum"));
-    if (json_array_size(values) == 0)
-        return NULL;
-    HpShape *shape = add_shape(compiler->shapes, LITERAL);
-    for (size_t i = 0; i < json_array_size(values); i++)
-        g_ptr_array_add(shape->labels, hp_json_spaced_dup(json_array_get(values, i)));
-    return shape;
-}
-
-static void add_alternatives(Compiler *compiler, const json_t *schema, HpShape *choice,
-                             size_t depth)
-{
-    const json_t *type = json_object_get(schema, "type");
-    const json_t *any_of =
-        json_object_get(schema, json_object_get(schema, "oneOf") ? "oneOf" : "anyOf");
-    const char *reference = hp_json_get_string(schema, "$ref");
-    const HpShape *listed = compile_listed(compiler, schema);
-    if (listed || reference) {
-        with_part(choice,
-                  listed ? listed : compile(compiler, follow(compiler->root, reference), depth));
+    HpShape *literals = choice->parts->pdata[0];
+    unsigned types = types_of(compiler, conjunction) & allowed;
+    /* Arguments are an object, whatever type their schema names. */
+    if (allowed == T_OBJECT && conjunction->chosen->len == 0)
+        types = T_OBJECT;
+    g_autoptr(json_t) listed = listed_new(compiler, conjunction);
+    if (listed) {
+        /* Schemas that list numbers under the type "string" are common, and mean the list. */
+        if (!add_listed(literals, listed, types) && conjunction->schemas->len == 1)
+            add_listed(literals, listed, allowed);
         return;
     }
-    /* Beside properties, alternatives only say which of those go together. */
-    for (size_t i = 0; i < json_array_size(any_of) && !json_object_get(schema, "properties"); i++)
-        with_part(choice, compile(compiler, json_array_get(any_of, i), depth));
-    if (choice->parts->len > 0)
+    if (types & T_BOOLEAN) {
+        add_label_take(literals, g_strdup("true"), NULL);
+        add_label_take(literals, g_strdup("false"), NULL);
+    }
+    if (types & T_NULL)
+        add_label_take(literals, g_strdup("null"), NULL);
+    const HpShape *shapes[] = {
+        types & T_STRING ? add_string(compiler, conjunction) : NULL,
+        types & T_INTEGER ? add_number(compiler, conjunction, types & T_FRACTION ? NUMBER : INTEGER)
+                          : NULL,
+        types & T_ARRAY ? add_array(compiler, conjunction) : NULL,
+        types & T_OBJECT ? add_object(compiler, conjunction) : NULL,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
+        if (shapes[i] && shapes[i]->least <= shapes[i]->most)
+            g_ptr_array_add(choice->parts, (void *)shapes[i]);
+    spend(compiler, G_N_ELEMENTS(shapes) * (1 + conjunction->schemas->len));
+}
+
+/* Returns false if there are too many alternatives to follow. */
+static bool add_alternatives(Compiler *compiler, HpConjunction *conjunction, unsigned allowed,
+                             HpShape *choice)
+{
+    if (conjunction->is_unsatisfiable)
+        return true;
+    if (conjunction->chosen->len > HP_MAX_INDIRECTIONS || compiler->context.steps_left < 0)
+        return false;
+    const json_t *list = hp_conjunction_choose(conjunction);
+    if (!list)
+        add_typed(compiler, conjunction, allowed, choice);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        g_autoptr(HpConjunction) alternative = hp_conjunction_dup(conjunction);
+        hp_conjunction_add(alternative, json_array_get(list, i));
+        if (!add_alternatives(compiler, alternative, allowed, choice))
+            return false;
+    }
+    return choice->parts->len <= HP_MAX_READINGS && compiler->context.steps_left >= 0;
+}
+
+static void fill_choice(Compiler *compiler, HpConjunction *conjunction, unsigned allowed,
+                        HpShape *choice)
+{
+    HpShape *literals = add_shape(compiler->shapes, LITERAL);
+    g_ptr_array_add(choice->parts, literals);
+    if (add_alternatives(compiler, conjunction, allowed, choice)) {
+        g_array_sort(literals->labels, by_text);
+        if (literals->labels->len == 0)
+            g_ptr_array_remove_index(choice->parts, 0);
         return;
-    for (size_t i = 0; i < MAX(json_array_size(type), 1); i++) {
-        const char *name =
-            json_string_value(json_array_size(type) ? json_array_get(type, i) : type);
-        with_part(choice, compile_type(compiler, name, schema, depth));
+    }
+    hp_schema_give_up(&compiler->context, "anyOf");
+    g_ptr_array_set_size(choice->parts, 0);
+    for (guint i = 0; i < compiler->any->parts->len; i++) {
+        HpShape *part = compiler->any->parts->pdata[i];
+        if (allowed == T_ANY || part->kind == OBJECT)
+            g_ptr_array_add(choice->parts, part);
     }
 }
 
-static const HpShape *compile(Compiler *compiler, const json_t *schema, size_t depth)
+static void fill_pending(Compiler *compiler)
 {
-    if (!json_is_object(schema) || depth > 4 * HP_MAX_NESTING)
-        return compiler->any;
-    HpShape *choice = g_hash_table_lookup(compiler->made, schema);
-    if (!choice) {
-        choice = add_shape(compiler->shapes, CHOICE);
-        choice->fallback = compiler->any;
-        g_hash_table_insert(compiler->made, (void *)schema, choice);
-        add_alternatives(compiler, schema, choice, depth + 1);
+    for (Pending *next = NULL; (next = g_queue_pop_head(&compiler->pending)); g_free(next)) {
+        fill_choice(compiler, next->conjunction, T_ANY, next->choice);
+        hp_conjunction_free(next->conjunction);
     }
-    return choice;
+}
+
+static const HpShape *compile(GPtrArray *shapes, const json_t *schema, json_t *unenforced)
+{
+    g_autoptr(GHashTable) made =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    size_t n_steps = BASE_STEPS + STEPS_PER_BYTE * json_dumpb(schema, NULL, 0, JSON_COMPACT);
+    Compiler compiler = {shapes,
+                         {schema, unenforced, (long long)n_steps},
+                         made,
+                         G_QUEUE_INIT,
+                         .any_string = add_shape(shapes, STRING)};
+    compiler.any = choice_for_take(&compiler, hp_conjunction_new(&compiler.context));
+    fill_pending(&compiler);
+
+    HpShape *root = add_shape(shapes, CHOICE);
+    g_autoptr(HpConjunction) conjunction = hp_conjunction_new(&compiler.context);
+    hp_conjunction_add(conjunction, schema);
+    fill_choice(&compiler, conjunction, T_OBJECT, root);
+    fill_pending(&compiler);
+    return root;
 }
 
 const HpShape *hp_shape_add_object(GPtrArray *shapes, const json_t *schema)
 {
-    static const char *const types[] = {"string", "number", "boolean", "null", "array", "object"};
-    g_autoptr(GHashTable) made = g_hash_table_new(NULL, NULL);
-    HpShape *any = add_shape(shapes, CHOICE);
-    Compiler compiler = {shapes, schema, made, any};
-    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
-        with_part(any, compile_type(&compiler, types[i], NULL, 0));
-    return compile_object(&compiler, schema, 0);
+    g_autoptr(json_t) unenforced = json_object();
+    return compile(shapes, schema, unenforced);
+}
+
+json_t *hp_schema_unenforced_new(const json_t *schema)
+{
+    g_autoptr(GPtrArray) shapes = hp_shapes_new();
+    json_t *unenforced = json_object();
+    compile(shapes, schema, unenforced);
+    return unenforced;
 }
 
 const HpShape *hp_shape_add_labelled(GPtrArray *shapes, const char *const *labels,
                                      const HpShape *const *values, const char *ending)
 {
-    HpShape *shape = add_shape(shapes, LABELLED);
-    for (size_t i = 0; labels[i]; i++) {
-        g_ptr_array_add(shape->labels, g_strdup(labels[i]));
-        with_part(shape, values[i]);
-    }
-    return with_part(shape, add_literals(shapes, ending, NULL));
+    HpShape *shape = add_shape(shapes, LABELLED), *end = add_shape(shapes, LITERAL);
+    for (size_t i = 0; labels[i]; i++)
+        add_label_take(shape, g_strdup(labels[i]), values[i]);
+    g_array_sort(shape->labels, by_text);
+    add_label_take(end, g_strdup(ending), NULL);
+    shape->rest = end;
+    return shape;
 }

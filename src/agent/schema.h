@@ -1,7 +1,5 @@
 /* Reads JSON a byte at a time, and takes only what a JSON schema allows, spelt as
- * hp_json_spaced_dup spells it. It follows type, properties, required, items, enum, const, anyOf,
- * oneOf and local $ref. Other keywords, such as pattern and minimum, are left to the model, and
- * so is a value whose first byte fits several alternatives. */
+ * hp_json_spaced_dup spells it. docs/serving.md lists the keywords that it enforces. */
 #pragma once
 
 #include "base/json.h"
@@ -12,28 +10,41 @@ typedef struct HpShape HpShape;
 
 /* An empty array that owns the shapes made in it. */
 GPtrArray *hp_shapes_new(void);
-/* A NULL schema allows any object. */
+/* A NULL schema allows any object. The work is at most proportional to the schema's size. */
 const HpShape *hp_shape_add_object(GPtrArray *shapes, const json_t *schema);
 /* One of the texts, then a value of the shape at the same index, then `ending`. No text may start
  * with another. */
 const HpShape *hp_shape_add_labelled(GPtrArray *shapes, const char *const *labels,
                                      const HpShape *const *values, const char *ending);
 
-enum { HP_MAX_NESTING = 16 };
+/* A new object whose keys are those keywords of the schema that its shape leaves to the model. */
+json_t *hp_schema_unenforced_new(const json_t *schema);
 
+enum { HP_MAX_NESTING = 16, HP_MAX_READINGS = 32 };
+
+/* A place in one value. schema_reader.c says what each kind of shape keeps in the numbers. */
 typedef struct {
     const HpShape *shape;
-    uint64_t used; /* an object's properties so far */
-    uint32_t phase, label, n_matched;
+    uint64_t used;
+    uint32_t phase, label, n_matched, count;
 } HpFrame;
+
+/* One way to read the text so far. Alternatives that start alike are followed side by side. */
+typedef struct {
+    size_t depth;
+    HpFrame frames[HP_MAX_NESTING];
+} HpReading;
 
 /* Holds no resource, so a copy tries a byte out. The shapes must outlive it. */
 typedef struct {
     size_t depth; /* 0 once the value is whole */
-    HpFrame frames[HP_MAX_NESTING];
+    size_t n_readings;
+    HpReading readings[HP_MAX_READINGS];
 } HpReader;
 
 HpReader hp_reader_start(const HpShape *shape);
+/* Like an assignment, but it copies only the part that is in use. */
+void hp_reader_copy(HpReader *to, const HpReader *from);
 /* After a refusal the reader is of no use. */
 bool hp_reader_take(HpReader *reader, char byte);
 /* Whether it is inside a string that may hold any text, and not in an escape. */

@@ -3,14 +3,26 @@
 
 #include "agent/schema.h"
 
-enum { MAX_PROPERTIES = 64 }; /* one bit each; an object with more may have any keys */
+/* An object's properties may come in any order while each has a bit in a frame. With more of them,
+ * they come in the schema's order. */
+enum { MAX_UNORDERED_PROPERTIES = 64 };
 
-typedef enum { LITERAL, STRING, INTEGER, NUMBER, ARRAY, OBJECT, MAP, LABELLED, CHOICE } Kind;
+typedef enum { LITERAL, STRING, INTEGER, NUMBER, ARRAY, OBJECT, LABELLED, CHOICE } Kind;
+
+typedef struct {
+    char *text;
+    uint32_t part; /* the index of the shape that follows it */
+} Label;
 
 struct HpShape {
     Kind kind;
-    GPtrArray *labels; /* the literals, or what comes before each part */
-    GPtrArray *parts;  /* HpShape: properties, alternatives, the items, or a map's key and value */
-    uint64_t required;
-    const HpShape *fallback; /* any value: for a choice that its first byte doesn't settle */
+    GArray *labels;   /* Label, sorted by text: the literals, or what comes before each part */
+    GPtrArray *parts; /* HpShape: properties, an array's first items, or alternatives */
+    /* An array's further items, an object's other properties, or the end of a labelled shape. NULL
+     * where there are none. */
+    const HpShape *rest;
+    const HpShape *other_key; /* any string, for an object that has a `rest` */
+    GArray *required;         /* uint32_t: the parts that an object must have, ascending */
+    /* Inclusive bounds: of a number, of a string's characters, or of an array's items. */
+    double least, most;
 };

@@ -1,6 +1,7 @@
 /* Decoding that is held to tools. JSON here has ' for ". */
 #include "agent/rig.h"
 #include "agent/schema.h"
+#include "agent/tool_schemas.h"
 #include "base/calls.h"
 #include "support/files.h"
 
@@ -9,6 +10,12 @@
 #define TREE                                                                                       \
     "{'properties': {'a': {'$ref': '#/$defs/t'}}, '$defs': {'t': {'type': 'array', 'items': "      \
     "{'$ref': '#/$defs/t'}}}}"
+#define PET(kind, type) "{'properties': {'kind': {'const': '" kind "'}, 'n': {'type': '" type "'}}}"
+#define UNION ONE("{'oneOf': [" PET("cat", "integer") ", " PET("cow", "string") "]}")
+#define OPEN "{'properties': {'ab': {'type': 'integer'}}, 'additionalProperties': {'type': 'null'}}"
+#define RANGE ONE("{'type': 'integer', 'minimum': 20, 'exclusiveMaximum': 105}")
+#define UNIT ONE("{'type': 'number', 'exclusiveMinimum': 0, 'maximum': 1}")
+#define WORD ONE("{'type': 'string', 'minLength': 2, 'maxLength': 3}")
 
 /* A text that doesn't fit has a ^ before the first byte to be refused. */
 static const struct Case {
@@ -45,20 +52,109 @@ static const struct Case {
     {"two-objects", ONE("{'anyOf': [" ONE("{}") ", {'properties': {'b': {}}}]}"),
      "{'a': {'a': 1}}"},
     {"recursion", TREE, "{'a': [[], [[], ^1]]}"},
-    {"endless-reference", ONE("{'$ref': '#/properties/a'}"), "{'a': ^1}"},
+    {"endless-reference", ONE("{'$ref': '#/properties/a'}"), "{^'a': 1}"},
+    {"all-of",
+     "{'properties': {'a': {'allOf': [{'$ref': '#/d/x~1y'}]}}, 'd': {'x/y': {'enum': ['x']}}}",
+     "{'a': '^y'}"},
+    {"all-of-at-the-root",
+     "{'allOf': [" ONE("{}") ", {'properties': {'b': {}}, 'required': ['b']}]}", "{'a': 1^}"},
+    {"all-of-narrows", ONE("{'allOf': [{'enum': [1, 2]}, {'enum': [2, 3]}]}"), "{'a': ^1}"},
+    {"beside-a-reference",
+     "{'properties': {'a': {'$ref': '#/d', 'maximum': 5}}, 'd': {'type': 'integer'}}", "{'a': ^6}"},
+    {"beside-any-of",
+     "{'properties': {'a': {}, 'b': {}}, 'anyOf': [{'required': ['a']}, {'required': ['b']}]}",
+     "{^}"},
+    {"union-first", UNION, "{'a': {'n': 1, 'kind': 'cat'}}"},
+    {"union-second", UNION, "{'a': {'n': 'x', 'kind': 'cow'}}"},
+    {"union-mixed", UNION, "{'a': {'n': 1, 'kind': 'c^ow'}}"},
+    {"any-of-constants", ONE("{'anyOf': [{'const': 'x'}, {'const': 'y'}]}"), "{'a': '^z'}"},
+    {"enum-and-type", ONE("{'type': 'string', 'enum': ['x', null]}"), "{'a': ^null}"},
+    {"capitals", ONE("{'type': 'INTEGER', 'nullable': true}"), "{'a': ^'1'}"},
+    {"forbidden", "{'properties': {'a': false, 'b': {}}}", "{'^a': 1}"},
+    {"closed", "{'additionalProperties': false}", "{^'a': 1}"},
+    {"required-alone", "{'required': ['a']}", "{'b': 1^}"},
+    {"others", OPEN, "{'abc': null, 'ab': 1, 'a': null, 'z': null}"},
+    {"others-keep-the-declared", OPEN, "{'ab': ^null}"},
+    {"others-are-no-repeat", OPEN, "{'ab': 1, 'ab^': null}"},
+    {"others-are-no-disguise", OPEN, "{'a^\\u0062': null}"},
+    {"integer-within", RANGE, "{'a': 104}"},
+    {"integer-above", RANGE, "{'a': 10^5}"},
+    {"integer-below", RANGE, "{'a': 1^}"},
+    {"integer-negative", RANGE, "{'a': ^-20}"},
+    {"real-within", UNIT, "{'a': 0.001}"},
+    {"real-at-the-top", UNIT, "{'a': 1.0}"},
+    {"real-above", UNIT, "{'a': 1.0^1}"},
+    {"real-excluded", UNIT, "{'a': 0.0^}"},
+    {"real-exponent", UNIT, "{'a': 1^e+9}"},
+    {"length-within", WORD, "{'a': 'é\\ud83d\\ude00\\n'}"},
+    {"too-short", WORD, "{'a': 'é^'}"},
+    {"too-long", WORD, "{'a': 'abc^d'}"},
+    {"too-few", ONE("{'type': 'array', 'minItems': 2}"), "{'a': [1^]}"},
+    {"too-many", ONE("{'type': 'array', 'maxItems': 2}"), "{'a': [1, 2^, 3]}"},
+    {"tuple", ONE("{'prefixItems': [{'const': 1}, {'const': 'x'}], 'items': false}"),
+     "{'a': [1, 'x'^, 1]}"},
+    {"older-tuple", ONE("{'items': [{'const': 1}, {'const': 'x'}]}"), "{'a': [1, ^1]}"},
 };
+
+static void assert_reads(const json_t *schema, const char *quoted)
+{
+    g_autoptr(GPtrArray) shapes = hp_shapes_new();
+    HpReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
+    g_autofree char *text = g_strdelimit(g_strdup(quoted), "'", '"');
+    const char *at = text;
+    for (; *at && *at != '^'; at++)
+        g_assert_true(hp_reader_take(&reader, *at));
+    g_assert_true(*at ? !hp_reader_take(&reader, at[1]) : reader.depth == 0);
+}
 
 static void test_case(gconstpointer data)
 {
     const struct Case *c = data;
     g_autoptr(json_t) schema = hp_test_json(c->schema);
-    g_autoptr(GPtrArray) shapes = hp_shapes_new();
-    HpReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
-    g_autofree char *text = g_strdelimit(g_strdup(c->text), "'", '"');
-    const char *at = text;
-    for (; *at && *at != '^'; at++)
-        g_assert_true(hp_reader_take(&reader, *at));
-    g_assert_true(*at ? !hp_reader_take(&reader, at[1]) : reader.depth == 0);
+    assert_reads(schema, c->text);
+    g_autoptr(json_t) unenforced = hp_schema_unenforced_new(schema);
+    g_assert_cmpuint(json_object_size(unenforced), ==, 0);
+}
+
+static void test_many_properties(void)
+{
+    g_autoptr(json_t) schema = hp_test_json("{'properties': {}, 'required': ['p3', 'p199']}");
+    for (int i = 0; i < 200; i++) {
+        g_autofree char *name = g_strdup_printf("p%d", i);
+        json_object_set_new(json_object_get(schema, "properties"), name,
+                            hp_test_json("{'enum': ['x']}"));
+    }
+    assert_reads(schema, "{'p3': 'x', 'p70': 'x', 'p199': 'x'}");
+    assert_reads(schema, "{'p3': 'x', 'p70': '^y'}");
+    assert_reads(schema, "{'p3': 'x', 'p70': 'x'^}");
+    assert_reads(schema, "{'p3': 'x', 'p70': 'x', 'p7^0'");
+}
+
+static void test_unenforced_keywords_are_listed(void)
+{
+    g_autoptr(json_t) tools = hp_test_json(
+        "[{'function': {'name': 'f', 'parameters': {'properties': {'pattern': {'uniqueItems': "
+        "false, "
+        "'x-note': 1}, 'a': {'items': {'format': 'date'}}}}}},"
+        " {'function': {'name': 'g', 'input_schema': {'properties': {'a': {'format': 'uri'}, "
+        "'b': {'$ref': 'other.json'}, 'c': {'oneOf': [{'minimum': 1}, {'maximum': 5}]}}}}}]");
+    g_autoptr(json_t) found = json_object();
+    g_assert_null(hp_unenforced_text_dup(found));
+    hp_tools_find_unenforced(tools, found);
+    g_autofree char *text = hp_unenforced_text_dup(found);
+    g_assert_cmpstr(text, ==, "format (f, g); $ref (g); oneOf (g)");
+}
+
+/* Multiplied out, it would have 2^30 alternatives. */
+static void test_explosive_schema_is_given_up(void)
+{
+    json_t *all = json_array();
+    for (int i = 0; i < 30; i++)
+        json_array_append_new(all, hp_test_json("{'anyOf': [{'const': 1}, {'const': 1}]}"));
+    g_autoptr(json_t) schema = json_pack("{s:{s:{s:o}}}", "properties", "a", "allOf", all);
+    g_autoptr(json_t) unenforced = hp_schema_unenforced_new(schema);
+    g_assert_nonnull(json_object_get(unenforced, "anyOf"));
+    assert_reads(schema, "{'a': 1}");
 }
 
 static void assert_call_fits(json_t *call)
@@ -154,6 +250,9 @@ int main(int argc, char **argv)
         g_autofree char *path = g_strconcat("/guide/schema/", cases[i].name, NULL);
         g_test_add_data_func(path, &cases[i], test_case);
     }
+    g_test_add_func("/guide/schema/many-properties", test_many_properties);
+    g_test_add_func("/guide/schema/unenforced", test_unenforced_keywords_are_listed);
+    g_test_add_func("/guide/schema/explosive", test_explosive_schema_is_given_up);
     g_test_add_data_func("/guide/valid-calls/llama", "llama", test_random_model_makes_valid_calls);
     g_test_add_data_func("/guide/valid-calls/qwen3", "qwen3", test_random_model_makes_valid_calls);
     g_test_add_func("/guide/content-is-free-until-a-tag", test_content_is_free_until_a_tag);

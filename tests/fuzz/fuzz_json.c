@@ -253,7 +253,11 @@ static void assert_fits(json_t *value, const json_t *schema, bool is_root)
     }
     for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
         const json_t *property = json_object_get(properties, json_object_iter_key(at));
-        g_assert_nonnull(property);
+        bool is_required = false;
+        for (size_t i = 0; i < json_array_size(required); i++)
+            is_required |= !g_strcmp0(json_string_value(json_array_get(required, i)),
+                                      json_object_iter_key(at));
+        g_assert_true(property || is_required);
         assert_fits(json_object_iter_value(at), property, false);
     }
 }
