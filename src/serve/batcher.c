@@ -22,22 +22,37 @@ static size_t slice_of(const HpBatchItem *item)
     return MIN(item->n_left, SLICE_TOKENS);
 }
 
+/* So that a request with many long choices doesn't keep the others out. */
+static GList *find_next(const HpBatcher *batcher)
+{
+    GList *best = NULL;
+    size_t fewest = SIZE_MAX;
+    for (GList *link = batcher->waiting.head; link && fewest > 0; link = link->next) {
+        size_t n_submitted = *((const HpBatchItem *)link->data)->n_of_request;
+        best = n_submitted < fewest ? link : best;
+        fewest = MIN(fewest, n_submitted);
+    }
+    return best;
+}
+
 /* The engine starts the latest in its queue first, so only what it has room for is handed over. */
 static HpBatchItem *next_that_fits(HpBatcher *batcher)
 {
     pthread_mutex_lock(&batcher->lock);
     while (batcher->n_submitted == 0 && batcher->waiting.length == 0 && !batcher->is_closing)
         pthread_cond_wait(&batcher->has_news, &batcher->lock);
-    HpBatchItem *item = g_queue_peek_head(&batcher->waiting);
+    GList *link = batcher->n_submitted < MAX_SUBMITTED ? find_next(batcher) : NULL;
+    HpBatchItem *item = link ? link->data : NULL;
     if (item)
         item->n_reserved =
             item->generation.n_prompt + item->generation.reply->ids->len + slice_of(item);
     bool fits =
-        item && batcher->n_submitted < MAX_SUBMITTED &&
-        batcher->n_reserved + item->n_reserved <= hp_engine_info(batcher->engine).cache_tokens;
-    item = fits || batcher->n_submitted == 0 ? g_queue_pop_head(&batcher->waiting) : NULL;
+        item && (batcher->n_submitted == 0 || batcher->n_reserved + item->n_reserved <=
+                                                  hp_engine_info(batcher->engine).cache_tokens);
+    if (fits)
+        g_queue_delete_link(&batcher->waiting, link);
     pthread_mutex_unlock(&batcher->lock);
-    return item;
+    return fits ? item : NULL;
 }
 
 static void submit(HpBatcher *batcher, HpBatchItem *item)
@@ -50,6 +65,7 @@ static void submit(HpBatcher *batcher, HpBatchItem *item)
     generation->max_tokens = slice_of(item);
     item->n_left -= generation->max_tokens;
     batcher->n_submitted++;
+    ++*item->n_of_request;
     batcher->n_reserved += item->n_reserved;
     hp_engine_submit(batcher->engine, generation);
 }
@@ -57,6 +73,7 @@ static void submit(HpBatcher *batcher, HpBatchItem *item)
 static void collect(HpBatcher *batcher, HpBatchItem *item)
 {
     batcher->n_submitted--;
+    --*item->n_of_request;
     batcher->n_reserved -= item->n_reserved;
     if (item->generation.stop != HP_STOP_LENGTH || item->n_left == 0) {
         item->finished(item->generation.data, item->generation.stop);

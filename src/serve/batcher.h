@@ -1,5 +1,5 @@
 /* The one thread that uses the engine. Generations from any thread join its running batch between
- * passes, first come first served. */
+ * passes. The request that has the fewest there goes first, and among equals the earliest. */
 #pragma once
 
 #include "engine/engine.h"
@@ -11,6 +11,7 @@ typedef struct {
     HpGeneration generation;
     /* Called on the batch's thread, like should_stop. The batch then forgets the item. */
     void (*finished)(void *data, HpStop stop);
+    size_t *n_of_request; /* shared by a request's items, and 0 at first: those in the engine */
     size_t n_left, n_reserved; /* the batch's own */
 } HpBatchItem;
 

@@ -6,16 +6,35 @@ enum { HTTP_OK = 200, PIECE_BYTES = 1 << 14 };
 
 #define DUMP_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(9)) /* enough for any float */
 
-static json_t *parse(const GString *body, GError **error)
+static bool nests_too_deep(const json_t *value, size_t depth)
 {
-    size_t skip = g_str_has_prefix(body->str, "\xef\xbb\xbf") ? 3 : 0;
-    json_t *value = hp_json_parse(body->str + skip, body->len - skip, error);
-    if (!value)
-        g_prefix_error(error, "the body is not JSON: ");
-    return value;
+    if (!json_is_array(value) && !json_is_object(value))
+        return false;
+    bool is_deep = depth == HP_MAX_REQUEST_NESTING;
+    for (size_t i = 0; !is_deep && i < json_array_size(value); i++)
+        is_deep = nests_too_deep(json_array_get(value, i), depth + 1);
+    json_t *object = (json_t *)value;
+    for (void *at = json_object_iter(object); !is_deep && at;
+         at = json_object_iter_next(object, at))
+        is_deep = nests_too_deep(json_object_iter_value(at), depth + 1);
+    return is_deep;
 }
 
-json_t *hp_exchange_read(HpExchange *exchange, GError **error)
+json_t *hp_exchange_parse(const GString *body, GError **error)
+{
+    size_t skip = g_str_has_prefix(body->str, "\xef\xbb\xbf") ? 3 : 0;
+    g_autoptr(json_t) value = hp_json_parse(body->str + skip, body->len - skip, error);
+    if (!value)
+        g_prefix_error(error, "the body is not JSON: ");
+    else if (nests_too_deep(value, 0))
+        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "the body nests more than %d levels deep",
+                    HP_MAX_REQUEST_NESTING);
+    else
+        return g_steal_pointer(&value);
+    return NULL;
+}
+
+GString *hp_exchange_read(HpExchange *exchange, GError **error)
 {
     struct mg_connection *connection = exchange->connection;
     const char *expect = mg_get_header(connection, "Expect");
@@ -26,10 +45,14 @@ json_t *hp_exchange_read(HpExchange *exchange, GError **error)
     char piece[PIECE_BYTES];
     for (int n = 0; fits && (n = mg_read(connection, piece, sizeof piece)) > 0;)
         fits = g_string_append_len(body, piece, n)->len <= HP_MAX_REQUEST_BYTES;
-    if (fits)
-        return parse(body, error);
-    g_set_error(error, HP_ERROR, HP_ERROR_LIMIT, "the body is larger than %d MiB",
-                HP_MAX_REQUEST_BYTES >> 20);
+    hp_watch_set(exchange->watch, HP_WAIT_NONE);
+    if (!fits)
+        g_set_error(error, HP_ERROR, HP_ERROR_LIMIT, "the body is larger than %d MiB",
+                    HP_MAX_REQUEST_BYTES >> 20);
+    else if (hp_watch_was_cut(exchange->watch))
+        g_set_error(error, HP_ERROR, HP_ERROR_IO, "the request took too long to arrive");
+    else
+        return g_steal_pointer(&body);
     return NULL;
 }
 
@@ -41,8 +64,10 @@ static bool is_chunked(const HpExchange *exchange)
 static void put(HpExchange *exchange, const char *bytes, size_t size_bytes)
 {
     exchange->sent_us = g_get_monotonic_time();
+    hp_watch_set(exchange->watch, HP_WAIT_WRITE);
     exchange->has_left =
         exchange->has_left || mg_write(exchange->connection, bytes, size_bytes) != (int)size_bytes;
+    hp_watch_set(exchange->watch, HP_WAIT_NONE);
 }
 
 void hp_exchange_send(HpExchange *exchange, int status, const char *type, const char *text)
@@ -66,6 +91,7 @@ void hp_exchange_send(HpExchange *exchange, int status, const char *type, const 
 static void drain(const HpExchange *exchange)
 {
     char piece[PIECE_BYTES];
+    hp_watch_set(exchange->watch, HP_WAIT_READ);
     for (size_t n_pieces = 8 * HP_MAX_REQUEST_BYTES / PIECE_BYTES; n_pieces > 0; n_pieces--)
         if (mg_read(exchange->connection, piece, sizeof piece) <= 0)
             return;

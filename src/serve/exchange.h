@@ -2,20 +2,22 @@
 #pragma once
 
 #include "base/json.h"
+#include "serve/watchdog.h"
 
-#include <civetweb.h>
-
-enum { HP_MAX_REQUEST_BYTES = 8 << 20 };
+enum { HP_MAX_REQUEST_BYTES = 8 << 20, HP_MAX_REQUEST_NESTING = 128 };
 
 typedef struct {
     struct mg_connection *connection;
+    HpWatch *watch;
     int status;     /* of the response; 0 until it has begun */
     bool has_left;  /* a write has failed, so the client is gone */
     gint64 sent_us; /* when it last wrote, or else began */
 } HpExchange;
 
-/* The body, as JSON. One that is too large is an HP_ERROR_LIMIT. */
-json_t *hp_exchange_read(HpExchange *exchange, GError **error);
+/* The body. One that is too large is an HP_ERROR_LIMIT, and one that is too slow an HP_ERROR_IO. */
+GString *hp_exchange_read(HpExchange *exchange, GError **error);
+/* A body as JSON, unless it nests too deep. */
+json_t *hp_exchange_parse(const GString *body, GError **error);
 
 /* Sends a piece of the body, after the head if it is the first. */
 void hp_exchange_send(HpExchange *exchange, int status, const char *type, const char *text);

@@ -1,8 +1,12 @@
 #include "serve/job.h"
 
+#include "agent/tool_schemas.h"
 #include "serve/output.h"
 
 #include <pthread.h>
+
+/* Of all of a request's choices, which are held in memory with their log-probs. */
+enum { MAX_REPLY_TOKENS = 1 << 19 };
 
 typedef struct {
     HpBatchItem item;
@@ -23,6 +27,9 @@ struct HpJob {
     pthread_cond_t changed;
     size_t n_running, n_reply_tokens;
     bool has_news, is_cancelled;
+
+    char *unenforced;
+    size_t n_submitted; /* the batch's own */
 };
 
 /* ---- On the batch's thread ---- */
@@ -87,21 +94,44 @@ static GArray *prompt_new(const HpWorkshop *workshop, const HpRequest *request, 
     return NULL;
 }
 
-static void start_choice(HpJob *job, size_t index)
+/* `strict` is a promise, so it is refused where it can't be kept. JSON Schema makes "format" a mere
+ * annotation. */
+static bool check_strict(const json_t *tools, GError **error)
+{
+    g_autoptr(json_t) strict = json_array(), found = json_object();
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        if (json_is_true(json_object_get(json_object_get(tool, "function"), "strict")))
+            json_array_append(strict, tool);
+    }
+    hp_tools_find_unenforced(strict, found);
+    json_object_del(found, "format");
+    g_autofree char *keywords = hp_unenforced_text_dup(found);
+    return !keywords || hp_fail(error, HP_ERROR_UNSUPPORTED,
+                                "a strict tool has schema keywords that this server can't enforce: "
+                                "%.400s. Leave out those, or \"strict\"",
+                                keywords);
+}
+
+static char *unenforced_dup(const json_t *tools)
+{
+    g_autoptr(json_t) found = json_object();
+    hp_tools_find_unenforced(tools, found);
+    return hp_unenforced_text_dup(found);
+}
+
+/* `guide` is copied, and may be NULL. */
+static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
 {
     const HpWorkshop *workshop = job->workshop;
     const HpRequest *request = job->request;
-    bool is_guided = json_array_size(request->callable) > 0 &&
-                     (workshop->constrain || request->must_call || request->is_strict);
     Choice *choice = &job->choices[index];
     HpGeneration generation = {
         .prompt = &g_array_index(job->prompt, HpToken, 0),
         .n_prompt = job->prompt->len,
-        .max_tokens = request->max_tokens,
+        .max_tokens = MIN(request->max_tokens, MAX_REPLY_TOKENS / request->n_choices),
         .random = hp_random_fork(hp_random_seed(request->seed), index),
-        .guide = is_guided
-                     ? hp_call_guide_new(workshop->lexicon, request->callable, request->must_call)
-                     : NULL,
+        .guide = guide ? hp_call_guide_dup(guide) : NULL,
         .stop_ids = workshop->model->stop_ids,
         .n_stop_ids = workshop->model->n_stop_ids,
         .should_stop = should_stop,
@@ -109,28 +139,36 @@ static void start_choice(HpJob *job, size_t index)
         .reply = hp_reply_new(),
         .temperature = (float)request->temperature,
     };
-    *choice =
-        (Choice){{generation, .finished = finished}, job, .output = hp_output_new(request, index)};
+    *choice = (Choice){{generation, finished, .n_of_request = &job->n_submitted},
+                       job,
+                       .output = hp_output_new(request, index)};
     hp_batcher_add(workshop->batcher, &choice->item);
 }
 
 HpJob *hp_job_start(const HpWorkshop *workshop, const HpRequest *request, GError **error)
 {
-    GArray *prompt = prompt_new(workshop, request, error);
-    if (!prompt)
+    g_autoptr(GArray) prompt = prompt_new(workshop, request, error);
+    if (!prompt || !check_strict(request->callable, error))
         return NULL;
     HpJob *job = g_new(HpJob, 1);
     *job = (HpJob){workshop,
                    request,
                    g_strdup_printf("chatcmpl-%08x%08x", g_random_int(), g_random_int()),
                    g_get_real_time() / G_USEC_PER_SEC,
-                   prompt,
+                   g_steal_pointer(&prompt),
                    g_new(Choice, request->n_choices),
                    PTHREAD_MUTEX_INITIALIZER,
                    PTHREAD_COND_INITIALIZER,
                    .n_running = request->n_choices};
+    HpGuide *guide = NULL;
+    if (json_array_size(request->callable) > 0 &&
+        (workshop->constrain || request->must_call || request->is_strict)) {
+        guide = hp_call_guide_new(workshop->lexicon, request->callable, request->must_call);
+        job->unenforced = unenforced_dup(request->callable);
+    }
     for (size_t i = 0; i < request->n_choices; i++)
-        start_choice(job, i);
+        start_choice(job, i, guide);
+    hp_call_guide_free(guide);
     return job;
 }
 
@@ -155,6 +193,7 @@ void hp_job_free(HpJob *job)
     }
     g_free(job->choices);
     g_array_unref(job->prompt);
+    g_free(job->unenforced);
     g_free(job->id);
     g_free(job);
 }
@@ -178,6 +217,11 @@ bool hp_job_wait(HpJob *job, int timeout_ms)
 size_t hp_job_count_prompt_tokens(const HpJob *job)
 {
     return job->prompt->len;
+}
+
+const char *hp_job_get_unenforced(const HpJob *job)
+{
+    return job->unenforced;
 }
 
 size_t hp_job_count_reply_tokens(HpJob *job)

@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct HpJob HpJob;
 
-/* Both are lent. A prompt that leaves no room for a reply is an HP_ERROR_LIMIT. */
+/* Both are lent. A prompt that leaves no room for a reply is an HP_ERROR_LIMIT, and a strict tool
+ * whose schema can't be kept to an HP_ERROR_UNSUPPORTED. */
 HpJob *hp_job_start(const HpWorkshop *workshop, const HpRequest *request, GError **error);
 /* Stops what is still being written, and waits for the batch to let go of it. Freeing does too. */
 void hp_job_stop(HpJob *job);
@@ -36,3 +37,5 @@ json_t *hp_job_usage_chunk_new(HpJob *job);
 
 size_t hp_job_count_prompt_tokens(const HpJob *job);
 size_t hp_job_count_reply_tokens(HpJob *job);
+/* The keywords of the tools' schemas that guided decoding leaves to the model; NULL for none. */
+const char *hp_job_get_unenforced(const HpJob *job);

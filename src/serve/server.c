@@ -5,20 +5,31 @@
 #include "serve/job.h"
 
 #include <arpa/inet.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#define N_THREADS "144" /* a full batch, and some to spare for refusals */
 #define MODELS_PATH "/v1/models"
 #define COMPLETIONS_PATH "/v1/chat/completions"
 
-enum { PULSE_MS = 250 };
+enum {
+    PULSE_MS = 250,
+    N_THREADS = 512,
+    N_CROWD = 384, /* slow clients, which still leave threads for a full batch */
+    CLIENT_TIMEOUT_SECONDS = 30,
+    /* civetweb's threads have 100 kB. jansson recurses, up to 2048 levels, and JSON may hide in a
+     * request's strings or come from the model. */
+    STACK_BYTES = 8 << 20,
+    LARGE_BODY_BYTES = 128 << 10,
+};
 enum {
     HTTP_OK = 200,
     HTTP_BAD_REQUEST = 400,
     HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
     HTTP_WRONG_METHOD = 405,
+    HTTP_TIMEOUT = 408,
     HTTP_TOO_LARGE = 413,
     HTTP_UNAVAILABLE = 503,
 };
@@ -27,6 +38,10 @@ struct HpServer {
     HpServerSettings settings;
     HpWorkshop workshop;
     HpLexicon *lexicon;
+    HpWatchdog *watchdog;
+    /* As JSON and then as tokens, a body can take a hundred times its size. Large ones take turns.
+     */
+    pthread_mutex_t large_body_lock;
     struct mg_context *context;
     char *url;
     json_int_t started;
@@ -108,47 +123,115 @@ static void break_off(const HpServer *server, HpExchange *exchange)
         refuse(server, exchange, (Refusal){HTTP_UNAVAILABLE, .message = "the server is stopping"});
 }
 
-static void answer(const HpServer *server, HpExchange *exchange, const HpRequest *request)
+static void answer(const HpServer *server, HpExchange *exchange, const HpRequest *request,
+                   HpJob *job, gint64 start_us)
 {
-    gint64 start_us = g_get_monotonic_time();
-    g_autoptr(GError) error = NULL;
-    g_autoptr(HpJob) job = hp_job_start(&server->workshop, request, &error);
-    if (!job) {
-        bool is_long = g_error_matches(error, HP_ERROR, HP_ERROR_LIMIT);
-        refuse(server, exchange,
-               (Refusal){HTTP_BAD_REQUEST, error->message, is_long ? "messages" : "tools",
-                         is_long ? "context_length_exceeded" : "unsupported_parameter"});
-        return;
-    }
     bool has_ended = follow(server, exchange, job, request->streams);
     if (has_ended)
         conclude(exchange, job, request);
     else
         break_off(server, exchange);
     hp_job_stop(job);
+    const char *unenforced = hp_job_get_unenforced(job);
     note_take(server,
-              g_strdup_printf("%zu tokens in, %zu out, %.2f s%s", hp_job_count_prompt_tokens(job),
-                              hp_job_count_reply_tokens(job),
+              g_strdup_printf("%zu tokens in, %zu out, %.2f s%s%s%s",
+                              hp_job_count_prompt_tokens(job), hp_job_count_reply_tokens(job),
                               (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC,
+                              unenforced ? ", not enforced: " : "", unenforced ? unenforced : "",
                               has_ended ? "" : ", broken off"));
 }
 
-static void complete(const HpServer *server, HpExchange *exchange)
+/* What came of a body: a job, or else why it is refused. */
+typedef struct {
+    HpRequest *request;
+    HpJob *job;
+    GError *error;
+    char *param;
+    const char *code;
+} Admission;
+
+static void admission_clear(Admission *admission)
+{
+    hp_job_free(admission->job);
+    hp_request_free(admission->request);
+    g_clear_error(&admission->error);
+    g_free(admission->param);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Admission, admission_clear)
+
+static Admission admit(const HpServer *server, const GString *body)
+{
+    Admission admission = {0};
+    const char *param = NULL;
+    g_autoptr(json_t) value = hp_exchange_parse(body, &admission.error);
+    HpRequest *request =
+        value ? hp_request_new(value, server->settings.temperature, &param, &admission.error)
+              : NULL;
+    admission.job = request ? hp_job_start(&server->workshop, request, &admission.error) : NULL;
+    if (admission.job) {
+        admission.request = request;
+        return admission;
+    }
+    bool is_long = g_error_matches(admission.error, HP_ERROR, HP_ERROR_LIMIT);
+    bool is_unsupported =
+        request || g_error_matches(admission.error, HP_ERROR, HP_ERROR_UNSUPPORTED);
+    admission.param = g_strdup(!request ? param : is_long ? "messages" : "tools");
+    admission.code = is_long          ? "context_length_exceeded"
+                     : is_unsupported ? "unsupported_parameter"
+                                      : NULL;
+    hp_request_free(request);
+    return admission;
+}
+
+static void complete(HpServer *server, HpExchange *exchange)
 {
     g_autoptr(GError) error = NULL;
-    const char *param = NULL;
-    g_autoptr(json_t) body = hp_exchange_read(exchange, &error);
-    g_autoptr(HpRequest) request =
-        body ? hp_request_new(body, server->settings.temperature, &param, &error) : NULL;
-    if (request) {
-        answer(server, exchange, request);
+    GString *body = hp_exchange_read(exchange, &error);
+    if (!body) {
+        bool is_large = g_error_matches(error, HP_ERROR, HP_ERROR_LIMIT);
+        refuse(server, exchange,
+               (Refusal){is_large ? HTTP_TOO_LARGE : HTTP_TIMEOUT, .message = error->message});
         return;
     }
-    bool is_large = g_error_matches(error, HP_ERROR, HP_ERROR_LIMIT);
-    bool is_unsupported = g_error_matches(error, HP_ERROR, HP_ERROR_UNSUPPORTED);
-    refuse(server, exchange,
-           (Refusal){is_large ? HTTP_TOO_LARGE : HTTP_BAD_REQUEST, error->message, param,
-                     is_unsupported ? "unsupported_parameter" : NULL});
+    gint64 start_us = g_get_monotonic_time();
+    bool takes_turns = body->len > LARGE_BODY_BYTES;
+    if (takes_turns)
+        pthread_mutex_lock(&server->large_body_lock);
+    g_auto(Admission) admission = server->is_stopping ? (Admission){0} : admit(server, body);
+    g_string_free(body, TRUE);
+    if (takes_turns) {
+        malloc_trim(0); /* or each thread's arena would keep that much */
+        pthread_mutex_unlock(&server->large_body_lock);
+    }
+    if (admission.job)
+        answer(server, exchange, admission.request, admission.job, start_us);
+    else if (admission.error)
+        refuse(
+            server, exchange,
+            (Refusal){HTTP_BAD_REQUEST, admission.error->message, admission.param, admission.code});
+    else
+        break_off(server, exchange);
+}
+
+static void *run_completion(void *data)
+{
+    HpExchange *exchange = data;
+    complete(mg_get_request_info(exchange->connection)->user_data, exchange);
+    return NULL;
+}
+
+static void complete_on_large_stack(const HpServer *server, HpExchange *exchange)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t thread;
+    if (pthread_create(&thread, &attributes, run_completion, exchange) == 0)
+        pthread_join(thread, NULL);
+    else
+        refuse(server, exchange,
+               (Refusal){HTTP_UNAVAILABLE, .message = "the system refused a thread"});
+    pthread_attr_destroy(&attributes);
 }
 
 /* ---- Who may ask ---- */
@@ -203,7 +286,8 @@ static int route(struct mg_connection *connection)
 {
     const struct mg_request_info *info = mg_get_request_info(connection);
     const HpServer *server = info->user_data;
-    HpExchange exchange = {connection, .sent_us = g_get_monotonic_time()};
+    HpExchange exchange = {connection, hp_watch_acquire(server->watchdog, connection),
+                           .sent_us = g_get_monotonic_time()};
     const char *path = info->local_uri ? info->local_uri : "";
     const char *forbidden = why_forbidden(server, connection);
     bool completes = g_str_equal(path, COMPLETIONS_PATH), lists = g_str_equal(path, MODELS_PATH);
@@ -218,9 +302,10 @@ static int route(struct mg_connection *connection)
         refuse(server, &exchange,
                (Refusal){HTTP_WRONG_METHOD, .message = completes ? "use POST" : "use GET"});
     else if (completes)
-        complete(server, &exchange);
+        complete_on_large_stack(server, &exchange);
     else
         describe(server, &exchange, lists);
+    hp_watch_release(exchange.watch);
     return exchange.status ? exchange.status : HTTP_UNAVAILABLE;
 }
 
@@ -239,8 +324,11 @@ static bool start_listening(HpServer *server, GError **error)
 {
     const char *host = is_localhost(server->settings.host) ? "127.0.0.1" : server->settings.host;
     g_autofree char *place = g_strdup_printf("%s:%u", host, server->settings.port);
-    const char *options[] = {"listening_ports", place, "num_threads", N_THREADS,
-                             "tcp_nodelay",     "1",   NULL};
+    g_autofree char *n_threads = g_strdup_printf("%d", N_THREADS);
+    /* The watchdog's limits come first. */
+    const char *options[] = {
+        "listening_ports", place,  "num_threads",        n_threads, "tcp_nodelay", "1",
+        "listen_backlog",  "4096", "request_timeout_ms", "60000",   NULL};
     struct mg_callbacks callbacks = {.begin_request = route, .log_message = complain};
     server->context = mg_start(&callbacks, server, options);
     const char *complaint = server->first_complaint;
@@ -250,7 +338,8 @@ static bool start_listening(HpServer *server, GError **error)
     struct mg_server_port bound;
     mg_get_server_ports(server->context, 1, &bound);
     server->url = g_strdup_printf("http://%s:%d/v1", host, bound.port);
-    return true;
+    return hp_watchdog_start(server->watchdog, bound.port) ||
+           hp_fail(error, HP_ERROR_LIMIT, "the system refused a thread");
 }
 
 HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServerSettings *settings,
@@ -265,6 +354,10 @@ HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServer
                                     .max_context = hp_engine_info(engine).max_context,
                                     .constrain = settings->constrain};
     server->workshop.batcher = hp_batcher_new(engine);
+    double timeout_seconds = settings->client_timeout_seconds;
+    server->watchdog =
+        hp_watchdog_new(timeout_seconds > 0 ? timeout_seconds : CLIENT_TIMEOUT_SECONDS, N_CROWD);
+    pthread_mutex_init(&server->large_body_lock, NULL);
     bool ok = server->workshop.batcher
                   ? start_listening(server, error)
                   : hp_fail(error, HP_ERROR_LIMIT, "the system refused a thread");
@@ -278,6 +371,7 @@ void hp_server_free(HpServer *server)
     server->is_stopping = true;
     if (server->context)
         mg_stop(server->context);
+    hp_watchdog_free(server->watchdog);
     hp_batcher_free(server->workshop.batcher);
     hp_lexicon_free(server->lexicon);
     g_free(server->first_complaint);

@@ -10,6 +10,9 @@ typedef struct {
     const char *name;   /* of the model, for clients */
     double temperature; /* for requests that name none */
     bool constrain;     /* hold every call to the tools' schemas */
+    /* The time for a request's head to arrive, for its body, and for each piece of a response to be
+     * taken; 0 for 30. */
+    double client_timeout_seconds;
     /* Optional: gets a line about each completion and each refusal, on any thread. */
     void (*note)(const char *line);
 } HpServerSettings;

@@ -11,7 +11,7 @@ target_link_libraries(fuzz_libfuzzer PUBLIC fuzz_support)
 
 string(REGEX MATCH "fuzzer-no-link" is_instrumented "${CMAKE_C_FLAGS}")
 if(is_instrumented)
-  # No target computes, and these would take most of the build's time.
+  # Only the server's target computes, and little. These would take most of the build's time.
   target_compile_options(kernels PRIVATE -O0 -fno-sanitize=all)
   target_compile_options(engine PRIVATE -O0 -fno-sanitize=all)
 endif()
@@ -38,3 +38,4 @@ fuzz_target(replies fuzz_play agent_support teacher serve
 fuzz_target(json analysis serve)
 fuzz_target(recipes cli)
 fuzz_target(results cli)
+fuzz_target(server serve)

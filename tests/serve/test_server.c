@@ -6,8 +6,10 @@
 #include "support/support.h"
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define POST "POST /v1/chat/completions HTTP/1.0\r\n"
@@ -37,18 +39,22 @@ static unsigned port_of(const HpServer *of)
     return (unsigned)g_ascii_strtoull(strrchr(hp_server_get_url(of), ':') + 1, NULL, 10);
 }
 
+static int send_text(const HpServer *to, const char *text)
+{
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port_of(to)),
+                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    g_assert_cmpint(connect(client, (struct sockaddr *)&address, sizeof address), ==, 0);
+    g_assert_cmpint(send(client, text, strlen(text), MSG_NOSIGNAL), ==, (gssize)strlen(text));
+    return client;
+}
+
 /* `body` is written with ' for ". */
 static int send_request(const char *head, const char *body)
 {
-    int client = socket(AF_INET, SOCK_STREAM, 0);
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port_of(server)),
-                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    g_assert_cmpint(connect(client, (struct sockaddr *)&address, sizeof address), ==, 0);
     g_autofree char *text =
         g_strdup_printf("%sContent-Length: %zu\r\n\r\n%s", head, strlen(body), body);
-    g_strdelimit(text, "'", '"');
-    g_assert_cmpint(send(client, text, strlen(text), MSG_NOSIGNAL), ==, (gssize)strlen(text));
-    return client;
+    return send_text(server, g_strdelimit(text, "'", '"'));
 }
 
 static char *read_to_end(int client)
@@ -213,6 +219,10 @@ static const struct Refusal {
      "needs tools"},
     {"absent-tool", POST, "{" HI ", " TOOLS ", 'tool_choice': {'function': {'name': 'h'}}}", 400,
      "tool_choice", "not among the tools"},
+    {"strict-pattern", POST,
+     "{" HI ", 'tools': [{'name': 'f', 'strict': true, 'input_schema': {'properties': {'a': "
+     "{'pattern': '^x', 'format': 'uri'}}}}]}",
+     400, "tools", "can't enforce: pattern (f). "},
     {"web-page", POST "Origin: http://page.test\r\n", "{" HI "}", 403, NULL, "web pages"},
     {"preflight",
      "OPTIONS /v1/chat/completions HTTP/1.0\r\nOrigin: null\r\nAccess-Control-Request-Method: "
@@ -245,6 +255,36 @@ static void test_oversized(void)
                     "context_length_exceeded");
 }
 
+static char *nested_dup(size_t depth)
+{
+    g_autofree char *opening = g_strnfill(depth, '['), *closing = g_strnfill(depth, ']');
+    return g_strconcat(opening, closing, NULL);
+}
+
+static void test_nesting(void)
+{
+    static const struct {
+        const char *before, *after;
+        size_t depth;
+        int status;
+    } cases[] = {
+        {"'messages': [{'role': 'tool', 'content': ", "}]", HP_MAX_REQUEST_NESTING - 3, 200},
+        {"'messages': [{'role': 'tool', 'content': ", "}]", HP_MAX_REQUEST_NESTING - 2, 400},
+        {HI ", 'metadata': ", "", 2040, 400},
+        {HI ", 'metadata': ", "", 100000, 400},
+        /* Inside strings, which the limit doesn't look into. */
+        {HI ", 'tools': '", "'", 2040, 400},
+        {"'messages': [{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': '{\\'a\\': ",
+         "}'}]}, {'role': 'tool', 'content': ''}]", 2040, 200},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *nested = nested_dup(cases[i].depth);
+        g_autofree char *body =
+            g_strconcat("{'max_tokens': 1, ", cases[i].before, nested, cases[i].after, "}", NULL);
+        json_decref(ask(POST, body, cases[i].status));
+    }
+}
+
 static void test_port_in_use(void)
 {
     g_autoptr(GError) error = NULL;
@@ -253,15 +293,50 @@ static void test_port_in_use(void)
     hp_test_assert_says(error, "in use");
 }
 
+/* ---- Slow clients ---- */
+
+#define UNFINISHED POST "Content-Length: 1000\r\n\r\n{"
+
+/* More of them than the server has threads. Without the watchdog, they would hold those a minute.
+ */
+static void test_stalled_clients_keep_nobody_out(void)
+{
+    static const char *const starts[] = {"", "POST /v1/chat", UNFINISHED,
+                                         "GET /v1/models HTTP/1.0\r\nContent-Length: 9\r\n\r\n"};
+    int clients[600];
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    g_assert_cmpint(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}), ==,
+                    0);
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++)
+        clients[i] = send_text(server, starts[i % G_N_ELEMENTS(starts)]);
+    g_test_timer_start();
+    json_decref(ask(POST, "{" HI ", 'max_tokens': 2}", 200));
+    g_assert_cmpfloat(g_test_timer_elapsed(), <, 15);
+    for (size_t i = 0; i < G_N_ELEMENTS(clients); i++)
+        close(clients[i]);
+}
+
+static void test_trickling_client_is_cut_off(void)
+{
+    HpServerSettings settings = {"127.0.0.1", .name = "hasty", .client_timeout_seconds = 0.3};
+    g_autoptr(HpServer) hasty = hp_server_start(spare_engine, model, &settings, NULL);
+    int client = send_text(hasty, UNFINISHED);
+    while (poll(&(struct pollfd){client, .events = POLLIN}, 1, 50) == 0)
+        send(client, " ", 1, MSG_NOSIGNAL);
+    g_autofree char *response = read_to_end(client);
+    g_assert_true(g_str_has_prefix(response, "HTTP/1.1 408 "));
+}
+
 /* ---- Leaving ---- */
 
 /* Replies that would fill the context. Returns once the response has begun. */
-static int start_endless(const char *head, bool streams)
+static int start_endless(const char *head, int n_choices, bool streams)
 {
     size_t n_stop_ids = model->n_stop_ids;
     model->n_stop_ids = 0;
     g_autofree char *body =
-        g_strdup_printf("{" HI ", 'n': %d, 'stream': %s}", N_ENDLESS, streams ? "true" : "false");
+        g_strdup_printf("{" HI ", 'n': %d, 'stream': %s}", n_choices, streams ? "true" : "false");
     int client = send_request(head, body);
     g_assert_cmpint(recv(client, &(char){0}, 1, MSG_PEEK), ==, 1);
     model->n_stop_ids = n_stop_ids;
@@ -271,7 +346,7 @@ static int start_endless(const char *head, bool streams)
 static void test_hanging_up_stops_the_reply(gconstpointer streams)
 {
     n_wasted = 0;
-    int client = start_endless(POST, streams);
+    int client = start_endless(POST, N_ENDLESS, streams);
     /* A newcomer is served while that one goes on. */
     json_decref(ask(POST, "{" HI ", 'max_tokens': 2}", 200));
     close(client);
@@ -281,10 +356,24 @@ static void test_hanging_up_stops_the_reply(gconstpointer streams)
     g_assert_cmpuint(n_wasted, <, N_ENDLESS * MAX_CONTEXT / 2);
 }
 
+/* Its choices fill the batch, and the newcomer gets in long before they end. */
+static void test_one_request_keeps_nobody_out(void)
+{
+    enum { BATCH = 128 };
+    n_wasted = 0;
+    int client = start_endless(POST, BATCH, false);
+    json_decref(ask(POST, "{" HI ", 'max_tokens': 2}", 200));
+    close(client);
+    for (int waited_ms = 0; n_wasted == 0 && waited_ms < WAIT_MS; waited_ms++)
+        g_usleep(1000);
+    g_assert_cmpuint(n_wasted, >, 0);
+    g_assert_cmpuint(n_wasted, <, BATCH * 2048);
+}
+
 /* It comes last. */
 static void test_stopping_breaks_off_replies(void)
 {
-    int client = start_endless("POST /v1/chat/completions HTTP/1.1\r\n", false);
+    int client = start_endless("POST /v1/chat/completions HTTP/1.1\r\n", N_ENDLESS, false);
     g_clear_pointer(&server, hp_server_free);
     g_autofree char *response = read_to_end(client);
     g_assert_true(g_str_has_suffix(response, "1\r\n \r\n"));
@@ -313,6 +402,9 @@ int main(int argc, char **argv)
     g_test_add_func("/server/spelt-out-defaults-pass", test_spelt_out_defaults_pass);
     g_test_add_func("/server/named-tool-is-called-once", test_named_tool_is_called_once);
     g_test_add_func("/server/oversized", test_oversized);
+    g_test_add_func("/server/nesting", test_nesting);
+    g_test_add_func("/server/stalled-clients", test_stalled_clients_keep_nobody_out);
+    g_test_add_func("/server/trickling-client", test_trickling_client_is_cut_off);
     g_test_add_func("/server/port-in-use", test_port_in_use);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
         g_autofree char *path = g_strconcat("/server/refuses-", refusals[i].name, NULL);
@@ -320,6 +412,7 @@ int main(int argc, char **argv)
     }
     g_test_add_data_func("/server/hanging-up", NULL, test_hanging_up_stops_the_reply);
     g_test_add_data_func("/server/hanging-up-on-a-stream", "", test_hanging_up_stops_the_reply);
+    g_test_add_func("/server/full-batch-of-one-request", test_one_request_keeps_nobody_out);
     g_test_add_func("/server/stopping", test_stopping_breaks_off_replies);
     int status = g_test_run();
     hp_server_free(server);
