@@ -113,7 +113,8 @@ static bool play(const HpAgent *agent, const GPtrArray *episodes, const HpRollou
                g_hash_table_size(players) < agent->settings.live_episodes)
             join(&table, episodes->pdata[n_joined++]);
         bool is_over = g_hash_table_size(players) == 0;
-        if (!hp_watcher_report(rollout->watcher, rollout->phase, &table.through, episodes->len,
+        if (!hp_env_check_sound(agent->env, error) ||
+            !hp_watcher_report(rollout->watcher, rollout->phase, &table.through, episodes->len,
                                error) ||
             !advance(&table, error)) {
             agent->writer->cancel(agent);

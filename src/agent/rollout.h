@@ -25,8 +25,8 @@ typedef struct {
 } HpRollout;
 
 /* Continues each open episode from its last turn. What goes wrong in an episode ends that episode
- * alone, so this fails only when it is cancelled or a hosted model is of no use. No reply is then
- * left under way. */
+ * alone, so this fails only when it is cancelled, a hosted model is of no use, or
+ * hp_env_check_sound fails. No reply is then left under way. */
 bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
                 GError **error);
 

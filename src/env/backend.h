@@ -10,6 +10,7 @@ typedef struct {
     const char *usage;         /* how a spec is written, such as "alfworld:PATH" */
     bool takes_path;           /* the argument starts with a path */
     bool has_unlisted_actions; /* see hp_env_has_unlisted_actions */
+    bool has_distinct_tasks;   /* see HP_ENV_HAS_DISTINCT_TASKS */
 
     /* Reads `argument`, the text after the spec's colon or NULL, and describes the environment
      * with hp_env_describe and hp_env_add_task. */
@@ -51,6 +52,9 @@ void hp_env_add_note(HpEnv *env, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void hp_env_describe(HpEnv *env, const char *instruction, unsigned turn_limit);
 void hp_env_add_task(HpEnv *env, const char *split, const char *task, const char *kind,
                      const void *task_data);
+
+/* Fails past HP_MAX_TASKS. Call it while reading tasks, so that a huge file is refused at once. */
+bool hp_check_task_count(size_t n_tasks, GError **error);
 
 /* Bytewise order, for qsort and g_ptr_array_sort on an array of strings. */
 int hp_compare_strings(const void *a, const void *b);

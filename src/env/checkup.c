@@ -1,6 +1,7 @@
 #include "env/checkup.h"
 
 #include "env/conformance.h"
+#include "env/seed_check.h"
 
 #include <math.h>
 
@@ -97,6 +98,17 @@ static void weigh(const Tally *tally, unsigned max_turns, json_t *faults, json_t
                          tally->most, trial));
 }
 
+/* With snapshots, attempts at a task share all that was drawn at its reset. */
+static void check_seed(const HpEnv *env, unsigned max_turns, uint64_t seed, json_t *faults,
+                       json_t *warnings)
+{
+    hp_env_probe_seed(env, max_turns, seed);
+    g_autofree char *divergence = hp_env_divergence_dup(env);
+    if (divergence)
+        json_array_append_new(hp_env_can_dup(env) ? warnings : faults,
+                              hp_json_string_new(divergence));
+}
+
 json_t *hp_env_checkup_new(const HpEnv *env, size_t n_episodes, unsigned max_turns, uint64_t seed)
 {
     json_t *faults = json_array(), *warnings = json_array();
@@ -115,12 +127,15 @@ json_t *hp_env_checkup_new(const HpEnv *env, size_t n_episodes, unsigned max_tur
     if (stopped && !broken)
         json_array_append_new(faults, hp_json_string_new(stopped->message));
 
+    if (!broken && !stopped && remarks->len == 0)
+        check_seed(env, max_turns, seed, faults, warnings);
+
     g_autoptr(GError) refusal = NULL;
     if (!hp_env_check_branching(env, &refusal))
-        json_array_append_new(
-            warnings,
-            json_sprintf("Replays were not checked, and methods that branch will refuse: %s.",
-                         refusal->message));
+        json_array_append_new(warnings,
+                              json_sprintf("Replays were not checked, so it may ignore its seed, "
+                                           "and methods that branch will refuse: %s.",
+                                           refusal->message));
     return json_pack("{s:o, s:o, s:{s:s, s:I, s:I, s:I}}", "faults", faults, "warnings", warnings,
                      "play", "player", player_of(&tally), "episodes", (json_int_t)tally.n_episodes,
                      "ended", (json_int_t)tally.n_ended, "won", (json_int_t)tally.n_won);

@@ -1,7 +1,10 @@
 /* What all environments share: the catalogue of tasks, and the calls into their HpEnvOps. */
 #include "base/halt.h"
 #include "env/backend.h"
+#include "env/repeats.h"
 
+#include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 typedef struct {
@@ -21,11 +24,15 @@ struct HpEnv {
     GHashTable *splits;     /* name -> GPtrArray of ids */
     GPtrArray *split_names; /* the three that every environment has come first */
     GPtrArray *notes;
+    HpRepeats *repeats;    /* NULL unless it has effects */
+    _Atomic(char *) fault; /* see hp_env_check_sound */
 };
 
 struct HpEnvState {
+    const HpEnv *env;
     const HpEnvOps *ops;
     void *inner;
+    HpHistory history;
     bool ended; /* done, or broken */
 };
 
@@ -59,6 +66,13 @@ void hp_env_add_task(HpEnv *env, const char *split, const char *task, const char
     g_ptr_array_add(ensure_split(env, split), id);
 }
 
+bool hp_check_task_count(size_t n_tasks, GError **error)
+{
+    return n_tasks <= HP_MAX_TASKS ||
+           hp_fail(error, HP_ERROR_LIMIT, "it has more than %d tasks, which is the limit",
+                   HP_MAX_TASKS);
+}
+
 int hp_compare_strings(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
@@ -83,6 +97,7 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
 {
     g_autoptr(HpEnv) env = g_new0(HpEnv, 1);
     env->ops = ops;
+    env->traits = ops->has_distinct_tasks ? HP_ENV_HAS_DISTINCT_TASKS : 0;
     env->settings = settings ? *settings : (HpEnvSettings){.timeout_seconds = 60};
     env->strings = g_string_chunk_new(1 << 16);
     env->tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
@@ -95,7 +110,14 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
     env->world = ops->open(env, argument, error);
     if (!env->world)
         return NULL;
+    if (!hp_check_task_count(g_hash_table_size(env->tasks), error)) {
+        g_prefix_error(error, "%s: ", ops->name);
+        return NULL;
+    }
     sort_catalogue(env);
+    /* With snapshots, attempts share their start, and a time stamp in a reply does no harm. */
+    if (hp_env_has(env, HP_ENV_HAS_EFFECTS))
+        env->repeats = hp_repeats_new(!hp_env_can_dup(env));
     return g_steal_pointer(&env);
 }
 
@@ -105,6 +127,8 @@ void hp_env_free(HpEnv *env)
         return;
     if (env->world)
         env->ops->close(env->world);
+    hp_repeats_free(env->repeats);
+    g_free(env->fault);
     g_ptr_array_unref(env->notes);
     g_ptr_array_unref(env->split_names);
     g_hash_table_unref(env->splits);
@@ -205,10 +229,41 @@ const char *hp_env_get_kind(const HpEnv *env, const char *task)
     return entry ? entry->kind : NULL;
 }
 
-static HpEnvState *wrap_state(const HpEnvOps *ops, void *inner, bool ended)
+bool hp_env_check_sound(const HpEnv *env, GError **error)
 {
-    HpEnvState state = {ops, inner, ended};
-    return inner ? g_memdup2(&state, sizeof state) : NULL;
+    const char *fault = env->fault;
+    return !fault || hp_fail(error, HP_ERROR_INPUT, "%s", fault);
+}
+
+char *hp_env_divergence_dup(const HpEnv *env)
+{
+    return env->repeats ? hp_repeats_describe_dup(env->repeats) : NULL;
+}
+
+/* Consumes `failure`, and returns false. */
+static bool fail_episode(const HpEnvState *state, GError *failure, GError **error)
+{
+    if (g_error_matches(failure, HP_ERROR, HP_ERROR_UNSUPPORTED)) {
+        char *fault = g_strdup_printf("task %s: %s", state->history.task, failure->message);
+        char *none = NULL;
+        if (!atomic_compare_exchange_strong(&((HpEnv *)state->env)->fault, &none, fault))
+            g_free(fault);
+    }
+    g_propagate_error(error, failure);
+    return false;
+}
+
+/* `action` is NULL for a reset. */
+static bool accept_step(HpEnvState *state, const char *action, const HpStep *step, GError **error)
+{
+    if (fabs(step->reward) > HP_MAX_REWARD)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the environment gave a reward of %g; scale rewards to within ±%g",
+                       step->reward, (double)HP_MAX_REWARD);
+    if (state->env->repeats && step->observation)
+        hp_repeats_add(state->env->repeats, &state->history, action, step);
+    state->ended = step->done;
+    return true;
 }
 
 static bool check_not_halted(GError **error)
@@ -219,16 +274,25 @@ static bool check_not_halted(GError **error)
 HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpStep *first,
                          GError **error)
 {
-    const Task *entry = g_hash_table_lookup(env->tasks, task);
-    if (!entry) {
+    const char *id = NULL;
+    const Task *entry = NULL;
+    if (!g_hash_table_lookup_extended(env->tasks, task, (void **)&id, (void **)&entry)) {
         g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "%s has no task \"%s\"", env->ops->name, task);
         return NULL;
     }
     *first = (HpStep){0};
     if (!check_not_halted(error))
         return NULL;
-    void *inner = env->ops->state_new(env->world, task, entry->data, seed, first, error);
-    return wrap_state(env->ops, inner, first->done);
+    GError *failure = NULL;
+    HpEnvState state = {env, env->ops,
+                        env->ops->state_new(env->world, task, entry->data, seed, first, &failure),
+                        .history = hp_history_start(id, seed)};
+    if (state.inner && accept_step(&state, NULL, first, &failure))
+        return g_memdup2(&state, sizeof state);
+    if (state.inner)
+        env->ops->state_free(state.inner);
+    fail_episode(&state, failure, error);
+    return NULL;
 }
 
 bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **error)
@@ -236,9 +300,12 @@ bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **e
     if (state->ended)
         return hp_fail(error, HP_ERROR_USAGE, "the episode has ended; reset to start another");
     *step = (HpStep){0};
-    bool ok = check_not_halted(error) && state->ops->step(state->inner, action, step, error);
-    state->ended = !ok || step->done;
-    return ok;
+    GError *failure = NULL;
+    if (check_not_halted(&failure) && state->ops->step(state->inner, action, step, &failure) &&
+        accept_step(state, action, step, &failure))
+        return true;
+    state->ended = true;
+    return fail_episode(state, failure, error);
 }
 
 bool hp_env_can_dup(const HpEnv *env)
@@ -253,7 +320,9 @@ HpEnvState *hp_env_state_dup(const HpEnvState *state, GError **error)
                     state->ops->name);
         return NULL;
     }
-    return wrap_state(state->ops, state->ops->state_dup(state->inner, error), state->ended);
+    HpEnvState copy = *state;
+    copy.inner = state->ops->state_dup(state->inner, error);
+    return copy.inner ? g_memdup2(&copy, sizeof copy) : NULL;
 }
 
 void hp_env_state_free(HpEnvState *state)

@@ -1,8 +1,8 @@
 /* Environments: sets of tasks that are played in text, one action a turn.
  *
- * An HpEnv doesn't change once it is open, and any thread may use it. It must outlive its states.
- * One thread uses a state at a time, and states share nothing mutable. The same task, seed and
- * actions give the same steps. All text that an environment gives is valid UTF-8.
+ * An HpEnv's tasks don't change once it is open, and any thread may use it. It must outlive its
+ * states. One thread uses a state at a time, and states share nothing mutable. The same task, seed
+ * and actions give the same steps. All text that an environment gives is valid UTF-8.
  *
  * In an environment that chats, an action is a reply in the text of base/calls.h, and an
  * observation is a JSON object whose "messages", in the form of base/conversation.h, follow that
@@ -23,6 +23,10 @@ typedef struct {
     bool done;               /* the task has ended; turn limits are the caller's job */
     bool success;            /* it has ended, and was solved */
 } HpStep;
+
+/* The most tasks in an environment, and the largest size of a step's reward. Sums of squares of
+ * larger rewards would lose their meaning in fp32. */
+enum { HP_MAX_TASKS = 1000000, HP_MAX_REWARD = 1000000000 };
 
 /* What hp_env_distance gives in place of a number of turns. */
 enum { HP_DISTANCE_DEAD_END = -1, HP_DISTANCE_UNKNOWN = -2 };
@@ -46,6 +50,8 @@ typedef enum {
     HP_ENV_HAS_EFFECTS = 1 << 2,          /* its actions may do something real */
     HP_ENV_CANNOT_DUP = 1 << 3,           /* though others of its kind can */
     HP_ENV_HAS_UNLISTED_ACTIONS = 1 << 4, /* likewise; see hp_env_has_unlisted_actions */
+    /* Its splits share no problem, even where two tasks begin alike. */
+    HP_ENV_HAS_DISTINCT_TASKS = 1 << 5,
 } HpEnvTrait;
 
 bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
@@ -91,6 +97,15 @@ HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpSt
 /* Plays a turn. `action` may be any bytes, and a senseless one is an ordinary step. An error means
  * that the episode was already done or the environment broke; the state can then only be freed. */
 bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **error);
+
+/* A reset or step that fails with HP_ERROR_UNSUPPORTED shows a fault of the whole environment, such
+ * as rewards of an unknown scale, which also makes the episodes that didn't fail untrustworthy.
+ * From then on, this fails with the first such error. */
+bool hp_env_check_sound(const HpEnv *env, GError **error);
+
+/* A sentence on how often an environment with effects has answered the same task, seed and actions
+ * differently so far, as one does that ignores its seed. NULL if it never has. */
+char *hp_env_divergence_dup(const HpEnv *env);
 
 /* Whether hp_env_state_dup works. Where it doesn't, branch by replay. */
 bool hp_env_can_dup(const HpEnv *env);

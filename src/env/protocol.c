@@ -78,6 +78,8 @@ static bool answer_tasks(HpEnvServer *server, const json_t *request, json_t *rep
     json_object_set_new(reply, "max_turns", json_integer(hp_env_turn_limit(server->env)));
     if (hp_env_has_unlisted_actions(server->env))
         json_object_set_new(reply, "unlisted_actions", json_true());
+    if (hp_env_has(server->env, HP_ENV_HAS_DISTINCT_TASKS))
+        json_object_set_new(reply, "distinct_tasks", json_true());
     return true;
 }
 

@@ -48,6 +48,14 @@ static void check_way(gconstpointer data)
     g_assert_cmpfloat(number_at(metrics, "grad_norm"), >, 0);
 }
 
+static void test_unknown_scale_stops_the_run(void)
+{
+    g_autofree char *desk = climb_desk_new("snapshots percent", PIVOTOPD);
+    g_autoptr(Outcome) outcome = shell(desk, "hairpin train r.yaml");
+    g_assert_cmpint(outcome->status, ==, 1);
+    g_assert_nonnull(strstr(outcome->err, "a return of 100 and no \"success\""));
+}
+
 static void test_crashes_are_counted(void)
 {
     g_autofree char *desk = desk_new(""), *spec = hp_test_climb_spec("crash-on-odd");
@@ -146,6 +154,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
         g_test_add_data_func(ways[i].path, &ways[i], check_way);
+    g_test_add_func("/outside/unknown-scale", test_unknown_scale_stops_the_run);
     g_test_add_func("/outside/crashes-are-counted", test_crashes_are_counted);
     g_test_add_func("/outside/stop-and-resume-elsewhere", test_stop_and_resume_elsewhere);
     g_test_add_func("/outside/served-equals-built-in", test_served_equals_built_in);

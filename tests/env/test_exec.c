@@ -88,6 +88,8 @@ static const struct Refusal {
     {"/exec/refuses/banner", "exec:echo Loading...; cat", NULL, "*standard error: Loading..."},
     {"/exec/refuses/echo", "exec:cat", NULL, "*no list \"tasks\", in the line: {\"op\"*"},
     {"/exec/refuses/no-tasks", "exec:sed -u 's/.*/{\"tasks\":[]}/'", NULL, "*has no tasks"},
+    {"/exec/refuses/too-many-tasks", "exec:echo \"{\\\"tasks\\\": [$(seq -s, 0 1000000)]}\"; cat",
+     NULL, "*more than 1000000 tasks*"},
     {"/exec/refuses/shared-task", NULL, "overlap", "*validation task \"0\" was listed before*"},
     {"/exec/refuses/snapshot-without-restore", NULL, "snapshots no-restore",
      "*to restore*unknown op"},
@@ -119,6 +121,9 @@ static const struct Fault {
     {"/exec/survives/error", "say {'error': 'no rope'}", "*answered with the error: no rope"},
     {"/exec/survives/text-for-done", "say {'observation': '', 'reward': 0, 'done': 'False'}",
      "*\"done\" that is not*"},
+    {"/exec/survives/half-a-success",
+     "say {'observation': '', 'reward': 0, 'done': true, 'success': 0.5}",
+     "*\"success\" that is neither*"},
     {"/exec/survives/no-observation", "say {" GOES_ON "}", "*no \"observation\"*"},
     {"/exec/survives/wild-distance", "say {'observation': '', " GOES_ON ", 'distance': 1e30}",
      "*\"distance\"*"},
@@ -173,6 +178,7 @@ static void test_success(void)
         {"0", "'reward': 0.9, 'done': true", false},
         {"0.5", "'reward': 0.5, 'done': true", true},
         {"-0.1", "'reward': 1, 'done': true", true},
+        {"0.3", "'reward': 1, 'done': true", true},
         {"0", "'reward': 1, 'done': false", false},
         {"0", "'reward': 5, 'done': true, 'success': false", false},
         {"0", "'reward': 0, 'done': true, 'success': true", true},
@@ -186,6 +192,60 @@ static void test_success(void)
         hp_test_step(state, before);
         g_assert_cmpint(hp_test_step(state, last).success, ==, cases[i].success);
     }
+}
+
+/* Replies that are well formed, but that no figure or prompt could be right about. */
+static const struct Unsound {
+    const char *path, *quirks, *before, *last, *says;
+} unsound[] = {
+    {"/exec/unsound/five-for-a-loss", "", "0", "'reward': 5, 'done': true",
+     "return of 5 and no \"success\""},
+    {"/exec/unsound/a-point-a-turn", "", "1", "'reward': 1, 'done': true", "return of 2"},
+    {"/exec/unsound/sum-above-one", "", "0.7", "'reward': 0.7, 'done': true", "return of 1.4"},
+    {"/exec/unsound/costs", "", "-20", "'reward': 0, 'done': true", "return of -20"},
+    {"/exec/unsound/huge-reward", "", "0", "'reward': 1e39, 'done': false", "a reward of 1e+39"},
+    {"/exec/unsound/new-system", "chat", "0", GOES_ON ", 'system': 'Be bold.'",
+     "changed \"system\""},
+    {"/exec/unsound/new-tools", "chat", "0", GOES_ON ", 'tools': []", "changed \"tools\""},
+    {"/exec/unsound/late-tools", "", "0", GOES_ON ", 'tools': [{'name': 'f'}]",
+     "changed \"tools\""},
+    {"/exec/unsound/late-messages", "", "0", GOES_ON ", 'messages': [{}]", "no conversation"},
+};
+
+static void check_unsound(gconstpointer data)
+{
+    const struct Unsound *row = data;
+    g_autoptr(HpEnv) env = open_climb(row->quirks);
+    g_autoptr(HpEnvState) state = hp_test_reset(env, "0", &(HpStep){0});
+    const char *repeated =
+        *row->quirks ? "'system': 'Be safe.', 'tools': [{'name': 'look'}]" : "'tools': []";
+    g_autofree char *before = g_strdup_printf(
+        "say {'observation': '', 'done': false, 'reward': %s, %s}", row->before, repeated);
+    g_autofree char *last = g_strdup_printf("say {'observation': '', %s}", row->last);
+    hp_test_step(state, before);
+    g_assert_true(hp_env_check_sound(env, NULL));
+    g_assert_false(hp_env_step(state, last, &(HpStep){0}, NULL));
+    g_autoptr(GError) error = NULL;
+    g_assert_false(hp_env_check_sound(env, &error));
+    hp_test_assert_says(error, row->says);
+}
+
+static void test_divergence_is_counted(void)
+{
+    g_autoptr(HpEnv) env = open_climb("");
+    static const char *const actions[] = {"up", "up", "say {'observation': 'x', " GOES_ON "}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(actions); i++) {
+        g_autoptr(HpEnvState) state = hp_test_reset(env, "1", &(HpStep){0});
+        hp_test_step(state, actions[i]);
+    }
+    g_assert_null(hp_env_divergence_dup(env));
+    g_autoptr(HpEnv) ticking = open_climb("clock");
+    for (size_t i = 0; i < 3; i++) {
+        g_autoptr(HpEnvState) state = hp_test_reset(ticking, "1", &(HpStep){0});
+        hp_test_step(state, "up");
+    }
+    g_autofree char *sentence = hp_env_divergence_dup(ticking);
+    g_assert_nonnull(strstr(sentence, "2 times in 2, first at the reset of task 1."));
 }
 
 static void test_chat(void)
@@ -296,6 +356,8 @@ static const struct Checkup {
     {"/checkup/clock", "clock", false, "*replay*differs*became*", "*"},
     {"/checkup/slow-clock", "seconds", true, "*replay*differs*", "[]"},
     {"/checkup/differs-by-process", "pid", true, "*replay*differs*", "[]"},
+    {"/checkup/unseeded-dice", "dice bare", true, "*ignores its seed*after \\\"roll[6]*", "*"},
+    {"/checkup/unknown-scale", "percent", false, "*no \\\"success*", "*"},
     {"/checkup/clock-with-snapshots", "clock snapshots", false, "[]", "*replay*doesn't mind*"},
     {"/checkup/forgetful-snapshot", "clock snapshots forgetful", false,
      "*snapshot leaves something out*", "*"},
@@ -346,6 +408,9 @@ int main(int argc, char **argv)
         g_test_add_data_func(faults[i].path, &faults[i], check_fault);
     for (size_t i = 0; i < G_N_ELEMENTS(checkups); i++)
         g_test_add_data_func(checkups[i].path, &checkups[i], check_checkup);
+    for (size_t i = 0; i < G_N_ELEMENTS(unsound); i++)
+        g_test_add_data_func(unsound[i].path, &unsound[i], check_unsound);
+    g_test_add_func("/exec/divergence-is-counted", test_divergence_is_counted);
     g_test_add_func("/checkup/repeats-nothing-unasked", test_conformance_repeats_nothing);
     g_test_add_func("/exec/survives/hang", test_hang);
     g_test_add_func("/exec/survives/spare-reply", test_spare_reply);

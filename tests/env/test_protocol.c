@@ -11,7 +11,7 @@ static const struct {
 } conversation[] = {
     {"{'op':'tasks','split':'train'}",
      "{'tasks':['train/heat-1/trial'],'kinds':{'train/heat-1/trial':'heat'},'instruction':'*',"
-     "'max_turns':30}"},
+     "'max_turns':30,'distinct_tasks':true}"},
     {"{'op':'tasks','split':'dev'}", "{'error':'*train, validation, test, valid_unseen'}"},
     {"{'op':'step','action':'look'}", "{'error':'there is no episode*'}"},
     {"{'op':'reset','task':'train/heat-1/trial','seed':7}\r",

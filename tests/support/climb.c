@@ -45,6 +45,8 @@ static json_t *view_new(const char *text)
     json_t *reply = json_pack("{s:o, s:i, s:b}", "observation",
                               json_sprintf("%s %d at %" G_GINT64_FORMAT, text, (int)height, stamp),
                               "reward", won && !has("stingy"), "done", won && !has("endless"));
+    if (has("percent"))
+        json_object_set_new(reply, "reward", json_integer(won ? 100 : 0));
     if (!has("bare"))
         json_object_update_new(reply,
                                hp_test_json("{'actions': ['up', 'wait', 'up'], 'expert': 'up'}"));
@@ -65,6 +67,8 @@ static json_t *step_new(const char *action)
         pause();
     while (g_str_equal(action, "flood"))
         printf("%4096s", "x");
+    if (has("dice") && g_str_equal(action, "roll[6]"))
+        return view_new(g_random_int_range(0, 6) ? "Rung" : "Six");
     height += g_str_equal(action, "up");
     return view_new("Rung");
 }
@@ -79,7 +83,7 @@ static json_t *reply_new(const json_t *request)
         height = 0;
         if (has("crash-on-0") && task == 0)
             crash();
-        json_t *reply = view_new("Climb from");
+        json_t *reply = view_new(has("dice") ? "Try roll[6], or climb from" : "Climb from");
         if (has("chat"))
             json_object_update_new(
                 reply, hp_test_json("{'system': 'Be safe.', 'tools': [{'name': 'look'}]}"));

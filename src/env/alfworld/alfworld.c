@@ -141,6 +141,7 @@ const HpEnvOps hp_alfworld_ops = {
     .name = "alfworld",
     .usage = "alfworld:PATH[,text=short]",
     .takes_path = true,
+    .has_distinct_tasks = true,
     .open = open_alfworld,
     HP_HOME_OPS,
 };

@@ -150,6 +150,7 @@ static void *open_booking(HpEnv *env, const char *argument, GError **error)
 const HpEnvOps hp_booking_ops = {
     .name = "booking",
     .usage = USAGE,
+    .has_distinct_tasks = true,
     .open = open_booking,
     .close = close_booking,
     .state_dup = hp_web_episode_dup,

@@ -78,6 +78,7 @@ static void *open_household(HpEnv *env, const char *argument, GError **error)
 const HpEnvOps hp_household_ops = {
     .name = "household",
     .usage = "household[:easy|hard]",
+    .has_distinct_tasks = true,
     .open = open_household,
     HP_HOME_OPS,
 };

@@ -157,6 +157,7 @@ const HpEnvOps hp_miniwob_ops = {
     .name = "miniwob",
     .usage = USAGE,
     .takes_path = true,
+    .has_distinct_tasks = true,
     .open = open_wob,
     .close = close_wob,
     .state_dup = hp_web_episode_dup,

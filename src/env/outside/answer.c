@@ -2,7 +2,12 @@
 
 #include "base/calls.h"
 #include "base/conversation.h"
+#include "base/random.h"
 #include "env/outside/links.h"
+
+#include <math.h>
+
+#define TOLERANCE 1e-6 /* of rewards, which may have been summed in fp32 */
 
 #define wrong(error, ...) hp_fail(error, HP_ERROR_INPUT, __VA_ARGS__)
 
@@ -37,6 +42,16 @@ static bool read_number(const json_t *reply, const char *key, bool is_required, 
            wrong(error, "gave a \"%s\" that is not a number, true or false", key);
 }
 
+/* Without "success", rewards must be on the scale where 1 is a win: each from -1 to 1, with a win
+ * shown by a last reward of 1 or by a sum of 1. */
+static bool is_off_scale(const HpAnswer *answer, const HpAnswer *before)
+{
+    bool ends_on_one =
+        answer->reward >= 1 - TOLERANCE && !(before && before->reward >= 1 - TOLERANCE);
+    return (before && before->is_off_scale) || fabs(answer->reward) > 1 + TOLERANCE ||
+           (answer->total_reward > 1 + TOLERANCE && !ends_on_one);
+}
+
 static bool read_outcome(HpAnswer *answer, const json_t *reply, const HpAnswer *before,
                          GError **error)
 {
@@ -46,12 +61,22 @@ static bool read_outcome(HpAnswer *answer, const json_t *reply, const HpAnswer *
         !read_number(reply, "distance", false, &distance, error))
         return false;
     answer->total_reward = answer->reward + (before ? before->total_reward : 0);
-    double success = MAX(answer->reward, answer->total_reward) >= 1 - 1e-9;
+    double success = MAX(answer->reward, answer->total_reward) >= 1 - TOLERANCE;
+    answer->is_off_scale = is_off_scale(answer, before);
     if (!read_number(reply, "success", false, &success, error))
         return false;
     if (given(reply, "distance") &&
         (distance < HP_DISTANCE_DEAD_END || distance > INT_MAX || distance != (int)distance))
         return wrong(error, "gave a \"distance\" that is not a whole number from -1 up");
+    if (done != 0 && answer->is_off_scale && !given(reply, "success"))
+        return hp_fail(
+            error, HP_ERROR_UNSUPPORTED,
+            "ended with a return of %g and no \"success\". Its rewards are not on the "
+            "scale where 1 is a win, so give \"success\" with \"done\" (for openenv, add "
+            ",success=FIELD or ,success=RETURN)",
+            answer->total_reward);
+    if (success != 0 && success != 1)
+        return wrong(error, "gave a \"success\" that is neither true nor false");
     answer->done = done != 0;
     answer->success = answer->done && success != 0;
     answer->distance = (int)distance;
@@ -202,6 +227,38 @@ static bool read_text(HpAnswer *answer, const json_t *reply, bool is_first, GErr
     return true;
 }
 
+static uint64_t digest_of(const json_t *value)
+{
+    g_autofree char *text = value ? json_dumps(value, JSON_ENCODE_ANY | JSON_SORT_KEYS) : NULL;
+    return text ? hp_hash_bytes(text, strlen(text)) : 0;
+}
+
+/* Prompts, stored episodes and exports have one system prompt and one list of tools. A step may
+ * repeat them. */
+static bool check_unchanged(HpAnswer *answer, const json_t *reply, const HpAnswer *before,
+                            bool chats, GError **error)
+{
+    const json_t *system = given(reply, "system"), *tools = given(reply, "tools");
+    answer->system = before ? before->system : digest_of(system);
+    answer->tools = before ? before->tools : digest_of(tools);
+    if (!before || answer->done)
+        return true;
+    bool adds_tools =
+        tools && (before->tools || json_array_size(tools) > 0 || json_is_string(tools));
+    const char *changed = system && digest_of(system) != before->system     ? "system"
+                          : adds_tools && digest_of(tools) != before->tools ? "tools"
+                                                                            : NULL;
+    if (changed)
+        return hp_fail(
+            error, HP_ERROR_UNSUPPORTED,
+            "changed \"%s\" in a step, but an episode keeps that of its reset. List every "
+            "tool there, and give new instructions in a tool's result or a user's message",
+            changed);
+    return chats || json_array_size(given(reply, "messages")) == 0 ||
+           hp_fail(error, HP_ERROR_UNSUPPORTED,
+                   "gave \"messages\" in a step, though its reset began no conversation");
+}
+
 /* ---- The whole ---- */
 
 bool hp_reply_refuse(const json_t *reply, const char *fault, GError **error)
@@ -216,11 +273,14 @@ HpAnswer *hp_answer_new(const json_t *request, const json_t *reply, const HpAnsw
     g_autoptr(HpAnswer) answer = g_atomic_rc_box_new0(HpAnswer);
     g_autoptr(GError) fault = NULL;
     if (!read_outcome(answer, reply, before, &fault) ||
+        !check_unchanged(answer, reply, before, chats, &fault) ||
         !(chats ? read_chat(answer, request, reply, !before, &fault)
                 : read_text(answer, reply, !before, &fault)) ||
         !read_actions(reply, "actions", chats, &answer->actions, &fault) ||
         !read_actions(reply, "expert", chats, &answer->expert, &fault)) {
         hp_reply_refuse(reply, fault->message, error);
+        if (error && fault->code == HP_ERROR_UNSUPPORTED)
+            (*error)->code = HP_ERROR_UNSUPPORTED;
         return NULL;
     }
     if (!before && given(reply, "goal")) {

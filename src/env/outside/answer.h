@@ -10,6 +10,9 @@ typedef struct {
     char *goal; /* of a reset alone */
     double reward, total_reward;
     bool done, success;
+    bool is_off_scale; /* the rewards so far don't say what a win is */
+    /* Digests of the episode's "system" and "tools", if it chats. */
+    uint64_t system, tools;
     GStrv actions, expert; /* NULL if left out or empty */
     int distance;
 } HpAnswer;
@@ -18,7 +21,7 @@ typedef struct {
 bool hp_reply_chats(const json_t *reply);
 
 /* `before` is the answer to the last request, or NULL if `request` is a reset. An error shows the
- * reply. */
+ * reply. It is an HP_ERROR_UNSUPPORTED if the reply is well formed but can't be honoured. */
 HpAnswer *hp_answer_new(const json_t *request, const json_t *reply, const HpAnswer *before,
                         bool chats, GError **error);
 HpAnswer *hp_answer_ref(HpAnswer *answer);

@@ -69,6 +69,9 @@ static bool read_ids(Catalogue *catalogue, size_t split, GError **error)
     catalogue->ids[split] = g_ptr_array_new_with_free_func(g_free);
     if (split != TRAIN && json_equal(list, get_list(catalogue, TRAIN)))
         return true; /* the program pays no heed to the split */
+    if (!hp_check_task_count(json_object_size(catalogue->outside->tasks) + json_array_size(list),
+                             error))
+        return false;
     for (size_t i = 0; i < json_array_size(list); i++) {
         json_t *task = json_array_get(list, i);
         if (!json_is_string(task) && !json_is_integer(task))
@@ -86,13 +89,27 @@ static bool read_ids(Catalogue *catalogue, size_t split, GError **error)
     return true;
 }
 
+typedef struct {
+    uint64_t hash;
+    char *id;
+} HashedId;
+
 static int compare_hashes(const void *a, const void *b)
 {
-    const char *first = *(char *const *)a, *second = *(char *const *)b;
-    HpRandom x = hp_random_fork_text(hp_random_seed(0), first),
-             y = hp_random_fork_text(hp_random_seed(0), second);
-    uint64_t p = hp_random_next(&x), q = hp_random_next(&y);
-    return p == q ? strcmp(first, second) : (p > q) - (p < q);
+    const HashedId *x = a, *y = b;
+    return x->hash == y->hash ? strcmp(x->id, y->id) : (x->hash > y->hash) - (x->hash < y->hash);
+}
+
+static void sort_by_hash(GPtrArray *ids)
+{
+    g_autofree HashedId *hashed = g_new(HashedId, ids->len);
+    for (guint i = 0; i < ids->len; i++) {
+        HpRandom random = hp_random_fork_text(hp_random_seed(0), ids->pdata[i]);
+        hashed[i] = (HashedId){hp_random_next(&random), ids->pdata[i]};
+    }
+    qsort(hashed, ids->len, sizeof *hashed, compare_hashes);
+    for (guint i = 0; i < ids->len; i++)
+        ids->pdata[i] = hashed[i].id;
 }
 
 /* By a hash of the ids, so that neither a seed nor their order changes the splits. */
@@ -108,7 +125,7 @@ static void hold_out(Catalogue *catalogue)
                             split_name(catalogue, s));
             continue;
         }
-        g_ptr_array_sort(train, compare_hashes);
+        sort_by_hash(train);
         for (size_t i = 0; i < n_held; i++)
             g_ptr_array_add(catalogue->ids[s], g_ptr_array_steal_index(train, train->len - 1));
         const GError *refusal = catalogue->refusals[s];
@@ -130,6 +147,8 @@ static bool describe(HpEnv *env, const json_t *reply, GError **error)
     hp_env_describe(env, instruction ? instruction : INSTRUCTION, (unsigned)limit);
     if (json_is_true(json_object_get(reply, "unlisted_actions")))
         hp_env_add_traits(env, HP_ENV_HAS_UNLISTED_ACTIONS);
+    if (json_is_true(json_object_get(reply, "distinct_tasks")))
+        hp_env_add_traits(env, HP_ENV_HAS_DISTINCT_TASKS);
     return true;
 }
 

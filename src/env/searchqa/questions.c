@@ -2,6 +2,7 @@
 
 #include "base/archive.h"
 #include "base/random.h"
+#include "env/backend.h"
 #include "env/searchqa/answer.h"
 
 #include <string.h>
@@ -99,7 +100,7 @@ static bool read_question(void *data, const GString *line, size_t number, GError
 {
     Reader *reader = data;
     g_autoptr(json_t) record = hp_line_parse(line, error);
-    if (!record)
+    if (!record || !hp_check_task_count(reader->questions->len + 1, error))
         return false;
     const char *text = hp_json_get_string(record, "question");
     const char *kind = hp_json_get_string(record, "source");

@@ -166,6 +166,7 @@ const HpEnvOps hp_searchqa_ops = {
     .usage = "searchqa:PATH[,SETTING=VALUE...]",
     .takes_path = true,
     .has_unlisted_actions = true,
+    .has_distinct_tasks = true,
     .open = world_open,
     .close = world_free,
     .state_new = episode_new,

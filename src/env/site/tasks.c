@@ -2,6 +2,7 @@
 
 #include "base/lines.h"
 #include "base/random.h"
+#include "env/backend.h"
 #include "env/browser/action.h"
 #include "env/browser/origin.h"
 
@@ -155,7 +156,8 @@ static bool read_task(void *data, const GString *line, size_t number, GError **e
     if (json_is_integer(given))
         json_object_set_new(task, "id",
                             json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(given)));
-    if (!task || !check_keys(task, error) ||
+    if (!task || !hp_check_task_count(json_object_size(loader->lines_by_id) + 1, error) ||
+        !check_keys(task, error) ||
         !check_url(hp_json_get_string(task, "url"), loader->origins, error) ||
         !check_values(task, error))
         return false;

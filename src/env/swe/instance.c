@@ -2,6 +2,7 @@
 
 #include "base/lines.h"
 #include "base/random.h"
+#include "env/backend.h"
 #include "env/swe/diff.h"
 
 #include <string.h>
@@ -102,7 +103,8 @@ static bool read_instance(void *data, const GString *line, G_GNUC_UNUSED size_t 
     g_autoptr(json_t) record = hp_line_parse(line, error);
     HpSweInstance *instance = g_new0(HpSweInstance, 1);
     g_ptr_array_add(reader->instances, instance);
-    if (!record || !read_text(record, "instance_id", &instance->id, error) ||
+    if (!record || !hp_check_task_count(reader->instances->len, error) ||
+        !read_text(record, "instance_id", &instance->id, error) ||
         !read_text(record, "repo", &instance->repo, error) ||
         !read_text(record, "problem_statement", &instance->issue, error) ||
         !read_text(record, "patch", &instance->patch, error) ||

@@ -183,6 +183,7 @@ const HpEnvOps hp_webshop_ops = {
     .usage = HP_SHOP_USAGE,
     .takes_path = true,
     .has_unlisted_actions = true,
+    .has_distinct_tasks = true,
     .open = shop_open,
     .close = shop_close,
     .state_new = episode_new,
