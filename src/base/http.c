@@ -62,7 +62,14 @@ HpHttpResponse *hp_http_send(const HpHttpRequest *request, GError **error)
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, response->headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    struct curl_slist *headers = NULL;
+    if (request->json) {
+        headers = curl_slist_append(NULL, "Content-Type: application/json");
+        curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->json);
+    }
     CURLcode code = curl_easy_perform(curl);
+    curl_slist_free_all(headers);
     if (transfer.error) {
         g_propagate_error(error, transfer.error);
         return NULL;

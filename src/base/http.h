@@ -1,4 +1,4 @@
-/* Downloads, one HTTP request at a time. */
+/* One HTTP request at a time. */
 #pragma once
 
 #include "base/error.h"
@@ -12,6 +12,7 @@ typedef struct {
     /* Takes the body of a successful response, piece by piece. NULL makes the request a HEAD. */
     bool (*receive)(void *data, long status, const void *bytes, size_t size_bytes, GError **error);
     void *data;
+    const char *json; /* optional; makes the request a POST of it */
 } HpHttpRequest;
 
 typedef struct {

@@ -92,7 +92,7 @@ static HpHttpResponse *send_and_resume(Partial *partial, GError **error)
     for (;;) {
         uint64_t before = partial->size;
         partial->resuming = before > 0;
-        HpHttpRequest request = {download->url, download->token, before, receive, partial};
+        HpHttpRequest request = {download->url, download->token, before, receive, .data = partial};
         g_autoptr(GError) fault = NULL;
         HpHttpResponse *response = hp_hub_send(&request, &fault);
         if (response)

@@ -135,12 +135,13 @@ static void *open_mapped(HpEnv *env, const char *argument, GError **error)
         return NULL;
     g_assert_true(mapping->n_tasks >= 10 && mapping->n_sessions >= 1);
     g_autoptr(json_t) observation = json_loads(openenv_lines[2], 0, NULL);
-    g_autoptr(json_t) view = hp_mapping_view_new(mapping, observation);
+    g_autoptr(json_t) view = hp_mapping_view_new(mapping, observation, true);
     const char *shown = hp_json_get_string(view, "observation");
     g_assert_nonnull(shown);
-    g_autoptr(json_t) one_less = json_copy(observation);
+    g_autoptr(json_t) one_less = json_deep_copy(observation);
+    json_object_del(json_object_get(one_less, "metadata"), "solution");
     json_object_del(one_less, "solution");
-    g_autoptr(json_t) innocent = hp_mapping_view_new(mapping, one_less);
+    g_autoptr(json_t) innocent = hp_mapping_view_new(mapping, one_less, true);
     if (!mapping->shown)
         g_assert_cmpstr(hp_json_get_string(innocent, "observation"), ==, shown);
     g_autoptr(json_t) action = hp_mapping_action_new(mapping, openenv_lines[3]);
@@ -333,7 +334,8 @@ const HpFuzzParser hp_fuzz_parsers[] = {
          "{}, 'legal_actions': {}}}}\n{'board': [1], 'solution': 'e4', 'legal_actions': ['a']}\n3",
          "show=a+b,expert=b\n{'action': {'required': ['kind'], 'properties': {'kind': {'enum': "
          "[1]}, 'x': {}}}}\n{'a': 'x', 'b': null}\n{'kind': 1}",
-         "action=tools\n{'action': {'properties': {'tool_name': {}, 'arguments': {}}}}\n{}\n{}")},
+         "action=tools\n{'action': {'properties': {'tool_name': {}, 'arguments': "
+         "{}}}}\n{'metadata': {'task': {'a': [1]}, 'solution': 2}}\n{}")},
     {"protocol-replies", check_replies,
      .seeds = HP_SEEDS(
          "{'train': {'tasks': ['a', 2, 'c'], 'kinds': {'a': 'k'}, 'instruction': 'i', 'max_turns': "

@@ -1,7 +1,8 @@
-"""Three servers of the openenv-core package, on the two sockets whose descriptors are given."""
+"""Servers of the openenv package, on the two sockets whose descriptors are given."""
 
 import sys
 import threading
+import uuid
 
 sys.modules["gradio"] = None  # for a web page that is not served, and takes seconds to import
 
@@ -73,7 +74,45 @@ class Adding(MCPEnvironment):
         raise TypeError(action)
 
 
+class Quiz(MCPEnvironment):
+    """It has splits of its own, puts its task in the metadata, and scores out of 100."""
+
+    state = State()
+
+    def __init__(self):
+        tools = FastMCP("quiz")
+
+        @tools.tool
+        def submit(number: int) -> str:
+            """Hands in the answer."""
+            return "Thanks."
+
+        super().__init__(tools)
+
+    def list_splits(self):
+        return ["test", "dev", "train"]
+
+    def num_tasks(self, split):
+        return {"train": 12, "dev": 2, "test": 3}[split]
+
+    def reset(self, split="train", index=0):
+        self.answer = index + 1
+        task = {"question": f"In {split}, what follows {index}?", "unit": "none", "history": []}
+        hidden = {"expected": self.answer, "episode_id": uuid.uuid4().hex}
+        return Observation(metadata=task | hidden)
+
+    def _step_impl(self, action, **_):
+        raise TypeError(action)
+
+    async def step_async(self, action, **options):
+        if not isinstance(action, CallToolAction):
+            return await super().step_async(action, **options)
+        won = action.arguments["number"] == self.answer
+        return Observation(done=True, reward=100 if won else 5, metadata={"won": won})
+
+
 app = FastAPI()
+app.mount("/quiz", create_fastapi_app(Quiz, CallToolAction, CallToolObservation))
 app.mount("/one", create_fastapi_app(Guessing, Guess, Hint))
 app.mount("/four", create_fastapi_app(Guessing, Guess, Hint, max_concurrent_envs=4))
 app.mount("/tools", create_fastapi_app(Adding, CallToolAction, CallToolObservation))

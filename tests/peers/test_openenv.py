@@ -1,4 +1,4 @@
-"""openenv: against the server of the openenv-core package, and the example of exec:."""
+"""openenv: against the server of the openenv package, and the example of exec:."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ def servers():
         for each in listeners:
             each.close()
         urllib.request.urlopen(f"{plain}/one/health", timeout=300).close()
-        specs = {name: f"openenv:{plain}/{name}" for name in ("one", "four", "tools")}
+        specs = {name: f"openenv:{plain}/{name}" for name in ("one", "four", "tools", "quiz")}
         yield specs | {"strict": f"openenv:{strict}/one"}
 
 
@@ -60,8 +60,8 @@ def test_trains_by_replay(servers, tmp_path, server, method, made, dropped):
     assert metrics[dropped] == metrics["errors"] == stage["evaluation"]["errors"] == 0
 
 
-def serve(spec, *requests):
-    reset = {"op": "reset", "task": "seed-1"}
+def serve(spec, *requests, task="seed-1"):
+    reset = {"op": "reset", "task": task}
     steps = [{"op": "step"} | request for request in requests]
     return results(run("hairpin", "play", spec, "--json", lines=[reset, *steps]))
 
@@ -88,6 +88,42 @@ def test_tool_server(servers):
     assert result == "5"
     assert "subtract" in failure
     assert last["done"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "counts", "first_test_task"),
+    [
+        ("", [12, 2, 3], "test-0"),
+        (",tasks=10", [10, 2, 3], "test-0"),
+        (",splits=train++dev", [11, 1, 2], "dev-0"),
+        (",splits=seeds", [800, 100, 100], "seed-109"),
+    ],
+)
+def test_splits_are_the_servers(servers, setting, counts, first_test_task):
+    asked = [{"op": "tasks", "split": split} for split in ("train", "validation", "test")]
+    lists = results(run("hairpin", "play", servers["quiz"] + setting, "--json", lines=asked))
+    assert [len(each["tasks"]) for each in lists] == counts
+    assert lists[2]["tasks"][0] == first_test_task
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [
+        ("", "question: In test, what follows 2?\nunit: none"),
+        (",show=metadata.question", "In test, what follows 2?"),
+    ],
+)
+def test_task_in_the_metadata(servers, setting, shown):
+    [first] = serve(servers["quiz"] + setting, task="test-2")
+    assert first["messages"] == [{"role": "user", "content": shown}]
+
+
+@pytest.mark.parametrize("number", [3, 4])
+def test_success_is_not_guessed(servers, number):
+    call = {"tool_calls": [{"name": "submit", "arguments": {"number": number}}]}
+    assert 'no "success"' in serve(servers["quiz"], call, task="test-2")[1]["error"]
+    for setting in (",success=100", ",success=metadata.won"):
+        assert serve(servers["quiz"] + setting, call, task="test-2")[1]["success"] == (number == 3)
 
 
 def test_session_outlives_pings(servers):

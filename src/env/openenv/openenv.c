@@ -1,20 +1,21 @@
 /* Links that are sessions of an OpenEnv server. Each turns the requests of our protocol into the
- * server's messages. A task is a seed. */
+ * server's messages. A task is an index into one of the server's splits, or else a seed. */
 #include "env/openenv/openenv.h"
 
 #include "base/calls.h"
 #include "base/child.h"
+#include "base/random.h"
 #include "base/websocket.h"
 #include "env/openenv/mapping.h"
 #include "env/outside/outside.h"
-
-#define TASK_PREFIX "seed-"
 
 typedef struct {
     const HpMapping *mapping;
     HpWebSocket *socket;
     double timeout_seconds; /* of the request in hand */
     json_t *view;           /* of the last observation, whose lists a refused action leaves as is */
+    json_t *observation;    /* the last one, as the server sent it */
+    double total_reward;
 } Session;
 
 /* ---- The server's messages ---- */
@@ -87,7 +88,20 @@ static bool play(Session *session, const char *type, json_t *data, json_t *reply
     json_object_set_new(reply, "reward", json_real(sum));
     json_object_set_new(reply, "done", json_boolean(json_is_true(json_object_get(result, "done"))));
     *observation = json_incref(json_object_get(result, "observation"));
-    return json_is_object(*observation) || hp_fail(error, HP_ERROR_INPUT, "sent no observation");
+    if (!json_is_object(*observation))
+        return hp_fail(error, HP_ERROR_INPUT, "sent no observation");
+    /* Newer servers send the metadata both inside the observation and beside it. */
+    if (json_object_get(result, "metadata") && !json_object_get(*observation, "metadata"))
+        json_object_set(*observation, "metadata", json_object_get(result, "metadata"));
+    return true;
+}
+
+static void remember(Session *session, json_t *observation)
+{
+    if (!observation)
+        return;
+    json_decref(session->observation);
+    session->observation = json_incref(observation);
 }
 
 /* ---- Tool servers ---- */
@@ -111,8 +125,12 @@ static bool add_tools(Session *session, json_t *reply, GError **error)
     return json_array_size(tools) > 0 || hp_fail(error, HP_ERROR_INPUT, "listed no tools");
 }
 
-static char *result_dup(const json_t *observation)
+static char *result_dup(const HpMapping *mapping, const json_t *observation)
 {
+    if (!json_object_get(observation, "result") && !json_object_get(observation, "error")) {
+        g_autoptr(json_t) view = hp_mapping_view_new(mapping, observation, false);
+        return g_strdup(hp_json_get_string(view, "observation"));
+    }
     const char *fault = hp_json_get_string(json_object_get(observation, "error"), "message");
     const json_t *result = json_object_get(observation, "result");
     if (fault || !result || json_is_string(result))
@@ -137,7 +155,8 @@ static bool call_tools(Session *session, const json_t *calls, json_t *reply, GEr
         g_autofree char *text = NULL;
         if (!play(session, "step", action, reply, &observation, &text, error))
             return false;
-        text = text ? text : result_dup(observation);
+        remember(session, observation);
+        text = text ? text : result_dup(session->mapping, observation);
         json_array_append_new(messages, hp_json_message_new("tool", text));
     }
     return true;
@@ -145,34 +164,54 @@ static bool call_tools(Session *session, const json_t *calls, json_t *reply, GEr
 
 /* ---- Our requests ---- */
 
+/* A task's id is the name of the server's split, or "seed", then a dash and a number. */
 static void list_tasks(const HpMapping *mapping, const char *split, json_t *reply)
 {
     json_t *tasks = json_array();
-    for (size_t seed = 0; seed < mapping->n_tasks; seed++)
+    const HpServerSplit *own =
+        &mapping->splits[g_str_equal(split, "test") ? 2 : g_str_equal(split, "validation")];
+    for (size_t index = 0; own->name && index < own->n_tasks; index++)
+        json_array_append_new(tasks, json_sprintf("%s-%zu", own->name, index));
+    for (size_t seed = 0; !mapping->has_splits && seed < mapping->n_tasks; seed++)
         if (g_str_equal(split, seed % 10 == 9 ? "test" : seed % 10 == 8 ? "validation" : "train"))
-            json_array_append_new(tasks, json_sprintf(TASK_PREFIX "%zu", seed));
+            json_array_append_new(tasks, json_sprintf("seed-%zu", seed));
     json_object_set_new(reply, "tasks", tasks);
     json_object_set_new(reply, "instruction", hp_json_nullable_new(mapping->instruction));
+    json_object_set_new(reply, "distinct_tasks", json_boolean(mapping->has_distinct_tasks));
 }
 
-static void show(Session *session, const json_t *observation, json_t *reply)
+static void show(Session *session, json_t *observation, bool is_reset, json_t *reply)
 {
     if (observation) {
+        remember(session, observation);
         json_decref(session->view);
-        session->view = hp_mapping_view_new(session->mapping, observation);
+        session->view = hp_mapping_view_new(session->mapping, observation, is_reset);
     }
     json_object_update(reply, session->view);
 }
 
+static json_t *reset_data_new(const HpMapping *mapping, const char *task)
+{
+    const char *dash = strrchr(task, '-');
+    json_int_t number = g_ascii_strtoll(dash + 1, NULL, 10);
+    json_t *data = json_deep_copy(mapping->reset_data);
+    /* Tasks of one index in two splits must not share what the seed decides. */
+    json_int_t own_seed = (json_int_t)(hp_hash_bytes(task, strlen(task)) & INT32_MAX);
+    json_object_update_new(data, mapping->has_splits ? json_pack("{s:s%, s:I, s:I}", "split", task,
+                                                                 (size_t)(dash - task), "index",
+                                                                 number, "seed", own_seed)
+                                                     : json_pack("{s:I}", "seed", number));
+    return data;
+}
+
 static bool reset(Session *session, const char *task, json_t *reply, GError **error)
 {
-    json_t *data = json_deep_copy(session->mapping->reset_data);
-    json_object_set_new(data, "seed",
-                        json_integer(g_ascii_strtoll(task + strlen(TASK_PREFIX), NULL, 10)));
     g_autoptr(json_t) observation = NULL;
-    if (!play(session, "reset", data, reply, &observation, NULL, error))
+    session->total_reward = 0;
+    if (!play(session, "reset", reset_data_new(session->mapping, task), reply, &observation, NULL,
+              error))
         return false;
-    show(session, observation, reply);
+    show(session, observation, true, reply);
     return session->mapping->form != HP_ACTION_TOOLS || add_tools(session, reply, error);
 }
 
@@ -185,7 +224,7 @@ static bool step(Session *session, const json_t *request, json_t *reply, GError 
     g_autofree char *complaint = action ? NULL : g_strdup("That is not a JSON object.");
     if (action && !play(session, "step", action, reply, &observation, &complaint, error))
         return false;
-    show(session, observation, reply);
+    show(session, observation, false, reply);
     if (complaint)
         json_object_set_new(reply, "observation", hp_json_string_new(complaint));
     return true;
@@ -206,6 +245,11 @@ static json_t *ask(void *line, const json_t *request, double timeout_seconds, GE
         ok = step(session, request, reply, error);
     else
         ok = hp_fail(error, HP_ERROR_SERVICE, "can't give one, as OpenEnv has no such request.");
+    session->total_reward += hp_json_get_number(reply, "reward");
+    if (json_is_true(json_object_get(reply, "done")))
+        json_object_set_new(
+            reply, "success",
+            hp_mapping_success_new(session->mapping, session->observation, session->total_reward));
     return ok ? g_steal_pointer(&reply) : NULL;
 }
 
@@ -224,6 +268,7 @@ static void close_session(void *line, int64_t deadline)
         session->socket ? hp_websocket_receive(session->socket, deadline, NULL) : NULL;
     hp_websocket_free(session->socket);
     json_decref(session->view);
+    json_decref(session->observation);
     g_free(session);
 }
 
@@ -254,6 +299,19 @@ static void *connect_session(void *peer, double timeout_seconds, GError **error)
 static const HpLinkOps SESSIONS = {connect_session, ask,           NULL,
                                    hang_up,         close_session, (GDestroyNotify)hp_mapping_free};
 
+/* No schema describes metadata, but opening has left a session that was just reset. */
+static void note_metadata(HpEnv *env, HpOutside *outside)
+{
+    HpLink *link = hp_links_take(outside->links, NULL);
+    if (!link)
+        return;
+    const Session *session = link->line;
+    g_autofree char *note = hp_mapping_metadata_note_dup(session->mapping, session->observation);
+    if (note)
+        hp_env_add_note(env, "%s", note);
+    hp_links_give_back(outside->links, link);
+}
+
 static void *open_openenv(HpEnv *env, const char *argument, GError **error)
 {
     HpMapping *mapping = hp_mapping_new(env, argument, error);
@@ -261,10 +319,12 @@ static void *open_openenv(HpEnv *env, const char *argument, GError **error)
         return NULL;
     g_autofree char *url = g_strdup(mapping->url);
     HpOutside *outside = hp_outside_open(env, &SESSIONS, mapping, error);
-    if (outside)
-        outside->max_states = mapping->n_sessions;
-    else
+    if (!outside) {
         g_prefix_error(error, "openenv:%s: ", url);
+        return NULL;
+    }
+    outside->max_states = mapping->n_sessions;
+    note_metadata(env, outside);
     return outside;
 }
 
