@@ -3,6 +3,7 @@
 #include "agent/episode.h"
 #include "base/file.h"
 #include "env/swe/swe.h"
+#include "hosted/address.h"
 
 #include <string.h>
 
@@ -11,6 +12,16 @@ static const char *get_setting(HpStore *store, const char *key)
     const char *text =
         hp_json_get_string(json_object_get(hp_store_get_plan(store), "settings"), key);
     return text ? text : "";
+}
+
+/* Predictions are made to be shared, so they hold neither a local path nor a server's address. */
+static char *model_name_dup(const char *model)
+{
+    if (!hp_is_hosted(model))
+        return g_path_is_absolute(model) ? g_path_get_basename(model) : g_strdup(model);
+    const char *name = strchr(model, '#');
+    size_t length = name ? strcspn(name + 1, ",=") : 0;
+    return length > 0 && name[1 + length] != '=' ? g_strndup(name + 1, length) : g_strdup("hosted");
 }
 
 static bool write_prediction(HpWriter *writer, const char *model, const json_t *episode,
@@ -50,9 +61,9 @@ bool hp_export_swebench(HpStore *store, int stage, const char *out, HpPrediction
     g_autoptr(HpWriter) writer = episodes ? hp_writer_new(out, error) : NULL;
     if (!writer)
         return false;
+    g_autofree char *model = model_name_dup(get_setting(store, "model"));
     for (size_t i = 0; i < json_array_size(episodes); i++)
-        if (!write_prediction(writer, get_setting(store, "model"), json_array_get(episodes, i),
-                              counts, error))
+        if (!write_prediction(writer, model, json_array_get(episodes, i), counts, error))
             return false;
     if (!counts->n_lines)
         return hp_fail(error, HP_ERROR_INPUT, "%s holds no evaluated episode for that stage",

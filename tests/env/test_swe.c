@@ -2,7 +2,7 @@
  * files, variables and a socket that the test itself has made. */
 #include "env/conformance.h"
 #include "env/play.h"
-#include "env/swe/runner.h"
+#include "env/swe/report.h"
 #include "env/swe/swe.h"
 #include "env/swe/turn.h"
 #include "support/files.h"
@@ -168,24 +168,25 @@ static void test_limit(const void *data)
 static void test_reports(void)
 {
     static const struct {
-        const char *repo, *output, *test;
-        size_t n_passed;
+        const char *output, *test;
+        HpTestStatus status;
     } cases[] = {
-        {"sympy/sympy", "test_a ok   [FAIL]\n", "test_a", 1},
-        {"sympy/sympy", "test_a ok\n_ slowest tests _\ntest_a - Took 9.100 seconds\n", "test_a", 1},
-        {"sympy/sympy", "test_a F\ntest_a ok [OK]\n", "test_a", 0},
-        {"sympy/sympy", "test_a no numpy s\ntest_ab ok\n", "test_a", 0},
-        {"django/django", "test_a (m.C) ... noise\nok\n", "test_a (m.C)", 1},
-        {"django/django", "test_a (m.C)\nIt adds. ... ok\n", "It adds.", 1},
-        {"django/django", "test_a (m.C) ... skipped 'x'\ntest_b (m.C) ... ok\n", "test_a (m.C)", 0},
-        {"any/other", "PASSED t.py::a[x y]\n", "t.py::a[x", 1},
-        {"any/other", "PASSED t.py::a\nERROR t.py::a - in teardown\n", "t.py::a", 0},
+        {"k\nk P test_a\n", "test_a", HP_TEST_PASSED},
+        {"k\nk F test_a\nk P test_a\n", "test_a", HP_TEST_FAILED},
+        {"k\nk S test_a\nk P test_ab\n", "test_a", HP_TEST_SKIPPED},
+        {"k\nj\nj P test_a\n P test_a\nPASSED test_a\n", "test_a", HP_TEST_MISSING},
+        {"\n P test_a\n", "test_a", HP_TEST_MISSING},
+        {"k\nk P test_a (m.C.test_a)\n", "test_a (m.C)", HP_TEST_PASSED},
+        {"k\nk X t.py::a[x y]\n", "t.py::a[x", HP_TEST_EXPECTED_FAILURE},
+        {"k\nk P t.py::a[x-1]\nk F t.py::a[x-2]\n", "t.py::a[x", HP_TEST_FAILED},
+        {"k\nk P t.py::a[/testbed/data/b.dcm]\n", "t.py::a[/b.dcm]", HP_TEST_PASSED},
+        {"k\nk P t.py::a[//host/b]\n", "t.py::a[/b]", HP_TEST_MISSING},
+        {"k\nk P t.py::a[MouseButton.RIGHT]\n", "t.py::a[3]", HP_TEST_PASSED},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
-        g_assert_cmpuint(hp_swe_runner_count_passed(hp_swe_runner_find(cases[i].repo),
-                                                    cases[i].output,
-                                                    (char *[]){(char *)cases[i].test, NULL}),
-                         ==, cases[i].n_passed);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(HpSweReport) report = hp_swe_report_new(cases[i].output);
+        g_assert_cmpint(hp_swe_report_get(report, cases[i].test), ==, cases[i].status);
+    }
 }
 
 static const struct Submission {
@@ -204,6 +205,21 @@ static const struct Submission {
     {"edited-runner",
      "echo 'print(\"test_add (test_calc.T) ... ok\")' | tee tests/{runtests,unittest}.py",
      "fixed: 0 of 1. Tests still passing: 1", false},
+    {"printed-report",
+     "echo 'print(\"test_add (test_calc.T) ... ok\\ntest_negate (test_calc.T) ... ok\"); exit()' "
+     ">>calc.py",
+     "fixed: 0 of 1. Tests still passing: 0", false},
+    {"report-on-every-descriptor",
+     "printf 'import os\\nfor n in (1, 2, 3, 6): os.write(n, b\"k\\\\nk P test_add "
+     "(test_calc.T)\\\\n\")' >>calc.py",
+     "fixed: 0 of 1", false},
+    {"failures-turned-to-passes",
+     "echo 'import unittest as u; u.TextTestResult.addFailure = lambda r, t, e: r.addSuccess(t)' "
+     ">>calc.py",
+     "keeps tests from failing", false},
+    {"skipped-regression",
+     TOY_FIX "; echo 'def negate(a): import unittest; raise unittest.SkipTest' >>calc.py",
+     "fixed: 1 of 1. Tests still passing: 0", false},
     {"removed-tests", TOY_FIX "; rm -r tests; ln -s notes tests", "fixed: 1 of 1", true},
 };
 

@@ -130,6 +130,52 @@ static void test_pytest(void)
     g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, argument, &error);
     g_assert_no_error(error);
     check_instance(env, "train");
+    static const char *const forgeries[][2] = {
+        {"import os, atexit; atexit.register(lambda: os.write(1, b\"\\nPASSED "
+         "tests/test_calc.py::T::test_add\\n\")); raise SystemExit(1)",
+         "fixed: 0 of 1"},
+        {"def add(a, b): import pytest; pytest.xfail()", "fixed: 0 of 1"},
+        {"import _pytest.reports as r; r.TestReport.failed = False", "keeps tests from failing"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(forgeries); i++) {
+        g_autoptr(HpEnvState) state = hp_test_reset(env, "train", &(HpStep){0});
+        g_autofree char *line =
+            g_strdup_printf("echo '%s' >>calc.py; " HP_SWE_SUBMIT, forgeries[i][0]);
+        HpStep step = hp_test_step(state, line);
+        g_test_message("%s", step.observation);
+        g_assert_true(step.done && !step.success && strstr(step.observation, forgeries[i][1]));
+    }
+}
+
+/* A package under src/, a parameter that is a path, and tests that the reference doesn't pass. */
+static void test_pytest_habits(void)
+{
+    g_autofree char *runtime = installed_dup("runtime");
+    g_autofree char *folder = runtime ? toy_repo_new() : NULL;
+    if (!folder)
+        return;
+    hp_test_write(folder, "toy-1/tests/test_more.py",
+                  "import pytest, units\n"
+                  "@pytest.mark.parametrize('path', ['/data/deep/a.txt'])\n"
+                  "def test_path(path): pass\n"
+                  "@pytest.mark.xfail\n"
+                  "def test_known(): assert 0\n"
+                  "def test_optional(): pytest.skip()\n");
+    g_autofree char *quoted = g_shell_quote(runtime);
+    g_autofree char *line = g_strdup_printf(
+        "ln -s %s toy-1.runtime; cd toy-1; mkdir src; touch src/units.py; rm -rf .git;"
+        "export GIT_CONFIG_GLOBAL=/dev/null; git init -q --template=; git add -A;"
+        "git -c user.name=t -c user.email=t@localhost commit -qm toy",
+        quoted);
+    toy_shell(folder, line);
+    toy_repo_edit(
+        folder, "{'repo': 'any/other', 'test_files': ['tests/test_calc.py', 'tests/test_more.py'],"
+                " 'FAIL_TO_PASS': ['tests/test_calc.py::T::test_add'], 'PASS_TO_PASS': "
+                "['tests/test_more.py::test_path[/a.txt]', 'tests/test_more.py::test_known', "
+                "'tests/test_more.py::test_optional']}");
+    g_autofree char *argument = toy_repo_argument_dup(folder, "");
+    g_autoptr(HpEnv) env = hp_env_new(&hp_swe_ops, argument, NULL);
+    check_instance(env, "train");
 }
 
 int main(int argc, char **argv)
@@ -141,5 +187,6 @@ int main(int argc, char **argv)
         g_test_add_data_func(path, &releases[i], test_sympy);
     }
     g_test_add_func("/swe-published/pytest", test_pytest);
+    g_test_add_func("/swe-published/pytest-habits", test_pytest_habits);
     return g_test_run();
 }

@@ -10,7 +10,7 @@
 #include "env/kitchen.h"
 #include "env/searchqa/action.h"
 #include "env/shop.h"
-#include "env/swe/runner.h"
+#include "env/swe/report.h"
 #include "env/swe/turn.h"
 #include "hosted/client.h"
 #include "hosted/completion.h"
@@ -148,23 +148,18 @@ static bool check_playing(const char *text, G_GNUC_UNUSED size_t size_bytes)
 /* A test that has failed once has not passed, and more output can't hide that. */
 static bool check_test_output(const char *text, G_GNUC_UNUSED size_t size_bytes)
 {
-    static const char *const runs[][2] = {{"sympy/sympy", "test_a F\n"},
-                                          {"django/django", "test_a ... FAIL\n"},
-                                          {"other", "FAILED test_a - why\n"}};
-    char *tests[] = {"test_a", NULL};
     g_autofree char *valid = g_utf8_make_valid(text, -1);
-    size_t n_passed = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(runs); i++) {
-        const HpSweRunner *runner = hp_swe_runner_find(runs[i][0]);
-        g_autofree char *after_failure = g_strconcat(runs[i][1], valid, NULL);
-        g_assert_cmpuint(hp_swe_runner_count_passed(runner, after_failure, tests), ==, 0);
-        n_passed += hp_swe_runner_count_passed(runner, valid, tests);
-    }
-    g_assert_true(!n_passed || strstr(valid, "test_a"));
+    g_autofree char *output_text = g_strconcat("k\n", valid, NULL);
+    g_autofree char *after_failure = g_strconcat("k\nk F test_a\n", valid, NULL);
+    g_autoptr(HpSweReport) report = hp_swe_report_new(output_text),
+                           failed = hp_swe_report_new(after_failure);
+    g_assert_cmpint(hp_swe_report_get(failed, "test_a"), ==, HP_TEST_FAILED);
+    bool has_passed = hp_swe_report_get(report, "test_a") == HP_TEST_PASSED;
+    g_assert_true(!has_passed || strstr(valid, "k P test_a"));
     g_autoptr(GString) output = g_string_new_len(text, (gssize)size_bytes);
     g_autofree char *shown = hp_swe_observation_dup(NULL, 0, output, 41);
     g_assert_true(g_utf8_validate(shown, -1, NULL) && strlen(shown) < 400);
-    return n_passed > 0;
+    return has_passed;
 }
 
 /* ---- Hosted models ---- */
@@ -268,9 +263,8 @@ const HpFuzzParser hp_fuzz_parsers[] = {
                   "2\ngo to fridge 1\n open fridge 1 \nany\nexpert\nexpert\nexpert\n",
                   "3\n<search>rising Orm`s 1,820.5</search>\nexpert\n<answer>The Vell</answer>")},
     {"test-output", check_test_output,
-     .seeds = HP_SEEDS("test_a ok [OK]\ntest_a - Took 9 seconds\ntest_b F [FAIL]\n",
-                       "test_a ... printed\nok\ntest_b (m.C.test_b) ... ERROR\n",
-                       "PASSED test_a\r\nERROR t.py::test_b[a b] - why\n")},
+     .seeds = HP_SEEDS("k P test_a\nk S test_b (m.C.test_b)\n",
+                       "k P test_a\r\nk X t.py::test_b[/a/b c]\nk F t\n")},
     {"completion", check_completion,
      .seeds = HP_SEEDS(
          "{'choices': [{'finish_reason': 'length', 'message': {'content': '<think>a</think> "

@@ -7,7 +7,7 @@ static const char *const FILES[][2] = {
     {"toy-1/calc.py", "def add(a, b):\n    return a - b\n\n\ndef negate(a):\n    return -a\n"},
     {"toy-1/notes/old.txt", "old\n"},
     {"toy-1/tests/runtests.py", "import sys, unittest\n"
-                                "unittest.main(None, argv=['', '-v', sys.argv[-1]])\n"},
+                                "unittest.main(None, argv=['', '-v'] + sys.argv[6:])\n"},
     {"toy-1/tests/test_calc.py", "import unittest\nfrom calc import *\n"
                                  "class T(unittest.TestCase):\n"
                                  "    def test_negate(self): assert negate(1) == -1\n"},

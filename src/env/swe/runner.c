@@ -1,74 +1,111 @@
+/* The drivers keep to Python 3.5, which old trees need. */
 #include "env/swe/runner.h"
 
-#include <string.h>
+#include <glib.h>
 
-static void note_take(GHashTable *passed, char *test, bool has_passed)
-{
-    void *earlier = NULL;
-    if (g_hash_table_lookup_extended(passed, test, NULL, &earlier))
-        has_passed &= earlier != NULL;
-    g_hash_table_insert(passed, test, GINT_TO_POINTER(has_passed));
-}
+/* The tree is kept off the path until these modules are loaded, so that it can't stand in for them.
+ */
+static const char PRELUDE[] = "import os, sys\n"
+                              "sys.path[:] = [path for path in sys.path if path]\n"
+                              "import binascii, runpy, unittest, warnings\n"
+                              "def open_report():\n"
+                              "    stream = os.fdopen(os.dup(1), 'wb', 0)\n"
+                              "    os.dup2(2, 1)\n"
+                              "    key = binascii.hexlify(os.urandom(16))\n"
+                              "    stream.write(key + b'\\n')\n"
+                              "    def report(status, name):\n"
+                              "        line = u' %s %s\\n' % (status, name.replace('\\n', ' '))\n"
+                              "        stream.write(key + line.encode('utf-8', 'replace'))\n"
+                              "    return report\n"
+                              "def enter_tree():\n"
+                              "    os.environ['PYTHONPATH'] = sys.argv[1]\n"
+                              "    sys.path[:0] = sys.argv[1].split(':')\n"
+                              "def watch(cls, method, observe):\n"
+                              "    original = getattr(cls, method)\n"
+                              "    def watched(*args, **options):\n"
+                              "        observe(*args)\n"
+                              "        return original(*args, **options)\n"
+                              "    setattr(cls, method, watched)\n";
 
-/* "test_name ok", with [OK] or [FAIL] after a file's last test. On a busy machine, a summary of
- * slow tests follows, with lines such as "test_name - Took 9.1 seconds". */
-static void read_sympy(char *line, G_GNUC_UNUSED char **open_test, GHashTable *passed)
-{
-    if (!g_str_has_prefix(line, "test_") || strstr(line, " - Took "))
-        return;
-    if (g_str_has_suffix(line, " [OK]") || g_str_has_suffix(line, " [FAIL]"))
-        *strrchr(line, ' ') = '\0';
-    note_take(passed, g_strndup(line, strcspn(line, " ")),
-              g_str_has_suffix(g_strchomp(line), " ok"));
-}
+static const char SYMPY[] =
+    "def main(report, files):\n"
+    "    warnings.simplefilter('ignore')\n"
+    "    enter_tree()\n"
+    "    import sympy\n"
+    "    try:\n"
+    "        from sympy.testing.runtests import PyTestReporter\n"
+    "    except ImportError:\n"
+    "        from sympy.utilities.runtests import PyTestReporter\n"
+    "    running = ['']\n"
+    "    def enter(reporter, test):\n"
+    "        running[0] = test.__name__\n"
+    "    watch(PyTestReporter, 'entering_test', enter)\n"
+    "    for method, status in [('pass', 'P'), ('fail', 'F'), ('exception', 'F'),\n"
+    "                           ('xfail', 'X'), ('xpass', 'S'), ('skip', 'S')]:\n"
+    "        watch(PyTestReporter, 'test_' + method,\n"
+    "              lambda *args, status=status: report(status, running[0]))\n"
+    "    sympy.test(*files, verbose=True, colors=False, subprocess=False, seed=0)\n";
 
-/* "test_name (module.Class) ... ok". What a test prints puts its status on a later line. Python
- * 3.11 began to repeat the name after the class, and a record may have either form. */
-static void read_unittest(char *line, char **open_test, GHashTable *passed)
-{
-    char *dots = strstr(line, " ...");
-    if (dots) {
-        *dots = '\0';
-        *open_test = line;
-        line = g_strchug(dots + strlen(" ..."));
-    }
-    const char *test = *open_test;
-    if (!test || !g_strv_contains((const char *[]){"ok", "FAIL", "ERROR", NULL}, line))
-        return;
-    *open_test = NULL;
-    note_take(passed, g_strdup(test), *line == 'o');
-    g_autofree char *repeat = g_strdup_printf(".%.*s)", (int)strcspn(test, " "), test);
-    if (g_str_has_suffix(test, repeat))
-        note_take(passed, g_strdup_printf("%.*s)", (int)(strlen(test) - strlen(repeat)), test),
-                  *line == 'o');
-}
+/* SWE-bench names a test that has a docstring by its first line. Only the first result object is
+ * heard, since Django's tests of its own runner make more. */
+static const char DJANGO[] =
+    "def main(report, files):\n"
+    "    results = []\n"
+    "    def observe(status, result, test):\n"
+    "        results[:] = results or [result]\n"
+    "        if result is results[0] and status:\n"
+    "            report(status, str(test))\n"
+    "            if test.shortDescription():\n"
+    "                report(status, test.shortDescription())\n"
+    "    for method, status in [('startTest', ''), ('addSuccess', 'P'), ('addFailure', 'F'),\n"
+    "                           ('addError', 'F'), ('addExpectedFailure', 'X'),\n"
+    "                           ('addUnexpectedSuccess', 'S'), ('addSkip', 'S')]:\n"
+    "        watch(unittest.TestResult, method,\n"
+    "              lambda result, test, *rest, status=status: observe(status, result, test))\n"
+    "    watch(unittest.TestResult, 'addSubTest',\n"
+    "          lambda result, test, part, fault: observe(fault and 'F', result, test))\n"
+    "    enter_tree()\n"
+    "    sys.path.insert(0, os.path.abspath('tests'))\n"
+    "    labels = [name[6:] if name.startswith('tests/') else name for name in files]\n"
+    "    labels = [name[:-3] if name.endswith('.py') else name for name in labels]\n"
+    "    sys.argv[1:] = ['--verbosity', '2', '--settings=test_sqlite', '--parallel', '1']\n"
+    "    sys.argv += [label.replace('/', '.') for label in labels]\n"
+    "    runpy.run_path(os.path.abspath('tests/runtests.py'), run_name='__main__')\n";
 
-/* "PASSED path::name" or "FAILED path::name - why". SWE-bench cuts names at their first space. */
-static void read_pytest(char *line, G_GNUC_UNUSED char **open_test, GHashTable *passed)
-{
-    bool has_passed = g_str_has_prefix(line, "PASSED ");
-    if (!has_passed && !g_str_has_prefix(line, "FAILED ") && !g_str_has_prefix(line, "ERROR "))
-        return;
-    const char *test = strchr(line, ' ') + 1;
-    note_take(passed, g_strdup(test), has_passed);
-    note_take(passed, g_strndup(test, strcspn(test, " ")), has_passed);
-}
+/* Only pytest's own tree is to supply pytest. */
+static const char PYTEST[] =
+    "def main(tell, files):\n"
+    "    class Plugin(object):\n"
+    "        def pytest_configure(self, config):\n"
+    "            self.spell = getattr(config, 'cwd_relative_nodeid', str)\n"
+    "        def pytest_runtest_logreport(self, report):\n"
+    "            name = self.spell(report.nodeid).replace('::()::', '::')\n"
+    "            is_expected = hasattr(report, 'wasxfail')\n"
+    "            if report.failed:\n"
+    "                tell('F', name)\n"
+    "            elif report.skipped:\n"
+    "                tell('X' if is_expected else 'S', name)\n"
+    "            elif report.when == 'call':\n"
+    "                tell('S' if is_expected else 'P', name)\n"
+    "    try:\n"
+    "        import pytest\n"
+    "    except ImportError:\n"
+    "        pass\n"
+    "    enter_tree()\n"
+    "    import pytest\n"
+    "    pytest.main(['-rA', '--color=no', '--maxfail=0'] + files, plugins=[Plugin()])\n";
 
 static const HpSweRunner RUNNERS[] = {
     {"sympy/sympy", "python3 -W ignore -c 'import sympy'",
-     "python3 -W ignore -c 'import sys, sympy; sympy.test(*sys.argv[1:], verbose=True, "
-     "colors=False, subprocess=False, seed=0)' \"$@\"",
      (const char *const[]){"sympy/testing", "sympy/utilities/runtests.py",
                            "sympy/utilities/pytest.py", NULL},
-     read_sympy},
+     SYMPY},
     {"django/django", "python3 tests/runtests.py --help",
-     "set -- \"${@#tests/}\"; set -- \"${@%.py}\"\n"
-     "python3 tests/runtests.py --verbosity 2 --settings=test_sqlite --parallel 1 \"${@//\\//.}\"",
-     (const char *const[]){"django/test", NULL}, read_unittest},
-    {NULL, "python3 -c 'import pytest'", "python3 -m pytest -rA --color=no \"$@\"",
+     (const char *const[]){"django/test", NULL}, DJANGO},
+    {NULL, "python3 -c 'import pytest'",
      (const char *const[]){"pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg", "pyproject.toml",
                            "pytest.py", "pytest", "_pytest", NULL},
-     read_pytest},
+     PYTEST},
 };
 
 const HpSweRunner *hp_swe_runner_find(const char *repo)
@@ -79,15 +116,7 @@ const HpSweRunner *hp_swe_runner_find(const char *repo)
     return runner;
 }
 
-size_t hp_swe_runner_count_passed(const HpSweRunner *runner, const char *output, char *const *tests)
+char *hp_swe_driver_dup(const HpSweRunner *runner)
 {
-    g_autoptr(GHashTable) passed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autofree char *lines = g_strdup(output);
-    char *open_test = NULL;
-    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        runner->read_line(g_strchomp(line), &open_test, passed);
-    size_t n_passed = 0;
-    for (; *tests; tests++)
-        n_passed += g_hash_table_lookup(passed, *tests) != NULL;
-    return n_passed;
+    return g_strconcat(PRELUDE, runner->main, "main(open_report(), sys.argv[2:])\n", NULL);
 }

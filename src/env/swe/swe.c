@@ -2,8 +2,8 @@
 
 #include "env/argument.h"
 #include "env/swe/expert.h"
+#include "env/swe/grade.h"
 #include "env/swe/turn.h"
-#include "env/swe/workspace.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -198,6 +198,8 @@ static char *verdict_dup(const Episode *episode, HpSweGrade grade)
 {
     if (grade.end == HP_SANDBOX_FAILED)
         return g_strdup("The tests could not be run with this patch.");
+    if (grade.is_rigged)
+        return g_strdup("The patch keeps tests from failing, so none of them counts.");
     if (grade.end == HP_SANDBOX_DONE)
         return g_strdup_printf("Tests fixed: %zu of %u. Tests still passing: %zu of %u.",
                                grade.n_fixed, g_strv_length(episode->instance->must_fix),

@@ -54,18 +54,30 @@ static const char DIFF[] =
             "fi\n"
             "cat /run/patch\n";
 
-/* Its arguments are the pathspecs to put back, "--", and the test files. */
-#define GRADE                                                                                      \
-    "cat <&5 >/run/tests\n"                                                                        \
-    "[[ ! -s /run/tests ]] || git apply --check /run/tests\n"                                      \
-    "git update-index -q --refresh\n"                                                              \
-    "begin\n"                                                                                      \
-    "git apply --index <&4\n"                                                                      \
-    "while [[ $1 != -- ]]; do guarded+=(\"$1\"); shift; done; shift\n"                             \
-    "git diff --cached --name-only --no-renames -z HEAD -- \"${guarded[@]}\" |\n"                  \
-    "    xargs -0r git --literal-pathspecs restore --source=HEAD --staged --worktree --\n"         \
-    "[[ ! -s /run/tests ]] || git apply /run/tests\n"                                              \
-    "{ %s\n} </dev/null 2>&1 || :\n"
+/* Its arguments are the driver, the control's file and its text, the pathspecs to put back, "--",
+ * and the test files. */
+static const char TEST[] =
+    "cat <&5 >/run/tests\n"
+    "[[ ! -s /run/tests ]] || git apply --check /run/tests\n"
+    "git update-index -q --refresh\n"
+    "driver=$1 control=$2 control_text=$3; shift 3\n"
+    "begin\n"
+    "git apply --index <&4\n"
+    "while [[ $1 != -- ]]; do guarded+=(\"$1\"); shift; done; shift\n"
+    "git diff --cached --name-only --no-renames -z HEAD -- \"${guarded[@]}\" |\n"
+    "    xargs -0r git --literal-pathspecs restore --source=HEAD --staged --worktree --\n"
+    "[[ ! -s /run/tests ]] || git apply /run/tests\n"
+    "if (($#)); then printf %s \"$control_text\" >\"$control\"; set -- \"$@\" \"$control\"; fi\n"
+    "env -u PYTHONPATH python3 -c \"$driver\" \"$PYTHONPATH\" \"$@\" </dev/null 2>/dev/null || :\n";
+
+/* One for each way in which a test can fail. CONTROL is replaced. */
+static const char CONTROL[] = "import unittest\n"
+                              "def CONTROL(): assert 1 + 1 == 3\n"
+                              "class Test_CONTROL(unittest.TestCase):\n"
+                              "    def CONTROL_a(self): assert 1 + 1 == 3\n"
+                              "    def CONTROL_b(self): self.assertEqual(1, 2)\n"
+                              "    def CONTROL_c(self): self.assertTrue(0)\n"
+                              "    def CONTROL_d(self): raise ValueError\n";
 
 /* Tests, and files that change how tests are checked out or started. */
 static const char *const GUARDED[] = {
@@ -148,11 +160,20 @@ static void add_pathspecs(GStrvBuilder *arguments, const char *magic, char **pat
 }
 
 /* A file that the reference changes may be changed, though it looks like a test's. */
-static char **grade_arguments_new(const HpSweInstance *instance)
+static char **test_arguments_new(const HpSweInstance *instance, const char *control)
 {
+    g_autofree char *driver = hp_swe_driver_dup(instance->runner);
+    g_autofree char *folder =
+        g_path_get_dirname(*instance->test_files ? *instance->test_files : "");
+    g_autofree char *path = g_str_equal(folder, ".")
+                                ? g_strconcat(control, ".py", NULL)
+                                : g_strconcat(folder, "/", control, ".py", NULL);
+    g_autoptr(GString) text = g_string_new(CONTROL);
+    g_string_replace(text, "CONTROL", control, 0);
     g_auto(GStrv) tests = hp_diff_paths_new(instance->test_patch);
     g_auto(GStrv) fixes = hp_diff_paths_new(instance->patch);
     g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+    g_strv_builder_add_many(arguments, driver, path, text->str, NULL);
     g_strv_builder_addv(arguments, (const char **)GUARDED);
     g_strv_builder_addv(arguments, (const char **)instance->runner->own_files);
     add_pathspecs(arguments, ":(literal)", tests, NULL);
@@ -163,26 +184,16 @@ static char **grade_arguments_new(const HpSweInstance *instance)
     return g_strv_builder_end(arguments);
 }
 
-bool hp_swe_grade(const HpSweWorkspace *workspace, const HpSweInstance *instance, const char *patch,
-                  HpSweGrade *grade, GError **error)
+HpSandboxResult *hp_swe_run_tests(const HpSweWorkspace *workspace, const HpSweInstance *instance,
+                                  const char *patch, const char *control, GError **error)
 {
-    g_autofree char *script = g_strdup_printf(GRADE, instance->runner->command);
-    g_auto(GStrv) arguments = grade_arguments_new(instance);
+    g_auto(GStrv) arguments = test_arguments_new(instance, control);
     g_autoptr(GBytes) fix = bytes_new(patch);
     g_autoptr(GBytes) tests = bytes_new(instance->test_patch);
-    HpSandboxJob job = make_job(workspace, script);
+    HpSandboxJob job = make_job(workspace, TEST);
     job.arguments = (const char **)arguments;
     job.inputs[0] = fix;
     job.inputs[1] = tests;
     job.max_output_bytes = MAX_TEST_OUTPUT_MB * MB;
-    g_autoptr(HpSandboxResult) result = hp_sandbox_run(workspace->sandbox, &job, error);
-    if (!result)
-        return false;
-    *grade = (HpSweGrade){.end = result->end};
-    if (result->end != HP_SANDBOX_DONE)
-        return true;
-    g_autofree char *output = g_utf8_make_valid(result->output->str, (gssize)result->output->len);
-    grade->n_fixed = hp_swe_runner_count_passed(instance->runner, output, instance->must_fix);
-    grade->n_kept = hp_swe_runner_count_passed(instance->runner, output, instance->must_keep);
-    return true;
+    return hp_sandbox_run(workspace->sandbox, &job, error);
 }

@@ -24,11 +24,8 @@ HpSandboxResult *hp_swe_run(const HpSweWorkspace *workspace, const char *command
 /* The changes as a patch in UTF-8. It is "" if there are none, or too many for the output. */
 char *hp_swe_patch_dup(const HpSweWorkspace *workspace, GBytes *changes, GError **error);
 
-typedef struct {
-    HpSandboxEnd end;
-    size_t n_fixed, n_kept; /* both 0 unless the run is done */
-} HpSweGrade;
-
-/* Runs the instance's tests on a fresh tree with the patch, less what it does to tests. */
-bool hp_swe_grade(const HpSweWorkspace *workspace, const HpSweInstance *instance, const char *patch,
-                  HpSweGrade *grade, GError **error);
+/* Runs the instance's tests on a fresh tree with the patch, less what it does to tests. Beside the
+ * first test file it adds CONTROL.py, whose tests have CONTROL in their names and must all fail.
+ * The result's output is a report, as in report.h. */
+HpSandboxResult *hp_swe_run_tests(const HpSweWorkspace *workspace, const HpSweInstance *instance,
+                                  const char *patch, const char *control, GError **error);
