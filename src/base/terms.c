@@ -8,6 +8,7 @@
 enum {
     MAX_WORD_CHARS = 255, /* Lucene cuts a longer word into pieces */
     MAX_UTF8_BYTES = 4,
+    ZERO_WIDTH_SPACE = 0x200B,
     ZERO_WIDTH_JOINER = 0x200D,
 };
 
@@ -66,7 +67,7 @@ static int compare_range(const void *character, const void *entry)
 static Class classify_beyond_ascii(gunichar c)
 {
     GUnicodeType type = g_unichar_type(c);
-    if (g_unichar_ismark(c) || (type == G_UNICODE_FORMAT && c != 0x200B) || c == 0xFF9E ||
+    if (g_unichar_ismark(c) || (type == G_UNICODE_FORMAT && c != ZERO_WIDTH_SPACE) || c == 0xFF9E ||
         c == 0xFF9F || (c >= 0x1F3FB && c <= 0x1F3FF))
         return MARK;
     if (bsearch(&c, PICTOGRAPHS, G_N_ELEMENTS(PICTOGRAPHS), sizeof *PICTOGRAPHS, compare_range))
@@ -199,16 +200,73 @@ char **hp_terms_new(const char *text)
     return g_strv_builder_end(builder);
 }
 
+/* ---- Plain terms ---- */
+
+/* Korean has spaces, but its particles cling to the word before them. */
+bool hp_is_unspaced(gunichar character)
+{
+    if (character < 0x80 || !g_unichar_isalpha(character))
+        return false;
+    switch (g_unichar_get_script(character)) {
+    case G_UNICODE_SCRIPT_HAN:
+    case G_UNICODE_SCRIPT_HIRAGANA:
+    case G_UNICODE_SCRIPT_KATAKANA:
+    case G_UNICODE_SCRIPT_HANGUL:
+    case G_UNICODE_SCRIPT_THAI:
+    case G_UNICODE_SCRIPT_LAO:
+    case G_UNICODE_SCRIPT_KHMER:
+    case G_UNICODE_SCRIPT_MYANMAR:
+        return true;
+    default:
+        return character == 0x30FC; /* the long-vowel mark */
+    }
+}
+
+/* Soft hyphens, joiners and marks of direction are left out. */
+static char *folded_dup(const char *text)
+{
+    if (g_str_is_ascii(text))
+        return g_ascii_strdown(text, -1);
+    g_autoptr(GString) visible = g_string_new(NULL);
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar c = g_utf8_get_char(text);
+        if (c == ZERO_WIDTH_SPACE || g_unichar_type(c) != G_UNICODE_FORMAT)
+            g_string_append_unichar(visible, c);
+    }
+    g_autofree char *composed = g_utf8_normalize(visible->str, -1, G_NORMALIZE_NFKC);
+    return g_utf8_casefold(composed, -1);
+}
+
+static bool is_plain_word_part(const char *at)
+{
+    gunichar c = g_utf8_get_char(at);
+    return c < 0x80 ? g_ascii_isalnum(*at)
+                    : g_unichar_ismark(c) || (g_unichar_isalnum(c) && !hp_is_unspaced(c));
+}
+
+static void visit_range(char *start, char *end, HpTermVisit *visit, void *context)
+{
+    char after = *end;
+    *end = '\0';
+    visit(start, context);
+    *end = after;
+}
+
 void hp_plain_terms_visit(const char *text, HpTermVisit *visit, void *context)
 {
-    g_autofree char *lower = g_ascii_strdown(text, -1);
-    for (char *at = lower; *at;) {
-        char *term = at;
-        while (g_ascii_isalnum(*at) || (unsigned char)*at >= 0x80)
-            at++;
-        if (*at)
-            *at++ = '\0';
-        if (*term)
-            visit(term, context);
+    g_autofree char *folded = folded_dup(text);
+    char *unspaced_before = NULL;
+    for (char *start = folded, *end = NULL; *start; start = end) {
+        bool is_unspaced = hp_is_unspaced(g_utf8_get_char(start));
+        bool is_word = !is_unspaced && is_plain_word_part(start);
+        end = g_utf8_next_char(start);
+        while (is_unspaced ? g_unichar_ismark(g_utf8_get_char(end))
+                           : is_word && is_plain_word_part(end))
+            end = g_utf8_next_char(end);
+        if (is_unspaced && unspaced_before)
+            visit_range(unspaced_before, end, visit, context);
+        if (is_unspaced || is_word)
+            visit_range(start, end, visit, context);
+        unspaced_before = is_unspaced ? start : NULL;
     }
 }

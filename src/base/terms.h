@@ -14,8 +14,11 @@ void hp_terms_visit(const char *text, HpTermVisit *visit, void *context);
 /* The same terms as a list. Free with g_strfreev. */
 char **hp_terms_new(const char *text);
 
-/* Visits other terms, with no stems or stop words: runs of letters, digits and all that is not
- * ASCII, with ASCII in lower case. */
+/* Visits other terms, with no stems or stop words: runs of letters and digits in any script, in
+ * NFKC and with their case folded. Where a script has no spaces, each character is a term, and so
+ * is each pair of them. */
 void hp_plain_terms_visit(const char *text, HpTermVisit *visit, void *context);
 
 bool hp_is_stop_word(const char *lowered_word);
+/* Whether spaces don't tell where words end in this character's script. */
+bool hp_is_unspaced(gunichar character);

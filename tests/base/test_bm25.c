@@ -124,10 +124,33 @@ static void test_terms(void)
     }
 }
 
+static void append_term(const char *term, void *joined)
+{
+    g_string_append_printf(joined, "%s%s", ((GString *)joined)->len ? " " : "", term);
+}
+
+static void test_plain_terms(void)
+{
+    static const char *const cases[][2] = {
+        {"The U.S. men's 3.5mm", "the u s men s 3 5mm"},
+        {"“Vell”—a port, 1820–1830\u00a0AD", "vell a port 1820 1830 ad"},
+        {"«МОСКВА» Straße ΟΔΟΣ οδος", "москва strasse οδοσ οδοσ"},
+        {"Cafe\u0301 ﬁve ＡＢ１ har\u00adbour", "café five ab1 harbour"},
+        {"港口建于1820年。维", "港 港口 口 口建 建 建于 于 1820 年 维"},
+        {"भारत कब", "भारत कब"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GString) joined = g_string_new(NULL);
+        hp_plain_terms_visit(cases[i][0], append_term, joined);
+        g_assert_cmpstr(joined->str, ==, cases[i][1]);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/bm25/ranks-as-the-formula-does", test_ranking);
+    g_test_add_func("/bm25/plain-terms", test_plain_terms);
     g_test_add_func("/bm25/terms", test_terms);
     return g_test_run();
 }

@@ -320,6 +320,31 @@ static void test_server_down(void)
     close(socket);
 }
 
+static void test_beyond_ascii(void)
+{
+    g_autofree char *folder = hp_test_scratch_dir();
+    hp_test_write(
+        folder, "corpus.jsonl",
+        "{\"id\": \"0\", \"contents\": \"Harbour\\nThey call it “Vell”—a port since 1820–1830.\"}\n"
+        "{\"id\": \"1\", \"contents\": \"Город\\nМосква основана в 1147 году.\"}\n"
+        "{\"id\": \"2\", \"contents\": \"海\\n维尔港口建于1905年。\"}\n");
+    hp_test_write(folder, "q.train.jsonl",
+                  "{\"id\": \"q\", \"question\": \"?\", \"golden_answers\": [\"a\"]}\n");
+    g_autoptr(HpEnv) env = open_library(folder, ",results=1,answers=listed");
+    static const char *const cases[][2] = {
+        {"vell", "1830"}, {"1820", "Vell"}, {"москва", "1147"}, {"港口", "1905年"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(HpEnvState) state = start(env, "q");
+        g_autofree char *search = hp_qa_action_dup(HP_QA_SEARCH, cases[i][0]);
+        g_autofree char *answer = hp_qa_action_dup(HP_QA_ANSWER, cases[i][1]);
+        g_autofree char *found =
+            g_strdelimit(g_strdup(hp_test_step(state, search).observation), "<", ' ');
+        g_assert_true(hp_qa_holds_answer(found, (char *[]){(char *)cases[i][1], NULL}));
+        g_assert_true(g_strv_contains(hp_env_get_actions(state), answer));
+    }
+    g_assert_false(hp_qa_holds_answer("Vellum Москвач", (char *[]){"vell", "москва", NULL}));
+}
+
 int main(int argc, char **argv)
 {
     g_autofree char *cache = hp_test_scratch_dir();
@@ -343,5 +368,6 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/searchqa/server/replies", test_server);
     g_test_add_func("/searchqa/server/down", test_server_down);
+    g_test_add_func("/searchqa/beyond-ascii", test_beyond_ascii);
     return g_test_run();
 }

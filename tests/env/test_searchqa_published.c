@@ -10,7 +10,7 @@ static const struct Recall {
     const char *kind;
     unsigned n_questions, question_finds_one, question_finds_all, expert_finds_all;
 } recalls[] = {
-    {"nq", 2655, 2193, 2193, 2193},
+    {"nq", 2655, 2196, 2196, 2196},
     {"hotpotqa", 100, 89, 36, 97},
     {"musique", 100, 78, 10, 65},
 };

@@ -57,6 +57,38 @@ static void add_answer(const List *list, const char *span)
     }
 }
 
+/* Words end at spaces, and beyond ASCII also at dashes and quotation marks, and after each
+ * character of a script without spaces. */
+static bool is_inner_bound(const char *line, const char *at)
+{
+    return ((at[-1] | *at) & 0x80) && hp_qa_words_part(line, at);
+}
+
+static bool is_word_character(const char *at)
+{
+    gunichar c = g_utf8_get_char(at);
+    return c < 0x80 ? c != ' ' : g_unichar_isalnum(c) || g_unichar_ismark(c);
+}
+
+static void add_spans_between_bounds(const List *list, const char *line)
+{
+    for (const char *start = line; *start; start = g_utf8_next_char(start)) {
+        if (!is_word_character(start) ||
+            !(start == line || start[-1] == ' ' || is_inner_bound(line, start)))
+            continue;
+        size_t n_words = 0;
+        for (const char *last = start; *last && n_words < MAX_SPAN_WORDS;
+             last = g_utf8_next_char(last)) {
+            const char *end = g_utf8_next_char(last);
+            if (!is_word_character(last) || !(!*end || *end == ' ' || is_inner_bound(line, end)))
+                continue;
+            n_words++;
+            g_autofree char *span = g_strndup(start, (size_t)(end - start));
+            add_answer(list, span);
+        }
+    }
+}
+
 static void add_spans(const List *list, const char *text)
 {
     g_autofree char *line = hp_qa_one_line_dup(text);
@@ -68,6 +100,8 @@ static void add_spans(const List *list, const char *text)
             add_answer(list, span->str);
         }
     }
+    if (!g_str_is_ascii(line))
+        add_spans_between_bounds(list, line);
 }
 
 char **hp_qa_actions_new(const HpQaInquiry *inquiry)

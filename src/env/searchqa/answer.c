@@ -1,6 +1,7 @@
 #include "env/searchqa/answer.h"
 
-#include <glib.h>
+#include "base/terms.h"
+
 #include <string.h>
 
 /* Python's str.isspace. */
@@ -60,15 +61,24 @@ bool hp_qa_is_right(const char *answer, char *const *golden)
     return false;
 }
 
+bool hp_qa_words_part(const char *text, const char *at)
+{
+    if (at == text || !*at)
+        return true;
+    gunichar before = g_utf8_get_char(g_utf8_prev_char(at)), after = g_utf8_get_char(at);
+    bool ends_word = !g_unichar_isalnum(before) && !g_unichar_ismark(before);
+    return !g_unichar_ismark(after) && (ends_word || !g_unichar_isalnum(after) ||
+                                        hp_is_unspaced(before) || hp_is_unspaced(after));
+}
+
 bool hp_qa_holds_answer(const char *text, char *const *golden)
 {
     g_autofree char *normal = hp_qa_normal_dup(text);
-    g_autofree char *words = g_strconcat(" ", normal, " ", NULL);
     for (; *golden; golden++) {
         g_autofree char *wanted = hp_qa_normal_dup(*golden);
-        g_autofree char *spaced = g_strconcat(" ", wanted, " ", NULL);
-        if (*wanted && strstr(words, spaced))
-            return true;
+        for (const char *at = normal; *wanted && (at = strstr(at, wanted)); at++)
+            if (hp_qa_words_part(normal, at) && hp_qa_words_part(normal, at + strlen(wanted)))
+                return true;
     }
     return false;
 }

@@ -14,3 +14,5 @@ bool hp_qa_holds_answer(const char *text, char *const *golden);
 
 /* With single spaces between its words, and none at its ends. */
 char *hp_qa_one_line_dup(const char *text);
+/* Whether a word may start or end at that character of the text. */
+bool hp_qa_words_part(const char *text, const char *at);

@@ -8,7 +8,7 @@
 
 #define CORPUS_NAME "corpus.jsonl"
 
-enum { PACK_VERSION = 1 };
+enum { PACK_VERSION = 2 };
 
 /* A passage in the pack is its id and then its contents, each with a NUL. */
 typedef struct {
