@@ -57,7 +57,8 @@ test: configure
 sanitize: packages
 	$(CMAKE) -B build-sanitize -DHAIRPIN_SANITIZE=ON
 	cmake --build build-sanitize
-	HAIRPIN_TEST_MODEL= tools/run-tests.sh build-sanitize
+	HAIRPIN_TEST_MODEL= tools/run-tests.sh build-sanitize \
+	    "HAIRPIN_TEST_MODEL is not set" "under ASan" "under sanitizers"
 
 fuzz: packages
 	tools/install-packages.sh fuzz

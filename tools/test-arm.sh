@@ -45,5 +45,6 @@ cmake --build "$build" --target "${tests[@]}"
 for name in "${tests[@]}"; do
     command=(qemu-aarch64 -L "$root" "$build/tests/$name")
     "${command[@]}" -l | grep '^/.*/neon' | grep -v /wide/ |
-        xargs -n 1 -P "$(nproc)" "${command[@]}" -p | grep -v '^#\|^1\.\.'
+        xargs -n 1 -P "$(nproc)" "${command[@]}" -p | grep -v '^#\|^1\.\.' | tee "$build/$name.log"
+    "$(dirname "$0")/check-skips.sh" "HAIRPIN_TEST_MODEL is not set" <"$build/$name.log"
 done

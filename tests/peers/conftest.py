@@ -4,9 +4,18 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from programs import BUILD
+from programs import BUILD, ROOT
 
 from tools.fixtures.real_model import MODEL
+
+
+def pytest_sessionfinish(session):
+    """Under HAIRPIN_NO_SKIPS, a skipped test fails the session, as a C test does."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    skipped = reporter.stats.get("skipped", [])
+    lines = "".join(f"ok 1 {each.nodeid} # SKIP {each.longrepr[2]}\n" for each in skipped)
+    if subprocess.run([ROOT / "tools" / "check-skips.sh"], input=lines, text=True).returncode:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
