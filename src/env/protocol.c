@@ -177,10 +177,11 @@ static bool answer_restore(HpEnvServer *server, const json_t *request, GError **
 static bool answer(HpEnvServer *server, const char *text, size_t size_bytes, json_t *reply,
                    GError **error)
 {
-    json_error_t cause;
-    g_autoptr(json_t) request = json_loadb(text, size_bytes, 0, &cause);
-    if (!request)
-        return hp_fail(error, HP_ERROR_INPUT, "the request is not JSON: %s", cause.text);
+    g_autoptr(json_t) request = hp_json_parse(text, size_bytes, error);
+    if (!request) {
+        g_prefix_error(error, "the request is not JSON: ");
+        return false;
+    }
     const char *op = require_string(request, "op", error);
     if (!op)
         return false;
