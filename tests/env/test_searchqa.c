@@ -157,6 +157,19 @@ static void test_expert(void)
     }
 }
 
+static void test_expert_does_not_answer_from_nowhere(void)
+{
+    g_autofree char *folder = hp_test_scratch_dir();
+    hp_test_write(folder, "corpus.jsonl", "{\"id\": \"0\", \"contents\": \"Vell\\nIt is old.\"}\n");
+    hp_test_write(
+        folder, "q.train.jsonl",
+        "{\"id\": \"q\", \"question\": \"How old is Vell?\", \"golden_answers\": [\"900\"]}\n");
+    g_autoptr(HpEnv) env = open_library(folder, "");
+    g_autoptr(HpEnvState) state = start(env, "q");
+    hp_test_step(state, "<search>How old is Vell?</search>");
+    expect_list(hp_env_get_expert(state), "<answer>unknown</answer>|<answer>900</answer>");
+}
+
 static void test_conformance(const void *settings)
 {
     g_autoptr(HpEnv) env = open_library(NULL, settings);
@@ -356,6 +369,7 @@ int main(int argc, char **argv)
     g_test_add_func("/searchqa/long-passages", test_long_passages);
     g_test_add_func("/searchqa/short-results", test_short_results);
     g_test_add_func("/searchqa/expert", test_expert);
+    g_test_add_func("/searchqa/expert-without-evidence", test_expert_does_not_answer_from_nowhere);
     g_test_add_data_func("/searchqa/conformance/plain", "", test_conformance);
     g_test_add_data_func("/searchqa/conformance/short", ",words=6,answers=listed",
                          test_conformance);

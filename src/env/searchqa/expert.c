@@ -81,17 +81,22 @@ static char **listed_answers_new(const HpQaQuestion *question, char *const *list
                       : only_action_new(HP_QA_ANSWER, HP_QA_NO_ANSWER);
 }
 
-/* The record's answers, with those that the results have shown first. */
+/* The record's answers, with those that the results have shown first. If none was shown, giving up
+ * comes before them, so that no demonstration answers from nowhere. */
 static char **free_answers_new(const HpQaInquiry *inquiry)
 {
     char **golden = inquiry->question->golden;
     g_autofree char *shown = hp_qa_inquiry_shown_dup(inquiry);
     GPtrArray *actions = g_ptr_array_new_null_terminated(1, NULL, TRUE);
-    for (int n_shown = 0; *golden; golden++) {
+    int n_shown = 0;
+    for (; *golden; golden++) {
         bool is_shown = hp_qa_holds_answer(shown, (char *[]){*golden, NULL});
         g_ptr_array_insert(actions, is_shown ? n_shown++ : -1,
                            hp_qa_action_dup(HP_QA_ANSWER, *golden));
     }
+    char *const *all = inquiry->question->golden;
+    if (n_shown == 0 && !hp_qa_holds_answer("yes no " HP_QA_NO_ANSWER, all))
+        g_ptr_array_insert(actions, 0, hp_qa_action_dup(HP_QA_ANSWER, HP_QA_NO_ANSWER));
     return (char **)g_ptr_array_free(actions, FALSE);
 }
 
