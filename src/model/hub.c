@@ -330,25 +330,30 @@ static bool check_template(const Repo *repo, GError **error)
     return hp_template_read(folder, repo->chat_format, &template, error);
 }
 
+static bool fetch_small_files(Repo *repo, const SmallFile *files, GError **error)
+{
+    for (const SmallFile *file = files; file->name; file++)
+        if (!fetch_file(repo, file->name, file->required, error))
+            return false;
+    return true;
+}
+
 /* An unknown architecture or template is refused before gigabytes of weights arrive. */
 static bool fetch_model(Repo *repo, GError **error)
 {
-    for (const SmallFile *file = model_files; file->name; file++) {
-        if (!fetch_file(repo, file->name, file->required, error))
-            return false;
-        g_autofree char *config = snapshot_path(repo, "config.json");
-        if (file == model_files && !hp_model_config_read(config, &(HpModelConfig){0}, error))
-            return false;
-    }
-    return check_template(repo, error) && fetch_weights(repo, error);
+    if (!fetch_file(repo, "config.json", true, error))
+        return false;
+    g_autofree char *config = snapshot_path(repo, "config.json");
+    return hp_model_config_read(config, &(HpModelConfig){0}, error) &&
+           fetch_small_files(repo, model_files, error) && check_template(repo, error) &&
+           fetch_weights(repo, error);
 }
 
 static bool fetch_adapter(Repo *repo, GError **error)
 {
-    for (const SmallFile *file = adapter_files; file->name; file++)
-        if (!fetch_file(repo, file->name, file->required, error))
-            return false;
-    return fetch_file(repo, HP_ADAPTER_WEIGHTS_FILE, true, error);
+    return fetch_file(repo, HP_ADAPTER_CONFIG_FILE, true, error) &&
+           fetch_small_files(repo, adapter_files, error) &&
+           fetch_file(repo, HP_ADAPTER_WEIGHTS_FILE, true, error);
 }
 
 static bool check_online(const Repo *repo, GError **error)
