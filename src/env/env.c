@@ -253,7 +253,7 @@ static bool fail_episode(const HpEnvState *state, GError *failure, GError **erro
     return false;
 }
 
-/* `action` is NULL for a reset. */
+/* `action` is for `repeats`, and NULL for a reset. */
 static bool accept_step(HpEnvState *state, const char *action, const HpStep *step, GError **error)
 {
     if (fabs(step->reward) > HP_MAX_REWARD)
@@ -300,9 +300,11 @@ bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **e
     if (state->ended)
         return hp_fail(error, HP_ERROR_USAGE, "the episode has ended; reset to start another");
     *step = (HpStep){0};
+    /* The action may be one of the state's own list, which the step replaces. */
+    g_autofree char *kept = state->env->repeats ? g_strdup(action) : NULL;
     GError *failure = NULL;
     if (check_not_halted(&failure) && state->ops->step(state->inner, action, step, &failure) &&
-        accept_step(state, action, step, &failure))
+        accept_step(state, kept, step, &failure))
         return true;
     state->ended = true;
     return fail_episode(state, failure, error);
