@@ -59,8 +59,8 @@ static GString *response_new(const char *bytes, size_t size_bytes, bool *is_whol
     char piece[4096];
     ssize_t n = 0;
     do {
-        n = read(client, piece, sizeof piece);
-        g_assert_true(n >= 0 || errno == ECONNRESET); /* and not a silence */
+        n = TEMP_FAILURE_RETRY(read(client, piece, sizeof piece)); /* libFuzzer sets alarms */
+        g_assert_true(n >= 0 || errno == ECONNRESET);              /* and not a silence */
         g_string_append_len(response, piece, MAX(n, 0));
     } while (n > 0 && g_get_monotonic_time() < end_us);
     *is_whole = n == 0;
