@@ -78,6 +78,8 @@ static bool answer_tasks(HpEnvServer *server, const json_t *request, json_t *rep
     json_object_set_new(reply, "max_turns", json_integer(hp_env_turn_limit(server->env)));
     if (hp_env_has_unlisted_actions(server->env))
         json_object_set_new(reply, "unlisted_actions", json_true());
+    if (hp_env_has(server->env, HP_ENV_HAS_DISTINCT_TASKS))
+        json_object_set_new(reply, "distinct_tasks", json_true());
     return true;
 }
 
@@ -175,10 +177,11 @@ static bool answer_restore(HpEnvServer *server, const json_t *request, GError **
 static bool answer(HpEnvServer *server, const char *text, size_t size_bytes, json_t *reply,
                    GError **error)
 {
-    json_error_t cause;
-    g_autoptr(json_t) request = json_loadb(text, size_bytes, 0, &cause);
-    if (!request)
-        return hp_fail(error, HP_ERROR_INPUT, "the request is not JSON: %s", cause.text);
+    g_autoptr(json_t) request = hp_json_parse(text, size_bytes, error);
+    if (!request) {
+        g_prefix_error(error, "the request is not JSON: ");
+        return false;
+    }
     const char *op = require_string(request, "op", error);
     if (!op)
         return false;
