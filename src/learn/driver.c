@@ -339,8 +339,9 @@ static bool keep_start(HpDriver *driver, GError **error)
 {
     if (!recall(driver, HP_STAGE_START, error))
         return false;
-    bool is_needed = driver->recipe->from || driver->recipe->policy.adapter ||
-                     hp_validation_is_due(driver, the_start);
+    bool is_needed =
+        driver->recipe->from || driver->recipe->policy.adapter ||
+        (driver->stages[0].validations > 0 && !hp_store_last_checkpoint(driver->store));
     return !is_needed || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
            hp_store_checkpoint(driver->store, driver->policy->engine, the_start, error);
 }

@@ -261,17 +261,6 @@ static bool decide(Contest *contest, const HpStepContext *context, json_t *decis
            (!has_tasks(contest->driver) || compare_by_success(contest, decision, error));
 }
 
-/* Brings its totals up to date with its outcomes. */
-static bool save(HpStore *store, Entrant *entrant, GError **error)
-{
-    json_t *record = entrant->record;
-    if (!record)
-        return true;
-    hp_outcomes_sort(json_object_get(record, "outcomes"));
-    json_object_update_new(record, hp_outcomes_totals_new(json_object_get(record, "outcomes")));
-    return hp_record_validation(store, record, error);
-}
-
 bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *context,
                  GError **error)
 {
@@ -288,8 +277,9 @@ bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *con
     hp_engine_clear_cache(driver->policy->engine); /* or the next step would cost less */
     double seconds = hp_leader_seconds_since(start_us);
     json_object_set_new(record, "seconds", json_real(seconds));
-    if (!save(driver->store, &contest.accepted, error) ||
-        !save(driver->store, &contest.challenger, error) ||
+    hp_outcomes_sort(json_object_get(record, "outcomes"));
+    json_object_update_new(record, hp_outcomes_totals_new(json_object_get(record, "outcomes")));
+    if (!hp_record_validation(driver->store, record, error) ||
         !hp_store_commit(driver->store, error) || !hp_feed_validation(driver->feed, record, error))
         return false;
     driver->spent.seconds += seconds;

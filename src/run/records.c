@@ -177,7 +177,7 @@ bool hp_record_validation(HpStore *store, const json_t *validation, GError **err
         json_array_append(values, json_object_get(validation, columns[i]));
     HpDatabase *database = hp_store_get_database(store);
     return !database ||
-           hp_database_run_take(database, "REPLACE INTO validations VALUES (?,?,?,?,?,?,?,?)",
+           hp_database_run_take(database, "INSERT INTO validations VALUES (?,?,?,?,?,?,?,?)",
                                 json_incref(values), error);
 }
 

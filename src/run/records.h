@@ -20,7 +20,7 @@ json_t *hp_read_evaluation(HpStore *store, int stage, GError **error);
 
 /* `validation` is an evaluation's summary, with the "stage" and "step" after which it was played,
  * the stage's "forward_tokens" until then, its own "seconds", and the "decision" that docs/runs.md
- * describes. It replaces any of the same step. */
+ * describes. */
 bool hp_record_validation(HpStore *store, const json_t *validation, GError **error);
 /* Those, for one stage or HP_STAGE_START, and in order. */
 json_t *hp_read_validations(HpStore *store, int stage, GError **error);

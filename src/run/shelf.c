@@ -196,10 +196,27 @@ static bool count_usable(const HpStore *store, size_t *n, char **damage, GError 
     return true;
 }
 
+/* Later validations play against the accepted weights, so the run can't go on without those. */
+static bool count_usable_with_accepted(const HpStore *store, size_t *n, char **damage,
+                                       GError **error)
+{
+    size_t n_to_accepted = store->best + 1;
+    if (!count_usable(store, n, damage, error))
+        return false;
+    if (!store->is_accepted || n_to_accepted >= *n)
+        return true;
+    g_autofree char *folder =
+        hp_store_checkpoint_folder_dup(store, checkpoint_at(store, store->best));
+    if (hp_checkpoint_verify(folder, false, NULL))
+        return true;
+    *n = n_to_accepted;
+    return count_usable(store, n, damage, error);
+}
+
 static bool rewind_to_usable(HpStore *store, char **damage, GError **error)
 {
     size_t n = store->checkpoints->len;
-    if (!check_some_exist(store, error) || !count_usable(store, &n, damage, error))
+    if (!check_some_exist(store, error) || !count_usable_with_accepted(store, &n, damage, error))
         return false;
     HpPosition start = {HP_STAGE_START, .finished = true};
     HpPosition kept = n ? *checkpoint_at(store, n - 1) : start;

@@ -55,8 +55,10 @@ void hp_plan_upgrade(json_t *plan, int format)
         /* Format 2 left the number of steps to the method, whose default has changed since. */
         g_autofree char *key = g_strdup_printf("stages.%zu.steps", stage);
         double n_steps = hp_json_get_number(json_array_get(stages, stage), "steps");
-        bool has_data = json_object_get(json_array_get(stages, stage), "data_digest");
-        if (format == 2 && !has_data && g_strcmp0(hp_json_get_string(settings, key), "0") == 0)
+        bool has_own_length = g_strcmp0(method, "sft") == 0 ||
+                              json_object_get(json_array_get(stages, stage), "data_digest");
+        if (format == 2 && !has_own_length &&
+            g_strcmp0(hp_json_get_string(settings, key), "0") == 0)
             json_object_set_new(settings, key, json_sprintf("%.0f", n_steps));
     }
 }

@@ -107,7 +107,8 @@ static const struct Finding {
     {"all-start-alike", "'env=exec:sh game.sh a.1,a.2,b a.3,x'", 0, "Note: 1 of 2 tasks of test"},
     {"nothing-in-household", "env=household:easy max_turns=2", 0, "of disk.\nNo fault found."},
     {"no-expert", "'env=exec:sh game.sh a,b x \"\"'", 1, "Fault: The teacher, expert, failed"},
-    {"no-demonstrations", "'env=exec:sh game.sh a,b x \"\"' teacher=self", 1,
+    {"no-demonstrations",
+     "'env=exec:sh game.sh a,b x \"\"' teacher=self stages.0.demonstrator=expert", 1,
      "Fault: Stage 0, sft, failed"},
     {"short-context", "max_context=8", 1, "but the context holds 8"},
 };

@@ -24,7 +24,8 @@ static void test_train_prints_results(void)
                                        "Task easy-(.*\n)+> (.*\n)+The run is in runs/r-1\n$",
                                        first->out, 0, 0));
     g_assert_true(g_regex_match_simple(
-        "sft step 1/2  success \\d+%  \\d+ tokens/s  \\d+:\\d\\d left .* loss=", first->err, 0, 0));
+        "sft step 1/2  success \\d+%  \\d+ tokens/s  \\d+:\\d\\d left  loss [0-9.]+\n", first->err,
+        0, 0));
     g_assert_null(strpbrk(first->err, "\r\033"));
 
     g_autoptr(Outcome) second = shell(desk, "hairpin train r.yaml threads=2 stages.0.w_rec=2");
@@ -259,7 +260,10 @@ static const struct Refusal {
     {"export-format", "hairpin export run --format gguf --out x", 2, "hf|peft"},
     {"export-dtype", "hairpin export run --format peft --dtype fp32 --out x", 2, "hf alone"},
     {"export-model", "hairpin export model --format hf --out x", 2, "not the folder of a run"},
-    {"export-untrained", "hairpin export run@start --format hf --out x", 1, "no trained weights"},
+    {"export-untrained",
+     "hairpin train r.yaml validations=0 --out unchecked >/dev/null 2>&1 && hairpin export "
+     "unchecked@start --format hf --out x",
+     1, "no trained weights"},
     {"export-data-of-a-stage", "hairpin export run@0 --format sft --out x", 2, "whole run"},
     {"bench-key-without-a-model", "hairpin bench kernels=fast", 1, "kernels named \"fast\""},
     {"score-not-json", "printf '\\n{]' | hairpin score model", 1, "line 2: column 2"},

@@ -66,14 +66,15 @@ static void test_best_weights_pool(void)
                          "stages.0.validations=2 "
                          "stages.1.validations=0 validation_tasks=1 --out v$1 >&2 && hairpin eval "
                          "v$1@best --json >v$1.json; }; go 1 && go 2 && "
-                         "hairpin compare v1.json v2.json v1 --json");
+                         "hairpin compare v1.json v2.json v1@last --json");
     assert_json(all, "groups.0.seeds", "2");
     assert_json(all, "differences.weights", "['best',null]");
     g_assert_true(
         json_equal(at(all, "groups.0.runs.0.training"), at(all, "groups.1.runs.0.training")));
 
     change_run(desk, "v2",
-               "UPDATE checkpoints SET finished = 0 WHERE stage = 1; DELETE FROM evaluations");
+               "UPDATE checkpoints SET finished = 0 WHERE stage = 1; DELETE FROM evaluations;"
+               "DELETE FROM validations WHERE stage = 1");
     g_autoptr(json_t) early = shell_json(
         desk, "hairpin eval v2@best --json >v2.json && hairpin compare v1.json v2.json --json");
     assert_json(early, "differences", "{'stopped_at_step':[null,'1']}");
@@ -84,7 +85,8 @@ static void test_a_key_that_came_later_counts(void)
 {
     shell_ok(desk, "cp -r a1 before && cp -r a2 after");
     change_run(desk, "before",
-               "UPDATE run SET settings = json_set(settings, '$.\"stages.1.method\"', 'dagger')");
+               "UPDATE run SET settings = json_set(settings, '$.\"stages.1.method\"', 'dagger'),"
+               " stages = json_set(stages, '$[1].method', 'dagger'); PRAGMA user_version = 2");
     change_run(desk, "after",
                "UPDATE run SET settings = json_set(settings, '$.\"stages.1.method\"', 'dagger',"
                " '$.\"stages.1.demonstrate\"', 'true')");

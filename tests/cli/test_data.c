@@ -108,7 +108,7 @@ static void test_dpo_starts_at_ln_2_after_sft(void)
 {
     g_autofree char *desk =
         desk_with(RECIPE("method: sft, data: d.jsonl}\n  - {method: dpo, data: d.jsonl, tasks: 4, "
-                         "held_out: 0.25, lr: 1e-3"),
+                         "held_out: 0.25, lr: 1e-3, epochs: 1"),
                   "{'messages': [" USER ", " SAY("move") "], 'prompt': [" USER "], 'chosen': [" CALL
                                                          "], 'rejected': [" SAY("move") "]}\n",
                   16);

@@ -63,19 +63,19 @@ static void check_resuming(gconstpointer data)
 /* The database may not grow, so the upgrade fails partway through its commit. */
 static void test_upgrade_is_atomic(void)
 {
-    g_autofree char *desk = desk_with_run_new(1);
+    g_autofree char *desk = desk_with_run_new(HP_OLDEST_FORMAT);
     g_autoptr(Outcome) refused = shell(desk, "hairpin resume run memory_mb=1");
     assert_refused(refused, 1, "budget");
     g_autoptr(Outcome) failed = shell(
         desk, "trap '' XFSZ; ulimit -f $(($(wc -c <run/run.sqlite) / 512)); hairpin resume run");
     assert_refused(failed, 1, "run/run.sqlite");
-    g_assert_cmpint(read_format(desk), ==, 1);
+    g_assert_cmpint(read_format(desk), ==, HP_OLDEST_FORMAT);
     shell_ok(desk, "diff -r run original && hairpin resume run");
 }
 
 static void test_newer_is_left_alone(void)
 {
-    g_autofree char *desk = desk_with_run_new(1);
+    g_autofree char *desk = desk_with_run_new(HP_OLDEST_FORMAT);
     /* SQLite keeps user_version in bytes 60 to 63. */
     shell_ok(desk, "printf c | dd of=run/run.sqlite bs=1 seek=63 conv=notrunc && "
                    "mkdir run/checkpoints/stage-9 && cp -r run newer");
@@ -90,9 +90,19 @@ static void test_newer_is_left_alone(void)
     shell_ok(desk, "diff -r run newer");
 }
 
+static void test_unreleased_is_left_alone(void)
+{
+    g_autofree char *desk = desk_with_run_new(HP_OLDEST_FORMAT);
+    shell_ok(desk,
+             "printf '\\001' | dd of=run/run.sqlite bs=1 seek=63 conv=notrunc && cp -r run first");
+    g_autoptr(Outcome) outcome = shell(desk, "hairpin resume run");
+    assert_refused(outcome, 1, "format 1");
+    shell_ok(desk, "diff -r run first");
+}
+
 static void test_stored_recipe_trains_alike(void)
 {
-    g_autofree char *desk = desk_with_run_new(1);
+    g_autofree char *desk = desk_with_run_new(HP_OLDEST_FORMAT);
     g_autoptr(json_t) first =
         shell_json(desk, "hairpin train r.yaml seed=7 stages.2.steps=1 --out first --json "
                          "\"instructions_text=$(printf ' a: \"b\" # c\\n\\t- \\033é ')\"");
@@ -115,7 +125,9 @@ static void test_later_keys_change_no_stored_run(void)
     g_assert_cmpint(sqlite3_open(path, &database), ==, SQLITE_OK);
     static const char *const rewind =
         "UPDATE run SET settings = json_remove(settings, '$.\"stages.0.demonstrate\"');"
-        "DELETE FROM checkpoints; DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns";
+        "DELETE FROM checkpoints; DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns;"
+        "DELETE FROM validations; ALTER TABLE validations DROP decision; DROP TABLE wins;"
+        "PRAGMA user_version = 2";
     g_assert_cmpint(sqlite3_exec(database, rewind, NULL, NULL, NULL), ==, SQLITE_OK);
     sqlite3_close(database);
     shell_ok(desk, "hairpin resume old");
@@ -126,7 +138,7 @@ static void test_later_keys_change_no_stored_run(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    for (int format = 1; format <= HP_FORMAT; format++) {
+    for (int format = HP_OLDEST_FORMAT; format <= HP_FORMAT; format++) {
         g_autofree char *reads = g_strdup_printf("/format/%d/reads-without-writing", format);
         g_autofree char *resumes = g_strdup_printf("/format/%d/resumes", format);
         g_test_add_data_func(reads, GINT_TO_POINTER(format), check_reading);
@@ -134,6 +146,7 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/format/upgrade-is-atomic", test_upgrade_is_atomic);
     g_test_add_func("/format/newer-is-left-alone", test_newer_is_left_alone);
+    g_test_add_func("/format/unreleased-is-left-alone", test_unreleased_is_left_alone);
     g_test_add_func("/format/stored-recipe-trains-alike", test_stored_recipe_trains_alike);
     g_test_add_func("/format/later-keys-change-no-stored-run",
                     test_later_keys_change_no_stored_run);

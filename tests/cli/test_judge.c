@@ -10,7 +10,7 @@
 #define RECIPE                                                                                     \
     "model: model\nenv: household:easy\nmax_turns: 2\neval_tasks: 0\nthreads: 1\nhosted: "         \
     "{concurrency: 1}\n"                                                                           \
-    "search: {rollouts: 4, proposals: 2, critic: none, graded: true}\n"                            \
+    "validations: 0\nsearch: {rollouts: 4, proposals: 2, critic: none, graded: true}\n"            \
     "stages: [{method: grpo, steps: 1, tasks: 1, group: 4, theta: 0}]\n"
 
 typedef struct {
@@ -158,14 +158,16 @@ static void test_resume_outlives_files(void)
     g_assert_null(json_object_get(plain, "hosted"));
 }
 
-static void test_no_validations_unasked(void)
+/* The start and the stage's end are each judged on every task that their contest took. */
+static void test_validation_is_judged(void)
 {
     g_autoptr(Scene) scene = scene_new(NULL, 0);
     g_autoptr(json_t) summary = shell_json(
-        scene->desk, "hairpin train r.yaml judge=$URL max_turns=1 eval_tasks=1 stages.0.method=sft "
-                     "stages.0.episodes=32 stages.0.steps=32 stages.0.hinted=0 --json");
-    g_assert_true(json_is_null(at(summary, "best")));
-    g_assert_cmpuint(mock_chat_count_requests(scene->chat), <=, 2);
+        scene->desk, "hairpin train r.yaml judge=$URL rubric=rubric max_turns=1 validations=1 "
+                     "validation_tasks=2 stages.0.method=sft stages.0.episodes=1 --json");
+    g_assert_cmpfloat(number_at(summary, "start_validation.tasks"), ==, 2);
+    g_assert_cmpfloat(number_at(summary, "start_validation.reward"), >, 0);
+    g_assert_cmpfloat(number_at(summary, "stages.0.validations.0.decision.tasks"), >=, 2);
 }
 
 static void test_local(void)
@@ -221,7 +223,7 @@ int main(int argc, char **argv)
         g_test_add_data_func(path, methods[i], test_method);
     }
     g_test_add_func("/judge/resume-outlives-files", test_resume_outlives_files);
-    g_test_add_func("/judge/no-validations-unasked", test_no_validations_unasked);
+    g_test_add_func("/judge/validation-is-judged", test_validation_is_judged);
     g_test_add_func("/judge/local", test_local);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
         g_autofree char *path = g_strconcat("/judge/refused/", refusals[i].name, NULL);

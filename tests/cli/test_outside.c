@@ -112,13 +112,17 @@ static void test_play_a_chat(void)
                     "> tool: Rung 0 at 0\n> user: Rung 1 at 0\nWon after 2 turns");
 }
 
-static void test_no_validations_unasked(void)
+/* Its actions may do something real, so the plan never goes back to an earlier turn unasked. */
+static void test_plan_respects_effects(void)
 {
-    g_autofree char *desk = climb_desk_new("", "{method: sft, episodes: 32, steps: 32, hinted: 0}");
-    g_autoptr(json_t) real = shell_json(desk, "hairpin train r.yaml --json");
-    g_assert_cmpuint(json_array_size(at(real, "stages.0.validations")), ==, 0);
-    g_autoptr(json_t) safe = shell_json(desk, "hairpin train r.yaml replay=true --json");
-    g_assert_cmpuint(json_array_size(at(safe, "stages.0.validations")), ==, 2);
+    g_autofree char *desk = climb_desk_new("", "{method: sft}");
+    shell_ok(desk, "sed -i '/^stages/,$d' r.yaml");
+    const char *line = "hairpin train r.yaml teacher=none max_minutes=0.001 --json";
+    g_autoptr(json_t) real = shell_json(desk, line);
+    g_assert_cmpstr(json_string_value(at(real, "stages.0.method")), ==, "grpo");
+    g_autofree char *allowed = g_strconcat(line, " replay=true", NULL);
+    g_autoptr(json_t) safe = shell_json(desk, allowed);
+    g_assert_cmpstr(json_string_value(at(safe, "stages.0.method")), ==, "agentq");
 }
 
 /* A server may have no more sessions than that. */
@@ -159,7 +163,7 @@ int main(int argc, char **argv)
     g_test_add_func("/outside/stop-and-resume-elsewhere", test_stop_and_resume_elsewhere);
     g_test_add_func("/outside/served-equals-built-in", test_served_equals_built_in);
     g_test_add_func("/outside/play-a-chat", test_play_a_chat);
-    g_test_add_func("/outside/no-validations-unasked", test_no_validations_unasked);
+    g_test_add_func("/outside/plan-respects-effects", test_plan_respects_effects);
     g_test_add_func("/outside/dagger-keeps-to-live-episodes", test_dagger_keeps_to_live_episodes);
     g_test_add_func("/outside/check", test_check);
     return g_test_run();

@@ -75,7 +75,9 @@ static const struct Case {
 } cases[] = {
     {"sft-2", SETTINGS STAGE("method: sft, episodes: 5, " DESCENT), 2},
     {"pivotopd-2",
-     SETTINGS STAGE("method: pivotopd, tasks: 5, candidates: 2, max_recoveries: 23, " DESCENT), 2},
+     SETTINGS STAGE("method: pivotopd, tasks: 5, group: 4, updates: 1, candidates: 2, "
+                    "max_recoveries: 23, " DESCENT),
+     2},
     {"pivotopd-4-with-an-idle-rank",
      SETTINGS STAGE("method: pivotopd, tasks: 3, updates: 2, " DESCENT), 4},
     {"agentq-2",

@@ -84,7 +84,10 @@ static const Case bad[] = {
     BAD("top-key-in-a-stage", HEAD "stages: [{seed: 1}]", "seed belongs to the whole run"),
     BAD("twice", HEAD "env: other\n", "r.yaml:3: env is already set on line 2"),
     BAD("no-model", "env: household\n" STAGES, "the key model is missing"),
-    BAD("no-stages", HEAD, "the key stages is missing"),
+    BAD("no-stages-for-a-hosted-model", "model: http://127.0.0.1:1/v1#m\nenv: household\n",
+        "the key stages is missing"),
+    BAD("logs-beside-stages", HEAD "logs: a.jsonl\nstages: [{method: grpo}]",
+        "{method: sft, data: FILE}"),
     BAD("empty-stages", HEAD "stages: []", "r.yaml:3: stages is a list of mappings"),
     BAD("stages-of-names", HEAD "stages: [sft]", "stages is a list of mappings"),
     BAD("stages-not-a-list", HEAD "stages: {method: sft}", "stages is a list of mappings"),
@@ -195,14 +198,17 @@ static void test_table_is_sound(void)
 {
     for (size_t i = 0; hp_option_at(i); i++) {
         const HpOption *option = hp_option_at(i);
-        g_assert_true(hp_option_find(HP_KEYS_ALL, option->name) == option);
+        unsigned level =
+            option->group == HP_KEYS_STAGE ? HP_KEYS_STAGE : HP_KEYS_ALL & ~HP_KEYS_STAGE;
+        g_assert_true(hp_option_find(level, option->name) == option);
         for (size_t j = 0; j < i; j++)
             if ((hp_option_at(j)->group == HP_KEYS_STAGE) == (option->group == HP_KEYS_STAGE))
                 g_assert_cmpuint(hp_option_at(j)->offset, !=, option->offset);
         g_auto(GStrv) methods = g_strsplit(option->methods ? option->methods : "", ", ", -1);
         for (char **method = methods; *method; method++)
             g_assert_nonnull(hp_method_find(*method));
-        g_assert_true(!option->tuned.method || hp_method_find(option->tuned.method));
+        for (size_t j = 0; j < HP_MOST_TUNED; j++)
+            g_assert_true(!option->tuned[j].method || hp_method_find(option->tuned[j].method));
     }
 }
 

@@ -327,12 +327,13 @@ static void check_chat(Viewer *viewer)
                           "'systemLook first.,userRefund order 7.,toolpaid 19.99,toolrefunded'");
 }
 
-static void check_first_format(Viewer *viewer)
+static void check_oldest_format(Viewer *viewer)
 {
     viewer_open(viewer, desk, "old/report.html");
-    viewer_press(viewer, "3 2");
     viewer_assert(viewer,
-                  TEXT(".legend") ".includes('without weights') && one('.pivotal') !== null");
+                  TEXT(".verdict") ".includes('The run stands for the weights after step 2')");
+    viewer_press(viewer, "3 2");
+    viewer_assert(viewer, "one('.pivotal') !== null");
 }
 
 static void check_themes(Viewer *viewer)
@@ -357,7 +358,7 @@ static void test_in_chromium(void)
     train();
     shell_ok(
         desk,
-        "mkdir new old && cp a/run.sqlite new && cp tests/fixtures/runs/format-1/*.sqlite old");
+        "mkdir new old && cp a/run.sqlite new && cp tests/fixtures/runs/format-2/*.sqlite old");
     change_run(desk, "new",
                "DELETE FROM steps; DELETE FROM episodes; DELETE FROM evaluations;"
                "DELETE FROM validations; DELETE FROM checkpoints");
@@ -374,7 +375,7 @@ static void test_in_chromium(void)
     check_search_tree(viewer);
     check_chat(viewer);
     viewer_assert(viewer, "all('img').length === 0 && all('script').length === 2");
-    check_first_format(viewer);
+    check_oldest_format(viewer);
     check_themes(viewer);
     viewer_press(viewer, "3 4 2 j p b");
     viewer_assert(viewer, TEXT(".reader") ".startsWith('No episode')");

@@ -183,7 +183,7 @@ static void test_one_writer(void)
     g_autoptr(Outcome) trained = shell(desk, "hairpin train r.yaml --out busy");
     g_autoptr(Outcome) followed = shell(desk, "hairpin train r.yaml from=busy");
     g_autoptr(Outcome) shown = shell(desk, "hairpin show busy");
-    g_autoptr(Outcome) evaluated = rigged_run(desk, "eval busy", (Mishap){0});
+    g_autoptr(Outcome) evaluated = rigged_run(desk, "eval busy@last", (Mishap){0});
     kill(child, SIGCONT);
     g_autoptr(Outcome) first = rigged_finish(desk, child);
 

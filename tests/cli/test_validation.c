@@ -27,18 +27,19 @@ static char *places_dup(const json_t *summary)
     return g_strstrip(g_string_free(places, FALSE));
 }
 
-#define LONG_SFT "stages.0.method=sft stages.0.episodes=32 stages.0.steps=32 stages.0.hinted=0 "
+#define LONG_SFT "stages.0.method=sft stages.0.episodes=40 stages.0.steps=40 "
 
 static const struct Spacing {
     const char *path, *keys, *places;
 } spacings[] = {
     {"/validation/spacing/by-steps", "stages.0.validations=3", "3 5 7"},
     {"/validation/spacing/once-a-step-at-most", "stages.0.steps=2 stages.0.validations=5", "1 2"},
-    {"/validation/default/none-in-a-short-run", "eval_tasks=1", ""},
-    {"/validation/default/none-without-evaluation", LONG_SFT "seed=1", ""},
+    {"/validation/default/however-short", "stages.0.steps=1", "1"},
     {"/validation/default/every-stage-ends-with-one",
-     LONG_SFT "eval_tasks=1 stages.1.method=rft stages.1.steps=1", "16 32; 1"},
-    {"/validation/default/can-be-declined", LONG_SFT "eval_tasks=1 stages.0.validations=0", ""},
+     LONG_SFT "stages.1.method=rft stages.1.steps=1", "20 40; 1"},
+    {"/validation/default/can-be-declined", LONG_SFT "stages.0.validations=0", ""},
+    {"/validation/default/can-be-declined-for-all",
+     "validations=0 stages.1.method=rft stages.1.steps=1", ";"},
 };
 
 static void check_spacing(gconstpointer data)
@@ -49,7 +50,7 @@ static void check_spacing(gconstpointer data)
     g_autoptr(json_t) summary = run_json(desk, line);
     g_autofree char *places = places_dup(summary);
     g_assert_cmpstr(places, ==, spacing->places);
-    g_assert_cmpint(json_is_null(at(summary, "best")), ==, !*places);
+    g_assert_cmpint(json_is_null(at(summary, "best")), ==, !strpbrk(places, "123456789"));
     g_assert_true(json_is_true(at(summary, "finished")));
 }
 
@@ -58,7 +59,7 @@ static void check_spacing(gconstpointer data)
 static void test_training_is_untouched(void)
 {
     g_autofree char *desk = desk_new(RECIPE);
-    g_autoptr(json_t) plain = run_json(desk, BUDGET "--out plain");
+    g_autoptr(json_t) plain = run_json(desk, BUDGET "validations=0 --out plain");
     g_autoptr(json_t) watched = run_json(desk, BUDGET "stages.0.validations=3 --out watched");
     g_assert_true(same_weights(desk, "plain/checkpoints/stage-0", "watched/checkpoints/stage-0"));
     g_assert_true(json_equal(at(plain, "stages.0.cost.forward_tokens"),
@@ -122,13 +123,11 @@ static void test_best(void)
     g_autofree char *kept = shell_text(desk, "cd run/checkpoints && echo */*.safetensors");
     g_autofree char *expected =
         g_strdup_printf("stage-0/weights.safetensors stage-1-step-%.0f/weights.safetensors "
-                        "stage-1/weights.safetensors\n",
+                        "stage-1/weights.safetensors start/weights.safetensors\n",
                         number_at(best, "step"));
     g_assert_cmpstr(kept, ==, expected);
     g_autoptr(json_t) again = run_json(desk, "eval run@best --split validation --tasks 32 --json");
     g_assert_true(json_equal(at(again, "outcomes"), at(best, "outcomes")));
-    g_autoptr(Outcome) blamed = rigged_run(desk, "blame run@best", (Mishap){0});
-    assert_refused(blamed, 1, "name a --step");
 
     rigged_ok(desk, "train r.yaml from=run@best stages.0.episodes=1 stages.1.episodes=1 --out on");
     g_autofree char *folder =
@@ -139,7 +138,7 @@ static void test_best(void)
 static void test_no_best_without_validation(void)
 {
     g_autofree char *desk = desk_new(RECIPE);
-    rigged_ok(desk, "train r.yaml stages.0.steps=1 --out run");
+    rigged_ok(desk, "train r.yaml stages.0.steps=1 validations=0 --out run");
     g_autoptr(Outcome) outcome = shell(desk, "hairpin eval run@best");
     assert_refused(outcome, 1, "has not been validated");
 }
@@ -160,7 +159,8 @@ static void test_among_ranks(void)
     g_autoptr(json_t) again = shell_json(desk, resume);
     g_autofree char *places = places_dup(again);
     g_assert_cmpstr(places, ==, "; 2 4");
-    g_assert_cmpfloat(number_at(first, "stages.1.validations.0.tasks"), ==, 3);
+    g_assert_cmpfloat(number_at(first, "stages.1.validations.0.tasks"), ==,
+                      number_at(first, "stages.1.validations.0.decision.tasks"));
     g_assert_true(json_equal(at(first, "stages.1.validations.1.forward_tokens"),
                              at(first, "stages.1.cost.forward_tokens")));
     g_assert_true(json_equal(at(first, "stages.1.validations.1.outcomes"),
@@ -180,7 +180,7 @@ static void test_teacher_calls_are_counted(void)
     g_assert_cmpfloat(number_at(summary, "stages.0.cost.teacher_actions"), ==, 5 * 2);
     g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_actions"), ==, 2 * 3 * (4 + 1) * 2);
     g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_reviews"), ==, 0);
-    g_assert_cmpfloat(number_at(summary, "stages.2.cost.teacher_reviews"), ==, 2 * 4);
+    g_assert_cmpfloat(number_at(summary, "stages.2.cost.teacher_reviews"), ==, 2);
     g_assert_cmpfloat(number_at(summary, "stages.3.cost.teacher_rankings"), ==, 3);
 }
 

@@ -37,6 +37,7 @@ static void begin(Stage *stage, const char *method)
             {.critic = "self", .proposals = 4, .rollouts = 16, .exploration = 1, .live_tasks = 8},
         .alpha = 0.5,
         .theta = 0.25,
+        .repairs = 1,
     };
     stage->context.step = stage->n_barren = stage->n_updates = 0;
     g_clear_pointer(&stage->reference, g_array_unref);

@@ -141,7 +141,7 @@ static void test_wins_are_rehearsed(void)
         for (size_t i = 0; i < added->len; i++)
             g_array_index(added, float, i) =
                 (g_array_index(added, float, i) - g_array_index(without, float, i)) *
-                (float)metric(result, "pairs") / (float)weight;
+                (float)stage->settings.tasks / (float)weight;
         g_autoptr(GArray) expected = rig_read(twin, HP_STATE_GRADIENT);
         g_assert_cmpfloat(relative_error(added, expected), <, 1e-4);
     }
