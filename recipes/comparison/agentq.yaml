@@ -1,9 +1,8 @@
-# An arm of the comparison in docs/results.md.
+# An arm of the comparison in docs/results.md: rewards alone.
 from: runs/results/warm
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
-search: {critic: expert, proposals: 3, exploration: 0.1}
+teacher: none
 stages:
-  - {method: agentq, steps: 100000, tasks: 4, updates: 2, buffer: 1, beta: 0.5, w_likelihood: 0.2,
-     budget_tokens: 40000, validations: 2, patience: 0}
+  - {method: agentq, budget_tokens: 400000}

@@ -1,8 +1,7 @@
-# An arm of the comparison in docs/results.md.
+# An arm of the comparison in docs/results.md: a stage that names only its method.
 from: runs/results/warm
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
 stages:
-  - {method: pivotopd, steps: 100000, group: 1, updates: 2, correct: false,
-     budget_tokens: 40000, validations: 2, patience: 0}
+  - {method: pivotopd}

@@ -1,8 +1,6 @@
-# An arm of the comparison in docs/results.md.
+# An arm of the comparison in docs/results.md: the default stages, with the expert as teacher.
 from: runs/results/warm
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
-stages:
-  - {method: pivotq, steps: 100000, group: 1, updates: 2, buffer: 1, beta: 0.5, w_likelihood: 0.2,
-     budget_tokens: 40000, validations: 2, patience: 0}
+max_teacher_calls: 300

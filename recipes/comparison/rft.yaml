@@ -1,8 +1,7 @@
-# An arm of the comparison in docs/results.md.
+# An arm of the comparison in docs/results.md: rewards alone.
 from: runs/results/warm
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
 stages:
-  - {method: rft, steps: 100000, tasks: 4, updates: 2,
-     budget_tokens: 40000, validations: 2, patience: 0}
+  - {method: rft, tasks: 4, updates: 2, budget_tokens: 400000, patience: 0}

@@ -1,8 +1,7 @@
-# An arm of the comparison in docs/results.md.
+# An arm of the comparison in docs/results.md: more demonstrations, at the others' tokens.
 from: runs/results/warm
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
 stages:
-  - {method: sft, episodes: 100000, hinted: 0,
-     budget_tokens: 40000, validations: 2, patience: 0}
+  - {method: sft, noise: 0.1, lr: 4e-4, budget_tokens: 400000}

@@ -1,7 +1,7 @@
-# The warm start that every method in the comparison begins from. `make results` runs them all.
+# The warm start that every arm of the comparison begins from. `make results` runs them all.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
-env: household:easy
+env: household
+max_turns: 20
 eval_tasks: 0
-validation_tasks: 48
 stages:
-  - {method: sft, episodes: 64, steps: 32, validations: 1}
+  - {method: sft, episodes: 256, steps: 96, noise: 0.1, validations: 0}

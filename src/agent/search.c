@@ -3,6 +3,8 @@
  * at a node is also the first proposal there. */
 #include "agent/search.h"
 
+#include "agent/search_unsure.h"
+
 typedef struct {
     const HpAgent *agent;
     const HpSearchPlan *plan;
@@ -15,8 +17,8 @@ typedef struct {
 typedef struct {
     HpSearch *search;
     HpNode *node;
-    size_t n_wanted; /* proposals still to be made */
-    size_t first;    /* where the episodes that are now being played begin in the tree */
+    size_t n_wanted;   /* proposals still to be made */
+    size_t first, end; /* in the tree, of the episodes that are now being played */
 } Visit;
 
 /* ---- One task's search ---- */
@@ -95,16 +97,32 @@ static bool is_solved(const HpSearchPlan *plan, const HpSearch *search)
     return plan->stop_at_success && tries->len && won(tries->pdata[tries->len - 1]);
 }
 
-/* NULL if the search is over. */
-static HpNode *select_node(const HpSearchPlan *plan, const HpSearch *search)
+static size_t count_tries_left(const HpSearchPlan *plan, const HpSearch *search)
 {
     const HpSearchSettings *settings = plan->settings;
     size_t n_tries = search->rollouts->len;
-    bool spent =
-        settings->tokens ? search->n_tokens >= settings->tokens : n_tries >= settings->rollouts;
-    if ((n_tries && spent) || is_solved(plan, search))
-        return NULL;
-    return hp_node_select(search->nodes->pdata[0], settings->exploration);
+    if (is_solved(plan, search))
+        return 0;
+    if (settings->tokens)
+        return n_tries && search->n_tokens >= settings->tokens ? 0 : SIZE_MAX;
+    return settings->rollouts - MIN(n_tries, settings->rollouts);
+}
+
+/* Leaves both arrays empty if the search is over. */
+static void select_due(const HpSearchPlan *plan, const HpSearch *search, GPtrArray *to_expand,
+                       GPtrArray *to_roll_out)
+{
+    size_t n_left = count_tries_left(plan, search);
+    if (n_left == 0)
+        return;
+    if (plan->where_unsure) {
+        hp_unsure_select(search, n_left, plan->settings->proposals, to_expand, to_roll_out);
+        return;
+    }
+    HpNode *node = hp_node_select(search->nodes->pdata[0], plan->settings->exploration);
+    if (node)
+        g_ptr_array_add(
+            plan->best_of_n || (node->parent && node->visits == 0) ? to_roll_out : to_expand, node);
 }
 
 static bool can_restore(const HpNode *node)
@@ -145,12 +163,13 @@ static bool report(void *data, const char *phase, G_GNUC_UNUSED const HpTally *t
                              error);
 }
 
-static bool play(Rounds *rounds, const GPtrArray *episodes, size_t n_turns, GError **error)
+static bool play(Rounds *rounds, const GPtrArray *episodes, size_t n_turns, double temperature,
+                 GError **error)
 {
     bool best_of_n = rounds->plan->best_of_n;
     HpRollout rollout = {
         .phase = best_of_n ? "best-of-n" : "search",
-        .temperature = rounds->agent->settings.temperature,
+        .temperature = temperature,
         .n_turns = n_turns,
         .keep_states = !best_of_n,
         .watcher = {report, rounds},
@@ -180,6 +199,7 @@ static void propose(const HpAgent *agent, Visit *visit, GPtrArray *episodes)
         visit->n_wanted = 0;
     size_t n = listed || !node->turn->observation ? MIN(visit->n_wanted, 1) : visit->n_wanted;
     visit->first = visit->search->tree->episodes->len;
+    visit->end = visit->first + n;
     visit->n_wanted -= n;
     for (size_t i = 0; i < n; i++) {
         HpEpisode *episode = hp_episode_branch(node->turn, HP_EPISODE_SEARCH);
@@ -202,7 +222,7 @@ static bool has_child(const HpNode *node, const char *action)
 static void take_proposals(const HpSearchPlan *plan, Visit *visit)
 {
     HpSearch *search = visit->search;
-    for (size_t i = visit->first; i < search->tree->episodes->len; i++) {
+    for (size_t i = visit->first; i < visit->end; i++) {
         HpEpisode *episode = search->tree->episodes->pdata[i];
         if (episode->turns->len) {
             HpTurn *turn = episode->turns->pdata[0];
@@ -275,14 +295,14 @@ static bool expand(Rounds *rounds, GArray *visits, GError **error)
             propose(rounds->agent, &g_array_index(visits, Visit, i), episodes);
         if (episodes->len == 0)
             break;
-        if (!play(rounds, episodes, 1, error))
+        if (!play(rounds, episodes, 1, rounds->agent->settings.temperature, error))
             return false;
         for (size_t i = 0; i < visits->len; i++)
             take_proposals(rounds->plan, &g_array_index(visits, Visit, i));
     }
     for (size_t i = 0; i < visits->len; i++) {
         HpNode *node = g_array_index(visits, Visit, i).node;
-        node->expanded = true;
+        node->n_expansions++;
         hp_node_close_if_spent(node);
     }
     return !rounds->plan->ranker.rank || rank(rounds->plan, visits, error);
@@ -293,36 +313,45 @@ static bool expand(Rounds *rounds, GArray *visits, GError **error)
 static void take_rollout(const HpSearchPlan *plan, const Visit *visit, HpEpisode *episode)
 {
     HpSearch *search = visit->search;
+    HpNode *node = visit->node;
     g_ptr_array_add(search->rollouts, episode);
-    /* In a tree, the episode's first turn is the proposal, which has been counted. */
-    for (size_t i = !plan->best_of_n; i < episode->turns->len; i++)
+    /* Below the root, the episode's first turn is the node's own, which has been counted. */
+    size_t first = node->parent != NULL;
+    for (size_t i = first; i < episode->turns->len; i++)
         spend_on(search, episode->turns->pdata[i]);
     if (episode->end == HP_END_ERROR)
         report_loss(visit, episode);
 
-    HpNode *node = visit->node;
     if (plan->best_of_n) {
         node->closed |= episode->turns->len == 0; /* such tries would never use up the budget */
     } else if (episode->end == HP_END_ERROR) {
         drop(node);
     } else {
-        for (size_t i = 1; i < episode->turns->len; i++)
+        for (size_t i = first; i < episode->turns->len; i++)
             node = hp_node_add(search->nodes, node, episode->turns->pdata[i]);
-        hp_node_back_up(node, plan->settings->graded ? hp_episode_return(episode) : won(episode));
+        double outcome = plan->settings->graded ? hp_episode_return(episode) : won(episode);
+        (plan->where_unsure ? hp_node_back_up_first : hp_node_back_up)(node, outcome);
         hp_node_close(node);
     }
 }
 
+/* A branch at an unsure turn is played as in evaluation, so that its outcome is that turn's doing
+ * and not the luck of later draws. */
 static bool roll_out(Rounds *rounds, const GArray *visits, GError **error)
 {
+    const HpAgentSettings *settings = &rounds->agent->settings;
     g_autoptr(GPtrArray) episodes = g_ptr_array_new();
+    g_autoptr(GPtrArray) usual = g_ptr_array_new();
+    g_autoptr(GPtrArray) steady = g_ptr_array_new();
     for (size_t i = 0; i < visits->len; i++) {
         HpTurn *turn = g_array_index(visits, Visit, i).node->turn;
-        g_ptr_array_add(episodes, rounds->plan->best_of_n
-                                      ? hp_episode_branch(turn, HP_EPISODE_ROLLOUT)
-                                      : turn->episode);
+        HpEpisodeKind kind = rounds->plan->best_of_n ? HP_EPISODE_ROLLOUT : HP_EPISODE_SEARCH;
+        HpEpisode *episode = turn->parent ? turn->episode : hp_episode_branch(turn, kind);
+        g_ptr_array_add(episodes, episode);
+        g_ptr_array_add(rounds->plan->where_unsure && turn->parent ? steady : usual, episode);
     }
-    if (!play(rounds, episodes, 0, error))
+    if (!play(rounds, usual, 0, settings->temperature, error) ||
+        !play(rounds, steady, 0, settings->eval_temperature, error))
         return false;
     for (size_t i = 0; i < visits->len; i++)
         take_rollout(rounds->plan, &g_array_index(visits, Visit, i), episodes->pdata[i]);
@@ -343,21 +372,38 @@ static void finish(Rounds *rounds, HpSearch *search)
     hp_tally_add(&rounds->through, hp_search_get_best(search));
 }
 
+/* With no critic to choose among them, one new listed action is as good as several. */
+static size_t count_wanted(const Rounds *rounds, const HpNode *node)
+{
+    const HpSearchPlan *plan = rounds->plan;
+    bool listed = rounds->agent->settings.constrain && node->turn->actions;
+    size_t room = plan->settings->proposals - MIN(node->children->len, plan->settings->proposals);
+    return plan->where_unsure && listed && !plan->ranker.rank ? MIN(room, 1) : room;
+}
+
+static void add_visits(const Rounds *rounds, HpSearch *search, const GPtrArray *nodes,
+                       GArray *visits)
+{
+    for (size_t i = 0; i < nodes->len; i++) {
+        Visit visit = {search, nodes->pdata[i], .n_wanted = count_wanted(rounds, nodes->pdata[i])};
+        g_array_append_val(visits, visit);
+    }
+}
+
 /* Sorts the live searches by what they are due, and lets go of those that are over. */
 static void select_nodes(Rounds *rounds, GArray *to_expand, GArray *to_roll_out)
 {
-    const HpSearchPlan *plan = rounds->plan;
     for (guint i = 0; i < rounds->live->len;) {
         HpSearch *search = rounds->live->pdata[i];
-        HpNode *node = select_node(plan, search);
-        if (!node) {
+        g_autoptr(GPtrArray) expanded = g_ptr_array_new();
+        g_autoptr(GPtrArray) rolled_out = g_ptr_array_new();
+        select_due(rounds->plan, search, expanded, rolled_out);
+        add_visits(rounds, search, expanded, to_expand);
+        add_visits(rounds, search, rolled_out, to_roll_out);
+        if (expanded->len + rolled_out->len == 0)
             finish(rounds, g_ptr_array_steal_index(rounds->live, i));
-            continue;
-        }
-        Visit visit = {search, node, .n_wanted = plan->settings->proposals - node->children->len};
-        bool unvisited = plan->best_of_n || (node->parent && node->visits == 0);
-        g_array_append_val(unvisited ? to_roll_out : to_expand, visit);
-        i++;
+        else
+            i++;
     }
 }
 

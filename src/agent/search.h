@@ -55,7 +55,8 @@ typedef struct {
     const HpSearchSettings *settings;
     HpRanker ranker;
     bool stop_at_success;
-    bool best_of_n; /* the baseline: no tree, and every try starts from the beginning */
+    bool where_unsure; /* choose nodes as search_unsure.h says, and not by UCB1 */
+    bool best_of_n;    /* the baseline: no tree, and every try starts from the beginning */
     HpWatcher watcher;
 } HpSearchPlan;
 

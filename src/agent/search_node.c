@@ -52,7 +52,7 @@ static HpNode *best_child(const HpNode *node, double exploration)
 HpNode *hp_node_select(HpNode *root, double exploration)
 {
     HpNode *node = root->closed ? NULL : root;
-    while (node && node->expanded)
+    while (node && node->n_expansions)
         node = best_child(node, exploration);
     return node;
 }
@@ -71,8 +71,19 @@ void hp_node_score(HpNode *const *children, const size_t *places, size_t n)
 void hp_node_back_up(HpNode *node, double outcome)
 {
     /* In this form the mean of equal outcomes is exact, so rounding makes no preference. */
-    for (; node; node = node->parent)
+    for (; node; node = node->parent) {
         node->value += (outcome - node->value) / (double)++node->visits;
+        node->ceiling = node->value;
+    }
+}
+
+void hp_node_back_up_first(HpNode *node, double outcome)
+{
+    for (; node; node = node->parent) {
+        if (node->visits++ == 0)
+            node->value = node->ceiling = outcome;
+        node->ceiling = fmax(node->ceiling, outcome);
+    }
 }
 
 void hp_node_close(HpNode *node)
@@ -83,6 +94,6 @@ void hp_node_close(HpNode *node)
 
 void hp_node_close_if_spent(HpNode *node)
 {
-    for (; node && node->expanded && !best_child(node, 0); node = node->parent)
+    for (; node && node->n_expansions && !best_child(node, 0); node = node->parent)
         node->closed = true;
 }

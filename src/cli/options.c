@@ -42,6 +42,12 @@ static const char *demonstrator_name(size_t index)
     return index < G_N_ELEMENTS(names) ? names[index] : NULL;
 }
 
+static const char *selection_name(size_t index)
+{
+    static const char *const names[] = {"unsure", "ucb"};
+    return index < G_N_ELEMENTS(names) ? names[index] : NULL;
+}
+
 static const HpOption options[] = {
     {RUN(WEIGHTS, "model", policy.model),
      .help = "A Hugging Face model: its hub name or folder. Or a hosted one, URL#MODEL, which "
@@ -148,7 +154,8 @@ static const HpOption options[] = {
 
     {RUN(SEARCH, "search.critic", search.critic), "self",
      .help = "Who puts a node's candidate actions in order: none, teacher (the run's), or anything "
-             "that teacher may be."},
+             "that teacher may be. In a run that trains by agentq with selection unsure, the "
+             "default is none."},
     {RUN(SEARCH, "search.proposals", search.proposals), "4", "Replies that are sampled at a node.",
      .min = 2, .max = 64},
     {RUN(SEARCH, "search.rollouts", search.rollouts), "16", "Episodes that are played on a task.",
@@ -208,7 +215,7 @@ static const HpOption options[] = {
      "or episodes that it names run out first; 0 for no budget.",
      .max = 1e15},
     {STAGE("updates", updates), "1", "Mini-batches in a step, each one optimiser update.", .min = 1,
-     .max = 1e4, .tuned = {{"pivotq", "2"}, {"pivotopd", "2"}}},
+     .max = 1e4, .tuned = {{"pivotq", "2"}, {"pivotopd", "2"}, {"agentq", "2"}}},
     {STAGE("patience", patience), "5",
      "Stop after this many steps in a row that teach nothing; 0 never does.", .max = MANY},
     {STAGE("validations", validations),
@@ -307,18 +314,23 @@ static const HpOption options[] = {
     {STAGE("d_clip", d_clip), "0.3", "The bound on a recovery token's log-ratio.", .max = 1e3,
      .methods = "pivotopd"},
     {STAGE("rehearsal", rehearsal), "0.03",
-     "Examples that obey a random hint, on average for each turn played.", .max = 16,
-     .methods = "pivotopd"},
+     "Examples that obey a random hint, on average for each turn played. Above 0, a student that "
+     "doesn't obey yet is first taught to.",
+     .max = 16, .methods = "pivotopd"},
     {STAGE("hints", hints), "teacher",
      "Where hints come from; shuffled gives random actions, as a control.",
      .choice = hint_source_name, .methods = "pivotopd"},
     {STAGE("beta", beta), "0.1", "How sharply DPO tells a winner from a loser.", .min = 1e-6,
-     .max = 100, .methods = "dpo, agentq, pivotq", .tuned = {{"pivotq", "1"}}},
+     .max = 100, .methods = "dpo, agentq, pivotq", .tuned = {{"agentq", "1"}, {"pivotq", "1"}}},
     {STAGE("w_likelihood", w_likelihood), "0",
      "The weight of the winner's cross-entropy beside DPO.", .max = 1e3,
      .methods = "dpo, agentq, pivotq"},
     {STAGE("buffer", buffer), "3", "The latest steps whose pairs are trained on.", .min = 1,
-     .max = MANY, .methods = "dpo, agentq, pivotq", .tuned = {{"pivotq", "1"}}},
+     .max = MANY, .methods = "dpo, agentq, pivotq", .tuned = {{"agentq", "1"}, {"pivotq", "1"}}},
+    {STAGE("selection", selection), "unsure",
+     "Where the search branches: where the policy was unsure in a lost episode, until one wins; or "
+     "by UCB1, as published.",
+     .choice = selection_name, .methods = "agentq"},
     {STAGE("alpha", alpha), "0.5",
      "The outcomes' share of an action's value, the rest being the critic's.", .max = 1,
      .methods = "agentq"},

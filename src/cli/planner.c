@@ -55,6 +55,8 @@ bool hp_planner_choose(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, H
     }
     if (env)
         hp_stage_suggest(entries, n++, "method", "%s", improver_name(recipe, env, pilot));
+    if (!hp_entries_find(entries, "search.graded"))
+        hp_entries_set(entries, "search.graded", "true", "search.graded");
     /* A stage with nothing to learn then hands over to the next, or to the verdict. */
     for (size_t i = 0; i < n; i++)
         hp_stage_suggest(entries, i, "patience", "0");
@@ -79,8 +81,9 @@ static Cost forecast(const HpStageSettings *stage, const HpPilot *pilot)
         return (Cost){2 * pilot->seconds * (double)stage->episodes,
                       pilot->turns * (double)stage->episodes};
     double n_reviews = method->uses_teacher ? (double)stage->repairs * (1 - pilot->success) : 0;
-    double n_episodes = method->searches ? (double)(1 + stage->search.rollouts) / 2
-                                         : (double)stage->group + n_reviews / 2;
+    double n_episodes = method->searches
+                            ? 1 + (1 - pilot->success) * (double)stage->search.rollouts / 4
+                            : (double)stage->group + n_reviews / 2;
     return (Cost){3 * pilot->seconds * n_tasks * n_episodes, n_tasks * n_reviews};
 }
 

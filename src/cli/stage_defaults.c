@@ -74,6 +74,15 @@ static bool hints_follow(const HpRecipe *recipe, size_t index)
     return false;
 }
 
+/* The policy's own probabilities, which the search's outcomes train, already choose its branches.
+ */
+static bool needs_no_critic(const HpRecipe *recipe, size_t index)
+{
+    const HpStageSettings *stage = &recipe->stages[index];
+    return hp_stage_method(stage)->searches && g_str_equal(stage->selection, "unsure") &&
+           !hp_is_hosted(recipe->policy.model);
+}
+
 static bool read_again(HpRecipe *recipe, const GPtrArray *entries, HpDriver *driver, GError **error)
 {
     return hp_recipe_read(recipe, entries, error) && hp_driver_read_stages(driver, error);
@@ -86,6 +95,8 @@ bool hp_stage_defaults_add(HpRecipe *recipe, GPtrArray *entries, HpDriver *drive
             hp_stage_suggest(entries, i, "validations", "%s", recipe->validations);
         if (g_str_equal(recipe->stages[i].method, "sft") && hints_follow(recipe, i))
             hp_stage_suggest(entries, i, "hinted", "0.5");
+        if (needs_no_critic(recipe, i) && !hp_entries_find(entries, "search.critic"))
+            hp_entries_set(entries, "search.critic", "none", "search.critic");
     }
     if (!read_again(recipe, entries, driver, error) || !hp_driver_open_data(driver, error))
         return false;

@@ -27,14 +27,17 @@ static void mark_nodes(const HpSearch *search)
 }
 
 static bool account_searches(const HpStepContext *context, const GPtrArray *searches,
-                             HpStepResult *result, GError **error)
+                             bool where_unsure, HpStepResult *result, GError **error)
 {
     g_autoptr(GPtrArray) rollouts = g_ptr_array_new();
-    double n_solved = 0, n_nodes = 0, n_dropped = 0;
+    double n_solved = 0, n_tries = 0, n_nodes = 0, n_dropped = 0;
     for (size_t i = 0; i < searches->len; i++) {
         const HpSearch *search = searches->pdata[i];
         mark_nodes(search);
-        g_ptr_array_extend(rollouts, search->rollouts, NULL, NULL);
+        /* Where only lost tasks are searched on, all tries together would understate the policy. */
+        for (size_t j = 0; j < (where_unsure ? 1 : search->rollouts->len); j++)
+            g_ptr_array_add(rollouts, search->rollouts->pdata[j]);
+        n_tries += search->rollouts->len;
         n_solved += hp_episode_get_last(hp_search_get_best(search))->success;
         n_nodes += search->nodes->len;
         if (search->dropped->len > 0 && n_dropped == 0)
@@ -42,6 +45,7 @@ static bool account_searches(const HpStepContext *context, const GPtrArray *sear
         n_dropped += search->dropped->len;
     }
     hp_step_result_add_mean(result, "solved", n_solved, searches->len);
+    hp_step_result_add(result, "tries", n_tries);
     hp_step_result_add(result, "nodes", n_nodes);
     hp_step_result_add(result, "dropped_branches", n_dropped);
     return hp_tasks_account(context, rollouts, result, error);
@@ -85,15 +89,16 @@ static void explain_no_pairs(const HpStageSettings *settings, const GArray *sibl
                             settings->theta, percent);
 }
 
-/* A reply that was drawn without replacement has no log-probs under the whole list yet. */
-static void score_barred(const HpAgent *agent, const GArray *preferred)
+/* A reply that was drawn without replacement, or at the temperature of evaluation, doesn't have the
+ * log-probs that training would give it. */
+static void score_again(const HpAgent *agent, const GArray *preferred)
 {
     g_autoptr(GArray) sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < 2 * preferred->len; i++) {
+    for (size_t i = 0; i < 2 * (size_t)preferred->len; i++) {
         HpSiblings two = g_array_index(preferred, HpSiblings, i / 2);
         HpTurn *turn = (i % 2 ? two.loser : two.winner)->turn;
-        if (!turn->barred || !g_hash_table_add(seen, turn))
+        if (!g_hash_table_add(seen, turn))
             continue;
         HpSequence sequence =
             hp_reply_sequence(turn->reply, turn->prompt, agent->settings.temperature,
@@ -118,7 +123,7 @@ static double action_probability(const HpReply *reply)
  * pair against one as much as any other, so such pairs would drown out the real mistakes. */
 static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, double min_rejected)
 {
-    score_barred(agent, preferred);
+    score_again(agent, preferred);
     GPtrArray *pairs = hp_pairs_new();
     for (size_t i = 0; i < preferred->len; i++) {
         HpSiblings two = g_array_index(preferred, HpSiblings, i);
@@ -146,15 +151,17 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (!hp_tasks_draw(context, context->step * settings->tasks, settings->tasks, result, error))
         return false;
     HpSearchPlan plan = {&settings->search, hp_critic_ranker(&critic), .watcher = context->watcher};
+    /* A hosted model doesn't say how sure it was. */
+    plan.where_unsure = g_str_equal(settings->selection, "unsure") && !context->agent->client;
     g_autoptr(GPtrArray) searches = hp_search(context->agent, result->trees, &plan, error);
-    if (!searches || !account_searches(context, searches, result, error))
+    if (!searches || !account_searches(context, searches, plan.where_unsure, result, error))
         return false;
 
     g_autoptr(GArray) siblings = hp_siblings_new(searches);
     bool trusted = account_critic(&critic, hp_siblings_concord(siblings), result);
     g_autoptr(GArray) preferred =
         hp_siblings_prefer(siblings, settings->alpha, settings->theta, trusted);
-    if (preferred->len == 0)
+    if (preferred->len == 0 && !(plan.where_unsure && hp_step_result_get(result, "solved") == 1))
         explain_no_pairs(settings, siblings, result);
     if (context->agent->client) {
         result->is_idle = preferred->len == 0;
@@ -171,9 +178,10 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     return wins && hp_preferences_learn(context, pairs, wins, result, error);
 }
 
-static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+/* The many pairs of a wide search are noisy, and bear only a low rate. */
+static double lr(const HpStageSettings *settings)
 {
-    return 5e-5;
+    return g_str_equal(settings->selection, "unsure") ? 4e-4 : 5e-5;
 }
 
 const HpMethod hp_agentq = {

@@ -84,7 +84,10 @@ static bool open_teachers(HpDriver *driver, GError **error)
             return false;
         driver->teacher->error_rate = recipe->teacher_errors;
     }
-    if (!ranks || driver->critic)
+    if (driver->critic != driver->teacher)
+        hp_teacher_free(driver->critic);
+    driver->critic = NULL;
+    if (!ranks)
         return true;
     const char *critic = hp_recipe_get_critic(recipe);
     driver->critic = teaches && g_str_equal(critic, recipe->teacher)

@@ -5,6 +5,7 @@
 #include "agent/prompt.h"
 #include "learn/distil.h"
 #include "learn/grpo.h"
+#include "learn/hint_practice.h"
 #include "learn/obedience.h"
 #include "learn/pivots.h"
 #include "learn/recovery.h"
@@ -86,6 +87,11 @@ static bool samples_with_hints(const HpStageSettings *settings)
     return recovers(settings) || corrects(settings);
 }
 
+static bool needs_obedience(const HpStageSettings *settings)
+{
+    return (settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings);
+}
+
 /* Takes the hinted turns, which are NULL if they could not be played. */
 static bool imitate_take(Step *step, GPtrArray *played)
 {
@@ -155,7 +161,7 @@ static void check_idle(const Step *step, double rl_mass, HpStepResult *result)
     if (ignores_hints(step, result))
         hp_step_result_set_idle(result,
                                 "%sthe student ignores hints; teach it to obey with an sft stage "
-                                "that has hinted above 0",
+                                "that has hinted above 0, or use pivotq, which needs none",
                                 rewards);
     else if (step->prevention.mass + step->recovery.mass > 0)
         return;
@@ -176,6 +182,9 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
     if (!hp_grpo_play(context, true, settings->w_rl, batch, result, error))
         return false;
     g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(result->trees);
+    if (needs_obedience(settings) && settings->rehearsal > 0 &&
+        hp_hint_practice_is_due(context, episodes, result))
+        return hp_hint_practice(context, episodes, result, error);
     double rl_mass = reward_mass(batch, episodes);
     bool asks = settings->w_prev > 0 || settings->w_traj > 0 || samples_with_hints(settings);
     g_autoptr(GPtrArray) pivots =
@@ -212,7 +221,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
     hp_gaps_apply(own);
     if (teachers)
         hp_gaps_apply_as(teachers, context->teacher);
-    if ((settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings))
+    if (needs_obedience(settings))
         rehearse(&step, episodes);
     account(&step, rl_mass, result);
     check_idle(&step, rl_mass, result);

@@ -78,9 +78,10 @@ typedef struct {
 
     /* agentq */
     HpSearchSettings search;
-    double alpha;        /* the outcomes' share of a value, the rest being the critic's */
-    double theta;        /* siblings form a pair if their values differ by more */
-    double min_rejected; /* the least probability of a loser that was drawn without replacement */
+    const char *selection; /* of nodes: "unsure" or "ucb" */
+    double alpha;          /* the outcomes' share of a value, the rest being the critic's */
+    double theta;          /* siblings form a pair if their values differ by more */
+    double min_rejected;   /* the least probability of a loser that was drawn without replacement */
     double w_wins; /* weight of the cross-entropy of a task's shortest win, against one pair */
 
     /* pivotq, which also takes `discount`, `candidates`, `w_wins` and the settings of dpo */

@@ -55,9 +55,9 @@ bool hp_concord_beats_chance(HpConcord concord)
     return concord.n > 0 && hp_estimate_rate(concord.n_agreed, concord.n).low > 0.5;
 }
 
-static double blend(const HpNode *node, double alpha)
+static double blend(const HpNode *node, double outcome, double alpha)
 {
-    return node->parent->ranked ? alpha * node->value + (1 - alpha) * node->score : node->value;
+    return node->parent->ranked ? alpha * outcome + (1 - alpha) * node->score : outcome;
 }
 
 GArray *hp_siblings_prefer(const GArray *siblings, double alpha, double theta, bool trusted)
@@ -65,10 +65,11 @@ GArray *hp_siblings_prefer(const GArray *siblings, double alpha, double theta, b
     GArray *preferred = g_array_new(FALSE, FALSE, sizeof(HpSiblings));
     for (size_t i = 0; i < siblings->len; i++) {
         HpSiblings two = g_array_index(siblings, HpSiblings, i);
-        if (blend(two.winner, alpha) < blend(two.loser, alpha))
+        if (blend(two.winner, two.winner->value, alpha) < blend(two.loser, two.loser->value, alpha))
             two = (HpSiblings){two.loser, two.winner};
-        if (sign(blend(two.winner, alpha) - blend(two.loser, alpha) - theta) > 0 &&
-            (trusted || sign(two.winner->value - two.loser->value) > 0))
+        double won = two.winner->value, lost = two.loser->ceiling;
+        if (sign(blend(two.winner, won, alpha) - blend(two.loser, lost, alpha) - theta) > 0 &&
+            (trusted || sign(won - lost) > 0))
             g_array_append_val(preferred, two);
     }
     return preferred;

@@ -23,5 +23,6 @@ bool hp_concord_beats_chance(HpConcord concord);
 
 /* A new array of those whose values differ by more than theta, the winner first. A value is
  * alpha * outcome + (1 - alpha) * score, or the outcome alone where no critic has ranked them.
+ * The loser's outcome is its ceiling.
  * Unless the critic is trusted, the winner's outcome must be the higher too. */
 GArray *hp_siblings_prefer(const GArray *siblings, double alpha, double theta, bool trusted);

@@ -36,7 +36,8 @@ static const struct {
     int last_format; /* that may lack the key */
     const char *method, *key, *value;
 } later_keys[] = {
-    {2, "sft", "demonstrator", "expert"},
+    {2, "sft", "demonstrator", "expert"},  {2, "agentq", "selection", "ucb"},
+    {2, "agentq", "replay_wins", "0"},     {2, "agentq", "discount", "1"},
     {2, "dagger", "demonstrate", "false"},
 };
 

@@ -12,22 +12,46 @@ const char *const *hp_expert_get_actions(HpEnvState *state, GError **error)
     return actions;
 }
 
+static bool sets_back(int before, int after)
+{
+    return before >= 0 && (after > before || after == HP_DISTANCE_DEAD_END);
+}
+
+/* The turns whose actions the expert doesn't accept. Those that raise the distance to the goal come
+ * first, since they are what `blame` calls pivots; the others may only have wasted a turn. */
 static bool review_episode(HpReview *review, size_t max_candidates, GError **error)
 {
     const GPtrArray *turns = review->episode->turns;
     g_autoptr(HpEnvState) state = hp_turn_restore(review->episode->from, NULL);
+    g_autoptr(GArray) others = hp_advice_array_new();
+    int distance = state ? hp_env_distance(state) : HP_DISTANCE_UNKNOWN;
     review->failed = !state;
-    for (size_t i = 0; i < turns->len && review->candidates->len < max_candidates; i++) {
-        HpTurn *turn = turns->pdata[i];
-        if (review->failed || (i > 0 && !hp_turn_follow(turn->parent, &state, NULL))) {
-            review->failed = true;
+    for (size_t i = 0; !review->failed && i < turns->len; i++) {
+        bool may_rise = distance >= 0;
+        if (review->candidates->len + (may_rise ? 0 : others->len) >= max_candidates)
             break;
-        }
-        const char *const *accepted = hp_expert_get_actions(state, error);
-        if (!accepted)
+        HpTurn *turn = turns->pdata[i];
+        const char *const *listed = hp_expert_get_actions(state, error);
+        if (!listed)
             return false;
-        if (!hp_action_is_among(turn->action, accepted))
-            hp_review_add_take(review, turn, g_strdupv((char **)accepted));
+        HpAdvice mistake = {.turn = turn};
+        if (!hp_action_is_among(turn->action, listed))
+            mistake.actions = g_strdupv((char **)listed);
+        bool goes_on = i + 1 < turns->len &&
+                       review->candidates->len + others->len + !!mistake.actions < max_candidates;
+        int before = distance;
+        if (may_rise || goes_on)
+            review->failed = !hp_turn_follow(turn, &state, NULL);
+        if (may_rise && !review->failed)
+            distance = hp_env_distance(state);
+        if (mistake.actions && sets_back(before, distance))
+            hp_review_add_take(review, turn, mistake.actions);
+        else if (mistake.actions)
+            g_array_append_val(others, mistake);
+    }
+    for (size_t i = 0; i < others->len && review->candidates->len < max_candidates; i++) {
+        HpAdvice *mistake = &g_array_index(others, HpAdvice, i);
+        hp_review_add_take(review, mistake->turn, g_steal_pointer(&mistake->actions));
     }
     return true;
 }

@@ -91,7 +91,7 @@ static void test_selection(void)
     HpNode *root = hp_node_add(nodes, NULL, NULL), *children[3];
     for (size_t i = 0; i < 3; i++)
         children[i] = hp_node_add(nodes, root, NULL);
-    root->expanded = true;
+    root->n_expansions = 1;
     hp_node_score(children, (size_t[]){1, 0, 2}, 3);
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
         g_assert_true(hp_node_select(root, 1) == children[order[i]]);

@@ -11,7 +11,7 @@
     "model: model\nenv: household:easy\nmax_turns: 2\neval_tasks: 0\nthreads: 1\nhosted: "         \
     "{concurrency: 1}\n"                                                                           \
     "validations: 0\nsearch: {rollouts: 4, proposals: 2, critic: none, graded: true}\n"            \
-    "stages: [{method: grpo, steps: 1, tasks: 1, group: 4, theta: 0}]\n"
+    "stages: [{method: grpo, steps: 1, tasks: 1, group: 4, theta: 0, selection: ucb}]\n"
 
 typedef struct {
     char *desk;

@@ -3,7 +3,7 @@
 #include "support/climb.h"
 
 #define PIVOTOPD "{method: pivotopd, steps: 2, tasks: 4, group: 2, lr: 0.01}"
-#define AGENTQ "{method: agentq, steps: 1, tasks: 4, lr: 0.01}"
+#define AGENTQ "{method: agentq, selection: ucb, steps: 1, tasks: 4, lr: 0.01}"
 
 static char *climb_desk_new(const char *quirks, const char *stage)
 {

@@ -34,14 +34,14 @@ static void train(void)
 {
     if (desk)
         return;
-    desk =
-        desk_new("model: model\nenv: \"" ENV "\"\nreplay: true\nteacher: expert\nthreads: 1\n"
-                 "kernels: portable\ntemperature: 4\neval_tasks: 2\nlive_episodes: 4\n"
-                 "search: {rollouts: 8, proposals: 2}\nstages:\n"
-                 "- {method: sft, episodes: 4, steps: 4, lr: 0.02, validations: 2}\n"
-                 "- {method: grpo, steps: 1, tasks: 16, group: 2}\n"
-                 "- {method: pivotopd, steps: 1, tasks: 4, group: 2}\n"
-                 "- {method: agentq, steps: 1, tasks: 2, alpha: 1, theta: 0.1, min_rejected: 0}\n");
+    desk = desk_new("model: model\nenv: \"" ENV "\"\nreplay: true\nteacher: expert\nthreads: 1\n"
+                    "kernels: portable\ntemperature: 4\neval_tasks: 2\nlive_episodes: 4\n"
+                    "search: {rollouts: 8, proposals: 2}\nstages:\n"
+                    "- {method: sft, episodes: 4, steps: 4, lr: 0.02, validations: 2}\n"
+                    "- {method: grpo, steps: 1, tasks: 16, group: 2}\n"
+                    "- {method: pivotopd, steps: 1, tasks: 4, group: 2}\n"
+                    "- {method: agentq, selection: ucb, steps: 1, tasks: 2, alpha: 1, theta: 0.1, "
+                    "min_rejected: 0}\n");
     g_autofree char *tests = hp_test_source_path("tests");
     g_setenv("TESTS", tests, TRUE);
     shell_ok(desk, "ln -s \"$TESTS\" tests && hairpin train r.yaml --out a");

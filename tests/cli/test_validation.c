@@ -175,7 +175,8 @@ static void test_teacher_calls_are_counted(void)
         "model: model\nenv: coins\nlora_rank: 1\neval_tasks: 0\nthreads: 1\ntemperature: 4\n"
         "search: {critic: expert, rollouts: 1, proposals: 2}\n"
         "stages: [{method: sft, episodes: 5, steps: 2}, {method: dagger, steps: 2, tasks: 3},\n"
-        "  {method: pivotopd, steps: 1, tasks: 2}, {method: agentq, steps: 1, tasks: 3}]\n");
+        "  {method: pivotopd, steps: 1, tasks: 2}, {method: agentq, selection: ucb, steps: 1, "
+        "tasks: 3}]\n");
     g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json");
     g_assert_cmpfloat(number_at(summary, "stages.0.cost.teacher_actions"), ==, 5 * 2);
     g_assert_cmpfloat(number_at(summary, "stages.1.cost.teacher_actions"), ==, 2 * 3 * (4 + 1) * 2);

@@ -35,6 +35,7 @@ static void begin(Stage *stage, const char *method)
         .buffer = 3,
         .search =
             {.critic = "self", .proposals = 4, .rollouts = 16, .exploration = 1, .live_tasks = 8},
+        .selection = "ucb",
         .alpha = 0.5,
         .theta = 0.25,
         .repairs = 1,

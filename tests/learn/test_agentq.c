@@ -43,7 +43,7 @@ static void test_siblings(const void *data)
     for (const HpNode *given = family; given < family + G_N_ELEMENTS(family); given++) {
         HpNode *child = hp_node_add(nodes, root, NULL);
         child->visits = given->visits;
-        child->value = given->value;
+        child->value = child->ceiling = given->value;
         child->score = given->score;
         child->dropped = given->dropped;
     }

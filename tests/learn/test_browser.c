@@ -10,26 +10,36 @@
 #include "support/files.h"
 #include "support/support.h"
 
-static const RigOptions OPTIONS = {.max_turns = 2, .max_context = 1024};
+#include <math.h>
 
-static Stage *stage_on(const char *method, const HpEnv *env)
+/* An adapter starts at 0, so rounding to bf16 can't swallow its step, as it would a whole weight's.
+ */
+static const RigOptions OPTIONS = {.max_turns = 2, .max_context = 1024, .lora = true};
+enum { N_SEEDS = 2 };
+
+/* Some kernels round activations to bf16, whose 8 bits leave logits near 1 this uncertain. A change
+ * in a log-prob must be larger to count. */
+#define ROUNDING 0x1p-8
+
+static Stage *stage_on(const char *method, const HpEnv *env, uint64_t seed)
 {
     Stage *stage = stage_new(method, OPTIONS);
+    stage->context.seed = seed;
     Rig *rig = stage->rig;
     HpAgentSettings settings = rig->agent->settings;
     hp_teacher_free(stage->context.teacher);
     hp_agent_free(rig->agent);
     stage->context.agent = rig->agent = hp_agent_new(rig->engine, rig->model, env, &settings, NULL);
     stage->context.teacher = hp_teacher_open("expert", rig->agent, NULL, NULL);
-    stage->settings.optimiser.lr = 1e-4;
+    stage->settings.optimiser.lr = 2e-3;
     return stage;
 }
 
 /* Prevention and recovery weight each token by what its hint adds to its log-prob. */
-static void check_pivotopd(const HpEnv *env)
+static void check_pivotopd(const HpEnv *env, uint64_t seed)
 {
     g_autoptr(Rig) before = rig_new(OPTIONS);
-    g_autoptr(Stage) stage = stage_on("pivotopd", env);
+    g_autoptr(Stage) stage = stage_on("pivotopd", env, seed);
     stage->settings.tasks = 2;
     stage->settings.group = 1;
     stage->settings.w_prev = stage->settings.w_rec;
@@ -39,7 +49,7 @@ static void check_pivotopd(const HpEnv *env)
 
     g_autoptr(GPtrArray) turns = rig_list_turns(result->trees, HP_EPISODE_RECOVERY);
     g_ptr_array_extend_and_steal(turns, rig_list_turns(result->trees, HP_EPISODE_ROLLOUT));
-    double gain = 0;
+    double gain = 0, squares = 0;
     for (size_t i = 0; i < turns->len; i++) {
         const HpTurn *turn = turns->pdata[i];
         const char *hint = turn->hint ? turn->hint : turn->gold;
@@ -49,10 +59,12 @@ static void check_pivotopd(const HpEnv *env)
         g_autofree float *hinted = rig_score(before, told, turn->reply);
         g_autofree float *old = rig_score(before, turn->prompt, turn->reply);
         g_autofree float *now = rig_score(stage->rig, turn->prompt, turn->reply);
-        for (size_t j = 0; j < turn->reply->ids->len; j++)
+        for (size_t j = 0; j < turn->reply->ids->len; j++) {
             gain += (hinted[j] - old[j]) * (now[j] - old[j]);
+            squares += pow(hinted[j] - old[j], 2);
+        }
     }
-    g_assert_cmpfloat(gain, >, 0);
+    g_assert_cmpfloat(gain, >, ROUNDING * sqrt(squares));
 }
 
 static double change_in_logp(const Rig *rig, const HpPair *pair, HpSide side)
@@ -65,13 +77,12 @@ static double change_in_logp(const Rig *rig, const HpPair *pair, HpSide side)
     return change;
 }
 
-static void check_agentq(const HpEnv *env)
+static void check_agentq(const HpEnv *env, uint64_t seed)
 {
-    g_autoptr(Stage) stage = stage_on("agentq", env);
+    g_autoptr(Stage) stage = stage_on("agentq", env, seed);
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage->rig->agent->settings.max_turns = 1;
     stage->settings.tasks = 1;
-    stage->settings.w_likelihood = 0.2; /* DPO alone widens the gap, but may lower both sides */
     stage->settings.search.critic = "expert";
     stage->settings.search.proposals = stage->settings.search.rollouts = 6;
     g_autoptr(HpStepResult) result = stage_step(stage);
@@ -79,12 +90,15 @@ static void check_agentq(const HpEnv *env)
     g_assert_cmpfloat(metric(result, "grad_norm"), >, 0);
 
     g_autoptr(GPtrArray) pairs = hp_pairs_load(store, 0, 0, 0, NULL);
-    double chosen = 0, rejected = 0;
+    double margin = 0, n_tokens = 0;
     for (size_t i = 0; i < pairs->len; i++) {
-        chosen += change_in_logp(stage->rig, pairs->pdata[i], HP_CHOSEN);
-        rejected += change_in_logp(stage->rig, pairs->pdata[i], HP_REJECTED);
+        const HpPair *pair = pairs->pdata[i];
+        margin += change_in_logp(stage->rig, pair, HP_CHOSEN) -
+                  change_in_logp(stage->rig, pair, HP_REJECTED);
+        for (HpSide side = 0; side < HP_N_SIDES; side++)
+            n_tokens += g_array_index(pair->sides[side], HpMove, 0).reply->ids->len;
     }
-    g_assert_cmpfloat(chosen, >, MAX(rejected, 0));
+    g_assert_cmpfloat(margin, >, ROUNDING * sqrt(n_tokens));
 }
 
 static void check_methods(const HpEnvOps *ops, const char *argument)
@@ -92,8 +106,10 @@ static void check_methods(const HpEnvOps *ops, const char *argument)
     g_autoptr(GError) error = NULL;
     g_autoptr(HpEnv) env = hp_env_new_with(ops, argument, &(HpEnvSettings){true, 60}, &error);
     g_assert_no_error(error);
-    check_pivotopd(env);
-    check_agentq(env);
+    for (uint64_t seed = 1; seed <= N_SEEDS; seed++) {
+        check_pivotopd(env, seed);
+        check_agentq(env, seed);
+    }
 }
 
 static void test_booking(void)

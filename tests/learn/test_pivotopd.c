@@ -156,6 +156,7 @@ static void test_gradient(gconstpointer data)
     settings->w_traj = c->w_traj;
     settings->w_rec = c->w_rec;
     settings->rehearsal = c->rehearsal;
+    settings->steps = 1; /* too few to spend any on teaching hints */
     settings->d_clip = 0.25;
     settings->correct = c->correct;
     g_autoptr(HpStepResult) result = stage_step(stage);

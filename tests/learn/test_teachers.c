@@ -3,6 +3,8 @@
 #include "learn/stored.h"
 #include "support/files.h"
 
+#include <math.h>
+
 /* ---- A second model ---- */
 
 static void test_local_teacher_finds_the_mistakes(void)
@@ -135,10 +137,33 @@ static void test_ignored_hints(void)
     deaf->settings.group = 1;
     deaf->settings.tasks = 24;
     deaf->settings.rehearsal = 0.5;
+    deaf->settings.steps = 1; /* too few to spend any on teaching hints */
     g_autoptr(HpStepResult) ignored = stage_step(deaf);
     g_assert_cmpfloat(metric(ignored, "updates"), ==, 1);
     g_assert_true(ignored->is_idle);
     assert_note(ignored, "rewards were equal, and the student ignores hints");
+}
+
+/* The teacher is not paid until its hints can be followed. */
+static void test_hints_are_taught_first(void)
+{
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
+        stage->context.seed = seed;
+        stage->settings.group = 1;
+        stage->settings.tasks = 24;
+        stage->settings.updates = 8;
+        stage->settings.rehearsal = 0.03;
+        stage->settings.optimiser.lr = 1e-2;
+        g_autoptr(HpStepResult) result = stage_step(stage);
+        assert_note(result, "doesn't follow hints yet");
+        while (isnan(hp_step_result_get(result, "pivots"))) {
+            g_assert_cmpuint(json_object_size(stage->context.teacher->spent), ==, 0);
+            hp_step_result_free(result);
+            result = stage_step(stage);
+        }
+        g_assert_cmpfloat(metric(result, "hint_surprise"), <, 0.05);
+    }
 }
 
 static bool review_in_riddles(G_GNUC_UNUSED const HpTeacher *teacher, GArray *reviews,
@@ -166,12 +191,14 @@ static void test_unresolved_actions(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/teachers/learning/local-finds-the-mistakes", test_local_teacher_finds_the_mistakes);
+    g_test_add_func("/teachers/learning/local-finds-the-mistakes",
+                    test_local_teacher_finds_the_mistakes);
     g_test_add_func("/teachers/learning/opd", test_opd_learns);
     g_test_add_func("/teachers/vocabulary/padding", test_padding_is_no_other_vocabulary);
     g_test_add_func("/teachers/vocabulary/swapped-ids", test_swapped_ids_are);
     g_test_add_func("/teachers/turns/random", test_random_turns);
     g_test_add_func("/teachers/turns/last", test_last_turns);
+    g_test_add_func("/teachers/hints-are-taught-first", test_hints_are_taught_first);
     g_test_add_func("/teachers/idle/ignored-hints", test_ignored_hints);
     g_test_add_func("/teachers/idle/unresolved-actions", test_unresolved_actions);
     return g_test_run();

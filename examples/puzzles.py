@@ -1,0 +1,77 @@
+"""Three small tasks that give a reward and nothing else: no expert, and no way back.
+
+hairpin train model=HuggingFaceTB/SmolLM2-135M-Instruct env="exec:python3 examples/puzzles.py unnamed"
+"""
+
+import json
+import random
+import sys
+from collections.abc import Callable, Generator
+
+# Yields an observation and its options, is sent the agent's choice, and returns whether it won.
+Game = Generator[tuple[str, list[str]], str, bool]
+
+THINGS = "apple bread chair drum egg fork glass hat key lamp map nail pen rope shoe tent".split()
+NAMES = "Ada Ben Cleo Dan Eve Finn Gus Hana Ivo Jo Kai Lea Max Nia Omar Pia".split()
+SPLITS = {"train": range(2000), "validation": range(2000, 2300), "test": range(2300, 2600)}
+
+
+def unnamed(draw: random.Random) -> Game:
+    """Pick the option that a note does not name."""
+    options = draw.sample(THINGS, 3)
+    right, *named = draw.sample(options, 3)
+    note = f"Note: the {named[0]} and the {named[1]} are broken."
+    choice = yield f"{note} Options: {', '.join(options)}. Pick one.", options
+    return choice == right
+
+
+def route(draw: random.Random) -> Game:
+    """Send a message to the desk for its subject. Only rewards show which desk that is."""
+    subjects = {
+        "north": ["was charged twice for", "want a refund for", "need an invoice for"],
+        "south": ["am still waiting for", "want to track", "gave the wrong address for"],
+        "east": ["found a crack in", "can't repair", "got a broken copy of"],
+    }
+    right = draw.choice(list(subjects))
+    message = f"I {draw.choice(subjects[right])} the {draw.choice(THINGS)}."
+    order = f"order {draw.randrange(1000)}"
+    choice = yield f"{draw.choice(NAMES)}, {order}: {message} Which desk?", list(subjects)
+    return choice == right
+
+
+def deliver(draw: random.Random) -> Game:
+    """Find out what a person wants, fetch it, and bring it to that person."""
+    people, things = draw.sample(NAMES, 3), draw.sample(THINGS, 3)
+    person = draw.choice(people)
+    wishes = dict(zip(people, draw.sample(things, 3), strict=True))
+    asked = yield f"Bring {person} what they want.", [f"ask {name}" for name in people]
+    wish = wishes.get(asked.removeprefix("ask "), "nothing")
+    taken = yield f"They say: the {wish}, please.", [f"take {thing}" for thing in things]
+    given = yield "You carry it.", [f"give to {name}" for name in people]
+    return taken == f"take {wishes[person]}" and given == f"give to {person}"
+
+
+def main() -> None:
+    games: dict[str, Callable[[random.Random], Game]] = {
+        game.__name__: game for game in (unnamed, route, deliver)
+    }
+    begin = games[sys.argv[1]]
+    for line in sys.stdin:
+        request = json.loads(line)
+        reply: dict[str, object] = {"error": "unknown op"}
+        if request["op"] == "tasks":
+            reply = {"tasks": list(SPLITS[request["split"]]), "max_turns": 3}
+        elif request["op"] == "reset":
+            game = begin(random.Random(request["task"]))
+            observation, actions = next(game)
+            reply = {"observation": observation, "actions": actions}
+        elif request["op"] == "step":
+            try:
+                observation, actions = game.send(request["action"])
+                reply = {"observation": observation, "actions": actions, "reward": 0, "done": False}
+            except StopIteration as end:
+                reply = {"observation": "Done.", "reward": int(end.value), "done": True}
+        print(json.dumps(reply))
+
+
+main()

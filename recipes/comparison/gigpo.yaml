@@ -1,8 +1,0 @@
-# An arm of the comparison in docs/results.md.
-from: runs/results/warm
-env: household:easy
-eval_tasks: 0
-validation_tasks: 48
-stages:
-  - {method: gigpo, steps: 100000, tasks: 4, updates: 2,
-     budget_tokens: 40000, validations: 2, patience: 0}

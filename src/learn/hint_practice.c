@@ -1,0 +1,82 @@
+#include "learn/hint_practice.h"
+
+#include "agent/draft.h"
+#include "agent/prompt.h"
+#include "base/cluster.h"
+#include "learn/obedience.h"
+#include "learn/tasks.h"
+
+enum { MOST_STEPS = 16, LEAST_UPDATES = 4 };
+#define EXAMPLES_PER_TURN 0.5
+/* A hint is followed if it leaves at most this share of the policy's surprise at a random action.
+ */
+#define SURPRISE_LEFT 0.05
+
+/* A listed action, or else the one that the episode took at another turn. NULL if there is none. */
+static const char *draw_action(const HpTurn *turn, HpRandom random)
+{
+    const GPtrArray *turns = turn->episode->turns;
+    if (turn->parent->actions)
+        return hp_random_action(turn->parent, random);
+    const HpTurn *other = turns->pdata[turn->depth % turns->len];
+    return g_strcmp0(other->action, turn->action) != 0 ? other->action : NULL;
+}
+
+/* Adds the surprise at one random action of the episode's, without its hint and with it. */
+static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double surprise[2])
+{
+    HpRandom random = hp_episode_random(episode, 0, "obedience");
+    const HpTurn *at = episode->turns->pdata[hp_random_below(&random, episode->turns->len)];
+    const char *action = draw_action(at, random);
+    HpEpisode *aside = hp_episode_new_aside(at->parent);
+    aside->next_hint = g_strdup(action);
+    HpTurn *turn = action ? hp_script_turn(agent, aside, action) : NULL;
+    g_autoptr(GArray) hinted = turn ? hp_prompt_new_hinted(agent, at->parent, action) : NULL;
+    for (size_t side = 0; turn && side < 2; side++) {
+        g_autofree float *logp = g_new(float, turn->reply->ids->len);
+        HpSequence sequence = hp_reply_sequence(turn->reply, side ? hinted : turn->prompt, 1, logp);
+        hp_engine_score(agent->engine, &sequence, 1);
+        for (size_t i = 0; i < turn->reply->ids->len; i++)
+            surprise[side] -= logp[i];
+    }
+    g_clear_pointer(&turn, hp_turn_free);
+    hp_episode_free(aside);
+}
+
+bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *episodes,
+                             HpStepResult *result)
+{
+    size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
+    if (context->step >= MIN(MOST_STEPS, n_steps / 4) || context->spent_share >= 0.25)
+        return false;
+    double surprise[2] = {0};
+    for (size_t i = 0; i < episodes->len; i++)
+        if (((const HpEpisode *)episodes->pdata[i])->turns->len > 0)
+            add_surprise(context->agent, episodes->pdata[i], surprise);
+    hp_step_result_add_mean(result, "hint_surprise", surprise[1], surprise[0]);
+    hp_cluster_sum(surprise, G_N_ELEMENTS(surprise));
+    return surprise[1] > SURPRISE_LEFT * surprise[0];
+}
+
+bool hp_hint_practice(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,
+                      GError **error)
+{
+    HpStageSettings settings = *context->settings;
+    settings.updates = MAX(settings.updates, LEAST_UPDATES);
+    HpStepContext practice = *context;
+    practice.settings = &settings;
+    g_autoptr(HpBatch) batch = hp_batch_new(&practice, HP_OBJECTIVE_IMITATE);
+    bool any_won = hp_cluster_any(hp_tally(episodes).successes > 0);
+    for (size_t i = 0; i < episodes->len; i++) {
+        const HpEpisode *episode = episodes->pdata[i];
+        if (any_won && !hp_episode_get_last(episode)->success)
+            continue;
+        for (size_t j = 0; j < episode->turns->len; j++) {
+            hp_batch_add(batch, episode->turns->pdata[j], 1);
+            hp_obedience_add(context->agent, episode->turns->pdata[j], EXAMPLES_PER_TURN, batch);
+        }
+    }
+    hp_obedience_add_for_chats(context->agent, EXAMPLES_PER_TURN, batch);
+    hp_step_result_note(result, "the student doesn't follow hints yet, so this step teaches that");
+    return hp_batch_update(batch, result, error);
+}
