@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 from bench.results import headlines, jobs, plot, tables
-from bench.results.plan import ARMS, Setup
+from bench.results.plan import ARMS, SEEDS, Setup
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keys", nargs="+", default=[], help="overrides of every arm's recipe")
     for name in headlines.HEADLINES:
@@ -29,8 +30,8 @@ def main() -> None:
                 else:
                     print(f"Without --{name} PATH, its kept outcomes stand.", file=sys.stderr)
         if options.arms:
-            jobs.run_all(setup, options.arms, options.keys, options.jobs)
-            jobs.probe_all(setup, options.arms, options.jobs)
+            jobs.run_all(setup, options.arms, options.seeds, options.keys, options.jobs)
+            jobs.probe_all(setup, options.arms, options.seeds, options.jobs)
     page = Path("docs/results.md")
     jobs.write(page, tables.fill(setup, page.read_text()))
     jobs.write(Path("docs/results.svg"), plot.draw(setup))

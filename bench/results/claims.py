@@ -3,20 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from bench.results.figures import compare, percent
-from bench.results.plan import RECOVERING, SEARCHING, Record, Setup, seed_names
+from bench.results.plan import RECOVERING, SEARCHING, TAUGHT_LOCALLY, Record, Setup
 
 # A claim, the arm that it favours, and the other.
 PAPERS = (
     ("PivotOPD beats GRPO", "pivotopd", "grpo"),
-    ("Recovery adds to prevention", "pivotopd", "pivotopd-prevention"),
-    ("Step-level pairs beat episode-level ones", "agentq", "dpo"),
+    ("Agent Q beats DPO on whole episodes", "agentq", "dpo"),
+    ("Agent Q beats training on wins alone", "agentq", "rft"),
 )
 OURS = (
-    ("Ours: searching only the pivots beats PivotOPD", "pivotq", "pivotopd"),
-    ("Ours: it beats searching everywhere", "pivotq", "agentq"),
-    ("Ours: it beats PivotOPD when the teacher errs", "pivotq-wrong", "pivotopd-wrong"),
-    ("Ours: trying the teacher's advice beats trusting it", "pivotq", "pivotq-trusting"),
-    ("Ours: it does when the teacher errs", "pivotq-wrong", "pivotq-trusting-wrong"),
+    ("Ours: `agentq` beats GRPO", "agentq", "grpo"),
+    ("Ours: repairs beat demonstrations at equal calls", "pivotq", "sft-few"),
+    ("Ours: they beat demonstrations without limit", "pivotq", "sft"),
 )
 NOT_RUN = ["", "Not run yet"]
 UNTOLD = "Can't be told"
@@ -30,46 +28,29 @@ def judge(setup: Setup, favoured: Iterable[Record], other: Iterable[Record]) -> 
 
 
 def judge_files(setup: Setup, favoured: Sequence[str], other: Sequence[str]) -> list[str]:
-    if not setup.has([*favoured, *other]):
+    if not favoured or not other or not setup.has(other):
         return NOT_RUN
     return judge(setup, map(setup.read, favoured), map(setup.read, other))
 
 
 def judge_search(setup: Setup, rival: str) -> list[str]:
-    names = seed_names(SEARCHING, "search-")
-    if not setup.has(names):
+    names = setup.list_kept(SEARCHING, "search-")
+    if not names:
         return NOT_RUN
     return judge(setup, *([setup.read(name)[play] for name in names] for play in ("search", rival)))
 
 
-def judge_distillation(setup: Setup) -> list[str]:
-    """To leave those failures is to lose most of them still."""
-    if not setup.has(["pivots", *seed_names("opd")]):
-        return NOT_RUN
-    pivots, runs = setup.read("pivots"), [setup.read(name) for name in seed_names("opd")]
-    for run in runs:
-        run["outcomes"] = [one for one in run["outcomes"] if pivots.get(one["task"])]
-    [group] = compare(setup, runs)
-    low, high = group["interval"]
-    return [percent(group, "success"), "Holds" if high < 0.5 else "Fails" if low > 0.5 else UNTOLD]
-
-
 def list_rows(setup: Setup) -> list[list[str]]:
     def between(claim: str, favoured: str, other: str) -> list[str]:
-        cells = judge_files(setup, seed_names(favoured), seed_names(other))
+        cells = judge_files(setup, setup.list_kept(favoured), setup.list_kept(other))
         return [claim, f"`{favoured}` less `{other}`", *cells]
 
     return [
         *(between(*claim) for claim in PAPERS),
         [
-            "Plain distillation leaves the failures that hold a pivot",
-            "`opd` wins under half of the warm start's losses that hold one",
-            *judge_distillation(setup),
-        ],
-        [
-            "Training raises the recovery rate",
+            "PivotOPD raises the recovery rate",
             f"`{RECOVERING}` less the warm start",
-            *judge_files(setup, seed_names(RECOVERING, "recovery-"), ["recovery-warm"]),
+            *judge_files(setup, setup.list_kept(RECOVERING, "recovery-"), ["recovery-warm"]),
         ],
         [
             "Search adds to training",
@@ -82,4 +63,9 @@ def list_rows(setup: Setup) -> list[list[str]]:
             *judge_search(setup, "best_of_n"),
         ],
         *(between(*claim) for claim in OURS),
+        [
+            "Ours: a student can pass its teacher",
+            f"`{TAUGHT_LOCALLY}` less its teacher",
+            *judge_files(setup, setup.list_kept(TAUGHT_LOCALLY), ["teacher"]),
+        ],
     ]

@@ -6,22 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from bench.results import probes
-from bench.results.plan import (
-    RATES,
-    RECOVERING,
-    SEARCHING,
-    SEEDS,
-    Record,
-    Setup,
-    best_rate,
-    method_of,
-    run_name,
-    seed_names,
-    try_name,
-)
+from bench.results.plan import RECOVERING, SEARCHING, TAUGHT_LOCALLY, Record, Setup
 
 
 @dataclass(frozen=True)
@@ -54,12 +43,19 @@ def keep(setup: Setup, name: str, make: Callable[[], Record]) -> None:
     write(setup.path(name), done.read_text().replace(f"{Path.cwd()}/", ""))
 
 
-def measure(setup: Setup, run: Run, split: str, n_tasks: int) -> Record:
-    stage = train(setup, run)["stages"][-1]
-    result = setup.ask(
-        "eval", setup.runs / run.name, "--split", split, "--tasks", str(n_tasks), "threads=1"
-    )
-    return result | {"curve": [[v["forward_tokens"], v["success"]] for v in stage["validations"]]}
+def list_validations(summary: Record) -> list[list[float]]:
+    """The computed tokens, teacher calls and success at each, from the start's on."""
+    stage = summary["stages"][-1]
+    calls = [0, *accumulate(step["metrics"]["teacher_calls"] for step in stage["history"])]
+    validations = [summary["start_validation"], *stage["validations"]]
+    return [[one["forward_tokens"], calls[one["step"]], one["success"]] for one in validations if one]
+
+
+def measure(setup: Setup, run: Run) -> Record:
+    """Of the weights that the run stands for."""
+    curve = list_validations(train(setup, run))
+    tasks = ("--split", "test", "--tasks", str(setup.test_tasks))
+    return setup.ask("eval", setup.runs / run.name, *tasks, "threads=1") | {"curve": curve}
 
 
 @contextmanager
@@ -75,52 +71,26 @@ def workers(n_jobs: int) -> Iterator[tuple[ThreadPoolExecutor, list[Future[None]
         pool.shutdown(cancel_futures=True)
 
 
-def run_all(setup: Setup, arms: Sequence[str], keys: Sequence[str], n_jobs: int) -> None:
-    """`keys` override every arm's recipe."""
-    warm = Run("warm", "warm", [])
-    train(setup, warm)
-    if "opd" in arms:
-        run_all(setup, ["sft"], keys, n_jobs)  # one of its runs is the teacher
-
-    def plan(name: str, arm: str, rate: str, seed: int) -> Run:
-        return Run(name, arm, [f"stages.0.lr={rate}", f"seed={seed}", *keys])
-
-    def tune(arm: str, rate: str) -> None:
-        run = plan(try_name(arm, rate), arm, rate, SEEDS[0])
-        keep(setup, run.name, partial(measure, setup, run, "validation", setup.tuning_tasks))
-
-    def test(name: str, run: Run) -> None:
-        keep(setup, name, partial(measure, setup, run, "test", setup.test_tasks))
-
-    def test_seed(arm: str, seed: int, name: str, tries: Sequence[Future[None]]) -> None:
-        for one in tries:
-            one.result()
-        test(name, plan(run_name(setup, arm, seed), arm, best_rate(setup, arm), seed))
-
-    with workers(n_jobs) as (pool, jobs):
-        jobs.append(pool.submit(test, "warm", warm))
-        tries: dict[str, list[Future[None]]] = {}
-        for arm in arms:
-            if (method := method_of(arm)) not in tries:
-                tries[method] = [pool.submit(tune, method, rate) for rate in RATES[method]]
-            for seed, name in zip(SEEDS, seed_names(arm), strict=True):
-                jobs.append(pool.submit(test_seed, arm, seed, name, tries[method]))
+def run_all(
+    setup: Setup, arms: Sequence[str], seeds: Sequence[int], keys: Sequence[str], n_jobs: int
+) -> None:
+    """`keys` override every arm's recipe. Every arm gets one seed before any gets a second."""
+    firsts = ["warm", "teacher"] if TAUGHT_LOCALLY in arms else ["warm"]
+    later = [Run(f"{arm}-{seed}", arm, [f"seed={seed}", *keys]) for seed in seeds for arm in arms]
+    for runs in ([Run(name, name, []) for name in firsts], later):
+        with workers(n_jobs) as (pool, jobs):
+            jobs += [pool.submit(keep, setup, r.name, partial(measure, setup, r)) for r in runs]
 
 
-def probe_all(setup: Setup, arms: Sequence[str], n_jobs: int) -> None:
+def probe_all(setup: Setup, arms: Sequence[str], seeds: Sequence[int], n_jobs: int) -> None:
     """Of arms that have run."""
     work: dict[str, Callable[[], Record]] = {}
-    if "opd" in arms or RECOVERING in arms:
-        train(setup, Run("mistakes", "mistakes", []))
-        work["pivots"] = partial(probes.find_pivots, setup)
     if RECOVERING in arms:
-        work["recovery-warm"] = partial(probes.recover, setup, "warm", "warm")
-    for arm in arms:
-        for seed, name in zip(SEEDS, seed_names(arm), strict=True):
-            run = run_name(setup, arm, seed)
-            if arm == RECOVERING:
-                work[f"recovery-{name}"] = partial(probes.recover, setup, name, run)
-            if arm == SEARCHING:
-                work[f"search-{name}"] = partial(probes.search, setup, name, run)
+        train(setup, Run("mistakes", "mistakes", []))
+        for name in ("warm", *(f"{RECOVERING}-{seed}" for seed in seeds)):
+            work[f"recovery-{name}"] = partial(probes.recover, setup, name)
+    if SEARCHING in arms:
+        for name in (f"{SEARCHING}-{seed}" for seed in seeds):
+            work[f"search-{name}"] = partial(probes.search, setup, name)
     with workers(n_jobs) as (pool, jobs):
         jobs += [pool.submit(keep, setup, name, make) for name, make in work.items()]

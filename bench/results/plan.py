@@ -9,31 +9,21 @@ from typing import Any
 
 Record = dict[str, Any]
 
-# A method's recipe, with the learning rates that it gets to try on validation tasks.
-RATES = {
-    "sft": ("1e-3", "3e-4"),
-    "dagger": ("6e-4", "3e-4"),
-    "grpo": ("1e-4", "3e-4"),
-    "pivotopd": ("6e-4", "2e-4"),
-    "agentq": ("5e-5", "1.5e-4"),
-    "pivotq": ("1.5e-4", "5e-4"),
-    "rft": ("2e-4", "6e-4"),
-    "dpo": ("1e-4", "3e-4"),
-    "gigpo": ("1e-4", "3e-4"),
-    "opsd": ("1e-4", "3e-4"),
-    "opd": ("1e-4", "3e-4"),
+# Each is a recipe in recipes/comparison, with what the tables call it.
+ARMS = {
+    "pivotq": "Default stages, the expert as teacher",
+    "pivotq-wrong": "Default stages, a teacher that errs",
+    "pivotq-local": "Default stages, a small model as teacher",
+    "pivotopd": "A bare `pivotopd`",
+    "sft-few": "`sft`, at 300 calls",
+    "sft": "`sft`, at equal tokens",
+    "agentq": "`agentq`",
+    "grpo": "`grpo`",
+    "rft": "`rft`",
+    "dpo": "`dpo`",
 }
-# A variant keeps the rate of the method that its name starts with.
-VARIANTS = (
-    "pivotopd-prevention",
-    "pivotopd-recovery",
-    "pivotopd-wrong",
-    "pivotq-wrong",
-    "pivotq-trusting",
-    "pivotq-trusting-wrong",
-)
-ARMS = (*RATES, *VARIANTS)
 SEEDS = (1, 2, 3)
+TAUGHT_LOCALLY = "pivotq-local"
 RECOVERING = "pivotopd"  # whose recovery rate is measured
 SEARCHING = "agentq"  # which also plays by search
 
@@ -44,9 +34,8 @@ class Setup:
     recipes: Path
     runs: Path  # a job is done once its outcomes lie beside its run
     outcomes: Path  # the copies that the repository keeps
-    tuning_tasks: int = 120
-    test_tasks: int = 300
-    probe_tasks: int = 100
+    test_tasks: int = 200
+    probe_tasks: int = 60
 
     def ask(self, *arguments: str | Path) -> Record:
         """Runs a command of hairpin's, whose progress goes to our standard error."""
@@ -63,26 +52,10 @@ class Setup:
     def has(self, names: Iterable[str]) -> bool:
         return all(self.path(name).exists() for name in names)
 
-
-def try_name(arm: str, rate: str) -> str:
-    return f"try-{arm}-{rate}"
+    def list_kept(self, arm: str, prefix: str = "") -> list[str]:
+        """The arm's seeds that have run."""
+        return [name for name in seed_names(arm, prefix) if self.has([name])]
 
 
 def seed_names(arm: str, prefix: str = "") -> list[str]:
     return [f"{prefix}{arm}-{seed}" for seed in SEEDS]
-
-
-def method_of(arm: str) -> str:
-    return arm.partition("-")[0]
-
-
-def best_rate(setup: Setup, arm: str) -> str:
-    """Of equals, the first."""
-    method = method_of(arm)
-    return max(RATES[method], key=lambda rate: setup.read(try_name(method, rate))["success"])
-
-
-def run_name(setup: Setup, arm: str, seed: int) -> str:
-    """A method's first seed is the try that won."""
-    tried = arm in RATES and seed == SEEDS[0]
-    return try_name(arm, best_rate(setup, arm)) if tried else f"{arm}-{seed}"

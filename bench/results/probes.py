@@ -5,7 +5,8 @@ Each is kept in the form of an evaluation, so that `hairpin compare` can pool an
 
 from bench.results.plan import Record, Setup
 
-SEARCH = ("search.critic=none", "search.tokens=400")
+SEARCH = ("search.critic=none", "search.tokens=1500")
+SPARE_TURNS = 4  # a policy must look for things that the distance knows the place of
 PLAYS = ("search", "one_try", "best_of_n")
 
 
@@ -17,33 +18,29 @@ def as_evaluation(origin: Record, what: str, outcomes: list[Record]) -> Record:
     }
 
 
-def blame(setup: Setup, *options: str) -> list[Record]:
-    """The warm start's test episodes."""
-    report = setup.ask("blame", setup.runs / "mistakes@start", *options, "threads=1")
-    episodes: list[Record] = report["episodes"]
-    return episodes
+def leaves_time(episode: Record, max_turns: int) -> bool:
+    """Whether a player who knew everything could still win after the pivot, with turns to spare."""
+    distance: int = episode["distance"][1]
+    return 0 <= distance <= max_turns - episode["pivot"] - SPARE_TURNS
 
 
-def find_pivots(setup: Setup) -> Record:
-    """Whether each task that the warm start loses holds a pivot."""
-    episodes = blame(setup, "--replays", "0")
-    return {one["task"]: one["pivot"] is not None for one in episodes if not one["success"]}
-
-
-def recover(setup: Setup, name: str, run: str) -> Record:
-    """Every policy gets the same mistakes."""
+def recover(setup: Setup, name: str) -> Record:
+    """Every policy gets the same mistakes: the first of each test episode that the warm start lost."""
     options = ("--recovery", "--replays", "1", "--mistakes", str(setup.probe_tasks))
+    policy = ("--policy", str(setup.runs / name))
+    report = setup.ask("blame", setup.runs / "mistakes@start", *options, *policy, "threads=1")
+    origin = setup.read(name)
     outcomes = [
         {"task": one["task"], "success": one["replays"]["kept"]}
-        for one in blame(setup, *options, "--policy", str(setup.runs / run))
-        if "replays" in one
+        for one in report["episodes"]
+        if "replays" in one and leaves_time(one, int(origin["settings"]["max_turns"]))
     ]
-    return as_evaluation(setup.read(name), "recovery", outcomes)
+    return as_evaluation(origin, "recovery", outcomes)
 
 
-def search(setup: Setup, name: str, run: str) -> Record:
+def search(setup: Setup, name: str) -> Record:
     """An evaluation for each of PLAYS."""
     tasks = ("--split", "test", "--tasks", str(setup.probe_tasks))
-    found = setup.ask("eval", setup.runs / run, *tasks, "--search", *SEARCH, "threads=1")
+    found = setup.ask("eval", setup.runs / name, *tasks, "--search", *SEARCH, "threads=1")
     origin = setup.read(name)
     return {play: as_evaluation(origin, play, found.get(play, found)["outcomes"]) for play in PLAYS}

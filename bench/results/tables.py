@@ -5,47 +5,40 @@ from statistics import mean
 
 from bench.results import claims, headlines
 from bench.results.figures import compare, percent, table
-from bench.results.plan import ARMS, RATES, Setup, best_rate, seed_names, try_name
+from bench.results.plan import ARMS, Setup
 
 
-def list_finished(setup: Setup) -> list[str]:
-    return [arm for arm in ARMS if setup.has(seed_names(arm))]
+def list_begun(setup: Setup) -> list[str]:
+    return [arm for arm in ARMS if setup.list_kept(arm)]
 
 
 def methods(setup: Setup) -> str:
-    arms = list_finished(setup)
-    names = ["warm", *(name for arm in arms for name in seed_names(arm))]
+    arms = list_begun(setup)
+    names = ["warm", *(name for arm in arms for name in setup.list_kept(arm))]
     warm, *groups = compare(setup, map(setup.read, names))
-    rows = [["Warm start", percent(warm, "success"), "", "", "", ""]]
+    rows = [["`warm`", "The warm start", percent(warm, "success"), "", "", ""]]
+    if setup.has(["teacher"]):
+        success = percent(setup.read("teacher"), "success")
+        rows.append(["`teacher`", "The small model that teaches", success, "", "", ""])
     for arm, group in zip(arms, groups, strict=True):
         costs = [run["training"] for run in group["runs"]]
         rows.append(
             [
                 f"`{arm}`",
+                ARMS[arm],
                 percent(group, "success"),
-                ", ".join(f"{100 * run['success']:.0f}" for run in group["runs"]),
-                percent(group["gain"], "gain", "+"),
-                f"{mean(cost['computed_tokens'] for cost in costs):,.0f}",
+                ", ".join(f"{100 * run['success']:.1f}" for run in group["runs"]),
+                f"{mean(cost['computed_tokens'] for cost in costs) / 1000:,.0f}k",
                 f"{mean(cost['teacher_calls'] for cost in costs):,.0f}",
             ]
         )
-    head = ["Arm", "Success, %", "By seed", "Gain", "Tokens", "Teacher calls"]
+    head = ["Recipe", "What it is", "Success, %", "By seed", "Tokens", "Teacher calls"]
     missing = ", ".join(f"`{arm}`" for arm in ARMS if arm not in arms)
     return table(head, rows) + (f"\nNot run yet: {missing}.\n" if missing else "")
 
 
 def verdicts(setup: Setup) -> str:
-    return table(["Claim", "Measured as", "Points", "At this budget"], claims.list_rows(setup))
-
-
-def tuning(setup: Setup) -> str:
-    def cell(arm: str, rate: str) -> str:
-        text = f"{rate}: {100 * setup.read(try_name(arm, rate))['success']:.0f}%"
-        return f"**{text}**" if rate == best_rate(setup, arm) else text
-
-    tuned = [a for a in RATES if setup.has(try_name(a, rate) for rate in RATES[a])]
-    rows = [[f"`{arm}`", *(cell(arm, rate) for rate in RATES[arm])] for arm in tuned]
-    return table(["Method", "First try", "Second try"], rows)
+    return table(["Claim", "Measured as", "Points", "Here it"], claims.list_rows(setup))
 
 
 def fill(setup: Setup, page: str) -> str:
@@ -55,7 +48,6 @@ def fill(setup: Setup, page: str) -> str:
         "webshop": headlines.webshop,
         "methods": methods,
         "claims": verdicts,
-        "tuning": tuning,
     }
     return re.sub(
         rf"(<!-- ({'|'.join(makers)}) -->\n).*?(<!-- end -->)",

@@ -10,18 +10,18 @@ import pytest
 import yaml
 from programs import BUILD, FIXTURES, ROOT
 
-from bench.results import claims, headlines, jobs, plot, tables
-from bench.results.plan import ARMS, RATES, Setup, best_rate, seed_names, try_name
+from bench.results import claims, headlines, jobs, plot, probes, tables
+from bench.results.plan import ARMS, SEEDS, Setup, seed_names
 
-RUN = ["agentq", "pivotopd", "pivotopd-wrong"]
-KEYS = ["stages.0.budget_tokens=600", "stages.0.tasks=2"]
+RUN = ["agentq", "pivotopd", "pivotq-local"]
+KEYS = ["max_minutes=1e-6"]  # one step
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("results")
     for path in shutil.copytree(ROOT / "recipes" / "comparison", folder / "recipes").iterdir():
-        recipe = yaml.safe_load(path.read_text()) | {"max_turns": 2, "validation_tasks": 2}
+        recipe = yaml.safe_load(path.read_text()) | {"max_turns": 2, "validation_tasks": 1}
         if "model" in recipe:
             recipe["model"] = str(FIXTURES / "llama")
             recipe["stages"][0] |= {"episodes": 1}
@@ -35,48 +35,40 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def setup(folder):
-    setup = Setup(BUILD / "hairpin", folder / "recipes", folder / "runs/results", folder, 2, 4, 2)
-    jobs.run_all(setup, RUN, KEYS, 2)
+    setup = Setup(BUILD / "hairpin", folder / "recipes", folder / "runs/results", folder, 4, 2)
+    jobs.run_all(setup, RUN, SEEDS, KEYS, 2)
     return setup
 
 
 def test_every_arm_trains(setup):
-    keys = ["stages.0.budget_tokens=1", "stages.0.tasks=1", "stages.0.validations=0"]
-    jobs.train(setup, jobs.Run("sft-2", "sft", keys))
     for arm in set(ARMS) - set(RUN):
-        [stage] = jobs.train(setup, jobs.Run(arm, arm, keys))["stages"]
-        assert stage["method"] == arm.split("-")[0]
-        assert len(stage["history"]) == 1
+        summary = jobs.train(setup, jobs.Run(arm, arm, [*KEYS, "validations=0"]))
+        assert summary["stages"][-1]["method"] == arm.split("-")[0]
+        assert len(summary["stages"][-1]["history"]) == 1
 
 
-def test_only_seeds_touch_test_tasks(setup):
-    for arm in set(RUN) & set(RATES):
-        assert {setup.read(try_name(arm, rate))["split"] for rate in RATES[arm]} == {"validation"}
+def test_outcomes_are_of_test_tasks_and_curves_of_validation(setup):
     for arm in RUN:
         for name in seed_names(arm):
-            assert setup.read(name)["split"] == "test"
-            assert setup.read(name)["settings"]["from"] == "runs/results/warm@0"
-            assert setup.read(name)["training"]["computed_tokens"] >= 600
+            kept = setup.read(name)
+            assert (kept["split"], kept["tasks"]) == ("test", 4)
+            assert kept["curve"][0][:2] == [0, 0]
+            assert 0 < kept["curve"][-1][0] <= kept["training"]["computed_tokens"]
 
 
-def test_a_variant_keeps_its_methods_rate(setup):
-    assert not list(setup.outcomes.glob("try-pivotopd-wrong-*"))
-    for name in seed_names("pivotopd-wrong"):
-        rate = setup.read(name)["settings"]["stages.0.lr"]
-        assert float(rate) == float(best_rate(setup, "pivotopd"))
+@pytest.mark.parametrize(("distance", "is_fair"), [(13, True), (14, False), (-1, False)])
+def test_recovery_needs_turns_to_spare(distance, is_fair):
+    assert probes.leaves_time({"pivot": 3, "distance": [5, distance]}, 20) == is_fair
 
 
 def test_claims_are_judged_once_their_runs_and_probes_are_there(setup):
     def list_judged():
         return [row[0] for row in claims.list_rows(setup) if row[2:] != claims.NOT_RUN]
 
-    assert list_judged() == []
-    jobs.probe_all(setup, RUN, 2)
-    assert list_judged() == [
-        "Training raises the recovery rate",
-        "Search adds to training",
-        "And more than plain tries would",
-    ]
+    taught = "Ours: a student can pass its teacher"
+    assert list_judged() == [taught]
+    jobs.probe_all(setup, ["agentq"], SEEDS, 2)
+    assert list_judged() == ["Search adds to training", "And more than plain tries would", taught]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +89,7 @@ def test_goes_on_where_it_stopped(setup):
     written, outcomes = kept.stat().st_mtime_ns, setup.read("agentq-2")["outcomes"]
     lost.unlink()
     setup.path("agentq-2").unlink()
-    jobs.run_all(setup, RUN, KEYS, 2)
+    jobs.run_all(setup, RUN, SEEDS, KEYS, 2)
     assert kept.stat().st_mtime_ns == written
     assert setup.read("agentq-2")["outcomes"] == outcomes
 
@@ -108,12 +100,12 @@ def test_page_and_plot_are_those_of_the_kept_outcomes():
     assert tables.fill(kept, page) == page
     picture = (ROOT / "docs" / "results.svg").read_text()
     assert plot.draw(kept) == picture
-    arms = tables.list_finished(kept)
-    assert len(ElementTree.fromstring(picture).findall("{*}polyline")) == len(arms) > 0
+    arms = tables.list_begun(kept)
+    assert len(ElementTree.fromstring(picture).findall("{*}polyline")) > len(arms) > 0
     for arm in arms:
-        files = [json.loads(kept.path(name).read_text()) for name in seed_names(arm)]
+        files = [json.loads(kept.path(name).read_text()) for name in kept.list_kept(arm)]
         won = mean(outcome["success"] for file in files for outcome in file["outcomes"])
-        assert f"| `{arm}` | {100 * won:.1f} [" in page
+        assert f"| `{arm}` | {ARMS[arm]} | {100 * won:.1f} [" in page
 
 
 def test_every_type_of_task_weighs_the_same():
