@@ -176,7 +176,8 @@ json_t *hp_tagged_object_new(const char *text, const char *id)
         if (text[at] != '{')
             continue;
         n_tried++;
-        g_autoptr(json_t) object = json_loadb(text + at, length - at, JSON_DISABLE_EOF_CHECK, NULL);
+        const char *end = NULL;
+        g_autoptr(json_t) object = hp_json_parse_leading(text + at, HP_JSON_EXACT, &end);
         if (g_strcmp0(hp_json_get_string(object, "id"), id) == 0)
             return g_steal_pointer(&object);
     }

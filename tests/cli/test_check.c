@@ -83,6 +83,28 @@ static void test_data_needs_no_environment(void)
     assert_refused(bad, 1, "d.jsonl, line 2");
 }
 
+/* A backward pass over 30,000 tokens takes many seconds even in the tiny model. */
+static void test_a_long_log_is_not_trained_past_the_limit(void)
+{
+    g_autofree char *model = hp_test_copy_folder("tests/fixtures/llama");
+    hp_test_edit_json(model, "config.json", "{'max_position_embeddings': 65536}");
+    g_autofree char *page = g_strnfill(30000, '7');
+    g_autofree char *line = g_strdup_printf("{\"messages\":[{\"role\":\"user\",\"content\":\"%s\"},"
+                                            "{\"role\":\"assistant\",\"content\":\"no\"}]}\n",
+                                            page);
+    hp_test_write(desk, "long.jsonl", line);
+    hp_test_write(desk, "long.yaml",
+                  "threads: 1\nmax_context: 65536\nstages: [{method: sft, data: long.jsonl}]");
+    g_autofree char *command =
+        g_strdup_printf("hairpin check long.yaml model=%s --seconds 1 --json", model);
+    g_autoptr(GTimer) timer = g_timer_new();
+    g_autoptr(json_t) report = shell_json(desk, command);
+    assert_contains(json_string_value(at(report, "warnings.0")),
+                    "would not be done after 1 seconds, so its time is worked out");
+    g_assert_cmpfloat(number_at(report, "parts.0.computed_tokens"), >=, 30000);
+    g_assert_cmpfloat(g_timer_elapsed(timer, NULL), <, number_at(report, "parts.0.seconds"));
+}
+
 static void test_environment_takes_the_machine_keys(void)
 {
     g_autofree char *text =
@@ -164,6 +186,8 @@ int main(int argc, char **argv)
     g_test_add_func("/check/estimates-are-near-the-run", test_estimates_are_near_the_run);
     g_test_add_func("/check/every-method-can-be-probed", test_every_method_can_be_probed);
     g_test_add_func("/check/data-needs-no-environment", test_data_needs_no_environment);
+    g_test_add_func("/check/a-long-log-is-not-trained-past-the-limit",
+                    test_a_long_log_is_not_trained_past_the_limit);
     g_test_add_func("/check/hosted-models", test_hosted_models);
     for (size_t i = 0; i < G_N_ELEMENTS(findings); i++) {
         g_autofree char *path = g_strconcat("/finds/", findings[i].name, NULL);

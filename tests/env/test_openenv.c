@@ -1,5 +1,6 @@
 /* openenv: against a mock with one session, whose frames take every form that RFC 6455 allows.
  * tests/peers/test_openenv.py has the real server. */
+#include "base/calls.h"
 #include "env/conformance.h"
 #include "play.h"
 #include "support/files.h"
@@ -67,7 +68,7 @@ static json_t *receive_message(int socket)
         for (size_t i = 0; i < size; i++)
             payload[i] = (char)(payload[i] ^ mask[i % 4]);
         if (head[0] == 0x81)
-            return json_loads(payload, 0, NULL);
+            return hp_json_parse_with(payload, size, HP_JSON_EXACT, NULL);
         n_pongs += head[0] == 0x8a && g_str_equal(payload, "late");
     }
     return NULL;
@@ -102,6 +103,21 @@ static void answer_step(int socket, const json_t *guess, json_int_t secret)
     }
 }
 
+/* As a tool server. Its one tool gives two parts, of which the second quotes the arguments, or else
+ * is an image. */
+static void answer_tool(int socket, const json_t *action)
+{
+    const json_t *arguments = json_object_get(action, "arguments");
+    g_autofree char *quoted = arguments ? hp_json_spaced_dup(arguments) : NULL;
+    json_t *observation = hp_test_json(
+        "{'tools': [{'name': 'echo'}], 'result': {'content': [{'type': 'text', 'text': 'Got'}]}}");
+    json_array_append_new(json_object_get(json_object_get(observation, "result"), "content"),
+                          json_object_size(arguments) > 0
+                              ? json_pack("{s:s, s:s}", "type", "text", "text", quoted)
+                              : hp_test_json("{'type': 'image', 'data': 'AAAA'}"));
+    send_message(socket, "observation", json_pack("{s:o}", "observation", observation));
+}
+
 static void hold_session(int socket)
 {
     for (json_int_t secret = 0;;) {
@@ -117,6 +133,8 @@ static void hold_session(int socket)
                                   hp_json_get_number(data, "offset")) %
                      10;
             send_hint(socket, "Guess.", secret, json_null(), false);
+        } else if (json_object_get(data, "type")) {
+            answer_tool(socket, data);
         } else {
             answer_step(socket, json_object_get(data, "guess"), secret);
         }
@@ -202,6 +220,18 @@ static void test_episode(void)
     step = hp_test_step(state, "5");
     g_assert_true(step.success && step.reward == 1);
     g_assert_true(hp_env_check(env, 2, 1, NULL));
+}
+
+static void test_tool_arguments_and_results(void)
+{
+    g_autoptr(HpEnv) env = open_mock(",action=tools", 60);
+    HpStep step;
+    g_autoptr(HpEnvState) state = hp_test_reset(env, "seed-3", &step);
+    step = hp_test_step(state, "<tool_call>{\"name\": \"echo\", \"arguments\": "
+                               "{\"id\": 12345678901234567890123}}</tool_call>");
+    g_assert_nonnull(strstr(step.observation, "Got\\n{\\\"id\\\": 12345678901234567890123}"));
+    step = hp_test_step(state, "<tool_call>{\"name\": \"echo\"}</tool_call>");
+    g_assert_nonnull(strstr(step.observation, "The result has content that is not text"));
 }
 
 static void test_settings(void)
@@ -293,6 +323,7 @@ int main(int argc, char **argv)
     pthread_t thread;
     pthread_create(&thread, NULL, accept_all, NULL);
     g_test_add_func("/openenv/episode", test_episode);
+    g_test_add_func("/openenv/tool-arguments-and-results", test_tool_arguments_and_results);
     g_test_add_func("/openenv/settings", test_settings);
     g_test_add_func("/openenv/refusals", test_refusals);
     g_test_add_func("/openenv/faults-cost-one-episode", test_faults_cost_one_episode);

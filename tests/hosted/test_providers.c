@@ -243,6 +243,16 @@ static void test_keys(void)
     }
 }
 
+static void test_tagged_object_as_python_writes_it(void)
+{
+    g_autoptr(json_t) object = hp_tagged_object_new(
+        "So: {\"id\": \"7\", \"lesson\": \"cut \\ud83d\", \"order\": 12345678901234567890123}.",
+        "7");
+    g_assert_cmpstr(hp_json_get_string(object, "lesson"), ==, "cut \ufffd");
+    g_assert_cmpstr(hp_json_get_big_integer(json_object_get(object, "order")), ==,
+                    "12345678901234567890123");
+}
+
 int main(int argc, char **argv)
 {
     g_setenv("OPENAI_API_KEY", "sk-very-secret", TRUE);
@@ -260,6 +270,8 @@ int main(int argc, char **argv)
         g_autofree char *path = g_strconcat("/providers/prompt/", lengths[i].name, NULL);
         g_test_add_data_func(path, &lengths[i], test_length);
     }
+    g_test_add_func("/providers/tagged-object-as-python-writes-it",
+                    test_tagged_object_as_python_writes_it);
     g_test_add_func("/providers/keys", test_keys);
     return g_test_run();
 }

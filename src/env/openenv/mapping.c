@@ -40,7 +40,7 @@ static const char *setting(const HpMapping *mapping, const char *name)
 
 static json_t *value_new(const char *text)
 {
-    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+    json_t *value = hp_json_parse_with(text, strlen(text), HP_JSON_ANY | HP_JSON_EXACT, NULL);
     return value ? value : hp_json_string_new(text);
 }
 
@@ -299,7 +299,7 @@ json_t *hp_mapping_action_new(const HpMapping *mapping, const char *text)
     if (mapping->form == HP_ACTION_FIELD)
         return json_pack("{s:o}", setting(mapping, "action"),
                          mapping->is_text ? hp_json_string_new(text) : value_new(text));
-    g_autoptr(json_t) action = json_loads(text, 0, NULL);
+    g_autoptr(json_t) action = hp_json_parse_with(text, strlen(text), HP_JSON_EXACT, NULL);
     return json_is_object(action) ? g_steal_pointer(&action) : NULL;
 }
 
@@ -417,7 +417,9 @@ json_t *hp_mapping_view_new(const HpMapping *mapping, const json_t *observation,
     g_autoptr(GString) text = g_string_new(NULL);
     json_object_foreach(shown, name, value)
     {
-        g_autofree char *spelt = json_is_string(value) ? NULL : hp_json_spaced_dup(value);
+        g_autofree char *spelt = json_is_string(value) && !hp_json_get_big_integer(value)
+                                     ? NULL
+                                     : hp_json_spaced_dup(value);
         if (json_object_size(shown) > 1 || spelt)
             g_string_append_printf(text, "%s%s: ", text->len ? "\n" : "", name);
         g_string_append(text, spelt ? spelt : json_string_value(value));

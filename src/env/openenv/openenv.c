@@ -4,6 +4,7 @@
 
 #include "base/calls.h"
 #include "base/child.h"
+#include "base/content.h"
 #include "base/random.h"
 #include "base/websocket.h"
 #include "env/openenv/mapping.h"
@@ -24,12 +25,13 @@ typedef struct {
 static json_t *exchange(Session *session, const char *type, json_t *data, GError **error)
 {
     g_autoptr(json_t) message = json_pack("{s:s, s:o*}", "type", type, "data", data);
-    g_autofree char *text = json_dumps(message, JSON_COMPACT);
+    g_autofree char *text = hp_json_spaced_dup(message);
     int64_t deadline = hp_deadline_in(session->timeout_seconds);
     /* A server that has closed may have said why first. */
     hp_websocket_send(session->socket, text, deadline, NULL);
     g_autoptr(GString) line = hp_websocket_receive(session->socket, deadline, error);
-    g_autoptr(json_t) answer = line ? hp_json_parse(line->str, line->len, NULL) : NULL;
+    g_autoptr(json_t) answer =
+        line ? hp_json_parse_with(line->str, line->len, HP_JSON_EXACT, NULL) : NULL;
     if (hp_json_get_string(answer, "type"))
         return g_steal_pointer(&answer);
     g_autofree char *excerpt = line ? hp_excerpt_dup(line->str) : NULL;
@@ -133,10 +135,12 @@ static char *result_dup(const HpMapping *mapping, const json_t *observation)
     }
     const char *fault = hp_json_get_string(json_object_get(observation, "error"), "message");
     const json_t *result = json_object_get(observation, "result");
-    if (fault || !result || json_is_string(result))
-        return g_strdup(fault ? fault : result ? json_string_value(result) : "");
+    if (fault)
+        return g_strdup(fault);
     const json_t *content = json_object_get(result, "content");
-    return content ? hp_json_content_dup(content) : hp_json_spaced_dup(result);
+    g_autoptr(GError) unreadable = NULL;
+    char *text = hp_content_dup(content ? content : result, true, &unreadable);
+    return text ? text : g_strconcat("The result ", unreadable->message, NULL);
 }
 
 /* No user is there to answer a reply without calls, so that ends the episode. */
@@ -148,9 +152,10 @@ static bool call_tools(Session *session, const json_t *calls, json_t *reply, GEr
     for (size_t i = 0; i < json_array_size(calls) && !json_is_true(json_object_get(reply, "done"));
          i++) {
         const json_t *call = json_object_get(json_array_get(calls, i), "function");
-        json_t *action = json_pack("{s:s, s:O, s:o}", "type", "call_tool", "tool_name",
-                                   json_object_get(call, "name"), "arguments",
-                                   json_loads(hp_json_get_string(call, "arguments"), 0, NULL));
+        const char *arguments = hp_json_get_string(call, "arguments");
+        json_t *action = json_pack(
+            "{s:s, s:O, s:o}", "type", "call_tool", "tool_name", json_object_get(call, "name"),
+            "arguments", hp_json_parse_with(arguments, strlen(arguments), HP_JSON_EXACT, NULL));
         g_autoptr(json_t) observation = NULL;
         g_autofree char *text = NULL;
         if (!play(session, "step", action, reply, &observation, &text, error))

@@ -20,7 +20,8 @@ static json_t *given(const json_t *object, const char *key)
 
 static char *text_dup(const json_t *value)
 {
-    return json_is_string(value) ? g_strdup(json_string_value(value)) : hp_json_spaced_dup(value);
+    bool is_text = json_is_string(value) && !hp_json_get_big_integer(value);
+    return is_text ? g_strdup(json_string_value(value)) : hp_json_spaced_dup(value);
 }
 
 bool hp_reply_chats(const json_t *reply)
