@@ -2,6 +2,7 @@
  * the peers the same work, which it reads from this command's JSON. */
 #include "base/json.h"
 #include "cli/command.h"
+#include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/recipe.h"
 #include "engine/engine.h"
@@ -235,8 +236,8 @@ static void print_json(const Subject *subject, const Result *result)
 
 static void print_table(const Subject *subject, const Result *result)
 {
-    printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s\n", subject->name, result->kernels,
-           result->n_threads, result->peak_gflops);
+    hp_printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s\n", subject->name, result->kernels,
+              result->n_threads, result->peak_gflops);
     for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++)
         printf("%-10s %8.0f tokens/s\n", workloads[i].name, result->tokens_per_second[i]);
 }

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/invisible.h"
 #include "cli/spelling.h"
 
 #include <errno.h>
@@ -122,8 +123,9 @@ bool hp_flag_count(const HpArguments *arguments, const char *name, uint64_t min,
 
 void hp_print_json_take(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    putchar('\n');
+    g_autofree char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    g_autofree char *escaped = hp_invisible_escape_json_dup(text);
+    puts(escaped);
     json_decref(value);
 }
 

@@ -30,8 +30,8 @@ static bool read_flags(HpRecipe *recipe, const HpArguments *arguments, GError **
 
 static void print_summary(json_t *summary)
 {
-    printf("The %s split, with %s decoding and 95%% intervals:\n",
-           hp_json_get_string(summary, "split"), hp_json_get_string(summary, "decoding"));
+    hp_printf("The %s split, with %s decoding and 95%% intervals:\n",
+              hp_json_get_string(summary, "split"), hp_json_get_string(summary, "decoding"));
     hp_print_judge(hp_json_get_string(summary, "scored_by"));
     hp_print_success("all", summary, NULL);
     json_t *kinds = json_object_get(summary, "by_kind");

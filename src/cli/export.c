@@ -5,6 +5,7 @@
 #include "analysis/model_card.h"
 #include "cli/command.h"
 #include "cli/merge_gap.h"
+#include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/target.h"
 #include "run/checkpoint.h"
@@ -138,7 +139,7 @@ static const struct {
 
 static void print_result(json_t *result)
 {
-    printf("Wrote %s\n", hp_json_get_string(result, "out"));
+    hp_printf("Wrote %s\n", hp_json_get_string(result, "out"));
     for (void *at = json_object_iter(result); at; at = json_object_iter_next(result, at))
         if (json_is_number(json_object_iter_value(at)))
             printf("%s: %.6g\n", json_object_iter_key(at),

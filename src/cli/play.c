@@ -1,5 +1,6 @@
 /* hairpin play: an environment at the keyboard, or served in the JSON protocol. */
 #include "base/calls.h"
+#include "base/invisible.h"
 #include "cli/command.h"
 #include "cli/lines.h"
 #include "cli/print.h"
@@ -9,7 +10,8 @@ static bool answer(void *server, const GString *line, G_GNUC_UNUSED size_t numbe
                    G_GNUC_UNUSED GError **error)
 {
     g_autofree char *reply = hp_env_server_answer(server, line->str, line->len);
-    puts(reply);
+    g_autofree char *escaped = hp_invisible_escape_json_dup(reply);
+    puts(escaped);
     return true;
 }
 
@@ -48,7 +50,8 @@ static void print_chat(const char *observation)
 static char *action_dup(const Game *game, const char *typed)
 {
     size_t n_name = strspn(typed, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.");
-    g_autoptr(json_t) arguments = json_loads(typed + n_name, 0, NULL);
+    g_autoptr(json_t) arguments =
+        hp_json_parse_with(typed + n_name, strlen(typed + n_name), HP_JSON_EXACT, NULL);
     if (!game->chats || n_name == 0 || !json_is_object(arguments))
         return g_strdup(typed);
     g_autoptr(json_t) message = json_pack("{s:[{s:{s:s%, s:O}}]}", "tool_calls", "function", "name",

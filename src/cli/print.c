@@ -2,29 +2,32 @@
 
 #include "analysis/messages.h"
 #include "base/calls.h"
+#include "base/invisible.h"
 #include "run/evaluation.h"
 #include "run/records.h"
 
-static char *shown_dup(const char *prefix, const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    GString *shown = g_string_new(prefix);
-    for (const char *at = g_strchomp(valid); *at; at = g_utf8_next_char(at)) {
-        gunichar letter = g_utf8_get_char(at);
-        if (letter == '\n')
-            g_string_append_printf(shown, "\n%*s", at[1] == '\n' ? 0 : (int)strlen(prefix), "");
-        else if (g_unichar_iscntrl(letter) && letter != '\t')
-            g_string_append_printf(shown, "\\x%02x", letter);
-        else
-            g_string_append_unichar(shown, letter);
-    }
-    return g_string_free(shown, FALSE);
-}
-
 void hp_print_text(FILE *stream, const char *prefix, const char *text)
 {
-    g_autofree char *shown = shown_dup(prefix, text);
-    fprintf(stream, "%s\n", shown);
+    g_autofree char *trimmed = g_strchomp(g_strdup(text));
+    g_autofree char *spelt = hp_invisible_spell_dup(trimmed);
+    g_autofree char *lead = hp_invisible_spell_dup(prefix);
+    g_autoptr(GString) shown = g_string_new(lead);
+    for (const char *at = spelt; *at; at++) {
+        g_string_append_c(shown, *at);
+        if (at[0] == '\n' && at[1] != '\n')
+            g_string_append_printf(shown, "%*s", (int)strlen(lead), "");
+    }
+    fprintf(stream, "%s\n", shown->str);
+}
+
+void hp_printf(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    g_autofree char *spelt = hp_invisible_spell_dup(text);
+    fputs(spelt, stdout);
 }
 
 void hp_print_reply(const char *prefix, const char *reply)
@@ -56,14 +59,13 @@ void hp_print_judge(const char *judge)
 
 void hp_print_success(const char *label, const json_t *totals, const json_t *gain)
 {
-    g_autofree char *shown = shown_dup("", label); /* an environment names its kinds of task */
     double n_unjudged = hp_json_get_number(totals, "unjudged");
     if (json_is_null(json_object_get(totals, "success")))
-        printf("%-15s no task was scored", shown);
+        hp_printf("%-15s no task was scored", label);
     else
-        printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", shown,
-               100 * hp_json_get_number(totals, "success"), hp_interval_percent(totals, 0),
-               hp_interval_percent(totals, 1), hp_json_get_number(totals, "tasks") - n_unjudged);
+        hp_printf("%-15s success %5.1f%% [%.1f, %.1f] of %.0f tasks", label,
+                  100 * hp_json_get_number(totals, "success"), hp_interval_percent(totals, 0),
+                  hp_interval_percent(totals, 1), hp_json_get_number(totals, "tasks") - n_unjudged);
     if (hp_json_get_number(totals, "truncated") > 0)
         printf(", %.0f truncated", hp_json_get_number(totals, "truncated"));
     if (hp_json_get_number(totals, "errors") > n_unjudged)
@@ -103,8 +105,8 @@ static void print_held_out(const json_t *stage)
         loss = json_object_get(json_object_get(validation, "decision"), "loss");
     if (!loss)
         return;
-    printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"),
-           json_number_value(loss));
+    hp_printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"),
+              json_number_value(loss));
     if (json_object_get(first, "held_out_loss_before"))
         printf(", from %.4f", hp_json_get_number(first, "held_out_loss_before"));
     printf("\n");
@@ -115,8 +117,9 @@ void hp_print_stage(const json_t *summary, int stage)
     const json_t *before = json_object_get(summary, "before");
     const json_t *settings = json_object_get(summary, "settings");
     if (stage == HP_STAGE_START && json_is_object(before)) {
-        printf("The %s split, with %s decoding and 95%% intervals:\n",
-               hp_json_get_string(settings, "eval_split"), hp_json_get_string(before, "decoding"));
+        hp_printf("The %s split, with %s decoding and 95%% intervals:\n",
+                  hp_json_get_string(settings, "eval_split"),
+                  hp_json_get_string(before, "decoding"));
         hp_print_judge(hp_json_get_string(settings, "judge"));
         hp_print_success("before", before, NULL);
         hp_print_first_cause(before);

@@ -6,8 +6,10 @@
 #include <stdio.h>
 
 /* Prints text and a newline. Its first line follows `prefix`, and the others are indented as far.
- * Control characters are spelt out, so that a model or a file can't command the terminal. */
+ * Invisible characters are spelt out, so that a model or a file can't command the terminal. */
 void hp_print_text(FILE *stream, const char *prefix, const char *text);
+/* printf, with them spelt out likewise. It is for any format that takes a string from outside. */
+void hp_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* A chat's reply, in the text of base/calls.h: what it says, and a line for each call. */
 void hp_print_reply(const char *prefix, const char *reply);

@@ -1,6 +1,7 @@
 #include "cli/progress.h"
 
 #include "base/cluster.h"
+#include "base/invisible.h"
 #include "cli/print.h"
 
 #include <math.h>
@@ -28,10 +29,11 @@ static bool is_due(void)
            (is_live() ? LIVE_INTERVAL_US : PLAIN_INTERVAL_US);
 }
 
-static void show(const char *text)
+static void show(const char *progress)
 {
     if (!hp_is_leader())
         return;
+    g_autofree char *text = hp_invisible_spell_dup(progress);
     struct winsize size = {0};
     line.shown_us = g_get_monotonic_time();
     line.drawn = is_live();
@@ -80,8 +82,7 @@ static void report_download(G_GNUC_UNUSED void *data, const char *file, uint64_t
         hp_progress_note("downloaded %s (%s)", file, total);
     } else if (is_due()) {
         int filled = total_bytes ? (int)(done_bytes * (uint64_t)width / total_bytes) : 0;
-        g_autofree char *name = g_strescape(file, NULL); /* the hub's index names the shards */
-        g_autofree char *text = g_strdup_printf("%s [%-*.*s] %s of %s", name, width, filled, bar,
+        g_autofree char *text = g_strdup_printf("%s [%-*.*s] %s of %s", file, width, filled, bar,
                                                 done, total_bytes ? total : "?");
         show(text);
     }

@@ -1,5 +1,6 @@
 /* hairpin serve: a model or a run behind an OpenAI-compatible endpoint, until it is interrupted. */
 #include "cli/command.h"
+#include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/target.h"
 #include "serve/server.h"
@@ -68,7 +69,7 @@ static bool announce(const HpServer *server, const HpServerSettings *settings, b
         hp_print_json_take(json_pack("{s:s, s:o}", "url", hp_server_get_url(server), "model",
                                      hp_json_string_new(settings->name)));
     else
-        printf("Serving %s at %s until Ctrl-C\n", settings->name, hp_server_get_url(server));
+        hp_printf("Serving %s at %s until Ctrl-C\n", settings->name, hp_server_get_url(server));
     return hp_flush_results(error);
 }
 

@@ -46,9 +46,10 @@ static void print_run(const json_t *summary)
     const json_t *stages = json_object_get(summary, "stages");
     for (size_t i = 0; i < json_array_size(stages); i++) {
         const json_t *stage = json_array_get(stages, i);
-        printf("Stage %zu: %s, %zu of %lld steps saved\n", i, hp_json_get_string(stage, "method"),
-               json_array_size(json_object_get(stage, "history")),
-               json_integer_value(json_object_get(stage, "steps")));
+        hp_printf("Stage %zu: %s, %zu of %lld steps saved\n", i,
+                  hp_json_get_string(stage, "method"),
+                  json_array_size(json_object_get(stage, "history")),
+                  json_integer_value(json_object_get(stage, "steps")));
         print_cost(json_object_get(stage, "cost"));
         print_validations(json_object_get(stage, "validations"));
     }

@@ -130,7 +130,7 @@ static bool print_ending(HpStore *store, bool json, GError **error)
         hp_print_episode(json_array_get(episodes, 0));
     hp_print_data_notes(summary);
     hp_print_verdict(summary);
-    printf("The run is in %s\n", hp_store_get_folder(store));
+    hp_printf("The run is in %s\n", hp_store_get_folder(store));
     return true;
 }
 

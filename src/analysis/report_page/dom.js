@@ -2,13 +2,15 @@
 // The build joins these scripts into one, in the order of CMakeLists.txt.
 "use strict";
 
-// Controls, and the marks that reorder the text around them.
-const UNSEEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+// As in base/invisible.c: controls and format characters, but for a joiner within emoji or a script.
+const UNSEEN =
+  /(?![\t\n]|(?<=[^\p{ASCII}\p{C}\p{Z}])[\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 function spellOut(text) {
   return text.replaceAll("\r\n", "\n").replace(UNSEEN, (letter) => {
-    const code = letter.charCodeAt(0).toString(16);
-    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+    const code = letter.codePointAt(0).toString(16);
+    if (code.length <= 2) return `\\x${code.padStart(2, "0")}`;
+    return code.length <= 4 ? `\\u${code.padStart(4, "0")}` : `\\U${code.padStart(8, "0")}`;
   });
 }
 
