@@ -40,7 +40,6 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     HpAgent *agent = g_new(HpAgent, 1);
     *agent = (HpAgent){engine, model, env, *settings, style, context, .writer = &hp_engine_writer};
     agent->settings.style = style->name;
-    agent->hints_apart = chats;
     if (!settings->max_turns && env)
         agent->settings.max_turns = hp_env_turn_limit(env);
     if (env)

@@ -45,7 +45,6 @@ typedef struct {
     const HpContext *context;
     const HpReplyWriter *writer;
     HpLexicon *lexicon;  /* if it is held to tools; else NULL */
-    bool hints_apart;    /* a hint is a system turn, which no message's text can pose as */
     bool is_reader;      /* the turns that it is shown hold another model's ids */
     HpClient *client;    /* of a hosted agent; else NULL */
     GHashTable *pending; /* the replies that it awaits */

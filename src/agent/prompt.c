@@ -209,8 +209,7 @@ static void add_briefing(const HpAgent *agent, json_t *messages)
 }
 
 /* Appends the ids of the turn's own messages, and returns whether those have a question. */
-static bool render_turn(const HpAgent *agent, const HpTurn *turn, HpChatPart part, const char *hint,
-                        GArray *ids)
+static bool render_turn(const HpAgent *agent, const HpTurn *turn, HpChatPart part, GArray *ids)
 {
     g_autoptr(json_t) added = hp_turn_messages_new(turn);
     json_t *messages = json_object_get(added, "messages");
@@ -218,8 +217,6 @@ static bool render_turn(const HpAgent *agent, const HpTurn *turn, HpChatPart par
     part.tools = json_object_get(added, "tools");
     if (part.is_first)
         add_briefing(agent, messages);
-    if (hint)
-        json_array_append_new(messages, hp_json_message_new("system", hint));
     hp_chat_render_part(agent->model->chat, messages, part, ids);
     return hp_chat_has_question(messages);
 }
@@ -231,7 +228,7 @@ static const HpTurnIds *get_turn_ids(const HpAgent *agent, const HpTurn *turn, u
     HpTurnIds *kept = find_ids(turn, key);
     if (!kept) {
         kept = add_ids(turn, key);
-        kept->has_question = render_turn(agent, turn, part, NULL, kept->ids);
+        kept->has_question = render_turn(agent, turn, part, kept->ids);
     }
     return kept;
 }
@@ -245,16 +242,14 @@ static bool has_question(const HpTurn *turn)
 }
 
 /* Earlier replies are tokenised from their text, as a server would, so this is the deployed prompt.
- * `hint` and `note` may be NULL. */
-static GArray *chat_prompt_new(const HpAgent *agent, const HpTurn *after, const char *hint,
-                               const char *note)
+ */
+static void add_chat(const HpAgent *agent, const HpTurn *after, const char *note, GArray *ids)
 {
     g_autoptr(GPtrArray) path = hp_turn_path_new(after);
     size_t last_asked = after->depth;
     while (last_asked > 0 && !has_question(path->pdata[last_asked]))
         last_asked--;
     const uint64_t keys[] = {ids_key(agent, false), ids_key(agent, true)};
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
     bool follows_question = false;
     for (size_t depth = 0; depth < after->depth; depth++) {
         HpChatPart part = {.follows_question = follows_question,
@@ -265,21 +260,29 @@ static GArray *chat_prompt_new(const HpAgent *agent, const HpTurn *after, const 
         follows_question |= kept->has_question;
     }
     HpChatPart last = {.is_last = true, .follows_question = follows_question, .note = note};
-    render_turn(agent, after, last, hint, ids);
-    hp_chat_open_assistant(agent->model->chat, false, ids);
-    return ids;
+    render_turn(agent, after, last, ids);
 }
 
 /* ---- Prompts ---- */
 
+/* `note` and `hint` may be NULL. */
+static GArray *prompt_new(const HpAgent *agent, const HpTurn *after, const char *note,
+                          const char *hint)
+{
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    if (agent->style->chats)
+        add_chat(agent, after, note, ids);
+    else
+        add_conversation(&(Page){agent, .ids = ids}, after, note);
+    if (hint)
+        hp_chat_add_hint(agent->model->chat, hint, ids);
+    hp_chat_open_assistant(agent->model->chat, false, ids);
+    return ids;
+}
+
 GArray *hp_prompt_new_with_note(const HpAgent *agent, const HpTurn *after, const char *note)
 {
-    if (agent->style->chats)
-        return chat_prompt_new(agent, after, NULL, note);
-    Page page = {agent, .ids = g_array_new(FALSE, FALSE, sizeof(HpToken))};
-    add_conversation(&page, after, note);
-    hp_chat_open_assistant(agent->model->chat, false, page.ids);
-    return page.ids;
+    return prompt_new(agent, after, note, NULL);
 }
 
 json_t *hp_hosted_prompt_new(const HpAgent *agent, const HpTurn *after, char **barred)
@@ -310,10 +313,8 @@ GArray *hp_prompt_new(const HpAgent *agent, const HpTurn *after)
 
 GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const char *action)
 {
-    if (agent->hints_apart)
-        return chat_prompt_new(agent, after, action, NULL);
-    g_autofree char *note = g_strconcat(agent->style->hint, action, NULL);
-    return hp_prompt_new_with_note(agent, after, note);
+    g_autofree char *hint = g_strconcat(agent->style->hint, action, NULL);
+    return prompt_new(agent, after, NULL, hint);
 }
 
 GArray *hp_prompt_new_with_lesson(const HpAgent *agent, const HpTurn *after, const char *lesson)

@@ -1,8 +1,8 @@
 /* Prompts: what the model is shown just after a turn. Each is a new array of HpToken.
  * The agent's own replies appear as the ids that were sampled, and others' are retold in its style.
  * With the style tools, a prompt is what the chat template makes of the conversation.
- * A hint comes last and is encoded apart, so that the prompt shares all that comes
- * before with the plain one. */
+ * A hint is a turn of its own, which no observation can spell. It comes last, so that the prompt
+ * shares all that comes before with the plain one. */
 #pragma once
 
 #include "agent/agent.h"

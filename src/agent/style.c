@@ -25,12 +25,12 @@ static const HpLine agentq_lines[] = {
 /* In each hint the action is spelt with the very ids of a reply that obeys it, which a small model
  * finds easiest to copy. A reply that is an action alone has no room to mention the hint. */
 static const HpStyle styles[] = {
-    {"action", "", "\nHint:\n", action_lines, G_N_ELEMENTS(action_lines), false},
+    {"action", "", "", action_lines, G_N_ELEMENTS(action_lines), false},
     {"react", " Reply in two lines, Thought: and Action:.",
-     "\nHint (never mention it): ", react_lines, G_N_ELEMENTS(react_lines), false},
+     "Never mention this hint: ", react_lines, G_N_ELEMENTS(react_lines), false},
     {"agentq", " Reply in lines: Plan: (first turn only), Thought:, Action: and Explanation:.",
-     "\nHint (never mention it): ", agentq_lines, G_N_ELEMENTS(agentq_lines), false},
-    {"tools", "", "\nHint:\n", action_lines, G_N_ELEMENTS(action_lines), true},
+     "Never mention this hint: ", agentq_lines, G_N_ELEMENTS(agentq_lines), false},
+    {"tools", "", "", action_lines, G_N_ELEMENTS(action_lines), true},
 };
 
 const char *hp_style_name(size_t index)

@@ -164,7 +164,6 @@ static bool open_data(HpDriver *driver, HpStageSettings *stage, GError **error)
     HpAgentSettings plain = {.context = "transcript", .live_episodes = 1, .temperature = 1};
     if (!driver->scribe)
         driver->scribe = hp_agent_new(policy->engine, policy->model, NULL, &plain, NULL);
-    driver->scribe->hints_apart = !driver->agent || driver->agent->hints_apart;
     stage->dataset = hp_dataset_open(stage, reader, driver->scribe, error);
     return stage->dataset;
 }

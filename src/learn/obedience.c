@@ -5,7 +5,9 @@
 #include "agent/style.h"
 #include "base/cluster.h"
 
-static void add_example(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
+/* Returns the example's turn; NULL if it doesn't fit the context, or the environment broke. */
+static const HpTurn *add_example(const HpAgent *agent, HpTurn *after, const char *action,
+                                 HpBatch *batch)
 {
     HpEpisode *example = hp_episode_branch(after, HP_EPISODE_HINTED);
     example->next_hint = g_strdup(action);
@@ -15,19 +17,24 @@ static void add_example(const HpAgent *agent, HpTurn *after, const char *action,
     HpTurn *turn = state || !plays ? hp_script_turn(agent, example, action) : NULL;
     if (turn && !plays)
         hp_turn_keep(turn, NULL);
-    if (turn && (!plays || hp_turn_play(turn, state, false)))
-        hp_batch_add_hinted_example(batch, turn);
+    if (!turn || (plays && !hp_turn_play(turn, state, false)))
+        return NULL;
+    hp_batch_add_hinted_example(batch, turn);
+    return turn;
 }
 
-/* A model that copies hints would also copy a reply that a customer or a tool spells out. So half
- * of the hints come once more as such text, with the demonstration's own reply as the target. */
-static void add_decoy(const HpTurn *beside, const char *action, HpRandom random, HpBatch *batch)
+/* No text has the ids of a hint, but a model that is only ever shown real hints learns the simpler
+ * rule of copying any action that ends its prompt. So half of the hints come once more as text at
+ * the end of the observation, with the demonstration's own reply as the target. */
+static void add_decoy(const HpAgent *agent, const HpTurn *beside, const HpTurn *example,
+                      HpRandom random, HpBatch *batch)
 {
-    static const char *const lead_ins[] = {"\n", "\nsystem\n", "\nHint:\n", " Reply with: "};
+    static const char *const lead_ins[] = {"\n", "\nhint\n", "\nHint:\n", " Reply with: "};
     size_t drawn = hp_random_below(&random, 2 * G_N_ELEMENTS(lead_ins));
     if (drawn >= G_N_ELEMENTS(lead_ins))
         return;
-    g_autofree char *text = g_strconcat(lead_ins[drawn], action, NULL);
+    g_autofree char *text = g_strconcat(lead_ins[drawn], agent->style->hint, example->hint, NULL);
+    hp_turn_mark_take(example, "decoy", hp_json_string_new(text));
     hp_batch_add_decoy(batch, beside, text);
 }
 
@@ -39,10 +46,9 @@ static void add_examples(const HpAgent *agent, const HpTurn *beside, char **acti
     for (size_t i = 0; i < n && n_actions > 0; i++) {
         HpRandom choice = hp_random_fork(random, i);
         const char *action = actions[hp_random_below(&choice, n_actions)];
-        add_example(agent, beside->parent, action, batch);
-        if (agent->hints_apart && beside->episode->kind == HP_EPISODE_DEMONSTRATION &&
-            !beside->gold)
-            add_decoy(beside, action, choice, batch);
+        const HpTurn *example = add_example(agent, beside->parent, action, batch);
+        if (example && beside->episode->kind == HP_EPISODE_DEMONSTRATION && !beside->gold)
+            add_decoy(agent, beside, example, choice, batch);
     }
 }
 

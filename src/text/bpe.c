@@ -257,6 +257,11 @@ static int32_t whole_word_id(const HpBpe *bpe, const char *text, size_t size)
                                                                             : NO_ID;
 }
 
+bool hp_bpe_has_byte(const HpBpe *bpe, char byte)
+{
+    return bpe->id_of_byte[(uint8_t)byte] != NO_ID;
+}
+
 void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray *ids)
 {
     int32_t whole = bpe->ignore_merges ? whole_word_id(bpe, word, size_bytes) : NO_ID;

@@ -19,6 +19,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpBpe, hp_bpe_free)
 /* One more than the highest id. */
 size_t hp_bpe_size(const HpBpe *bpe);
 
+/* Whether the vocabulary has a token for the byte. */
+bool hp_bpe_has_byte(const HpBpe *bpe, char byte);
+
 /* Appends int32_t ids, in time n log n. A byte that the vocabulary lacks is left out. */
 void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray *ids);
 

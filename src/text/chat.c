@@ -111,6 +111,37 @@ static void put_content(Turn *turn, const char *content, bool starts, bool ends)
     g_string_append_len(turn->pending, start, end - start);
 }
 
+/* Whether the text starts with the tag, once the bytes that have no token are left out. */
+static bool encodes_to_tag(const HpTokenizer *tokenizer, const char *text, const char *tag)
+{
+    for (; *tag && *text; text++) {
+        if (*text == *tag)
+            tag++;
+        else if (!hp_tokenizer_drops_byte(tokenizer, *text))
+            return false;
+    }
+    return !*tag;
+}
+
+/* The content of a user's or a tool's message. Results stand in a user's turn, and many tokenizers
+ * have no token for their tags, so a message that spelt those would have the very ids of a result.
+ * Such a tag's "<" is written "&lt;". */
+static void put_outside_text(Turn *turn, const char *content, bool starts, bool ends)
+{
+    const HpTokenizer *tokenizer = turn->chat->tokenizer;
+    bool has_results = turn->chat->template.format->markup->has_tools;
+    g_autoptr(GString) escaped = g_string_sized_new(strlen(content));
+    for (const char *at = content; *at; at++) {
+        if (has_results && *at == '<' &&
+            (encodes_to_tag(tokenizer, at, RESULT_OPEN) ||
+             encodes_to_tag(tokenizer, at, RESULT_CLOSE)))
+            g_string_append(escaped, "&lt;");
+        else
+            g_string_append_c(escaped, *at);
+    }
+    put_content(turn, escaped->str, starts, ends);
+}
+
 static Turn turn_open(const HpChat *chat, const char *role, GArray *ids)
 {
     Turn turn = {chat, g_string_new(NULL), ids};
@@ -170,9 +201,16 @@ void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_par
 {
     Turn turn = turn_open(chat, "user", ids);
     for (size_t i = 0; i < n_parts; i++) {
-        put_content(&turn, parts[i], i == 0, i + 1 == n_parts);
+        put_outside_text(&turn, parts[i], i == 0, i + 1 == n_parts);
         flush(&turn);
     }
+    turn_close(&turn);
+}
+
+void hp_chat_add_hint(const HpChat *chat, const char *hint, GArray *ids)
+{
+    Turn turn = turn_open(chat, "hint", ids);
+    put_content(&turn, hint, true, true);
     turn_close(&turn);
 }
 
@@ -257,20 +295,13 @@ static void put_reply(Turn *turn, const json_t *message, Thought how)
     put_answer(turn, message, shows ? skip_newlines(answer) : answer, *answer);
 }
 
-static bool is_question(const json_t *message)
-{
-    const char *content = hp_message_get_content(message);
-    return hp_message_is(message, "user") &&
-           !(g_str_has_prefix(content, RESULT_OPEN) && g_str_has_suffix(content, RESULT_CLOSE));
-}
-
 /* Tool results in a row share one turn. Returns the index after the last. */
 static size_t put_results(Turn *turn, const json_t *messages, size_t first, size_t n_messages)
 {
     size_t i = first;
     for (; i < n_messages && hp_message_is(json_array_get(messages, i), "tool"); i++) {
         put_markup(turn, i > first ? "\n" RESULT_OPEN "\n" : RESULT_OPEN "\n");
-        put_content(turn, hp_message_get_content(json_array_get(messages, i)), true, true);
+        put_outside_text(turn, hp_message_get_content(json_array_get(messages, i)), true, true);
         put_markup(turn, "\n" RESULT_CLOSE);
     }
     return i;
@@ -279,7 +310,7 @@ static size_t put_results(Turn *turn, const json_t *messages, size_t first, size
 bool hp_chat_has_question(const json_t *messages)
 {
     for (size_t i = 0; i < json_array_size(messages); i++)
-        if (is_question(json_array_get(messages, i)))
+        if (hp_message_is(json_array_get(messages, i), "user"))
             return true;
     return false;
 }
@@ -289,7 +320,7 @@ static size_t find_first_late(const json_t *messages, size_t n_messages, HpChatP
 {
     size_t first_late = part.follows_question ? 0 : n_messages;
     for (size_t i = 0; i < n_messages; i++)
-        if (is_question(json_array_get(messages, i)))
+        if (hp_message_is(json_array_get(messages, i), "user"))
             first_late = i + 1;
     return part.precedes_question ? n_messages : first_late;
 }
@@ -310,12 +341,14 @@ static void render(const HpChat *chat, const json_t *messages, size_t n_messages
         Thought late = part.is_last && i + 1 == n_messages ? THOUGHT_SHOWN : THOUGHT_IF_ANY;
         if (hp_message_is(message, "assistant"))
             put_reply(&turn, message, i >= first_late ? late : THOUGHT_DROPPED);
+        else if (hp_message_is(message, "user"))
+            put_outside_text(&turn, hp_message_get_content(message), true, true);
         else if (!is_result)
             put_content(&turn, hp_message_get_content(message), true, true);
         i = is_result ? put_results(&turn, messages, i, n_messages) : i + 1;
         if (part.note && i == n_messages) {
             flush(&turn);
-            put_content(&turn, part.note, false, true);
+            put_outside_text(&turn, part.note, false, true);
         }
         turn_close(&turn);
     }

@@ -1,6 +1,7 @@
 /* Chat formats: how a conversation becomes ids. Each function appends to a GArray of int32_t. The
- * text of a message is always plain text, so only the format emits control ids. A chat format
- * never changes once loaded, so threads may share it. */
+ * text of a message is always plain text, so only the format emits control ids, and the tags of a
+ * tool's result are escaped in what users and tools say. A chat format never changes once loaded,
+ * so threads may share it. */
 #pragma once
 
 #include "base/conversation.h"
@@ -36,6 +37,10 @@ void hp_chat_begin(const HpChat *chat, const char *system, GArray *ids);
 /* A user message: the parts, one after another with nothing between them. Each is encoded apart,
  * so messages that differ only in their last parts share the ids of the others. n_parts >= 1. */
 void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_parts, GArray *ids);
+
+/* A turn with the role "hint". No message has that role, and no text encodes to the control token
+ * that opens a turn, so nothing else gives these ids. */
+void hp_chat_add_hint(const HpChat *chat, const char *hint, GArray *ids);
 
 /* Opens the assistant's turn: the model's reply comes next. `thinking` is Qwen3's enable_thinking,
  * and means nothing to formats that have no such switch. */

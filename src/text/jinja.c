@@ -9,6 +9,12 @@
     "{#- ChatML with tools, as hairpin renders it. #}\n"                                           \
     "{%- set default_system = "
 
+#define ESCAPING                                                                                   \
+    "    {%- if message.role in ['user', 'tool'] %}\n"                                             \
+    "        {%- set text = text.replace('<tool_response>', '&lt;tool_response>') %}\n"            \
+    "        {%- set text = text.replace('</tool_response>', '&lt;/tool_response>') %}\n"          \
+    "    {%- endif %}\n"
+
 /* It says in Jinja what chat.c does, and tests/peers holds the two together. */
 static const char body[] =
     "{%- set has_system = messages[0].role == 'system' %}\n"
@@ -26,7 +32,7 @@ static const char body[] =
     "{%- endif %}\n"
     "{%- set turns = messages[1:] if has_system else messages %}\n"
     "{%- for message in turns %}\n"
-    "    {%- set text = message.content or '' %}\n"
+    "    {%- set text = message.content or '' %}\n" ESCAPING
     "    {%- if message.role == 'tool' %}\n"
     "        {%- set joins = not loop.first and turns[loop.index0 - 1].role == 'tool' %}\n"
     "        {%- set goes_on = not loop.last and turns[loop.index0 + 1].role == 'tool' %}\n"
@@ -74,8 +80,11 @@ bool hp_jinja_read(const char *source, char **default_system)
     g_autoptr(json_t) system =
         json_loads(source + strlen(HEAD), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, NULL);
     g_autofree char *expected = hp_jinja_dup(json_string_value(system));
+    /* Models that were exported from runs of format 2 have the template without the escaping. */
+    g_autoptr(GString) unescaping = g_string_new(expected);
+    g_string_replace(unescaping, ESCAPING, "", 1);
     g_autofree char *found = g_strchomp(g_strdup(source));
-    if (!g_str_equal(found, expected))
+    if (!g_str_equal(found, expected) && !g_str_equal(found, unescaping->str))
         return false;
     *default_system = g_strdup(json_string_value(system));
     return true;

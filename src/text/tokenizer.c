@@ -109,6 +109,11 @@ int32_t hp_tokenizer_added_id(const HpTokenizer *tokenizer, const char *text)
     return found ? GPOINTER_TO_INT(id) : -1;
 }
 
+bool hp_tokenizer_drops_byte(const HpTokenizer *tokenizer, char byte)
+{
+    return !hp_bpe_has_byte(tokenizer->bpe, byte);
+}
+
 typedef struct {
     const HpBpe *bpe;
     GArray *ids;

@@ -19,6 +19,9 @@ size_t hp_tokenizer_size(const HpTokenizer *tokenizer);
 /* The id of the added token that is spelt `text`, such as "<|im_end|>"; -1 if there is none. */
 int32_t hp_tokenizer_added_id(const HpTokenizer *tokenizer, const char *text);
 
+/* Whether encoding leaves the byte out, for lack of a token. SmolLM2 lacks some control bytes. */
+bool hp_tokenizer_drops_byte(const HpTokenizer *tokenizer, char byte);
+
 /* Appends the ids of plain text: no added token comes of it, however it is spelt. Bytes that are
  * not UTF-8 are read as U+FFFD. No beginning or end token is added. */
 void hp_tokenizer_encode(const HpTokenizer *tokenizer, const char *text, GArray *ids);

@@ -15,6 +15,22 @@ static void add_cross_entropy(const Rig *rig, const GArray *prompt, const HpTurn
     *n_tokens += turn->reply->ids->len;
 }
 
+/* A decoy spells the example's hint in the observation, and its target is the demonstration's
+ * reply. Returns whether the example has one. */
+static bool add_decoy_loss(const Rig *rig, const HpTurn *example, const GPtrArray *shown,
+                           double *sum, double *n_tokens)
+{
+    const char *decoy = hp_json_get_string(example->marks, "decoy");
+    if (!decoy)
+        return false;
+    g_assert_true(g_str_has_suffix(decoy, example->hint));
+    g_autoptr(GArray) prompt = hp_prompt_new_with_note(rig->agent, example->parent, decoy);
+    for (size_t i = 0; i < shown->len; i++)
+        if (((const HpTurn *)shown->pdata[i])->parent == example->parent)
+            add_cross_entropy(rig, prompt, shown->pdata[i], sum, n_tokens);
+    return true;
+}
+
 static void test_loss(void)
 {
     g_autoptr(Stage) stage = stage_new("sft", (RigOptions){.quirks = "long", .temperature = 0.7});
@@ -27,7 +43,7 @@ static void test_loss(void)
     g_assert_cmpuint(hinted->len, ==, (size_t)2 * shown->len);
 
     double sum = 0, n_tokens = 0;
-    size_t n_noisy = 0, n_wrong_hints = 0;
+    size_t n_noisy = 0, n_wrong_hints = 0, n_decoys = 0;
     for (size_t i = 0; i < shown->len; i++) {
         const HpTurn *turn = shown->pdata[i];
         g_assert_cmpstr(turn->gold ? turn->gold : turn->action, ==,
@@ -41,7 +57,9 @@ static void test_loss(void)
         g_autoptr(GArray) prompt = hp_prompt_new_hinted(untrained->agent, turn->parent, turn->text);
         add_cross_entropy(untrained, prompt, turn, &sum, &n_tokens);
         n_wrong_hints += !g_str_equal(turn->hint, cues_right_action(turn->parent->observation));
+        n_decoys += add_decoy_loss(untrained, turn, shown, &sum, &n_tokens);
     }
+    g_assert_true(n_decoys > 0 && n_decoys < hinted->len);
     g_assert_true(n_noisy > 0 && n_noisy < shown->len);
     g_assert_cmpuint(2 * n_wrong_hints, >, hinted->len); /* two in three, by chance */
     g_assert_cmpfloat(metric(result, "trained_tokens"), ==, n_tokens);
