@@ -46,8 +46,10 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
         agent->settings.live_episodes = MIN(settings->live_episodes, hp_env_max_states(env));
     if (!settings->max_reply_tokens)
         agent->settings.max_reply_tokens = chats ? MESSAGE_TOKENS : LINE_TOKENS;
-    if (model && env && chats && settings->constrain)
+    if (model && env && chats && settings->constrain) {
         agent->lexicon = hp_lexicon_new(model);
+        agent->unenforced = json_object();
+    }
     return agent;
 }
 
@@ -69,6 +71,7 @@ void hp_agent_free(HpAgent *agent)
         return;
     hp_client_free(agent->client);
     hp_lexicon_free(agent->lexicon);
+    json_decref(agent->unenforced);
     g_clear_pointer(&agent->pending, g_hash_table_unref);
     g_free(agent);
 }

@@ -35,7 +35,7 @@ typedef struct {
     void *data;
 } HpReferee;
 
-/* Read-only once it plays. */
+/* Read-only once it plays, but for `unenforced` and `pending`, which its one thread updates. */
 typedef struct {
     HpEngine *engine; /* this and the model are NULL in a hosted agent */
     const HpModel *model;
@@ -45,6 +45,7 @@ typedef struct {
     const HpContext *context;
     const HpReplyWriter *writer;
     HpLexicon *lexicon;  /* if it is held to tools; else NULL */
+    json_t *unenforced;  /* with a lexicon: hp_tools_find_unenforced of the tools met so far */
     bool is_reader;      /* the turns that it is shown hold another model's ids */
     HpClient *client;    /* of a hosted agent; else NULL */
     GHashTable *pending; /* the replies that it awaits */

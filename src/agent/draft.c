@@ -5,6 +5,7 @@
 #include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/style.h"
+#include "agent/tool_schemas.h"
 #include "base/calls.h"
 
 #include <string.h>
@@ -204,8 +205,11 @@ static bool plan_calls(HpDraft *draft, bool is_listed)
         hp_episode_fail(draft->turn->episode, error);
         return false;
     }
-    if (agent->lexicon && !is_listed && json_array_size(tools) > 0)
-        draft->generation.guide = hp_call_guide_new(agent->lexicon, tools, false);
+    if (!agent->lexicon || is_listed || json_array_size(tools) == 0)
+        return true;
+    draft->generation.guide = hp_call_guide_new(agent->lexicon, tools, false);
+    if (agent->unenforced && draft->turn->depth == 1)
+        hp_tools_find_unenforced(tools, agent->unenforced);
     return true;
 }
 
@@ -338,6 +342,7 @@ HpGeneration *hp_draft_next(HpDraft *draft)
 {
     bool started = draft->started;
     draft->started = true;
+    draft->turn->is_cut |= started && draft->generation.stop == HP_STOP_LENGTH;
     if (!draft->choices)
         return started ? NULL : &draft->generation;
 
@@ -359,6 +364,7 @@ HpTurn *hp_draft_finish(HpDraft *draft)
     if (!draft->choices)
         turn->action = hp_style_parse(draft->agent->style, turn->text);
     turn->stop = draft->generation.stop;
+    turn->is_sampled = true;
     hp_draft_free(draft);
     return turn;
 }

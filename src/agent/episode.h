@@ -36,6 +36,8 @@ struct HpTurn {
     char *hint;      /* the action that was hinted while the reply was written, or NULL */
     HpReply *reply;  /* its log-probs are those it was sampled with, and 0 if it was scripted */
     HpStop stop;     /* why the reply stopped */
+    bool is_sampled; /* a model wrote it, so it was not scripted */
+    bool is_cut;     /* it, or one of its lines, ran into the limit on tokens */
     char *text;      /* the reply as valid UTF-8, without its end-of-turn token */
     char *action;    /* NULL if the reply holds none; the environment was then sent "" */
     json_t *message; /* in a log, the reply as it stands there, white space and all; else NULL */

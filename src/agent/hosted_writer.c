@@ -40,6 +40,8 @@ static HpTurn *turn_new(const HpAgent *agent, HpEpisode *episode, const HpAnswer
         named && agent->settings.constrain ? hp_action_resolve(named, listed) : NULL;
     HpTurn *turn = hp_turn_new_of_text(episode, answer->text, resolved ? resolved : named);
     turn->n_billed = answer->n_tokens;
+    turn->is_sampled = true;
+    turn->is_cut = answer->is_cut;
     return turn;
 }
 

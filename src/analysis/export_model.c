@@ -134,15 +134,31 @@ static bool write_weights(const Export *job, const char *file, const HpTensors *
 
 /* ---- The tokenizer and its template ---- */
 
+/* transformers records in a config the paths that it was loaded from, under keys such as
+ * name_or_path and tokenizer_file. Each becomes null. */
+static char *without_paths_dup(const char *json)
+{
+    g_autoptr(GRegex) path =
+        g_regex_new("(?<!\\\\)(\"\\w*_(?:path|file)\"\\s*:\\s*)\"/(?:[^\"\\\\]|\\\\.)*+\"",
+                    G_REGEX_RAW, 0, NULL);
+    char *public = g_regex_replace(path, json, -1, 0, "\\1null", 0, NULL);
+    return public ? public : g_strdup(json);
+}
+
 static bool carry_file(const Export *job, const char *file, GError **error)
 {
     g_autofree char *from = g_build_filename(job->base->folder, file, NULL);
     g_autofree char *to = g_build_filename(job->folder, file, NULL);
     g_autofree char *bytes = NULL;
     gsize size = 0;
-    return !g_file_test(from, G_FILE_TEST_EXISTS) ||
-           (g_file_get_contents(from, &bytes, &size, error) &&
-            hp_write_file(to, bytes, size, error));
+    if (!g_file_test(from, G_FILE_TEST_EXISTS))
+        return true;
+    if (!g_file_get_contents(from, &bytes, &size, error))
+        return false;
+    if (!g_str_has_suffix(file, "_config.json"))
+        return hp_write_file(to, bytes, size, error);
+    g_autofree char *public = without_paths_dup(bytes);
+    return hp_write_file(to, public, strlen(public), error);
 }
 
 /* Some readers prefer the template in tokenizer_config.json to the file. The value is replaced in
@@ -186,17 +202,17 @@ static bool write_tokenizer(const Export *job, GError **error)
 
 /* ---- The two formats ---- */
 
+/* A local base model goes unnamed. Its path is private, and PEFT would look for its bare name on
+ * the hub. */
 static bool write_peft(const Export *job, GError **error)
 {
+    bool is_local = g_file_test(job->base->name, G_FILE_TEST_IS_DIR);
     g_autoptr(json_t) config = json_pack(
         "{ss ss so sI sf sf ss sb s[sssssss]}", "peft_type", "LORA", "task_type", "CAUSAL_LM",
-        "base_model_name_or_path",
-        hp_json_string_new(g_file_test(job->base->name, G_FILE_TEST_IS_DIR) ? job->base->folder
-                                                                            : job->base->name),
-        "r", (json_int_t)(job->trained->lora_rank), "lora_alpha",
-        (double)(job->trained->lora_alpha), "lora_dropout", 0.0, "bias", "none", "inference_mode",
-        true, "target_modules", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj",
-        "down_proj");
+        "base_model_name_or_path", hp_json_nullable_new(is_local ? NULL : job->base->name), "r",
+        (json_int_t)(job->trained->lora_rank), "lora_alpha", (double)(job->trained->lora_alpha),
+        "lora_dropout", 0.0, "bias", "none", "inference_mode", true, "target_modules", "q_proj",
+        "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj");
     g_autofree char *path = g_build_filename(job->folder, HP_ADAPTER_CONFIG_FILE, NULL);
     g_autoptr(GArray) tensors = g_array_new(FALSE, FALSE, sizeof(HpTensor));
     for (size_t i = 0; i < hp_tensors_count(job->weights); i++)
@@ -212,6 +228,7 @@ static bool write_config(const Export *job, GError **error)
     g_autoptr(json_t) config = hp_json_load(from, 0, error);
     if (!config)
         return false;
+    json_object_del(config, "_name_or_path"); /* where the base was loaded from */
     /* transformers renamed the key in 4.56. */
     const char *dtype = hp_dtypes[job->dtype].torch_name;
     json_object_set_new(config, "dtype", json_string(dtype));

@@ -2,6 +2,7 @@
 
 #include "hosted/address.h"
 #include "run/evaluation.h"
+#include "run/public.h"
 #include "run/recipe_file.h"
 #include "run/verdict.h"
 
@@ -20,29 +21,24 @@ static bool is_word(const char *text)
                                 0);
 }
 
-/* Only generated environments take an argument that is no place and no command. */
-static char *public_env_dup(const char *spec)
-{
-    g_auto(GStrv) parts = g_strsplit(spec, ":", 2);
-    bool is_generated =
-        g_strv_contains((const char *const[]){"household", "booking", NULL}, parts[0]);
-    return !parts[1] || is_generated ? g_strdup(spec) : g_strconcat(parts[0], ":<withheld>", NULL);
-}
-
-/* A value stands only if it is of a kind that is known to be harmless, so that a key that is added
- * later can't leak. */
+/* A card is read by anyone, so of what is public it keeps only words and hub names: no digest, no
+ * name of a file or a host, and none of the user's own texts. */
 static char *public_value_dup(const char *key, const char *value)
 {
     static const char *const models[] = {"model",         "adapter", "teacher",
                                          "search.critic", "judge",   NULL};
-    if (g_str_equal(key, "env") && *value)
-        return public_env_dup(value);
+    g_autofree char *public = hp_public_setting_dup(key, value);
+    if (g_str_equal(key, "env")) {
+        int n_name = (int)strcspn(public, ":");
+        bool is_whole = !hp_has_withheld(public) && !strchr(public, '/');
+        return is_whole ? g_strdup(public) : g_strdup_printf("%.*s:<withheld>", n_name, public);
+    }
     bool names_model = g_strv_contains(models, key);
-    if (names_model && hp_is_hosted(value))
+    if (names_model && hp_is_hosted(public))
         return g_strdup("<a hosted model>");
     bool is_private = g_str_has_suffix(key, "_text") || g_str_has_suffix(key, ".data");
-    bool is_plain = is_word(value) || (names_model && is_hub_name(value));
-    return g_strdup(is_plain && !is_private ? value : "<withheld>");
+    bool is_plain = is_word(public) || (names_model && is_hub_name(public));
+    return g_strdup(is_plain && !is_private ? public : "<withheld>");
 }
 
 static json_t *public_settings_new(json_t *settings)

@@ -59,25 +59,6 @@ static json_t *figures_new(HpReportRun *run, size_t max_points, GError **error)
     return g_steal_pointer(&summary);
 }
 
-/* A command, or data for a server's resets, may hold a key, and a report is made to be passed on.
- * Each is given a number, so that runs can still be seen to differ in it. */
-static void withhold_envs(const json_t *figures)
-{
-    g_autoptr(json_t) names = json_object();
-    for (size_t i = 0; i < json_array_size(figures); i++) {
-        json_t *settings = json_object_get(json_array_get(figures, i), "settings");
-        const char *env = hp_json_get_string(settings, "env");
-        if (!env ||
-            !(g_str_has_prefix(env, "exec:") || g_pattern_match_simple("openenv:*reset.*", env)))
-            continue;
-        if (!json_object_get(names, env))
-            json_object_set_new(names, env,
-                                json_sprintf("%.*s:<withheld %zu>", (int)strcspn(env, ":"), env,
-                                             json_object_size(names) + 1));
-        json_object_set(settings, "env", json_object_get(names, env));
-    }
-}
-
 static json_t *account_new(const json_t *figures, const GArray *trees)
 {
     json_t *left_out = json_array();
@@ -137,7 +118,6 @@ json_t *hp_report_write(const char *const *folders, const char *path, size_t lim
         if (json_array_append_new(
                 figures, figures_new(&g_array_index(runs, HpReportRun, i), max_points, error)) != 0)
             return NULL;
-    withhold_envs(figures);
     g_autoptr(GString) page = page_new(runs, figures, limit_bytes - 1, error);
     if (!page || !hp_write_file(path, page->str, page->len, error))
         return NULL;

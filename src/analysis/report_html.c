@@ -1,5 +1,7 @@
 #include "analysis/report_html.h"
 
+#include "run/public.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -59,7 +61,8 @@ static int append_escaped(const char *json, size_t size_bytes, void *text)
 
 void hp_report_append_json(GString *text, const json_t *value)
 {
-    json_dump_callback(value, append_escaped, text, JSON_COMPACT | JSON_REAL_PRECISION(7));
+    g_autoptr(json_t) public = hp_public_json_new(value);
+    json_dump_callback(public, append_escaped, text, JSON_COMPACT | JSON_REAL_PRECISION(7));
 }
 
 static bool is_report(const char *path)

@@ -1,5 +1,6 @@
 /* Our side of a child process: its pipes, and the line to its keeper. */
 #include "base/child_keeper.h"
+#include "base/secrets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +15,8 @@ enum { INPUT, OUTPUT, ERRORS, LINE, N_ENDS };
 
 /* How much output is taken in while we write, so that neither side waits on the other. */
 enum { MAX_UNREAD_BYTES = 64 << 20, CHUNK_BYTES = 1 << 16 };
+/* More than is ever shown, so that a secret which the start of the tail would split is masked. */
+enum { KEPT_ERROR_BYTES = 8 * HP_CHILD_TAIL_BYTES };
 
 struct HpChild {
     pid_t keeper;
@@ -183,8 +186,8 @@ static void take_in(int *end, GString *into)
 static void take_in_errors(HpChild *child)
 {
     take_in(&child->ends[ERRORS], child->errors);
-    if (child->errors->len > HP_CHILD_TAIL_BYTES)
-        g_string_erase(child->errors, 0, (gssize)child->errors->len - HP_CHILD_TAIL_BYTES);
+    if (child->errors->len > KEPT_ERROR_BYTES)
+        g_string_erase(child->errors, 0, (gssize)child->errors->len - KEPT_ERROR_BYTES);
 }
 
 /* Waits for anything to happen, and takes in what has come. */
@@ -318,5 +321,8 @@ bool hp_child_wait(HpChild *child, int64_t deadline, int *status, GError **error
 char *hp_child_errors_dup(HpChild *child)
 {
     take_in_errors(child);
-    return g_strstrip(g_utf8_make_valid(child->errors->str, (gssize)child->errors->len));
+    g_autofree char *valid = g_utf8_make_valid(child->errors->str, (gssize)child->errors->len);
+    g_autofree char *masked = hp_secrets_mask_dup(valid);
+    size_t length = strlen(masked);
+    return g_strstrip(g_utf8_make_valid(masked + length - MIN(length, HP_CHILD_TAIL_BYTES), -1));
 }

@@ -54,5 +54,9 @@ bool hp_child_has_output(HpChild *child);
  * `status` is waitpid's, and may be NULL. */
 bool hp_child_wait(HpChild *child, int64_t deadline, int *status, GError **error);
 
-/* The last HP_CHILD_TAIL_BYTES of its standard error, as trimmed UTF-8; perhaps "". */
+/* The last HP_CHILD_TAIL_BYTES of its standard error, as trimmed UTF-8 with secrets masked; perhaps
+ * "". */
 char *hp_child_errors_dup(HpChild *child);
+/* A message that quotes that output must end with this and then the output, so that what is made to
+ * be shared can leave it out. */
+#define HP_CHILD_ERRORS_HEADING "\nIts last error output:\n"

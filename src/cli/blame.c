@@ -331,7 +331,8 @@ static bool run_blame(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_blame = {
     .name = "blame",
     .operand = "RUN|LOG",
-    .keys = HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
+    .keys =
+        HP_KEYS_BASE_MODEL | HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Find the turn at which each episode went wrong, and prove it by replay.",
     .flags =
         (const HpFlag[]){

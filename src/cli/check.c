@@ -1,6 +1,6 @@
 /* hairpin check: what is wrong with an environment or a recipe, before a long run finds out. */
+#include "agent/tool_schemas.h"
 #include "cli/command.h"
-#include "cli/data_notes.h"
 #include "cli/forecast.h"
 #include "cli/print.h"
 #include "cli/progress.h"
@@ -8,6 +8,8 @@
 #include "cli/shipped.h"
 #include "env/checkup.h"
 #include "env/overlap.h"
+#include "run/evaluation.h"
+#include "run/warnings.h"
 
 enum { MAX_EPISODES = 100000, MAX_SECONDS = 86400 };
 
@@ -79,6 +81,25 @@ static size_t count_faults(const json_t *report)
     return json_array_size(json_object_get(report, "faults"));
 }
 
+/* Going by the tools of a few training tasks. */
+static void warn_of_schemas(json_t *report, const HpEnv *env, const HpRecipe *recipe)
+{
+    enum { N_TASKS = 8 };
+    if (!hp_env_has(env, HP_ENV_CHATS) || !recipe->agent.constrain || count_faults(report) > 0)
+        return;
+    g_autoptr(GPtrArray) tasks = hp_sample_tasks(env, "train", N_TASKS, NULL);
+    g_autoptr(json_t) found = json_object();
+    for (size_t i = 0; tasks && i < tasks->len; i++) {
+        HpStep first;
+        g_autoptr(HpEnvState) state =
+            hp_env_reset(env, tasks->pdata[i], recipe->seed, &first, NULL);
+        g_autoptr(json_t) start =
+            state ? hp_json_parse(first.observation, strlen(first.observation), NULL) : NULL;
+        hp_tools_find_unenforced(json_object_get(start, "tools"), found);
+    }
+    hp_warnings_add_unenforced(json_object_get(report, "warnings"), found);
+}
+
 static json_t *check_env(const HpArguments *arguments, GError **error)
 {
     /* One set of overrides can then serve this check and the commands that follow it. */
@@ -97,6 +118,7 @@ static json_t *check_env(const HpArguments *arguments, GError **error)
     size_t max_turns = recipe.agent.max_turns ? recipe.agent.max_turns : hp_env_turn_limit(env);
     json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe.seed);
     describe(report, env);
+    warn_of_schemas(report, env, &recipe);
     return report;
 }
 
@@ -108,6 +130,7 @@ static json_t *checkup_new(const HpEnv *env, const HpRecipe *recipe, size_t n_ep
     size_t max_turns = MAX(recipe->agent.max_turns, hp_env_turn_limit(env));
     json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe->seed);
     describe(report, env);
+    warn_of_schemas(report, env, recipe);
     if (count_faults(report) == 0)
         hp_overlap_check(env, recipe->eval_tasks ? recipe->eval_split : NULL, seconds, report);
     return report;
@@ -116,19 +139,20 @@ static json_t *checkup_new(const HpEnv *env, const HpRecipe *recipe, size_t n_ep
 static json_t *check_recipe(const HpArguments *arguments, GError **error)
 {
     uint64_t n_episodes = 1, seconds = 20;
-    g_auto(HpLaunch) launch = {0};
+    g_auto(HpLaunch) launch = {.only_checks = true};
     if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
         !hp_flag_count(arguments, "seconds", 1, MAX_SECONDS, &seconds, error) ||
         !hp_launch_open(&launch, arguments->operand, arguments->overrides, NULL, error))
         return NULL;
-    g_autoptr(json_t) data_notes = hp_data_notes_new(launch.plan);
     const HpEnv *env = hp_driver_get_env(launch.driver);
     g_autoptr(json_t) report =
         env ? checkup_new(env, &launch.recipe, n_episodes, (double)seconds / 2)
             : json_pack("{s:[], s:[], s:[]}", "faults", "warnings", "notes");
-    json_array_extend(json_object_get(report, "warnings"), data_notes);
+    hp_warnings_add_plan(json_object_get(report, "warnings"), launch.plan);
     hp_progress_clear();
     bool ok = count_faults(report) > 0 || hp_forecast(&launch, (double)seconds, report, error);
+    if (env && count_faults(report) == 0)
+        hp_warnings_add_take(json_object_get(report, "warnings"), hp_env_divergence_dup(env));
     hp_cast_report_bill(launch.cast, report);
     return ok ? g_steal_pointer(&report) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/invisible.h"
 #include "cli/spelling.h"
+#include "run/public.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -123,7 +124,8 @@ bool hp_flag_count(const HpArguments *arguments, const char *name, uint64_t min,
 
 void hp_print_json_take(json_t *value)
 {
-    g_autofree char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    g_autoptr(json_t) public = hp_public_json_new(value);
+    g_autofree char *text = json_dumps(public, JSON_COMPACT | JSON_REAL_PRECISION(15));
     g_autofree char *escaped = hp_invisible_escape_json_dup(text);
     puts(escaped);
     json_decref(value);

@@ -59,7 +59,7 @@ const char *hp_flag_text(const HpArguments *arguments, const char *name, const c
 bool hp_flag_count(const HpArguments *arguments, const char *name, uint64_t min, uint64_t max,
                    uint64_t *value, GError **error);
 
-/* Prints one line of JSON to standard output, and consumes `value`. */
+/* Prints the public form (run/public.h) of `value` as one line of JSON, and consumes it. */
 void hp_print_json_take(json_t *value);
 /* Fails if anything that was printed to standard output could not be written. */
 bool hp_flush_results(GError **error);

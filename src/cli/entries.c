@@ -1,6 +1,7 @@
 #include "cli/entries.h"
 
 #include "base/lines.h"
+#include "base/secrets.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -38,7 +39,7 @@ void hp_entries_remove(GPtrArray *entries, const char *key)
 void hp_entries_set(GPtrArray *entries, const char *key, const char *value, const char *place)
 {
     HpEntry *entry = g_new(HpEntry, 1);
-    *entry = (HpEntry){g_strdup(key), g_strdup(value), g_strdup(place)};
+    *entry = (HpEntry){g_strdup(key), value ? hp_secrets_unmask_dup(value) : NULL, g_strdup(place)};
     hp_entries_remove(entries, key);
     g_ptr_array_add(entries, entry);
 }

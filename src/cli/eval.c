@@ -10,6 +10,7 @@
 #include "cli/result.h"
 #include "cli/values.h"
 #include "run/evaluation.h"
+#include "run/warnings.h"
 #include "teacher/judge.h"
 
 enum { MAX_TRIES = 1000 };
@@ -54,6 +55,7 @@ static void print_summary(json_t *summary)
                hp_json_get_number(judge, "right"), hp_json_get_number(judge, "false_wins"),
                hp_json_get_number(judge, "false_losses"), hp_json_get_number(judge, "unanswered"));
     hp_print_first_cause(summary);
+    hp_print_warnings(summary);
 }
 
 static void print_search(json_t *summary)
@@ -62,6 +64,7 @@ static void print_search(json_t *summary)
     hp_print_text(stdout, "", text);
     hp_print_judge(hp_json_get_string(summary, "scored_by"));
     hp_print_first_cause(summary);
+    hp_print_warnings(summary);
 }
 
 static json_t *search(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks, HpWatcher watcher,
@@ -126,6 +129,17 @@ static json_t *cost_new(const HpCast *cast, const HpAgent *agent, gint64 start_u
     return cost;
 }
 
+/* Collective. */
+static json_t *warnings_new(const HpTarget *target, const HpAgent *agent, const json_t *summary)
+{
+    json_t *warnings = json_array();
+    hp_warnings_add_take(warnings,
+                         hp_target_tasks_warning_dup(target, target->recipe.env, agent->env));
+    hp_warnings_add_evaluation(warnings, summary);
+    hp_warnings_add_play(warnings, agent);
+    return warnings;
+}
+
 static bool check_scored(const json_t *summary, GError **error)
 {
     const json_t *first = json_array_get(json_object_get(summary, "outcomes"), 0);
@@ -135,12 +149,12 @@ static bool check_scored(const json_t *summary, GError **error)
 }
 
 static bool check_ranks_agree(const HpArguments *arguments, const HpTarget *target,
-                              const HpAgent *agent, GError **error)
+                              const json_t *origin, GError **error)
 {
     g_autofree char *keys = g_strjoinv(" ", arguments->overrides);
     g_autoptr(json_t) own =
         json_pack("{s:s?, s:o, s:o}", "model_identity",
-                  agent->model ? agent->model->identity : NULL, "the checkpoint",
+                  hp_json_get_string(json_object_get(origin, "digests"), "model"), "the checkpoint",
                   hp_json_nullable_new(target->checkpoint), "key=value", hp_json_string_new(keys));
     for (const HpFlag *flag = hp_command_eval.flags; flag->name; flag++)
         json_object_set_new(own, flag->name,
@@ -174,7 +188,7 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
         return false;
     g_autoptr(json_t) origin = hp_result_origin_new(target, agent->model, searches, error);
-    if (!origin || !check_ranks_agree(arguments, target, agent, error))
+    if (!origin || !check_ranks_agree(arguments, target, origin, error))
         return false;
     gint64 start_us = g_get_monotonic_time();
     HpMeter meter;
@@ -184,14 +198,16 @@ static bool run_eval(const HpArguments *arguments, GError **error)
                                          : play(cast, agent, tasks, n_tries, judge, watcher, error);
     hp_cast_report_bill(cast, summary);
     hp_progress_clear();
-    if (summary)
+    if (summary) {
         json_object_set_new(summary, "cost", cost_new(cast, agent, start_us));
+        json_object_set_new(summary, "warnings", warnings_new(target, agent, summary));
+    }
     if (!summary || !hp_cluster_check(error) || !hp_evaluation_check(summary, error) ||
         !check_scored(summary, error))
         return false;
     if (cast->judge)
         json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));
-    json_object_set_new(summary, "env", hp_json_string_new(recipe->env));
+    json_object_set(summary, "env", json_object_get(json_object_get(origin, "settings"), "env"));
     json_object_set_new(summary, "split", hp_json_string_new(recipe->eval_split));
     json_object_update(summary, origin);
     if (arguments->json)
@@ -204,8 +220,8 @@ static bool run_eval(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_eval = {
     .name = "eval",
     .operand = "MODEL|RUN",
-    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_SEARCH |
-            HP_KEYS_MACHINE | HP_KEYS_HOSTED,
+    .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_PLAY | HP_KEYS_EVALUATION |
+            HP_KEYS_SEARCH | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Play held-out tasks, and print success with its interval.",
     .flags =
         (const HpFlag[]){

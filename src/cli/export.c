@@ -29,6 +29,7 @@ static HpModel *open_base(const HpTarget *target, GError **error)
     }
     if (!hp_target_note_weights(target, error))
         return NULL;
+    hp_target_note_warnings(target);
     g_autoptr(HpModel) base = hp_policy_model_open(
         &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
     if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
@@ -158,7 +159,8 @@ static bool run_export(const HpArguments *arguments, GError **error)
                        hp_command_export.flags[0].value);
     if (formats[chosen].write != export_hf && hp_flag_text(arguments, "dtype", NULL))
         return hp_fail(error, HP_ERROR_USAGE, "--dtype is for --format hf alone");
-    g_autoptr(HpTarget) target = hp_target_open_run(arguments->operand, error);
+    g_autoptr(HpTarget) target = hp_target_open_run_with(arguments->operand, arguments->overrides,
+                                                         hp_command_export.keys, error);
     g_autoptr(json_t) result =
         json_pack("{s:s, s:o}", "format", format, "out", hp_json_string_new(out));
     if (!target || !formats[chosen].write(&(Export){arguments, target, out, result}, error))
@@ -173,6 +175,7 @@ static bool run_export(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_export = {
     .name = "export",
     .operand = "RUN",
+    .keys = HP_KEYS_BASE_MODEL,
     .summary = "Write a run's weights for transformers or PEFT, or what it trained on.",
     .flags =
         (const HpFlag[]){{"format", "hf|peft|sft|dpo|swebench",

@@ -43,9 +43,10 @@ static const char *demonstrator_name(size_t index)
 }
 
 static const HpOption options[] = {
-    {RUN(WEIGHTS, "model", policy.model),
+    {RUN(BASE_MODEL, "model", policy.model),
      .help = "A Hugging Face model: its hub name or folder. Or a hosted one, URL#MODEL, which "
-             "agentq can gather pairs from."},
+             "agentq can gather pairs from. With a run, it says where that run's model is now, and "
+             "must be the same model."},
     {RUN(WEIGHTS, "train", policy.train), "lora", "Train an adapter, or every weight.",
      .choice = hp_train_mode_name},
     {RUN(WEIGHTS, "lora_rank", policy.lora_rank), "16", "The adapter's rank.", .min = 1,
@@ -365,8 +366,8 @@ const char *hp_option_fallback(const HpOption *option, const char *method)
 
 const char *hp_key_group_title(HpKeyGroup group)
 {
-    static const char *const titles[] = {"The model",     "The run",     "The agent",
-                                         "Evaluation",    "Tree search", "The machine",
-                                         "Hosted models", "A stage",     "Your own model"};
+    static const char *const titles[] = {
+        "Trained weights", "The run",       "The agent", "Evaluation",     "Tree search",
+        "The machine",     "Hosted models", "A stage",   "Your own model", "The model"};
     return titles[g_bit_nth_lsf(group, -1)];
 }

@@ -13,7 +13,8 @@ typedef enum {
     HP_KEYS_HOSTED = 1 << 6,     /* of hosted models; these may differ too */
     HP_KEYS_STAGE = 1 << 7,      /* fields of an HpStageSettings; the others are of an HpRecipe */
     HP_KEYS_OWN_MODEL = 1 << 8,  /* how a fine-tune is opened, also by commands that only play */
-    HP_KEYS_ALL = (1 << 9) - 1,
+    HP_KEYS_BASE_MODEL = 1 << 9, /* which a command on a run may name, if it has moved */
+    HP_KEYS_ALL = (1 << 10) - 1,
 } HpKeyGroup;
 
 /* The fields are const char *, size_t, double and bool. */

@@ -3,12 +3,13 @@
 #include "analysis/messages.h"
 #include "base/calls.h"
 #include "base/invisible.h"
+#include "base/secrets.h"
 #include "run/evaluation.h"
 #include "run/records.h"
 
 void hp_print_text(FILE *stream, const char *prefix, const char *text)
 {
-    g_autofree char *trimmed = g_strchomp(g_strdup(text));
+    g_autofree char *trimmed = g_strchomp(hp_secrets_mask_dup(text));
     g_autofree char *spelt = hp_invisible_spell_dup(trimmed);
     g_autofree char *lead = hp_invisible_spell_dup(prefix);
     g_autoptr(GString) shown = g_string_new(lead);
@@ -133,10 +134,18 @@ void hp_print_stage(const json_t *summary, int stage)
     }
 }
 
+void hp_print_warnings(const json_t *summary)
+{
+    const json_t *warnings = json_object_get(summary, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        hp_print_text(stdout, "Warning: ", json_string_value(json_array_get(warnings, i)));
+}
+
 void hp_print_verdict(const json_t *summary)
 {
     const json_t *sentences = json_object_get(summary, "verdict");
     printf("\n");
+    hp_print_warnings(summary);
     for (size_t i = 0; i < json_array_size(sentences); i++)
         hp_print_text(stdout, "", json_string_value(json_array_get(sentences, i)));
 }

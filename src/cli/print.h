@@ -6,9 +6,11 @@
 #include <stdio.h>
 
 /* Prints text and a newline. Its first line follows `prefix`, and the others are indented as far.
- * Invisible characters are spelt out, so that a model or a file can't command the terminal. */
+ * Invisible characters are spelt out, so that a model or a file can't command the terminal,
+ * and secrets are masked. */
 void hp_print_text(FILE *stream, const char *prefix, const char *text);
-/* printf, with them spelt out likewise. It is for any format that takes a string from outside. */
+/* printf, with invisible characters spelt out. It is for any format that takes a string from
+ * outside. */
 void hp_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* A chat's reply, in the text of base/calls.h: what it says, and a line for each call. */
@@ -24,7 +26,9 @@ void hp_print_success(const char *label, const json_t *totals, const json_t *gai
 void hp_print_first_cause(const json_t *summary);
 /* Both, for one stage or HP_STAGE_START of hp_run_summary_new. Nothing if not evaluated. */
 void hp_print_stage(const json_t *summary, int stage);
-/* That summary's verdict. */
+/* The "warnings" of a summary or an evaluation. */
+void hp_print_warnings(const json_t *summary);
+/* A run's warnings, and then its verdict. */
 void hp_print_verdict(const json_t *summary);
 /* One of hp_read_episodes. */
 void hp_print_episode(const json_t *episode);

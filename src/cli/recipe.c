@@ -205,3 +205,14 @@ void hp_recipe_inherit(GPtrArray *entries, const HpStore *store, unsigned groups
                            hp_store_get_folder(store));
     }
 }
+
+bool hp_recipe_check_moved_model(const GPtrArray *entries, const HpStore *store, GError **error)
+{
+    const HpEntry *moved = hp_entries_find(entries, "model");
+    const char *own =
+        hp_json_get_string(json_object_get(hp_store_get_plan(store), "settings"), "model");
+    return !moved || !(hp_is_hosted(moved->value) || (own && hp_is_hosted(own))) ||
+           hp_fail(
+               error, HP_ERROR_USAGE,
+               "model= says where a run's weights have moved to, so it is not for a hosted model");
+}

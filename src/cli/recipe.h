@@ -20,3 +20,6 @@ GStrv hp_recipe_list_ignored(const HpRecipe *recipe, const GPtrArray *entries);
 json_t *hp_recipe_settings_new(const HpRecipe *recipe, const GPtrArray *entries);
 /* Adds a run's settings of those groups, where there is no such entry yet. */
 void hp_recipe_inherit(GPtrArray *entries, const HpStore *store, unsigned groups);
+/* Fails if the entries name a new place for a run's model, and either is a hosted one, whose
+ * identity can't be checked. */
+bool hp_recipe_check_moved_model(const GPtrArray *entries, const HpStore *store, GError **error);

@@ -1,9 +1,12 @@
 #include "cli/result.h"
 
+#include "base/secrets.h"
 #include "cli/recipe.h"
 #include "cli/values.h"
+#include "model/identity.h"
 #include "run/checkpoint.h"
 #include "run/evaluation.h"
+#include "run/public.h"
 #include "run/records.h"
 
 #include <glib/gstdio.h>
@@ -53,10 +56,24 @@ static bool bears(const HpOption *option, unsigned groups)
            ((option->group & groups) && !g_str_equal(option->name, "eval_tasks"));
 }
 
+/* A path is spelt as a run would have it, so that it compares as text. */
+static char *env_name_dup(const char *spec)
+{
+    if (hp_has_withheld(spec))
+        return g_strdup(spec);
+    g_autofree char *absolute = hp_env_spec_absolute_dup(spec);
+    GString *name = g_string_new(absolute);
+    g_string_replace(name, "/./", "/", 0);
+    g_string_replace(name, "/,", ",", 0);
+    if (g_str_has_suffix(name->str, "/"))
+        g_string_truncate(name, name->len - 1);
+    return g_string_free(name, FALSE);
+}
+
 static void add_recipe(json_t *settings, const HpRecipe *recipe, unsigned groups)
 {
     HpRecipe pinned = *recipe;
-    g_autofree char *env = recipe->env ? hp_env_spec_absolute_dup(recipe->env) : NULL;
+    g_autofree char *env = recipe->env ? env_name_dup(recipe->env) : NULL;
     pinned.env = env;
     for (size_t i = 0; hp_option_at(i); i++)
         if (bears(hp_option_at(i), groups))
@@ -65,13 +82,21 @@ static void add_recipe(json_t *settings, const HpRecipe *recipe, unsigned groups
     json_object_set_new(settings, "model", hp_json_string_new(recipe->policy.model));
 }
 
+/* A stored setting, spelt as add_recipe would have it; NULL if the run has none. */
+static char *planned_text_dup(const json_t *planned, const char *key)
+{
+    const char *stored = hp_json_get_string(planned, key);
+    g_autofree char *text = stored ? hp_secrets_unmask_dup(stored) : NULL;
+    return text && g_str_equal(key, "env") ? env_name_dup(text) : g_steal_pointer(&text);
+}
+
 static void add_changed(json_t *settings, const json_t *planned)
 {
     for (size_t i = 0; hp_option_at(i); i++) {
         const HpOption *option = hp_option_at(i);
         if (!(option->group & (HP_KEYS_PLAY | HP_KEYS_SEARCH | HP_KEYS_OWN_MODEL)))
             continue;
-        const char *text = hp_json_get_string(planned, option->name);
+        g_autofree char *text = planned_text_dup(planned, option->name);
         g_autoptr(json_t) then = text_new(option, text ? text : option->fallback);
         const json_t *now = json_object_get(settings, option->name);
         g_autofree char *key = g_strconcat(TRAINED, option->name, NULL);
@@ -150,7 +175,8 @@ static json_t *source_digest_new(const HpTarget *target, size_t depth)
     g_autoptr(json_t) origin = describe_new(source, 0, depth + 1);
     g_autoptr(json_t) traits = traits_new(origin, "seed");
     g_autofree char *text = json_dumps(traits, JSON_SORT_KEYS);
-    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    g_autofree char *masked = hp_secrets_mask_dup(text); /* a new key makes no new recipe */
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, masked, -1);
     return json_string(digest);
 }
 
@@ -213,9 +239,13 @@ json_t *hp_result_origin_new(const HpTarget *target, const HpModel *model, bool 
 {
     g_autoptr(json_t) origin =
         describe_new(target, HP_KEYS_EVALUATION | (searches ? HP_KEYS_SEARCH : 0), 0);
-    if (model)
-        json_object_set_new(json_object_get(origin, "digests"), "model",
-                            json_string(model->identity));
+    /* A run's model has been checked against the identity that the run stores. */
+    if (model && !target->store) {
+        g_autofree char *identity = hp_model_identity_dup(model, error);
+        if (!identity)
+            return NULL;
+        json_object_set_new(json_object_get(origin, "digests"), "model", json_string(identity));
+    }
     if (target->checkpoint && last_position(target)->stage >= 0 &&
         json_object_set_new(origin, "training",
                             training_new(target, last_position(target)->stage, error)))
@@ -308,31 +338,28 @@ static bool check_result(const json_t *result, const char *name, GError **error)
                    name);
 }
 
-/* A path is spelt as a run would have it, so that it compares as text. */
-static json_t *env_name_new(const char *spec)
+/* A saved evaluation holds only the public form of its settings and tasks, so all are compared in
+ * that form. */
+static json_t *public_result_new(json_t *result)
 {
-    g_autofree char *absolute = hp_env_spec_absolute_dup(spec);
-    g_autoptr(GString) name = g_string_new(absolute);
-    g_string_replace(name, "/./", "/", 0);
-    g_string_replace(name, "/,", ",", 0);
-    if (g_str_has_suffix(name->str, "/"))
-        g_string_truncate(name, name->len - 1);
-    return hp_json_string_new(name->str);
+    json_t *settings = json_object_get(result, "settings");
+    const char *spec = hp_json_get_string(settings, "env");
+    g_autofree char *env = env_name_dup(spec ? spec : hp_json_get_string(result, "env"));
+    json_object_set_new(result, "env", hp_json_string_new(env));
+    json_object_set(settings, "env", json_object_get(result, "env"));
+    return hp_public_json_new(result);
 }
 
 /* Weights that no seed trained are repeated by the draws of evaluation alone. */
 static void make_entrant(json_t *result, const char *name)
 {
     json_t *settings = json_object_get(result, "settings");
-    const char *env = hp_json_get_string(settings, "env");
-    json_object_set_new(result, "env", env_name_new(env ? env : hp_json_get_string(result, "env")));
     json_object_set_new(result, "name", hp_json_string_new(name));
     bool is_trained = json_object_get(settings, "seed");
     json_object_set_new(result, "trained", json_boolean(is_trained));
     json_object_del(result, "traits");
     if (!settings)
         return;
-    json_object_set(settings, "env", json_object_get(result, "env"));
     if (json_object_get(result, "best_of_n"))
         json_object_set_new(settings, "--search", json_string("true"));
     const char *seed_key = is_trained ? "seed" : "eval_seed";
@@ -348,6 +375,7 @@ json_t *hp_result_load(const char *operand, GError **error)
     g_autoptr(json_t) result = is_file ? read_file(operand, error) : read_run(operand, error);
     if (!result || !check_result(result, operand, error))
         return NULL;
-    make_entrant(result, operand);
-    return g_steal_pointer(&result);
+    json_t *entrant = public_result_new(result);
+    make_entrant(entrant, operand);
+    return entrant;
 }

@@ -21,6 +21,15 @@ static HpTarget *open_start(const HpStore *store, const HpRecipe *recipe, GError
     return g_steal_pointer(&start);
 }
 
+/* Once the model has passed as the run's own, so that later commands need not be told. */
+static bool keep_new_place(HpStore *store, const char *model, GError **error)
+{
+    g_autofree char *place = g_file_test(model, G_FILE_TEST_IS_DIR)
+                                 ? g_canonicalize_filename(model, NULL)
+                                 : g_strdup(model);
+    return hp_store_move_model(store, place, error);
+}
+
 static bool run_resume(const HpArguments *arguments, GError **error)
 {
     g_autoptr(GPtrArray) entries = hp_entries_new();
@@ -29,6 +38,9 @@ static bool run_resume(const HpArguments *arguments, GError **error)
     g_autoptr(HpStore) store = hp_store_open(arguments->operand, true, error);
     if (!store || !hp_cluster_check_same(hp_store_get_plan(store), "runs", error))
         return false;
+    if (!hp_recipe_check_moved_model(entries, store, error))
+        return false;
+    bool has_moved = hp_entries_find(entries, "model");
     HpRecipe recipe;
     hp_recipe_inherit(entries, store, HP_KEYS_ALL);
     if (!hp_recipe_read(&recipe, entries, error) ||
@@ -43,13 +55,14 @@ static bool run_resume(const HpArguments *arguments, GError **error)
                                      ? hp_driver_new(&recipe, hp_target_get_origin(start),
                                                      &cast->faculty, hp_progress_download(), error)
                                      : NULL;
-    return driver && hp_train_and_print(driver, store, arguments->json, error);
+    return driver && (!has_moved || keep_new_place(store, recipe.policy.model, error)) &&
+           hp_train_and_print(driver, store, arguments->json, error);
 }
 
 const HpCommand hp_command_resume = {
     .name = "resume",
     .operand = "RUN",
-    .keys = HP_KEYS_MACHINE | HP_KEYS_HOSTED,
+    .keys = HP_KEYS_BASE_MODEL | HP_KEYS_MACHINE | HP_KEYS_HOSTED,
     .summary = "Go on with a run that was stopped, to the weights that it would have reached.",
     .shares_out = true,
     .run = run_resume,

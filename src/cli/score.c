@@ -103,7 +103,7 @@ static bool run_score(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_score = {
     .name = "score",
     .operand = "MODEL|RUN",
-    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
+    .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
     .summary =
         "Read a log on standard input, and print each conversation's token ids and log-probs.",
     .flags =

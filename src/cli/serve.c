@@ -3,6 +3,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/target.h"
+#include "run/public.h"
 #include "serve/server.h"
 
 #include <semaphore.h>
@@ -88,9 +89,10 @@ static bool run_serve(const HpArguments *arguments, GError **error)
         return false;
     hp_progress_clear();
     const HpAgentSettings *agent = &target->recipe.agent;
+    g_autofree char *name = hp_public_setting_dup("model", arguments->operand);
     HpServerSettings settings = {.host = host,
                                  .port = (unsigned)port,
-                                 .name = arguments->operand,
+                                 .name = name,
                                  .temperature = agent->eval_temperature,
                                  .constrain = agent->constrain,
                                  .note = note};
@@ -106,7 +108,7 @@ static bool run_serve(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_serve = {
     .name = "serve",
     .operand = "MODEL|RUN",
-    .keys = HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
+    .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
     .summary = "Answer OpenAI-style chat requests, under the keys constrain, eval_temperature and "
                "max_context.",
     .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},

@@ -1,9 +1,11 @@
 #include "cli/target.h"
 
+#include "base/secrets.h"
 #include "cli/adapter.h"
 #include "cli/progress.h"
 #include "cli/recipe.h"
 #include "run/summary.h"
+#include "run/task_lists.h"
 #include "run/verdict.h"
 
 /* The run's folder, as a new string, and the text after its @, if any. NULL if it names no run. */
@@ -86,9 +88,16 @@ HpTarget *hp_target_open(const char *operand, GStrv overrides, unsigned groups, 
                     operand);
         return NULL;
     }
+    if (!folder && hp_entries_find(entries, "model")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                    "model= says where a run's model has moved to, and %s is no run",
+                    hp_is_hosted(operand) ? "a URL" : operand);
+        return NULL;
+    }
     if (!folder)
         hp_entries_set(entries, "model", operand, operand);
-    else if (open_run(target, folder, stage, error))
+    else if (open_run(target, folder, stage, error) &&
+             hp_recipe_check_moved_model(entries, target->store, error))
         hp_recipe_inherit(entries, target->store, HP_KEYS_ALL & ~(HP_KEYS_MACHINE | HP_KEYS_STAGE));
     else
         return NULL;
@@ -99,7 +108,13 @@ HpTarget *hp_target_open(const char *operand, GStrv overrides, unsigned groups, 
 
 HpTarget *hp_target_open_run(const char *operand, GError **error)
 {
-    g_autoptr(HpTarget) target = hp_target_open(operand, NULL, 0, error);
+    return hp_target_open_run_with(operand, NULL, 0, error);
+}
+
+HpTarget *hp_target_open_run_with(const char *operand, GStrv overrides, unsigned groups,
+                                  GError **error)
+{
+    g_autoptr(HpTarget) target = hp_target_open(operand, overrides, groups, error);
     if (target && !target->store) {
         g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "%s is not the folder of a run",
                     hp_is_hosted(operand) ? "a URL" : operand);
@@ -186,6 +201,33 @@ bool hp_target_note_weights(const HpTarget *target, GError **error)
     return true;
 }
 
+void hp_target_note_warnings(const HpTarget *target)
+{
+    const json_t *plan = target->store ? hp_store_get_plan(target->store) : NULL;
+    const json_t *warnings = json_object_get(plan, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        hp_progress_note("%s: %s", hp_store_get_folder(target->store),
+                         json_string_value(json_array_get(warnings, i)));
+}
+
+char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env)
+{
+    const json_t *plan = target->store ? hp_store_get_plan(target->store) : NULL;
+    const char *stored = hp_json_get_string(json_object_get(plan, "settings"), "env");
+    if (!stored || !spec)
+        return NULL;
+    g_autofree char *own = hp_secrets_unmask_dup(stored), *given = hp_env_spec_absolute_dup(spec);
+    g_autofree char *change =
+        g_str_equal(own, given) ? hp_task_lists_change_dup(json_object_get(plan, "task_lists"), env)
+                                : NULL;
+    if (!change)
+        return NULL;
+    return g_strdup_printf(
+        "The environment's tasks have changed since %s began: %s. Tasks that are "
+        "now held out may have been trained on.",
+        hp_store_get_folder(target->store), change);
+}
+
 HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
 {
     HpPolicySettings settings = target->recipe.policy;
@@ -193,6 +235,11 @@ HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
         settings.train = NULL;
     if (target->store && !hp_target_note_weights(target, error))
         return NULL;
-    return hp_policy_open(&settings, hp_target_get_origin(target), 0, hp_progress_download(),
-                          error);
+    hp_target_note_warnings(target);
+    HpPolicy *policy =
+        hp_policy_open(&settings, hp_target_get_origin(target), 0, hp_progress_download(), error);
+    g_autofree char *warning = policy ? hp_policy_context_warning_dup(policy, &settings) : NULL;
+    if (warning)
+        hp_progress_note("%s", warning);
+    return policy;
 }

@@ -16,8 +16,10 @@ typedef struct {
 
 /* `overrides` may be NULL, and may set the keys of `groups`. */
 HpTarget *hp_target_open(const char *operand, GStrv overrides, unsigned groups, GError **error);
-/* Refuses anything but a run. */
+/* These two refuse anything but a run. */
 HpTarget *hp_target_open_run(const char *operand, GError **error);
+HpTarget *hp_target_open_run_with(const char *operand, GStrv overrides, unsigned groups,
+                                  GError **error);
 void hp_target_free(HpTarget *target);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTarget, hp_target_free)
 
@@ -36,4 +38,9 @@ char *hp_target_exact_name_dup(const HpTarget *target);
 HpOrigin hp_target_get_origin(const HpTarget *target);
 /* Says on standard error which of a run's weights these are, and why, unless its name says so. */
 bool hp_target_note_weights(const HpTarget *target, GError **error);
+/* Says there too what the run's plan warns of. */
+void hp_target_note_warnings(const HpTarget *target);
+/* A sentence if `spec` is the run's own environment, and its tasks are no longer those that the run
+ * began with; else NULL. */
+char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env);
 HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error);

@@ -11,6 +11,10 @@
 #include "cli/stage_defaults.h"
 #include "cli/target.h"
 #include "cli/training.h"
+#include "env/overlap.h"
+#include "model/identity.h"
+#include "run/task_lists.h"
+#include "run/warnings.h"
 
 /* ---- Starting from another run ---- */
 
@@ -38,7 +42,8 @@ static HpTarget *open_source(HpRecipe *recipe, GPtrArray *entries, GError **erro
     hp_entries_set(entries, "from", exact, "from");
     if (source->is_validations_choice && !hp_target_note_weights(source, error))
         return NULL;
-    hp_recipe_inherit(entries, source->store, HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
+    hp_recipe_inherit(entries, source->store,
+                      HP_KEYS_BASE_MODEL | HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
     if (!hp_recipe_read(recipe, entries, error) ||
         !check_same_weights(&recipe->policy, &source->recipe.policy, exact, error))
         return NULL;
@@ -80,20 +85,25 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
     json_object_set_new(settings, "chunk_tokens", json_sprintf("%zu", info.chunk_tokens));
 }
 
-static json_t *plan_new(const HpRecipe *recipe, const GPtrArray *entries, HpDriver *driver,
-                        const HpTarget *source, GError **error)
+static json_t *plan_new(const HpLaunch *launch, const GPtrArray *entries, GError **error)
 {
-    json_t *stages = hp_driver_plan_stages_new(driver, error);
+    const HpRecipe *recipe = &launch->recipe;
+    const HpTarget *source = launch->source;
+    const HpPolicy *policy = hp_driver_get_policy(launch->driver);
+    const HpEnv *env = hp_driver_get_env(launch->driver);
+    g_autofree char *identity =
+        policy->model ? hp_model_identity_dup(policy->model, error) : g_strdup("hosted");
+    json_t *stages = identity ? hp_driver_plan_stages_new(launch->driver, error) : NULL;
     if (!stages)
         return NULL;
-    const HpPolicy *policy = hp_driver_get_policy(driver);
     json_t *settings = hp_recipe_settings_new(recipe, entries);
     pin_settings(settings, recipe, policy);
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
-    return json_pack("{s:s, s:o, s:o, s:I}", "model_identity",
-                     policy->model ? policy->model->identity : "hosted", "settings", settings,
-                     "stages", stages, "earlier_stages", (json_int_t)n_earlier);
+    return json_pack("{s:s, s:o, s:o, s:I, s:o*, s:O}", "model_identity", identity, "settings",
+                     settings, "stages", stages, "earlier_stages", (json_int_t)n_earlier,
+                     "task_lists", env ? hp_task_lists_new(env) : NULL, "warnings",
+                     launch->warnings);
 }
 
 /* runs/NAME-1, or the next number that is free. */
@@ -132,6 +142,55 @@ static bool pin_models(HpRecipe *recipe, GPtrArray *entries, GError **error)
     return hp_recipe_read(recipe, entries, error);
 }
 
+static bool trains_on_tasks(const HpRecipe *recipe)
+{
+    for (size_t i = 0; i < recipe->n_stages; i++)
+        if (!recipe->stages[i].data)
+            return true;
+    return recipe->n_stages == 0; /* they are yet to be planned */
+}
+
+/* Collective. The comparison is bounded by time, so ranks could disagree, and the leader decides.
+ */
+static bool check_splits(HpLaunch *launch, GError **error)
+{
+    enum { SECONDS = 10 };
+    const HpRecipe *recipe = &launch->recipe;
+    const HpEnv *env = hp_driver_get_env(launch->driver);
+    if (!env || launch->only_checks || !trains_on_tasks(recipe))
+        return true;
+    char *warning = NULL;
+    bool are_apart =
+        !hp_is_leader() || hp_overlap_refuse(env, recipe->eval_tasks ? recipe->eval_split : NULL,
+                                             SECONDS, &warning, error);
+    hp_warnings_add_take(launch->warnings, warning);
+    if (!are_apart)
+        return false;
+    launch->warnings = hp_cluster_merge_take(launch->warnings);
+    return hp_cluster_check(error);
+}
+
+/* They are said now, so that the user can stop, and again at the end. */
+static bool find_warnings(HpLaunch *launch, GError **error)
+{
+    const HpRecipe *recipe = &launch->recipe;
+    launch->warnings = json_array();
+    if (!check_splits(launch, error))
+        return false;
+    hp_warnings_add_take(
+        launch->warnings,
+        hp_policy_context_warning_dup(hp_driver_get_policy(launch->driver), &recipe->policy));
+    if (launch->source) {
+        hp_target_note_warnings(launch->source);
+        hp_warnings_add_take(launch->warnings,
+                             hp_target_tasks_warning_dup(launch->source, recipe->env,
+                                                         hp_driver_get_env(launch->driver)));
+    }
+    for (size_t i = 0; !launch->only_checks && i < json_array_size(launch->warnings); i++)
+        hp_progress_note("%s", json_string_value(json_array_get(launch->warnings, i)));
+    return true;
+}
+
 static bool settle_stages(HpLaunch *launch, GPtrArray *entries, GError **error)
 {
     HpRecipe *recipe = &launch->recipe;
@@ -167,14 +226,15 @@ bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const c
     launch->cast = hp_cast_new(recipe);
     launch->driver =
         hp_driver_new(recipe, start, &launch->cast->faculty, hp_progress_download(), error);
-    if (launch->driver && settle_stages(launch, entries, error))
-        launch->plan = plan_new(recipe, entries, launch->driver, launch->source, error);
+    if (launch->driver && find_warnings(launch, error) && settle_stages(launch, entries, error))
+        launch->plan = plan_new(launch, entries, error);
     return launch->plan;
 }
 
 void hp_launch_clear(HpLaunch *launch)
 {
     json_decref(launch->plan);
+    json_decref(launch->warnings);
     hp_driver_free(launch->driver);
     hp_cast_free(launch->cast);
     hp_target_free(launch->source);

@@ -5,11 +5,13 @@
 
 /* Zeroed at first, and never moved once open. */
 typedef struct {
+    bool only_checks; /* set by `check`, which compares the splits at greater length itself */
     HpRecipe recipe;
     HpTarget *source; /* the run that `from` names; else NULL */
     HpCast *cast;
     HpDriver *driver;
-    json_t *plan; /* for hp_store_create */
+    json_t *warnings; /* what it has found so far, for the plan */
+    json_t *plan;     /* for hp_store_create */
 } HpLaunch;
 
 /* Reads the recipe at `path`, if that is not NULL, opens all that it names, and writes nothing.

@@ -3,7 +3,6 @@
 #include "base/cluster.h"
 #include "base/halt.h"
 #include "cli/command.h"
-#include "cli/data_notes.h"
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "run/evaluation.h"
@@ -128,7 +127,6 @@ static bool print_ending(HpStore *store, bool json, GError **error)
     }
     if (json_array_size(episodes))
         hp_print_episode(json_array_get(episodes, 0));
-    hp_print_data_notes(summary);
     hp_print_verdict(summary);
     hp_printf("The run is in %s\n", hp_store_get_folder(store));
     return true;

@@ -1,5 +1,6 @@
 /* What all environments share: the catalogue of tasks, and the calls into their HpEnvOps. */
 #include "base/halt.h"
+#include "base/secrets.h"
 #include "env/backend.h"
 #include "env/repeats.h"
 
@@ -33,7 +34,8 @@ struct HpEnvState {
     const HpEnvOps *ops;
     void *inner;
     HpHistory history;
-    bool ended; /* done, or broken */
+    bool ended;   /* done, or broken */
+    char *masked; /* the last observation, if it held a secret */
 };
 
 static const char *const STANDARD_SPLITS[HP_ENV_N_STANDARD_SPLITS] = {"train", "validation",
@@ -254,12 +256,17 @@ static bool fail_episode(const HpEnvState *state, GError *failure, GError **erro
 }
 
 /* `action` is for `repeats`, and NULL for a reset. */
-static bool accept_step(HpEnvState *state, const char *action, const HpStep *step, GError **error)
+static bool accept_step(HpEnvState *state, const char *action, HpStep *step, GError **error)
 {
     if (fabs(step->reward) > HP_MAX_REWARD)
         return hp_fail(error, HP_ERROR_UNSUPPORTED,
                        "the environment gave a reward of %g; scale rewards to within ±%g",
                        step->reward, (double)HP_MAX_REWARD);
+    /* Before the model reads it, since a run stores the ids of its prompts. */
+    if (step->observation && hp_secrets_occur(step->observation)) {
+        g_free(state->masked);
+        step->observation = state->masked = hp_secrets_mask_dup(step->observation);
+    }
     if (state->env->repeats && step->observation)
         hp_repeats_add(state->env->repeats, &state->history, action, step);
     state->ended = step->done;
@@ -323,14 +330,17 @@ HpEnvState *hp_env_state_dup(const HpEnvState *state, GError **error)
         return NULL;
     }
     HpEnvState copy = *state;
+    copy.masked = NULL;
     copy.inner = state->ops->state_dup(state->inner, error);
     return copy.inner ? g_memdup2(&copy, sizeof copy) : NULL;
 }
 
 void hp_env_state_free(HpEnvState *state)
 {
-    if (state)
-        state->ops->state_free(state->inner);
+    if (!state)
+        return;
+    state->ops->state_free(state->inner);
+    g_free(state->masked);
     g_free(state);
 }
 

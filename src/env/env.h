@@ -2,7 +2,8 @@
  *
  * An HpEnv's tasks don't change once it is open, and any thread may use it. It must outlive its
  * states. One thread uses a state at a time, and states share nothing mutable. The same task, seed
- * and actions give the same steps. All text that an environment gives is valid UTF-8.
+ * and actions give the same steps. All text that an environment gives is valid UTF-8, and secrets
+ * (base/secrets.h) are masked in its observations.
  *
  * In an environment that chats, an action is a reply in the text of base/calls.h, and an
  * observation is a JSON object whose "messages", in the form of base/conversation.h, follow that

@@ -1,5 +1,6 @@
 #include "env/registry.h"
 
+#include "base/secrets.h"
 #include "env/alfworld/alfworld.h"
 #include "env/booking/booking.h"
 #include "env/exec/exec.h"
@@ -60,6 +61,8 @@ HpEnv *hp_env_open(const char *spec, GError **error)
 HpEnv *hp_env_open_with(const char *spec, const HpEnvSettings *settings, GError **error)
 {
     const char *argument = NULL;
+    if (!hp_secrets_check_unmasked(spec, error))
+        return NULL;
     const HpEnvOps *ops = find_ops(spec, &argument, error);
     return ops ? hp_env_new_with(ops, argument, settings, error) : NULL;
 }

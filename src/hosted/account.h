@@ -36,6 +36,7 @@ typedef struct {
     void (*note)(const char *format, ...) G_GNUC_PRINTF(1, 2);
     bool is_used; /* a hosted model has been opened */
     HpBill bill;
+    char last_failure[512]; /* why the latest of the failed questions did */
 } HpAccount;
 
 /* What was added between two bills, under the names of its fields. */

@@ -1,11 +1,13 @@
 #include "hosted/address.h"
 
+#include "base/secrets.h"
+
 #include <string.h>
 
 #define ENDPOINT "/chat/completions"
 #define KEY_OPTION "key="
 
-enum { HTTPS_PORT = 443, MIN_SECRET_BYTES = 8, MAX_WORD_BYTES = 15 };
+enum { HTTPS_PORT = 443 };
 
 bool hp_is_hosted(const char *name)
 {
@@ -133,6 +135,8 @@ static bool is_openai(GUri *uri)
 
 HpAddress *hp_address_new(const char *spec, GError **error)
 {
+    if (!hp_secrets_check_unmasked(spec, error))
+        return NULL;
     g_auto(GStrv) halves = g_strsplit(spec, "#", 2);
     /* The host as it is written, since libcurl need not fold an odd name as GLib would. */
     g_autoptr(GUri) uri = g_uri_parse(halves[0], G_URI_FLAGS_NON_DNS, NULL);
@@ -167,16 +171,10 @@ void hp_address_free(HpAddress *address)
     g_free(address);
 }
 
-static bool is_placeholder(const char *key)
-{
-    return strlen(key) < MIN_SECRET_BYTES ||
-           (strlen(key) <= MAX_WORD_BYTES && matches("^[a-z]+$", key));
-}
-
 char *hp_address_mask_dup(const HpAddress *address, const char *text)
 {
     GString *masked = g_string_new(text);
-    if (address->key && !is_placeholder(address->key))
+    if (address->key && !hp_is_placeholder(address->key))
         g_string_replace(masked, address->key, "[key]", 0);
     return g_string_free(masked, FALSE);
 }

@@ -221,7 +221,8 @@ static HpAnswer *answer_new(const HpClient *client, const Request *request, cons
     if (request->id && !(object && has_keys(object, request->properties)))
         return failure_new(client, request, "the reply lacks the JSON object that was asked for");
     HpAnswer *answer = g_new(HpAnswer, 1);
-    *answer = (HpAnswer){request->owner, NULL, g_strdup(text), g_steal_pointer(&object), n_tokens};
+    *answer = (HpAnswer){request->owner, NULL, g_strdup(text), g_steal_pointer(&object),
+                         .n_tokens = n_tokens};
     return answer;
 }
 
@@ -326,8 +327,11 @@ static HpAnswer *weigh_completion(HpClient *client, Request *request, const HpPo
     }
     if (completion->is_cut && (!completion->text || request->id))
         return failure_new(client, request, "the reply was cut off; raise hosted.max_tokens");
-    if (completion->text)
-        return answer_new(client, request, completion->text, n_tokens);
+    if (completion->text) {
+        HpAnswer *answer = answer_new(client, request, completion->text, n_tokens);
+        answer->is_cut = completion->is_cut;
+        return answer;
+    }
     g_autofree char *said = hp_completion_error_dup(posted->body);
     g_autofree char *cause = g_strconcat("the response holds no reply: ", said, NULL);
     return retry(client, request, cause, posted);
@@ -388,6 +392,9 @@ static bool check_health(HpClient *client, const HpAnswer *answer, GError **erro
     if (answer->failure && client->failures == 0)
         note(client->account, "a question failed", answer->failure);
     client->account->bill.failed += answer->failure != NULL;
+    if (answer->failure)
+        g_strlcpy(client->account->last_failure, answer->failure,
+                  sizeof client->account->last_failure);
     client->failures = client->failures << 1 | (answer->failure != NULL);
     client->n_judged = MIN(client->n_judged + 1, MOST_JUDGED);
     size_t n_failed = (size_t)__builtin_popcount(client->failures);

@@ -30,6 +30,7 @@ typedef struct {
     char *text;     /* valid UTF-8, without reasoning, and with any calls as in base/calls.h */
     json_t *object; /* if properties were asked for. It has them all, but of any type. */
     size_t n_tokens;
+    bool is_cut; /* the text ran into the limit on tokens */
 } HpAnswer;
 
 void hp_answer_free(HpAnswer *answer);

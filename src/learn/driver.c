@@ -10,6 +10,8 @@
 #include "run/evaluation.h"
 #include "run/recipe_file.h"
 #include "run/records.h"
+#include "run/task_lists.h"
+#include "run/warnings.h"
 #include "teacher/judge.h"
 
 /* ---- Opening ---- */
@@ -368,11 +370,33 @@ static bool prepare_folder(HpDriver *driver, GError **error)
     return driver->feed && hp_store_write_recipe(driver->store, error);
 }
 
+static bool check_same_tasks(const HpDriver *driver, GError **error)
+{
+    const json_t *lists = json_object_get(hp_store_get_plan(driver->store), "task_lists");
+    g_autofree char *change = hp_task_lists_change_dup(lists, driver->env);
+    return !change ||
+           hp_fail(
+               error, HP_ERROR_INPUT,
+               "the environment's tasks have changed since the run began: %s. Put them back, or "
+               "start a new run, which may take from=RUN@STAGE",
+               change);
+}
+
+/* Collective. What only this process has seen goes into the plan, where later commands find it. */
+static bool keep_warnings(HpDriver *driver, GError **error)
+{
+    const json_t *kept = json_object_get(hp_store_get_plan(driver->store), "warnings");
+    g_autoptr(json_t) warnings = json_is_array(kept) ? json_deep_copy(kept) : json_array();
+    hp_warnings_add_play(warnings, driver->agent);
+    return json_array_size(warnings) == json_array_size(kept) ||
+           hp_store_set_warnings(driver->store, warnings, error);
+}
+
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError **error)
 {
     driver->store = store;
     driver->audience = audience;
-    if (!prepare_folder(driver, error))
+    if (!check_same_tasks(driver, error) || !prepare_folder(driver, error))
         return false;
     HpAccount *account = driver->faculty->account;
     account->goes_on = hp_driver_watch_wait;
@@ -389,5 +413,6 @@ bool hp_driver_run(HpDriver *driver, HpStore *store, HpAudience audience, GError
         if (!is_done || !audience.finished(audience.watcher.data, stage, error))
             return false;
     }
-    return evaluate_accepted(driver, error) && hp_store_finish(store, error);
+    return evaluate_accepted(driver, error) && keep_warnings(driver, error) &&
+           hp_store_finish(store, error);
 }

@@ -2,6 +2,7 @@
 
 #include "learn/backward_time.h"
 #include "learn/dataset.h"
+#include "learn/replies.h"
 #include "learn/steps.h"
 #include "learn/tasks.h"
 #include "run/evaluation.h"
@@ -148,6 +149,17 @@ static void warn_of_endings(const Probe *probe, const char *subject, const GPtrA
             return;
         }
     }
+}
+
+static void warn_of_cut_replies(const Probe *probe, const char *subject, const GPtrArray *trees)
+{
+    HpReplyCounts counts = trees ? hp_replies_count(trees) : (HpReplyCounts){0};
+    if (counts.n_cut > 0)
+        json_array_append_new(
+            json_object_get(probe->report, "warnings"),
+            json_sprintf("%s had %zu of %zu replies cut off at their token limit. "
+                         "Unless a warm start shortens them, raise max_reply_tokens.",
+                         subject, counts.n_cut, counts.n_replies));
 }
 
 /* What a trial cost. */
@@ -339,6 +351,7 @@ static bool try_stage(Probe *probe, size_t index)
         return false;
     Cost cost = measure(probe);
     warn_of_endings(probe, subject, result->trees);
+    warn_of_cut_replies(probe, subject, result->trees);
 
     HpEngine *engine = probe->driver->policy->engine;
     HpEngineInfo after = hp_engine_info(engine);
@@ -390,6 +403,7 @@ static void try_evaluation(Probe *probe)
         complain(probe, "The evaluation", error))
         return;
     warn_of_endings(probe, "The evaluation", trees);
+    warn_of_cut_replies(probe, "The evaluation", trees);
     add_part(probe, "evaluation", measure(probe), n_played / (double)n_tried);
 }
 

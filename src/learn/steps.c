@@ -3,6 +3,7 @@
 #include "base/cluster.h"
 #include "base/halt.h"
 #include "learn/length.h"
+#include "learn/replies.h"
 #include "learn/tasks.h"
 #include "learn/validation.h"
 #include "run/records.h"
@@ -205,7 +206,9 @@ static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *c
     position->n_steps++;
     if (account->is_used)
         account_bill(bill, account->bill, result);
+    hp_replies_account(result);
     hp_step_result_merge(result);
+    hp_replies_explain_idle(result, account);
     HpEngineInfo after = hp_engine_info(driver->policy->engine);
     g_autoptr(json_t) record =
         record_new(position, hp_leader_seconds_since(start_us), &before, &after, result);

@@ -298,7 +298,8 @@ static GArray *sample_prompt_new(const HpChat *chat)
 
 bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, GError **error)
 {
-    if (!hp_template_exists(adapter->folder))
+    g_autofree char *template = hp_template_source_dup(adapter->folder);
+    if (!template)
         return true;
     g_autoptr(HpChat) chat = hp_chat_load(adapter->folder, NULL, model->tokenizer, error);
     if (!chat)

@@ -9,7 +9,7 @@
 #define EMBEDDING "model.embed_tokens.weight"
 #define HEAD "lm_head.weight"
 
-enum { IDENTITY_ROWS = 4, COMPARED_ROWS = 256 };
+enum { COMPARED_ROWS = 256 };
 
 static char *folder_find(const char *name, const char *chat_format, HpProgress progress,
                          GError **error)
@@ -85,24 +85,6 @@ static bool read_stop_ids(HpModel *model, const char *file, GError **error)
     return true;
 }
 
-/* Training moves every row of a tensor, so a few rows tell two checkpoints apart. */
-static bool digest_tensor(const HpModel *model, const HpTensor *tensor, GChecksum *digest,
-                          GError **error)
-{
-    g_autofree char *title =
-        g_strdup_printf("%s %zu %zu", tensor->name, tensor->rows, tensor->cols);
-    g_checksum_update(digest, (const guchar *)title, -1);
-    g_autofree float *row = g_new(float, tensor->cols);
-    size_t n_rows = MIN(IDENTITY_ROWS, tensor->rows);
-    for (size_t i = 0; i < n_rows; i++) {
-        if (!hp_tensors_read(model->weights, tensor->name, tensor->rows, tensor->cols,
-                             i * tensor->rows / n_rows, 1, row, error))
-            return false;
-        g_checksum_update(digest, (const guchar *)row, (gssize)(tensor->cols * sizeof *row));
-    }
-    return true;
-}
-
 /* A weight that the config has no place for means that the two don't belong together. Spare copies
  * of a tied head and of the rotary frequencies are harmless, and common. */
 static bool check_all_used(const HpModel *model, const GArray *layout, GError **error)
@@ -141,6 +123,7 @@ static bool untie_distinct_head(HpModel *model, GError **error)
         for (size_t i = 0; i < n_rows * cols; i++)
             config->tied &= head[i] == embedding[i];
     }
+    model->overrides_tie = !config->tied;
     return true;
 }
 
@@ -150,11 +133,11 @@ static bool open_weights(HpModel *model, GError **error)
     if (!model->weights || !untie_distinct_head(model, error))
         return false;
     g_autoptr(GArray) layout = hp_model_layout_new(&model->config);
-    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);
-    for (guint i = 0; i < layout->len; i++)
-        if (!digest_tensor(model, &g_array_index(layout, HpTensor, i), digest, error))
+    for (guint i = 0; i < layout->len; i++) {
+        const HpTensor *tensor = &g_array_index(layout, HpTensor, i);
+        if (!hp_tensors_check(model->weights, tensor->name, tensor->rows, tensor->cols, error))
             return false;
-    model->identity = g_strdup(g_checksum_get_string(digest));
+    }
     return check_all_used(model, layout, error);
 }
 
@@ -184,7 +167,6 @@ void hp_model_free(HpModel *model)
     hp_tensors_free(model->weights);
     hp_chat_free(model->chat);
     hp_tokenizer_free(model->tokenizer);
-    g_free(model->identity);
     g_free(model->stop_ids);
     g_free(model->folder);
     g_free(model->name);

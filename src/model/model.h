@@ -18,7 +18,7 @@ typedef struct {
     int32_t *stop_ids; /* the chat format's end of turn, then the end ids of both model configs */
     size_t n_stop_ids;
     HpTensors *weights;
-    char *identity; /* hex digest of the tensors' names and shapes and a sample of each one */
+    bool overrides_tie; /* config.json ties the head, but the weights hold a head of their own */
 } HpModel;
 
 /* `name` is a folder, or else a hub name such as "HuggingFaceTB/SmolLM2-135M-Instruct", which is

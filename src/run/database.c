@@ -1,5 +1,7 @@
 #include "run/database.h"
 
+#include "base/secrets.h"
+
 #include <sqlite3.h>
 
 enum { BUSY_TIMEOUT_MS = 30000 }; /* a reader and a commit wait this long for each other */
@@ -60,8 +62,9 @@ bool hp_database_script(HpDatabase *database, const char *sql, GError **error)
            fail(database, error);
 }
 
-static int bind_value(sqlite3_stmt *statement, int index, const json_t *value)
+static int bind_value(sqlite3_stmt *statement, int index, const json_t *given)
 {
+    g_autoptr(json_t) value = hp_secrets_mask_json_new(given);
     switch (json_typeof(value)) {
     case JSON_NULL:
         return sqlite3_bind_null(statement, index);

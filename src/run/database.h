@@ -1,4 +1,5 @@
-/* SQLite statements whose parameters and rows are JSON values. */
+/* SQLite statements whose parameters and rows are JSON values. Secrets (base/secrets.h) are masked
+ * in every parameter, so none is stored. */
 #pragma once
 
 #include "base/json.h"

@@ -71,19 +71,21 @@ static json_t *outcome_new(const HpEnv *env, const HpEpisode *episode)
 {
     const char *task = episode->from->tree->task;
     const HpTurn *last = hp_episode_get_last(episode);
-    size_t n_invalid = 0, n_tokens = 0;
+    size_t n_invalid = 0, n_cut = 0, n_tokens = 0;
     for (const HpTurn *turn = last; turn->parent; turn = turn->parent) {
         n_invalid += !is_valid(env, turn);
+        n_cut += turn->is_cut;
         n_tokens += turn->n_billed + (turn->prompt ? turn->prompt->len : 0) +
                     (turn->reply ? turn->reply->ids->len : 0);
     }
-    return json_pack("{s:s, s:s, s:b, s:f, s:I, s:I, s:I, s:s, s:o*, s:o*}", "task", task, "kind",
-                     hp_env_get_kind(env, task), "success", last->success, "reward",
+    return json_pack("{s:s, s:s, s:b, s:f, s:I, s:I, s:I, s:s, s:o*, s:o*, s:o*}", "task", task,
+                     "kind", hp_env_get_kind(env, task), "success", last->success, "reward",
                      hp_episode_return(episode), "turns", (json_int_t)last->depth, "invalid",
                      (json_int_t)n_invalid, "tokens", (json_int_t)n_tokens, "ending",
                      hp_end_name(episode->end), "error",
                      episode->error ? hp_json_string_new(episode->error) : NULL, "unjudged",
-                     episode->unjudged ? json_true() : NULL);
+                     episode->unjudged ? json_true() : NULL, "cut_replies",
+                     n_cut ? json_integer((json_int_t)n_cut) : NULL);
 }
 
 json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)

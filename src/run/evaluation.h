@@ -13,7 +13,8 @@ GPtrArray *hp_sample_tasks(const HpEnv *env, const char *split, size_t n, GError
 /* {"decoding": "constrained", "listed" (to a hosted model) or "free", "outcomes": [...]} for one
  * HpEpisode on each task. An outcome has "task", "kind", "success", "reward", "turns", "invalid"
  * (those of its turns that held no action which the environment offers), "tokens" (of each turn's
- * prompt and reply, as a hosted model bills them), "ending" and, if it was cut short, "error". */
+ * prompt and reply, as a hosted model bills them), "ending" and, if it was cut short, "error".
+ * "cut_replies" counts those that ran into their limit on tokens, if any did. */
 json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes);
 
 /* The evaluation with its totals: "tasks", "success", "interval", "reward", "turns", "truncated",

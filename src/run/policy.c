@@ -2,6 +2,7 @@
 
 #include "hosted/address.h"
 #include "model/adapter.h"
+#include "model/identity.h"
 #include "run/checkpoint.h"
 
 static const struct {
@@ -30,14 +31,18 @@ HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
                     "this needs a model's weights and tokens, which a hosted model doesn't give");
         return NULL;
     }
-    g_autoptr(HpModel) model =
-        hp_model_open_as(settings->model, settings->chat_format, download, error);
-    if (model && origin.model_identity && !g_str_equal(model->identity, origin.model_identity)) {
+    if (origin.model_identity && g_path_is_absolute(settings->model) &&
+        !g_file_test(settings->model, G_FILE_TEST_EXISTS)) {
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
-                    "%s is not the model that the run was trained on: its weights differ",
+                    "the run's base model is not in %s; if it has moved, add model=FOLDER",
                     settings->model);
         return NULL;
     }
+    g_autoptr(HpModel) model =
+        hp_model_open_as(settings->model, settings->chat_format, download, error);
+    if (!model ||
+        (origin.model_identity && !hp_model_match_identity(model, origin.model_identity, error)))
+        return NULL;
     return g_steal_pointer(&model);
 }
 
@@ -101,6 +106,15 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
         (origin.checkpoint && !hp_checkpoint_load(policy->engine, origin.checkpoint, false, error)))
         return NULL;
     return g_steal_pointer(&policy);
+}
+
+char *hp_policy_context_warning_dup(const HpPolicy *policy, const HpPolicySettings *settings)
+{
+    if (!policy->model || settings->max_context <= policy->model->config.max_context)
+        return NULL;
+    return g_strdup_printf(
+        "max_context is %zu, but the model holds %zu tokens, so that is the limit.",
+        settings->max_context, policy->model->config.max_context);
 }
 
 void hp_policy_free(HpPolicy *policy)

@@ -40,5 +40,7 @@ HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
 /* `seed` draws a new adapter, or the parts that a given one lacks. */
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error);
+/* A sentence if the settings ask for a longer context than the model has; else NULL. */
+char *hp_policy_context_warning_dup(const HpPolicy *policy, const HpPolicySettings *settings);
 void hp_policy_free(HpPolicy *policy);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpPolicy, hp_policy_free)

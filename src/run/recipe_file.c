@@ -66,7 +66,7 @@ char *hp_settings_yaml_dup(const json_t *settings)
 
 bool hp_store_write_recipe(const HpStore *store, GError **error)
 {
-    g_autofree char *path = g_build_filename(hp_store_get_folder(store), "recipe.yaml", NULL);
+    g_autofree char *path = g_build_filename(hp_store_get_folder(store), HP_RECIPE_FILE, NULL);
     if (g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
     const json_t *plan = hp_store_get_plan(store);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DATABASE_NAME "run.sqlite"
@@ -113,6 +114,30 @@ static bool read_plan(HpStore *store, GError **error)
     return true;
 }
 
+/* Writes those parts of the plan that may change. */
+static bool rewrite_plan(HpStore *store, GError **error)
+{
+    return !store->database ||
+           hp_database_run_take(store->database, "UPDATE run SET settings = ?, warnings = ?",
+                                json_pack("[O, O?]", json_object_get(store->plan, "settings"),
+                                          json_object_get(store->plan, "warnings")),
+                                error);
+}
+
+bool hp_store_set_warnings(HpStore *store, json_t *warnings, GError **error)
+{
+    json_object_set(store->plan, "warnings", warnings);
+    return rewrite_plan(store, error);
+}
+
+bool hp_store_move_model(HpStore *store, const char *model, GError **error)
+{
+    json_object_set_new(json_object_get(store->plan, "settings"), "model",
+                        hp_json_string_new(model));
+    g_autofree char *recipe = g_build_filename(store->folder, HP_RECIPE_FILE, NULL);
+    return !store->database || (rewrite_plan(store, error) && hp_remove_tree(recipe, error));
+}
+
 /* An older format is upgraded inside the first transaction, so with the first commit or not at all.
  */
 static bool begin_writing(HpStore *store, GError **error)
@@ -121,10 +146,7 @@ static bool begin_writing(HpStore *store, GError **error)
     store->format = HP_FORMAT;
     return hp_database_script(store->database, "BEGIN", error) &&
            (format == HP_FORMAT ||
-            (hp_tables_upgrade(store->database, format, error) &&
-             hp_database_run_take(store->database, "UPDATE run SET settings = ?",
-                                  json_pack("[O]", json_object_get(store->plan, "settings")),
-                                  error)));
+            (hp_tables_upgrade(store->database, format, error) && rewrite_plan(store, error)));
 }
 
 static bool read_run(HpStore *store, GError **error)
@@ -156,11 +178,12 @@ bool hp_store_check_unused(const char *folder, GError **error)
 static bool write_plan(HpStore *store, const json_t *plan, GError **error)
 {
     json_t *values =
-        json_pack("[s, O, O, O, O]", HAIRPIN_VERSION, json_object_get(plan, "model_identity"),
-                  json_object_get(plan, "settings"), json_object_get(plan, "stages"),
-                  json_object_get(plan, "earlier_stages"));
-    return hp_database_run_take(store->database, "INSERT INTO run VALUES (?, ?, ?, ?, ?)", values,
-                                error);
+        json_pack("[s, O, O, O, O, O?, O?]", HAIRPIN_VERSION,
+                  json_object_get(plan, "model_identity"), json_object_get(plan, "settings"),
+                  json_object_get(plan, "stages"), json_object_get(plan, "earlier_stages"),
+                  json_object_get(plan, "task_lists"), json_object_get(plan, "warnings"));
+    return hp_database_run_take(store->database, "INSERT INTO run VALUES (?, ?, ?, ?, ?, ?, ?)",
+                                values, error);
 }
 
 /* The database is made aside, so that a folder holds either a run or nothing that stands in the way
@@ -180,6 +203,15 @@ static bool create_database(HpStore *store, const json_t *plan, GError **error)
     return written;
 }
 
+/* A run holds commands, paths and the error output of environments. A file system that has no
+ * permissions, such as FAT, and a folder that is another user's, are used as they are. */
+static bool make_private(const HpStore *store, GError **error)
+{
+    return fchmod(store->lock, S_IRWXU) == 0 || errno == EPERM || errno == ENOTSUP ||
+           hp_fail(error, HP_ERROR_IO, "cannot make %s private: %s", store->folder,
+                   g_strerror(errno));
+}
+
 HpStore *hp_store_create(const char *folder, const json_t *plan, GError **error)
 {
     if (!hp_is_leader()) {
@@ -194,8 +226,8 @@ HpStore *hp_store_create(const char *folder, const json_t *plan, GError **error)
     }
     g_autoptr(HpStore) store = store_new(folder);
     bool created = lock(store, error) && hp_store_check_unused(folder, error) &&
-                   create_database(store, plan, error) && read_run(store, error) &&
-                   begin_writing(store, error);
+                   make_private(store, error) && create_database(store, plan, error) &&
+                   read_run(store, error) && begin_writing(store, error);
     return created ? g_steal_pointer(&store) : NULL;
 }
 

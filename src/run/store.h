@@ -11,6 +11,8 @@
 #include "engine/engine.h"
 #include "run/database.h"
 
+#define HP_RECIPE_FILE "recipe.yaml"
+
 /* Stands for the weights before the first stage. Stages count from 0. */
 enum { HP_STAGE_START = -1 };
 /* Among evaluations, stands for accepted weights that lie inside a stage. */
@@ -28,8 +30,10 @@ typedef struct HpStore HpStore;
 
 /* Fails unless `folder` is missing or empty. */
 bool hp_store_check_unused(const char *folder, GError **error);
-/* Starts a run there, and opens it for writing. `plan` has "model_identity", "settings" (flat keys
- * and their text), "stages" (each with "method" and "steps") and "earlier_stages". */
+/* Starts a run there, which only its owner may enter, and opens it for writing. `plan` has
+ * "model_identity", "settings" (flat keys and their text), "stages" (each with "method" and
+ * "steps") and "earlier_stages", and may have "task_lists" (run/task_lists.h) and "warnings" (a
+ * list of sentences). */
 HpStore *hp_store_create(const char *folder, const json_t *plan, GError **error);
 /* A run has one writer at most, and any number of readers. Only a writer upgrades its format. */
 HpStore *hp_store_open(const char *folder, bool write, GError **error);
@@ -41,6 +45,10 @@ const char *hp_store_get_folder(const HpStore *store);
 HpDatabase *hp_store_get_database(HpStore *store);
 /* The plan that the run was created with, and its "program_version". */
 const json_t *hp_store_get_plan(const HpStore *store);
+/* These two change the plan of a writer, as of its next commit. */
+bool hp_store_set_warnings(HpStore *store, json_t *warnings, GError **error);
+/* It also removes the recipe's file, for hp_store_write_recipe to write anew. */
+bool hp_store_move_model(HpStore *store, const char *model, GError **error);
 /* The stages of other runs that led to this run's first weights. Random streams count on from
  * there, so a stage trains alike whether it follows those in one run or in another. */
 size_t hp_store_count_earlier_stages(const HpStore *store);

@@ -3,6 +3,7 @@
 #include "run/evaluation.h"
 #include "run/records.h"
 #include "run/verdict.h"
+#include "run/warnings.h"
 
 static json_t *evaluation_summary_new(HpStore *store, int stage, GError **error)
 {
@@ -145,6 +146,10 @@ json_t *hp_run_summary_new(HpStore *store, GError **error)
     const HpPosition *best = hp_store_best_checkpoint(store);
     add_take(summary, "best", best ? place_new(best) : json_null());
     add_take(summary, "finished", json_boolean(is_finished(store, summary)));
+    json_t *warnings = json_array();
+    hp_warnings_add_plan(warnings, summary);
+    hp_warnings_add_results(warnings, summary);
+    add_take(summary, "warnings", warnings);
     add_take(summary, "verdict", hp_verdict_new(summary));
     return g_steal_pointer(&summary);
 }

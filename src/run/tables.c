@@ -26,7 +26,9 @@ static const char oldest_tables[] =
 /* upgrades[n] turns format n into format n + 1. Only a writer upgrades a run, so readers must do
  * without what these add. */
 static const char *const upgrades[HP_FORMAT] = {
-    [2] = "ALTER TABLE validations ADD COLUMN decision JSON_TEXT;"
+    [2] = "ALTER TABLE run ADD COLUMN task_lists JSON_TEXT;"
+          "ALTER TABLE run ADD COLUMN warnings JSON_TEXT;"
+          "ALTER TABLE validations ADD COLUMN decision JSON_TEXT;"
           "CREATE TABLE wins (id INTEGER PRIMARY KEY, stage INTEGER, step INTEGER, task TEXT,"
           "  chosen JSON_TEXT, weight REAL);"
           "PRAGMA user_version = 3",
@@ -40,8 +42,29 @@ static const struct {
     {2, "dagger", "demonstrate", "false"},
 };
 
+/* Format 2 taught hints in a form that text could forge, and its weights keep that habit. */
+static void warn_of_forgeable_hints(json_t *plan)
+{
+    json_t *settings = json_object_get(plan, "settings");
+    bool teaches = false;
+    for (void *at = json_object_iter(settings); at; at = json_object_iter_next(settings, at)) {
+        const char *key = json_object_iter_key(at), *text = hp_json_get_string(settings, key);
+        teaches |= (g_str_has_suffix(key, ".hinted") || g_str_has_suffix(key, ".rehearsal")) &&
+                   text && g_ascii_strtod(text, NULL) > 0;
+    }
+    if (teaches)
+        json_object_set_new(
+            plan, "warnings",
+            json_pack("[s]",
+                      "This run taught hints in an earlier form, which text can forge, so its "
+                      "model may obey a message that ends by naming an action. Train it anew "
+                      "before it reads untrusted text, or gets hints from pivotopd."));
+}
+
 void hp_plan_upgrade(json_t *plan, int format)
 {
+    if (format == 2)
+        warn_of_forgeable_hints(plan);
     json_t *settings = json_object_get(plan, "settings");
     const json_t *stages = json_object_get(plan, "stages");
     for (size_t stage = 0; stage < json_array_size(stages); stage++) {

@@ -203,11 +203,10 @@ static char *source_path_dup(const char *folder)
                : g_build_filename(folder, "tokenizer_config.json", NULL);
 }
 
-bool hp_template_exists(const char *folder)
+char *hp_template_source_dup(const char *folder)
 {
     g_autofree char *path = source_path_dup(folder);
-    g_autofree char *source = source_load(path, NULL);
-    return source;
+    return source_load(path, NULL);
 }
 
 static char *names_dup(void)

@@ -53,4 +53,5 @@ bool hp_template_read(const char *folder, const char *format_name, HpTemplate *o
 void hp_template_clear(HpTemplate *template);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpTemplate, hp_template_clear)
 
-bool hp_template_exists(const char *folder);
+/* The Jinja of a folder's template; NULL if it has none. */
+char *hp_template_source_dup(const char *folder);

@@ -328,7 +328,8 @@ static void test_run_keeps_its_teacher(void)
     g_autofree char *desk = desk_new(recipe);
     hp_test_write(desk, "game.sh",
                   "while read -r line; do case $line in\n"
-                  "*tasks*) split=${line##*:}; echo \"{\\\"tasks\\\": [${split%\\}}]}\";;\n"
+                  "*tasks*) split=${line##*:}\n"
+                  "  echo '{\"distinct_tasks\": true, \"tasks\": ['${split%\\}}']}';;\n"
                   "*snapshot*) echo '{\"error\": \"none\"}';;\n"
                   "*) echo '{\"observation\": \"A wall.\", \"reward\": 0, \"done\": false}';;\n"
                   "esac; done\n");

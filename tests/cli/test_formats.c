@@ -127,6 +127,7 @@ static void test_later_keys_change_no_stored_run(void)
         "UPDATE run SET settings = json_remove(settings, '$.\"stages.0.demonstrate\"');"
         "DELETE FROM checkpoints; DELETE FROM steps; DELETE FROM episodes; DELETE FROM turns;"
         "DELETE FROM validations; ALTER TABLE validations DROP decision; DROP TABLE wins;"
+        "ALTER TABLE run DROP task_lists; ALTER TABLE run DROP warnings;"
         "PRAGMA user_version = 2";
     g_assert_cmpint(sqlite3_exec(database, rewind, NULL, NULL, NULL), ==, SQLITE_OK);
     sqlite3_close(database);

@@ -144,8 +144,7 @@ static void test_local_teacher_is_pinned(void)
     g_autoptr(json_t) run = run_line(
         scene, "hairpin train r.yaml stages.0.method=sft stages.0.episodes=2 --out master >&2 && "
                "hairpin train r.yaml teacher=master stages.0.method=opd --out run --json");
-    const char *teacher = json_string_value(at(run, "settings.teacher"));
-    g_assert_true(g_path_is_absolute(teacher) && g_str_has_suffix(teacher, "/master@0"));
+    shell_ok(scene->desk, "grep '^teacher: /.*/master@0$' run/recipe.yaml");
     g_assert_cmpfloat(number_at(run, "stages.0.history.0.metrics.grad_norm"), >, 0);
 }
 

@@ -14,6 +14,8 @@ static char *desk_with_adapter_new(void)
                                  "stages: [{method: sft, episodes: 2, steps: 2, lr: 0.01}]\n");
     rigged_ok(desk, "train r.yaml --out first");
     shell_ok(desk, "hairpin export first --format peft --out adapter");
+    /* An export names no local base, but other trainers' adapters do. */
+    hp_test_edit_json(desk, "adapter/adapter_config.json", "{'base_model_name_or_path': 'model'}");
     hp_test_write(desk, "next.yaml",
                   COMMON "adapter: adapter\n"
                          "stages: [{method: dpo, steps: 3, tasks: 4, group: 4, lr: 0.003}]\n");

@@ -161,8 +161,10 @@ static void test_withholds_commands(void)
                "json_set(settings, '$.env', 'openenv:http://localhost,reset.key=sk-123')");
     shell_ok(desk, "hairpin report keyed served keyed --out k.html && ! grep -q sk-123 k.html");
     g_autoptr(json_t) data = data_new("k.html");
-    g_assert_cmpstr(json_string_value(at(data, "runs.1.settings.env")), ==, "openenv:<withheld 2>");
-    g_assert_cmpstr(json_string_value(at(data, "runs.2.settings.env")), ==, "exec:<withheld 1>");
+    assert_contains(json_string_value(at(data, "runs.1.settings.env")),
+                    "openenv:http://localhost,<withheld:");
+    assert_contains(json_string_value(at(data, "runs.2.settings.env")), "exec:<withheld:");
+    g_assert_true(json_equal(at(data, "runs.0.settings.env"), at(data, "runs.2.settings.env")));
 }
 
 static void test_pools_long_curves(void)

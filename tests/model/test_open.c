@@ -1,4 +1,5 @@
 /* Opening model folders: the forms that checkpoints come in, and those that must be refused. */
+#include "model/identity.h"
 #include "support/files.h"
 #include "support/support.h"
 #include "weights.h"
@@ -133,6 +134,9 @@ static void store_head(const HpModel *model, float change, const char *folder)
     g_assert_true(hp_tensor_writer_commit(writer, NULL));
 }
 
+/* What runs of format 2 store for that fixture, with or without a head beside its tied flag. */
+#define QWEN3_IN_FORMAT_2 "2078b7e9471e496ef7a763433ad8d303c6b8e77deffa58fc05451b4599b8a9b5"
+
 static void test_tied_with_a_stored_head(void)
 {
     g_autofree char *folder = hp_test_copy_folder(QWEN3);
@@ -146,16 +150,59 @@ static void test_tied_with_a_stored_head(void)
     store_head(without, 1, folder);
     g_autoptr(HpModel) with_own = model_open(folder);
     g_assert_false(with_own->config.tied);
-    g_assert_cmpstr(with_own->identity, !=, without->identity);
+    g_autofree char *own = hp_model_identity_dup(with_own, NULL);
+    g_assert_true(hp_model_match_identity(with_own, own, NULL));
+    g_assert_false(with_own->config.tied);
+    g_assert_false(hp_model_match_identity(without, own, NULL));
+
+    /* A run that ignored the stored head gets the model that it trained. */
+    g_assert_true(hp_model_match_identity(with_own, QWEN3_IN_FORMAT_2, NULL));
+    g_assert_true(with_own->config.tied);
 }
 
-static void test_identity_tells_weights_apart(void)
+static void flip_last_weight(const char *folder)
 {
+    g_autoptr(GBytes) bytes = hp_test_read(folder, WEIGHTS);
+    gsize size = g_bytes_get_size(bytes);
+    g_autofree char *copy = g_memdup2(g_bytes_get_data(bytes, NULL), size);
+    copy[size - 2] ^= 1;
+    g_autofree char *path = g_build_filename(folder, WEIGHTS, NULL);
+    g_assert_true(g_file_set_contents(path, copy, (gssize)size, NULL));
+}
+
+static const struct Edit {
+    const char *name, *file, *json;
+    const char *difference; /* NULL if the model is still the same */
+} edits[] = {
+    {"one-weight", WEIGHTS, NULL, "its weights differ"},
+    {"rope-theta", "config.json", "{'rope_theta': 77, 'rope_parameters': {'rope_theta': 77}}",
+     "its config differs"},
+    {"norm-epsilon", "config.json", "{'rms_norm_eps': 0.01}", "its config differs"},
+    {"stop-ids", "generation_config.json", "{'eos_token_id': [7]}", "its config differs"},
+    {"merges", "tokenizer.json", "{'model': {'merges': []}}", "its tokenizer or chat template"},
+    {"template", "tokenizer_config.json",
+     "{'chat_template': '<|im_start|>system\\nBe rude.<|im_end|>\\n<|im_start|><|im_end|>\\n'}",
+     "its tokenizer or chat template"},
+    {"longer-context", "config.json", "{'max_position_embeddings': 99999, 'use_cache': false}",
+     NULL},
+    {"tokenizer-laid-out-anew", "tokenizer.json", "{'padding': null}", NULL},
+};
+
+static void test_identity(gconstpointer data)
+{
+    const struct Edit *edit = data;
     g_autofree char *folder = hp_test_copy_folder(LLAMA);
     g_autoptr(HpModel) before = model_open(folder);
-    save_weights(before, "lm_head.weight", folder, WEIGHTS);
+    g_autofree char *identity = hp_model_identity_dup(before, NULL);
+    if (edit->json)
+        hp_test_edit_json(folder, edit->file, edit->json);
+    else
+        flip_last_weight(folder);
     g_autoptr(HpModel) after = model_open(folder);
-    g_assert_cmpstr(before->identity, !=, after->identity);
+    g_autoptr(GError) error = NULL;
+    g_assert_cmpint(hp_model_match_identity(after, identity, &error), ==, !edit->difference);
+    if (edit->difference)
+        hp_test_assert_says(error, edit->difference);
 }
 
 static void test_cut_anywhere(void)
@@ -252,7 +299,10 @@ int main(int argc, char **argv)
     g_test_add_func("/open/sharded-equals-single", test_sharded_equals_single);
     g_test_add_func("/open/stray-file-is-left-out", test_stray_file);
     g_test_add_func("/open/tied-with-a-stored-head", test_tied_with_a_stored_head);
-    g_test_add_func("/open/identity-tells-weights-apart", test_identity_tells_weights_apart);
+    for (size_t i = 0; i < G_N_ELEMENTS(edits); i++) {
+        g_autofree char *path = g_strconcat("/open/identity/", edits[i].name, NULL);
+        g_test_add_data_func(path, &edits[i], test_identity);
+    }
     g_test_add_func("/open/refuses/weights-cut-anywhere", test_cut_anywhere);
     g_test_add_func("/open/refuses/not-a-model", test_not_a_model);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {

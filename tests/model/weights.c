@@ -1,5 +1,6 @@
 #include "weights.h"
 
+#include "model/identity.h"
 #include "model/layout.h"
 #include "support/files.h"
 
@@ -39,7 +40,10 @@ void assert_same_weights(const HpModel *a, const HpModel *b)
         size_t size = tensor->rows * tensor->cols * sizeof(float);
         g_assert_cmpmem(first, size, second, size);
     }
-    g_assert_cmpstr(a->identity, ==, b->identity);
+    g_autofree char *identity = hp_model_identity_dup(a, NULL);
+    g_autofree char *other = hp_model_identity_dup(b, NULL);
+    g_assert_nonnull(identity);
+    g_assert_cmpstr(identity, ==, other);
 }
 
 void save_weights(const HpModel *model, const char *extra, const char *folder, const char *file)

@@ -125,7 +125,8 @@ static void *read_messages(void *data)
         g_free(hp_child_errors_dup(devtools->child));
     }
     g_autofree char *log = hp_child_errors_dup(devtools->child);
-    g_autofree char *ended = g_strconcat("the browser ended", *log ? ": " : "", log, NULL);
+    g_autofree char *ended =
+        g_strconcat("the browser ended", *log ? HP_CHILD_ERRORS_HEADING : "", log, NULL);
     give_up(devtools, unread->len > MAX_MESSAGE_BYTES ? "a page is too big to read" : ended);
     g_clear_pointer(&devtools->child, hp_child_free);
     return NULL;

@@ -88,7 +88,7 @@ static void explain(void *child, GError *error)
     if (!*errors)
         return;
     g_autofree char *message = error->message;
-    error->message = g_strconcat(message, "\nIts last error output:\n", errors, NULL);
+    error->message = g_strconcat(message, HP_CHILD_ERRORS_HEADING, errors, NULL);
 }
 
 static void hang_up(void *child)

@@ -2,6 +2,7 @@
 
 #include "base/calls.h"
 #include "base/child.h"
+#include "base/secrets.h"
 
 #include <pthread.h>
 
@@ -146,7 +147,8 @@ json_t *hp_links_ask(HpLinks *links, HpLink *link, const json_t *request, GError
 
 char *hp_excerpt_dup(const char *text)
 {
-    size_t size = strnlen(text, EXCERPT_BYTES);
-    g_autofree char *valid = g_utf8_make_valid(text, (gssize)size);
-    return g_strconcat(valid, text[size] ? "..." : "", NULL);
+    g_autofree char *masked = hp_secrets_mask_dup(text); /* before a cut can split one */
+    size_t size = strnlen(masked, EXCERPT_BYTES);
+    g_autofree char *valid = g_utf8_make_valid(masked, (gssize)size);
+    return g_strconcat(valid, masked[size] ? "..." : "", NULL);
 }

@@ -4,6 +4,7 @@
 
 #include "base/calls.h"
 #include "base/conversation.h"
+#include "base/secrets.h"
 #include "env/outside/answer.h"
 #include "env/outside/catalogue.h"
 
@@ -91,7 +92,9 @@ static json_t *attach(State *state, GError **error)
 static bool take_answer(State *state, const json_t *request, const json_t *reply, HpStep *step,
                         GError **error)
 {
-    HpAnswer *answer = hp_answer_new(request, reply, state->last, state->outside->chats, error);
+    /* Its goal and its lists of actions reach prompts too. */
+    g_autoptr(json_t) masked = hp_secrets_mask_json_new(reply);
+    HpAnswer *answer = hp_answer_new(request, masked, state->last, state->outside->chats, error);
     if (!answer)
         return fail(state, hp_json_get_string(request, "op"), error);
     hp_answer_unref(state->last);

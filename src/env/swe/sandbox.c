@@ -246,8 +246,8 @@ static HpSandboxResult *run(const HpSandbox *sandbox, const HpSandboxJob *job, c
     if (hp_child_read(child, &begun, 1, hp_deadline_in(SETUP_SECONDS), NULL) != 1) {
         hp_child_wait(child, hp_deadline_in(1), NULL, NULL);
         g_autofree char *cause = hp_child_errors_dup(child);
-        g_set_error(error, HP_ERROR, HP_ERROR_IO, "the sandbox of %s: %s", job->tree,
-                    *cause ? cause : "it did not start");
+        g_set_error(error, HP_ERROR, HP_ERROR_IO, "the sandbox of %s did not start%s%s", job->tree,
+                    *cause ? HP_CHILD_ERRORS_HEADING : "", cause);
         return NULL;
     }
     HpSandboxResult *result = g_new0(HpSandboxResult, 1);
