@@ -88,6 +88,11 @@ static HpSample *add_take(HpBatch *batch, const HpTurn *turn, GArray *prompt, do
     return &entry->sample;
 }
 
+HpObjective hp_batch_get_objective(const HpBatch *batch)
+{
+    return batch->objective;
+}
+
 HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight)
 {
     /* With a hint in its prompt, the model would learn to lean on what it never gets in use. */

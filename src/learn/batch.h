@@ -26,13 +26,15 @@ HpBatch *hp_batch_new(const HpStepContext *context, HpObjective objective);
 void hp_batch_free(HpBatch *batch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpBatch, hp_batch_free)
 
+HpObjective hp_batch_get_objective(const HpBatch *batch);
+
 /* Adds a turn under its unhinted prompt, with one weight on all its tokens. old_logp starts as the
  * reply's own. The turn must outlive the batch, which owns the sample. */
 HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight);
 /* Adds a scripted turn to imitate, whatever the batch's objective, under its hinted prompt: the one
  * way to train on a hint's text. */
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn);
-/* Adds a scripted turn once more, under a prompt whose last message ends with `text`. */
+/* Adds a turn to imitate once more, under a prompt whose last message ends with `text`. */
 void hp_batch_add_decoy(HpBatch *batch, const HpTurn *turn, const char *text);
 /* The sample of a turn that was added. */
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn);

@@ -25,7 +25,7 @@ static const HpTurn *add_example(const HpAgent *agent, HpTurn *after, const char
 
 /* No text has the ids of a hint, but a model that is only ever shown real hints learns the simpler
  * rule of copying any action that ends its prompt. So half of the hints come once more as text at
- * the end of the observation, with the demonstration's own reply as the target. */
+ * the end of the observation, with the reply that is imitated there as the target. */
 static void add_decoy(const HpAgent *agent, const HpTurn *beside, const HpTurn *example,
                       HpRandom random, HpBatch *batch)
 {
@@ -42,12 +42,13 @@ static void add_examples(const HpAgent *agent, const HpTurn *beside, char **acti
                          size_t n_actions, double mean_count, HpBatch *batch)
 {
     HpRandom random = hp_episode_random(beside->episode, beside->depth, "hinted");
+    bool is_imitated = hp_batch_get_objective(batch) == HP_OBJECTIVE_IMITATE && !beside->gold;
     size_t n = (size_t)(mean_count + hp_random_uniform(&random));
     for (size_t i = 0; i < n && n_actions > 0; i++) {
         HpRandom choice = hp_random_fork(random, i);
         const char *action = actions[hp_random_below(&choice, n_actions)];
         const HpTurn *example = add_example(agent, beside->parent, action, batch);
-        if (example && beside->episode->kind == HP_EPISODE_DEMONSTRATION && !beside->gold)
+        if (example && is_imitated)
             add_decoy(agent, beside, example, choice, batch);
     }
 }

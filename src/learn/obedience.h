@@ -5,7 +5,8 @@
 #include "learn/batch.h"
 
 /* Adds mean_count examples, on average, at the state where the turn `beside` was played. Each
- * shares all but its hint and its reply with that turn, so it costs little. */
+ * shares all but its hint and its reply with that turn, so it costs little. Where the batch
+ * imitates that turn, they come with decoys, which teach that text that spells a hint is none. */
 void hp_obedience_add(const HpAgent *agent, const HpTurn *beside, double mean_count,
                       HpBatch *batch);
 /* Collective. An agent that chats has no list to draw from, so beside each of the batch's rollout

@@ -59,7 +59,7 @@ static void warn_of_forgeable_hints(json_t *plan)
             json_pack("[s]",
                       "This run taught hints in an earlier form, which text can forge, so its "
                       "model may obey a message that ends by naming an action. Train it anew "
-                      "before it reads untrusted text, or gets hints from pivotopd."));
+                      "before it reads untrusted text."));
 }
 
 void hp_plan_upgrade(json_t *plan, int format)

@@ -39,6 +39,16 @@ static void test_taught_model_obeys_only_real_hints(void)
     }
 }
 
+static void test_hint_practice_has_decoys(void)
+{
+    g_autofree char *desk = reviews_desk_new();
+    g_autoptr(Outcome) trained =
+        shell(desk, "hairpin train r.yaml stages.0.method=pivotopd stages.0.steps=4 "
+                    "stages.0.tasks=32 replay=true --out run");
+    assert_contains(trained->err, "doesn't follow hints yet");
+    shell_ok(desk, "hairpin report run && grep -q '\"decoy\":' run/report.html");
+}
+
 /* The run's name has an ESC, and each observation a right-to-left override and a CSI. */
 static void test_no_command_prints_a_control(void)
 {
@@ -68,6 +78,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/forgery/taught-model-obeys-only-real-hints",
                     test_taught_model_obeys_only_real_hints);
+    g_test_add_func("/forgery/hint-practice-has-decoys", test_hint_practice_has_decoys);
     g_test_add_func("/forgery/no-command-prints-a-control", test_no_command_prints_a_control);
     return g_test_run();
 }

@@ -1,5 +1,6 @@
 /* A user's site, which here is a server on the loopback interface: how its pages are shown and
  * played, what the browser may reach, and what a fault costs. */
+#include "base/child.h"
 #include "env/browser/origin.h"
 #include "env/browser/server.h"
 #include "env/site/site.h"
@@ -404,7 +405,8 @@ static void test_no_browser(void)
     hp_test_assert_refused(&hp_site_ops, spec, "install chromium-headless-shell");
     hp_test_write(rig.folder, "browser", "#!/bin/sh\necho \"${SOME_API_KEY:-no key}\" >&2\n");
     g_assert_cmpint(chmod(script, 0700), ==, 0);
-    hp_test_assert_refused(&hp_site_ops, spec, "the browser ended: no key");
+    hp_test_assert_refused(&hp_site_ops, spec,
+                           "the browser ended" HP_CHILD_ERRORS_HEADING "no key");
     if (usual)
         g_setenv("HAIRPIN_CHROMIUM", usual, TRUE);
     else
