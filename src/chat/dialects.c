@@ -220,6 +220,9 @@ static bool add_result(const Message *message, json_t *given, json_t *content, G
     if (!text)
         return false;
     g_autoptr(json_t) texts = unwrapped_results_new(text);
+    /* A message that answers one call by its id is one result, whatever the tool wrote in it. */
+    if (json_is_string(id) && json_array_size(texts) > 1)
+        g_clear_pointer(&texts, json_decref);
     texts = texts ? texts : json_pack("[s]", text);
     for (size_t i = 0; i < json_array_size(texts); i++)
         json_array_append_new(message->messages,

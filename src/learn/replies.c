@@ -38,13 +38,14 @@ void hp_replies_account(HpStepResult *result)
 void hp_replies_explain_idle(HpStepResult *result, const HpAccount *account)
 {
     GPtrArray *notes = result->notes;
-    if (!result->is_idle || notes->len == 0)
+    bool is_idle = result->is_idle || hp_step_result_get(result, "updates") == 0;
+    if (!is_idle || notes->len == 0)
         return;
     double n_failed = hp_step_result_get(result, "hosted_failed");
     double n_questions = hp_step_result_get(result, "hosted_questions");
     double n_cut = hp_step_result_get(result, "cut_replies");
     double n_replies = hp_step_result_get(result, "replies");
-    if (2 * n_failed >= n_questions && n_failed > 0) {
+    if (result->is_idle && 2 * n_failed >= n_questions && n_failed > 0) {
         g_ptr_array_remove_index(notes, notes->len - 1);
         hp_step_result_set_idle(
             result, "%.0f of %.0f questions to hosted models got no usable reply%s%s", n_failed,

@@ -183,6 +183,8 @@ static void test_replies_are_measured(void)
     g_autoptr(json_t) cut = shell_json(desk, "hairpin train r.yaml --json");
     g_assert_cmpfloat(number_at(cut, "stages.0.history.0.metrics.cut_replies"), ==, 4);
     g_assert_cmpfloat(number_at(cut, "stages.0.history.0.metrics.reply_tokens"), ==, 3);
+    g_autoptr(Outcome) stopped = shell(desk, "hairpin train r.yaml stages.0.patience=1");
+    assert_refused(stopped, 1, "the rewards were equal; 4 of 4 replies were cut off");
     g_autoptr(json_t) whole =
         shell_json(desk, "hairpin train r.yaml 'env=exec:sh game.sh lists' --json");
     g_assert_cmpfloat(number_at(whole, "stages.0.history.0.metrics.replies"), ==, 4);

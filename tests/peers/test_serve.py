@@ -67,7 +67,7 @@ def essence(choice):
 
 def test_models(client):
     [model] = client.models.list()
-    assert model.id == str(MODEL)
+    assert model.id.startswith("<withheld:") and model.id.endswith(f">/{MODEL.name}")
     assert client.models.retrieve(model.id).id == model.id
 
 
