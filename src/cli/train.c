@@ -76,7 +76,7 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
         g_autofree char *tools = g_canonicalize_filename(recipe->stages[i].tools, NULL);
         json_object_set_new(settings, tools_key, hp_json_string_new(tools));
     }
-    if (!policy->engine)
+    if (!policy->model)
         return;
     HpEngineInfo info = hp_engine_info(policy->engine);
     if (info.max_context < policy->model->config.max_context)

@@ -10,6 +10,7 @@ static const struct Case {
 } cases[] = {
     {"plain", "a\tb\n好 שלום", "a\tb\n好 שלום"},
     {"controls", "\x1b[2J\r\x7f\xc2\x9b", "\\x1b[2J\\x0d\\x7f\\x9b"},
+    // NOLINTNEXTLINE(misc-misleading-bidirectional): they are what is tested
     {"bidi", OVERRIDE "\xe2\x81\xa6\xe2\x80\x8f\xd8\x9c", "\\u202e\\u2066\\u200f\\u061c"},
     {"zero-width", "a\xe2\x80\x8b\xef\xbb\xbf\xc2\xad", "a\\u200b\\ufeff\\xad"},
     {"separators", "\xe2\x80\xa8\xe2\x80\xa9", "\\u2028\\u2029"},
