@@ -5,6 +5,7 @@
 #include "analysis/model_card.h"
 #include "cli/command.h"
 #include "cli/merge_gap.h"
+#include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/target.h"
 #include "run/checkpoint.h"
@@ -28,6 +29,7 @@ static HpModel *open_base(const HpTarget *target, GError **error)
     }
     if (!hp_target_note_weights(target, error))
         return NULL;
+    hp_target_note_warnings(target);
     g_autoptr(HpModel) base = hp_policy_model_open(
         &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
     if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
@@ -138,7 +140,7 @@ static const struct {
 
 static void print_result(json_t *result)
 {
-    printf("Wrote %s\n", hp_json_get_string(result, "out"));
+    hp_printf("Wrote %s\n", hp_json_get_string(result, "out"));
     for (void *at = json_object_iter(result); at; at = json_object_iter_next(result, at))
         if (json_is_number(json_object_iter_value(at)))
             printf("%s: %.6g\n", json_object_iter_key(at),
@@ -157,7 +159,8 @@ static bool run_export(const HpArguments *arguments, GError **error)
                        hp_command_export.flags[0].value);
     if (formats[chosen].write != export_hf && hp_flag_text(arguments, "dtype", NULL))
         return hp_fail(error, HP_ERROR_USAGE, "--dtype is for --format hf alone");
-    g_autoptr(HpTarget) target = hp_target_open_run(arguments->operand, error);
+    g_autoptr(HpTarget) target = hp_target_open_run_with(arguments->operand, arguments->overrides,
+                                                         hp_command_export.keys, error);
     g_autoptr(json_t) result =
         json_pack("{s:s, s:o}", "format", format, "out", hp_json_string_new(out));
     if (!target || !formats[chosen].write(&(Export){arguments, target, out, result}, error))
@@ -172,6 +175,7 @@ static bool run_export(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_export = {
     .name = "export",
     .operand = "RUN",
+    .keys = HP_KEYS_BASE_MODEL,
     .summary = "Write a run's weights for transformers or PEFT, or what it trained on.",
     .flags =
         (const HpFlag[]){{"format", "hf|peft|sft|dpo|swebench",
