@@ -39,21 +39,20 @@ def route(draw: random.Random) -> Game:
     return choice == right
 
 
-def deliver(draw: random.Random) -> Game:
-    """Find out what a person wants, fetch it, and bring it to that person."""
-    people, things = draw.sample(NAMES, 3), draw.sample(THINGS, 3)
-    person = draw.choice(people)
-    wishes = dict(zip(people, draw.sample(things, 3), strict=True))
-    asked = yield f"Bring {person} what they want.", [f"ask {name}" for name in people]
-    wish = wishes.get(asked.removeprefix("ask "), "nothing")
-    taken = yield f"They say: the {wish}, please.", [f"take {thing}" for thing in things]
-    given = yield "You carry it.", [f"give to {name}" for name in people]
-    return taken == f"take {wishes[person]}" and given == f"give to {person}"
+def signals(draw: random.Random) -> Game:
+    """Pass three signals. The reward comes at the end, and doesn't say which was misread."""
+    rules = {"amber": "left", "violet": "right", "grey": "right", "teal": "left"}
+    is_safe = True
+    for _ in range(3):
+        colour = draw.choice(list(rules))
+        choice = yield f"At mile {draw.randrange(100)} the signal is {colour}.", ["left", "right"]
+        is_safe &= choice == rules[colour]
+    return is_safe
 
 
 def main() -> None:
     games: dict[str, Callable[[random.Random], Game]] = {
-        game.__name__: game for game in (unnamed, route, deliver)
+        game.__name__: game for game in (unnamed, route, signals)
     }
     begin = games[sys.argv[1]]
     for line in sys.stdin:

@@ -92,8 +92,11 @@ static GPtrArray *review(Repairs *all, const GPtrArray *lost, GError **error)
         g_array_append_val(wholes, whole);
         g_ptr_array_add(shown, &g_array_index(wholes, HpEpisode, i));
     }
+    /* All that comes before a repair is imitated with its win, so it should hold no mistake. */
+    HpTeacher teacher = *all->context->teacher;
+    teacher.names_earliest = true;
     g_autoptr(GArray) reviews =
-        hp_teacher_review(all->context->teacher, shown, all->context->settings->candidates, error);
+        hp_teacher_review(&teacher, shown, all->context->settings->candidates, error);
     if (!reviews)
         return NULL;
     GPtrArray *unplayed = g_ptr_array_new();

@@ -206,6 +206,9 @@ static char *obstacle_dup(const Case *c)
         return g_strdup_printf("%.0f%% of the episodes outgrew the context: raise max_context, or "
                                "set context=window.",
                                100 * cut);
+    if (recent_mean(c, "hosted_failed") > recent_mean(c, "hosted_questions") / 4)
+        return g_strdup("A hosted model gave no usable answer to many questions: raise "
+                        "hosted.max_tokens, or set another teacher.");
     if (recent_mean(c, "resolved") < 0.5)
         return g_strdup("Most of the teacher's actions were not allowed ones: set instructions, or "
                         "another teacher.");

@@ -219,14 +219,14 @@ static void ask_for_review(const HpTeacher *teacher, HpReview *review, size_t ma
         "{s:o, s:o}", "turn", numbers_schema_new(review->episode->from->depth + 1, last->depth),
         "action", action_schema_new(last)));
     g_autofree char *request = g_strdup_printf(
-        "At which turns did the agent %s? Name at most %zu, the most decisive first, or none. Give "
+        "At which turns did the agent %s? Name at most %zu, the %s first, or none. Give "
         "{\"mistakes\": "
         "[{\"turn\": number, \"action\": %s}], \"lesson\": one "
         "short sentence of advice for a second try}.",
         hp_turn_chats(last) || teacher->standards.rubric
             ? "break a rule, or do what made the outcome worse"
             : "set itself back, so that finishing took longer or became impossible",
-        max_candidates,
+        max_candidates, teacher->names_earliest ? "earliest" : "most decisive",
         hp_turn_chats(last) ? "the reply that it should have given at that turn, as " REPLY_FORM
                             : "what it should have typed at that turn");
     json_t *properties =

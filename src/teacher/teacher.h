@@ -79,6 +79,7 @@ struct HpTeacher {
     HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
     HpStandards standards; /* zeroed in the expert */
+    bool names_earliest;   /* in a review, the earliest mistakes, and not the most decisive */
     double error_rate;     /* see errors.h */
     /* A duty's name -> its "seconds" and "tokens", until it is cleared. All but "score" also have
      * "calls": the episodes and states that were asked about. */
