@@ -1,6 +1,5 @@
 """The best recipes on ALFWorld and WebShop, whose files the user must name."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -55,11 +54,7 @@ def run(setup: Setup, name: str, files: str) -> None:
         jobs.train(setup, best)
         weights = f"{setup.runs / name}@{play.weights}"
         keys = (*play.keys, "threads=1")
-        found = setup.ask("eval", weights, "--split", play.split, *WHOLE_SPLIT, *keys)
-        # Where the files lie is nobody else's business.
-        text = json.dumps(found).replace(json.dumps(f"{name}:{files}")[:-1], f'"{name}:PATH')
-        record: Record = json.loads(text)
-        return record
+        return setup.ask("eval", weights, "--split", play.split, *WHOLE_SPLIT, *keys)
 
     for label, play in headline.plays.items():
         jobs.keep(setup, f"{name}-{label}", partial(measure, play))

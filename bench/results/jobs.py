@@ -39,8 +39,7 @@ def keep(setup: Setup, name: str, make: Callable[[], Record]) -> None:
     done = setup.runs / f"{name}.json"
     if not done.exists():
         write(done, json.dumps(make(), separators=(",", ":")) + "\n")
-    # A run names the one that it starts from by its whole path, which is nobody else's business.
-    write(setup.path(name), done.read_text().replace(f"{Path.cwd()}/", ""))
+    write(setup.path(name), done.read_text())
 
 
 def list_validations(summary: Record) -> list[list[float]]:

@@ -9,6 +9,7 @@
 
 /* An agent that wins less than this finds too few wins of its own to learn from. */
 #define WEAK_SUCCESS 0.25
+enum { FEWEST_STEPS = 50 }; /* of a stage that stops early: two validations, and its ending */
 enum { N_DEMONSTRATIONS = 200, N_DEMONSTRATION_STEPS = 100 };
 
 /* ---- Choosing ---- */
@@ -69,6 +70,12 @@ typedef struct {
     double seconds, calls;
 } Cost;
 
+static void add_cost(Cost *sum, Cost part, double share)
+{
+    sum->seconds += share * part.seconds;
+    sum->calls += share * part.calls;
+}
+
 /* The cost of a stage that runs to its cap, if its episodes are like the pilot's. Training on an
  * episode takes about twice as long as playing it, and a branch half as long as a whole one. */
 static Cost forecast(const HpStageSettings *stage, const HpPilot *pilot)
@@ -100,20 +107,16 @@ static const char *purpose_of(const HpStageSettings *stage)
                             : "play each task several times, and learn from the better tries";
 }
 
-static void announce_cost(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
+static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
 {
     if (recipe->max_minutes > 0)
         cost.seconds = fmin(cost.seconds, 60 * recipe->max_minutes);
     if (recipe->max_teacher_calls)
         cost.calls = fmin(cost.calls, (double)recipe->max_teacher_calls);
     g_autofree char *time = hp_duration_dup(cost.seconds);
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "At the very most, that is about %s and %.0f teacher calls", time,
-                    cost.calls);
-    if (cost.calls > 0 && hp_is_hosted(recipe->teacher))
-        g_string_append_printf(text, ", which read about %.0f tokens",
-                               cost.calls * pilot->computed_tokens);
-    hp_progress_note("%s. max_minutes and max_teacher_calls set lower limits.", text->str);
+    g_autofree char *read = g_strdup_printf(" that read %.0f tokens", cost.calls * pilot->computed_tokens);
+    return g_strdup_printf("%s and %.0f teacher calls%s", time, cost.calls,
+                           cost.calls > 0 && hp_is_hosted(recipe->teacher) ? read : "");
 }
 
 void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const HpPilot *pilot)
@@ -123,17 +126,20 @@ void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const H
                          pilot->success * (double)pilot->n_episodes, pilot->n_episodes,
                          has_teacher(recipe, pilot) ? "" : ", and there is no teacher");
     hp_progress_note("The plan:");
-    Cost cost = {0};
+    Cost soon = {0}, most = {0};
     for (size_t i = 0; i < recipe->n_stages; i++) {
         const HpStageSettings *stage = hp_driver_get_stage(driver, i);
         hp_progress_note("  stage %zu, %s: %s, %s %zu steps", i, stage->method, purpose_of(stage),
                          stage->stop_early ? "until validation stops improving or for" : "for",
                          hp_stage_method(stage)->n_steps(stage));
-        cost.seconds += forecast(stage, pilot).seconds;
-        cost.calls += forecast(stage, pilot).calls;
+        double n_steps = (double)hp_stage_method(stage)->n_steps(stage);
+        add_cost(&soon, forecast(stage, pilot), stage->stop_early ? fmin(FEWEST_STEPS / n_steps, 1) : 1);
+        add_cost(&most, forecast(stage, pilot), 1);
     }
+    g_autofree char *low = cost_dup(recipe, pilot, soon), *high = cost_dup(recipe, pilot, most);
     if (pilot->n_episodes)
-        announce_cost(recipe, pilot, cost);
+        hp_progress_note("Roughly, that is %s if it stops early, and %s at most. max_minutes and "
+                         "max_teacher_calls set lower limits.", low, high);
     else
         hp_progress_note("It makes no teacher calls. `hairpin check` forecasts its time.");
 }

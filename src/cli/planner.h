@@ -10,5 +10,5 @@
 bool hp_planner_choose(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, HpPilot *pilot,
                        GError **error);
 
-/* Says on standard error what the chosen stages are, and the most that they may cost. */
+/* Says on standard error what the chosen stages are, and what they may cost. */
 void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const HpPilot *pilot);

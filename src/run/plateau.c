@@ -59,7 +59,7 @@ size_t hp_plateau_find(const json_t *validations, const json_t *steps)
         }
         Record after = pool_steps(steps, first, step);
         n_flat = hp_decision_is_gain(decision) || training_rose(before, after) ? 0 : n_flat + 1;
-        if (n_flat >= (rival_won_all(decision) ? 1 : 2))
+        if (n_flat >= 2 || rival_won_all(decision))
             return step;
         before = after;
         first = step;

@@ -124,5 +124,5 @@ def test_a_headline_keeps_a_whole_split_and_not_the_path_of_its_files(setup):
     headlines.run(setup, "webshop", files)
     kept = setup.read("webshop-best")
     assert (kept["split"], kept["tasks"]) == ("test", 500)
-    assert kept["env"] == "webshop:PATH,pages=short,results=3,values=3"
+    assert kept["env"].endswith(",pages=short,results=3,values=3")
     assert files not in json.dumps(kept)
