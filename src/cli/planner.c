@@ -114,7 +114,8 @@ static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
     if (recipe->max_teacher_calls)
         cost.calls = fmin(cost.calls, (double)recipe->max_teacher_calls);
     g_autofree char *time = hp_duration_dup(cost.seconds);
-    g_autofree char *read = g_strdup_printf(" that read %.0f tokens", cost.calls * pilot->computed_tokens);
+    g_autofree char *read =
+        g_strdup_printf(" that read %.0f tokens", cost.calls * pilot->computed_tokens);
     return g_strdup_printf("%s and %.0f teacher calls%s", time, cost.calls,
                            cost.calls > 0 && hp_is_hosted(recipe->teacher) ? read : "");
 }
@@ -133,13 +134,15 @@ void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const H
                          stage->stop_early ? "until validation stops improving or for" : "for",
                          hp_stage_method(stage)->n_steps(stage));
         double n_steps = (double)hp_stage_method(stage)->n_steps(stage);
-        add_cost(&soon, forecast(stage, pilot), stage->stop_early ? fmin(FEWEST_STEPS / n_steps, 1) : 1);
+        add_cost(&soon, forecast(stage, pilot),
+                 stage->stop_early ? fmin(FEWEST_STEPS / n_steps, 1) : 1);
         add_cost(&most, forecast(stage, pilot), 1);
     }
     g_autofree char *low = cost_dup(recipe, pilot, soon), *high = cost_dup(recipe, pilot, most);
     if (pilot->n_episodes)
         hp_progress_note("Roughly, that is %s if it stops early, and %s at most. max_minutes and "
-                         "max_teacher_calls set lower limits.", low, high);
+                         "max_teacher_calls set lower limits.",
+                         low, high);
     else
         hp_progress_note("It makes no teacher calls. `hairpin check` forecasts its time.");
 }

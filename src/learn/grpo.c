@@ -110,7 +110,8 @@ bool hp_grpo_update(HpBatch *batch, HpStepResult *result, GError **error)
     if (!hp_batch_update(batch, result, error))
         return false;
     if (hp_step_result_get(result, "updates") == 0 && result->notes->len == 0 &&
-        hp_step_result_get(result, "equal_groups") == 1 && hp_step_result_get(result, "success") < 1)
+        hp_step_result_get(result, "equal_groups") == 1 &&
+        hp_step_result_get(result, "success") < 1)
         hp_step_result_note(result, "nothing was trained: in every group, the rewards were equal");
     return true;
 }

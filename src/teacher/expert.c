@@ -19,7 +19,8 @@ static bool sets_back(int before, int after)
 
 /* The turns whose actions the expert doesn't accept. The most decisive are those that raise the
  * distance to the goal, which `blame` calls pivots; the others may only have wasted a turn. */
-static bool review_episode(const HpTeacher *teacher, HpReview *review, size_t max_candidates, GError **error)
+static bool review_episode(const HpTeacher *teacher, HpReview *review, size_t max_candidates,
+                           GError **error)
 {
     const GPtrArray *turns = review->episode->turns;
     g_autoptr(HpEnvState) state = hp_turn_restore(review->episode->from, NULL);
@@ -56,8 +57,8 @@ static bool review_episode(const HpTeacher *teacher, HpReview *review, size_t ma
     return true;
 }
 
-static bool review_all(const HpTeacher *teacher, GArray *reviews,
-                       size_t max_candidates, GError **error)
+static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_candidates,
+                       GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++)
         if (!review_episode(teacher, &g_array_index(reviews, HpReview, i), max_candidates, error))
