@@ -21,4 +21,4 @@ endforeach()
 
 # docs/report.md describes this one.
 add_executable(bench_report report.c)
-target_link_libraries(bench_report PRIVATE analysis)
+target_link_libraries(bench_report PRIVATE report)

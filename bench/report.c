@@ -2,7 +2,7 @@
  * eight rollouts of 12 turns and two recoveries of 4.
  *
  *     bench_report FOLDER     makes the run there, unless it is there already */
-#include "analysis/report.h"
+#include "report/report.h"
 
 #include "measure.h"
 #include "run/store.h"

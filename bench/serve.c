@@ -1,9 +1,9 @@
 /* Compares the rate at which 16 clients get tokens from the server with that of the engine, given
  * the same prompts as one batch. Both write the same tokens, and each starts with an empty cache.
  */
-#include "base/poster.h"
 #include "cli/command.h"
 #include "measure.h"
+#include "net/request_queue.h"
 #include "run/policy.h"
 #include "serve/server.h"
 
@@ -43,12 +43,13 @@ static double engine_rate(const HpPolicy *policy)
     return n_tokens / seconds;
 }
 
-static double tokens_in(const HpPosted *posted)
+static double tokens_in(const HpPostResponse *response)
 {
     const char *key = "\"completion_tokens\":";
-    const char *count = posted->failure ? NULL : g_strrstr(posted->body->str, key);
+    const char *count = response->failure ? NULL : g_strrstr(response->body->str, key);
     if (!count)
-        g_error("a request failed: %s", posted->failure ? posted->failure : posted->body->str);
+        g_error("a request failed: %s",
+                response->failure ? response->failure : response->body->str);
     return g_ascii_strtod(count + strlen(key), NULL);
 }
 
@@ -61,22 +62,22 @@ static double server_rate(const HpPolicy *policy, bool streams)
     if (!server)
         g_error("%s", error->message);
     g_autofree char *url = g_strconcat(hp_server_get_url(server), "/chat/completions", NULL);
-    HpPoster *poster = hp_poster_new();
+    HpRequestQueue *requests = hp_request_queue_new();
     double start = wall_seconds(), n_tokens = 0;
     for (size_t i = 0; i < N_CLIENTS; i++) {
         g_autoptr(json_t) request =
             json_pack("{so si sb s{sb}}", "messages", messages_new(i), "max_tokens", MAX_TOKENS,
                       "stream", streams, "stream_options", "include_usage", true);
         g_autofree char *body = json_dumps(request, 0);
-        hp_poster_send(
-            poster, &(HpPost){url, body, .bypasses_proxy = true, .timeout_seconds = WAIT_SECONDS});
+        hp_request_queue_send(requests, &(HpPostRequest){url, body, .bypasses_proxy = true,
+                                                         .timeout_seconds = WAIT_SECONDS});
     }
-    while (hp_poster_count_pending(poster) > 0) {
-        g_autoptr(HpPosted) posted = hp_poster_wait(poster, WAIT_SECONDS * 1000);
-        n_tokens += posted ? tokens_in(posted) : 0;
+    while (hp_request_queue_count_pending(requests) > 0) {
+        g_autoptr(HpPostResponse) response = hp_request_queue_wait(requests, WAIT_SECONDS * 1000);
+        n_tokens += response ? tokens_in(response) : 0;
     }
     double seconds = wall_seconds() - start;
-    hp_poster_free(poster);
+    hp_request_queue_free(requests);
     return n_tokens / seconds;
 }
 

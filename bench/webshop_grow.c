@@ -2,8 +2,8 @@
  * under a new ASIN, so common terms stay as common as they really are. Its title gains invented
  * words with a long-tailed distribution, so the vocabulary grows to millions of terms. */
 #include "base/file.h"
-#include "base/json_stream.h"
 #include "base/random.h"
+#include "env/data/json_stream.h"
 #include "env/webshop/source.h"
 #include "measure.h"
 

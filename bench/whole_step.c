@@ -2,9 +2,9 @@
  * and the episodes in a folder, from which bench/peers gives PyTorch the same work. */
 #include "base/json.h"
 #include "cli/command.h"
-#include "cli/recipe.h"
-#include "learn/grpo.h"
+#include "learn/methods/grpo.h"
 #include "measure.h"
+#include "recipe/recipe.h"
 #include "run/checkpoint.h"
 #include "run/ids.h"
 

@@ -1,5 +1,5 @@
-# tests/ROOM/test_NAME.c becomes the program test_ROOM_NAME. It links its room, the other C files
-# of its folder, and tests/support. Some rooms also borrow those of a room below.
+# Each test_NAME.c under tests/ROOM becomes the program test_ROOM_NAME. It links its room, the other
+# C files of that folder, and tests/support.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(support STATIC ${support_sources})
 target_include_directories(support PUBLIC .)
@@ -7,16 +7,20 @@ target_link_libraries(support PUBLIC base)
 target_compile_definitions(support PRIVATE HP_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                            HP_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
-foreach(room base kernels text chat model engine env hosted agent teacher run learn analysis serve cli api)
-  file(GLOB tests CONFIGURE_DEPENDS ${room}/test_*.c)
+# Some rooms borrow those other files from another. With cli's, a test can run whole commands.
+set(borrowed_by_teacher agent_support)
+set(borrowed_by_learn agent_support)
+set(borrowed_by_export learn_support)
+set(borrowed_by_eval learn_support cli_support)
+foreach(room recipe train blame report)
+  set(borrowed_by_${room} cli_support)
+endforeach()
+
+foreach(room ${rooms_of_api})
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${room}/test_*.c)
   file(GLOB shared CONFIGURE_DEPENDS ${room}/*.c)
   list(FILTER shared EXCLUDE REGEX "/test_[^/]*$")
-  set(libraries ${room} support)
-  if(room MATCHES "^(teacher|learn)$")
-    list(APPEND libraries agent_support)
-  elseif(room STREQUAL "analysis")
-    list(APPEND libraries learn_support)
-  endif()
+  set(libraries ${borrowed_by_${room}} ${room} support)
   if(shared)
     add_library(${room}_support STATIC ${shared})
     target_link_libraries(${room}_support PUBLIC ${libraries})
@@ -26,11 +30,8 @@ foreach(room base kernels text chat model engine env hosted agent teacher run le
     get_filename_component(name ${source} NAME_WE)
     string(REGEX REPLACE "^test_" "test_${room}_" name ${name})
     add_executable(${name} ${source})
-    if(name STREQUAL "test_cli_blame")
-      target_link_libraries(${name} PRIVATE env) # the real environments, ahead of rigged.c's
-    endif()
     target_link_libraries(${name} PRIVATE ${libraries})
-    if(room STREQUAL "cli")
+    if(room STREQUAL "cli" OR "cli_support" IN_LIST borrowed_by_${room})
       add_dependencies(${name} hairpin)
     endif()
     add_test(NAME ${name} COMMAND ${name})
@@ -44,11 +45,11 @@ add_subdirectory(fuzz)
 
 # What tests/peers compares with the tokenizers library.
 add_executable(tokenize peers/tokenize.c)
-target_link_libraries(tokenize PRIVATE text)
+target_link_libraries(tokenize PRIVATE chat)
 
 # What it compares with transformers' generation prompts.
 add_executable(render peers/render.c)
-target_link_libraries(render PRIVATE text)
+target_link_libraries(render PRIVATE chat)
 
 # What it compares with PyTorch's losses.
 add_executable(one_step peers/one_step.c)

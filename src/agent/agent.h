@@ -4,8 +4,8 @@
 #include "agent/guide.h"
 #include "engine/engine.h"
 #include "env/env.h"
-#include "hosted/client.h"
 #include "model/model.h"
+#include "net/hosted/client.h"
 
 typedef struct {
     const char *style;       /* a name from hp_style_name; NULL for what suits the environment */

@@ -1,6 +1,6 @@
 #include "agent/conversation.h"
 
-#include "base/calls.h"
+#include "chat/calls.h"
 
 json_t *hp_turn_messages_new(const HpTurn *turn)
 {

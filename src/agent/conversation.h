@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/episode.h"
-#include "base/conversation.h"
+#include "chat/conversation.h"
 
 /* {"messages"}: the turn's reply, and what answered it. The root has no reply, and has "tools". */
 json_t *hp_turn_messages_new(const HpTurn *turn);

@@ -6,7 +6,7 @@
 #include "agent/prompt.h"
 #include "agent/style.h"
 #include "agent/tool_schemas.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 
 #include <string.h>
 

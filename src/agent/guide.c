@@ -5,7 +5,7 @@
 
 #include "agent/schema.h"
 #include "agent/tool_schemas.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 
 #include <string.h>
 

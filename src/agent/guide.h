@@ -13,7 +13,7 @@ HpLexicon *hp_lexicon_new(const HpModel *model);
 void hp_lexicon_free(HpLexicon *lexicon);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpLexicon, hp_lexicon_free)
 
-/* For one generation, as its `guide`. `tools` are in the form of base/conversation.h, at least one,
+/* For one generation, as its `guide`. `tools` are in the form of chat/conversation.h, at least one,
  * and are used only during the call. With must_call, the reply starts with a call. */
 HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool must_call);
 /* For another generation. It shares the compiled schemas. */

@@ -1,7 +1,7 @@
 /* Action resolution: a list of ever looser rules. */
 #include "agent/resolve.h"
 
-#include "base/calls.h"
+#include "chat/calls.h"
 
 #include <string.h>
 

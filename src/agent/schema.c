@@ -2,7 +2,7 @@
  * from multiplying out its anyOf and oneOf. */
 #include "agent/conjunction.h"
 #include "agent/shape.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 
 #include <math.h>
 #include <string.h>

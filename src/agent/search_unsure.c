@@ -57,8 +57,12 @@ static size_t count_tried(const HpNode *node)
 
 static bool is_solved(const HpSearch *search)
 {
-    const HpEpisode *best = hp_search_get_best(search);
-    return best->end != HP_END_ERROR && hp_episode_get_last(best)->success;
+    for (size_t i = 0; i < search->rollouts->len; i++) {
+        const HpEpisode *episode = search->rollouts->pdata[i];
+        if (episode->end != HP_END_ERROR && hp_episode_get_last(episode)->success)
+            return true;
+    }
+    return false;
 }
 
 void hp_unsure_select(const HpSearch *search, size_t n_left, size_t max_children,

@@ -1,8 +1,8 @@
 /* The table of response styles. Every token of a prompt costs time, so the wording is terse. */
 #include "agent/style.h"
 
-#include "base/calls.h"
-#include "hosted/completion.h"
+#include "chat/calls.h"
+#include "net/hosted/completion.h"
 
 #include <string.h>
 

@@ -20,7 +20,7 @@ struct HpStyle {
     const char *hint;        /* comes before a hinted action */
     const HpLine *lines;
     size_t n_lines;
-    bool chats; /* the whole reply is the action, in the text of base/calls.h */
+    bool chats; /* the whole reply is the action, in the text of chat/calls.h */
 };
 
 /* NULL if there is no such style. */

@@ -1,4 +1,4 @@
-/* The schemas of tools' arguments. Tools are in the form of base/conversation.h. */
+/* The schemas of tools' arguments. Tools are in the form of chat/conversation.h. */
 #pragma once
 
 #include "base/json.h"

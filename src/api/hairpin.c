@@ -1,8 +1,8 @@
 #include "api/hairpin.h"
 
 #include "api/native.h"
+#include "base/progress.h"
 #include "cli/dispatch.h"
-#include "cli/progress.h"
 
 bool hairpin_register(const HairpinEnv *env)
 {

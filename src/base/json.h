@@ -19,7 +19,7 @@ enum {
     HP_JSON_ANY = 1 << 0,    /* the value may be of any type */
     HP_JSON_PYTHON = 1 << 1, /* NaN and Infinity read as null, and an escaped NUL as U+FFFD */
     /* An integer past 64 bits keeps its digits. jansson has no such type, so it becomes a marked
-     * string, which only hp_json_spaced_dup (base/calls.h) spells as the number again. */
+     * string, which only hp_json_spaced_dup (chat/calls.h) spells as the number again. */
     HP_JSON_EXACT = 1 << 2,
 };
 
@@ -47,5 +47,5 @@ json_t *hp_json_get_given(const json_t *object, const char *key);
 double hp_json_get_number(const json_t *object, const char *key);
 
 /* The text of a model's reply: a string, or a list of pieces to run together. "" for anything else.
- * What users and tools send is read by base/content.h. */
+ * What users and tools send is read by chat/content.h. */
 char *hp_json_content_dup(const json_t *content);

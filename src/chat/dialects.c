@@ -1,8 +1,8 @@
 #include "chat/dialects.h"
 
-#include "base/calls.h"
-#include "base/content.h"
 #include "chat/call_check.h"
+#include "chat/calls.h"
+#include "chat/content.h"
 #include "chat/padding.h"
 
 #define RESULT_OPEN "<tool_response>"
@@ -175,7 +175,7 @@ static void note_rest_of_calls(const Message *message)
     }
 }
 
-/* Many data sets write calls into a reply's text, between the tags of base/calls.h. */
+/* Many data sets write calls into a reply's text, between the tags of chat/calls.h. */
 static void lift_written_calls(json_t *reply)
 {
     const char *content = hp_message_get_content(reply);

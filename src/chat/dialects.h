@@ -8,7 +8,7 @@
 /* Whether a value is a message in any of those spellings, rather than a record that holds some. */
 bool hp_looks_like_message(const json_t *value);
 
-/* Appends what a list of messages says to `messages`, in the form of base/conversation.h, except
+/* Appends what a list of messages says to `messages`, in the form of chat/conversation.h, except
  * that a result keeps its "name" and its place. The list is taken apart in the reading. The entry
  * must have its tools by now. An error names the message, counted from 1. */
 bool hp_dialects_read(HpReading *reading, json_t *list, json_t *messages, GError **error);

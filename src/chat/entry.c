@@ -1,7 +1,7 @@
 #include "chat/entry.h"
 
-#include "base/calls.h"
 #include "base/random.h"
+#include "chat/calls.h"
 
 void hp_log_entry_clear(HpLogEntry *entry)
 {

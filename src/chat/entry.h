@@ -1,7 +1,7 @@
 /* What one record of a log means, whatever its layout. */
 #pragma once
 
-#include "base/conversation.h"
+#include "chat/conversation.h"
 
 #include <stdint.h>
 
@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     HpLogPlace place;
-    /* In the form of base/conversation.h. A preference has two whole conversations, of which
+    /* In the form of chat/conversation.h. A preference has two whole conversations, of which
      * `messages` is the chosen one. Otherwise `rejected` is NULL. */
     json_t *messages, *rejected, *tools;
     char *task;             /* NULL if it names none */

@@ -1,7 +1,7 @@
 #include "chat/layouts.h"
 
-#include "base/calls.h"
-#include "base/content.h"
+#include "chat/calls.h"
+#include "chat/content.h"
 #include "chat/dialects.h"
 #include "chat/padding.h"
 

@@ -1,7 +1,7 @@
 #include "chat/log.h"
 
-#include "base/calls.h"
 #include "base/stream.h"
+#include "chat/calls.h"
 #include "chat/records.h"
 #include "chat/spans.h"
 

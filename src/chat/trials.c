@@ -1,7 +1,7 @@
 #include "chat/trials.h"
 
-#include "base/calls.h"
 #include "base/random.h"
+#include "chat/calls.h"
 
 enum { MAX_WINNERS = 64 }; /* of a task, that each of its lost trials is compared with */
 

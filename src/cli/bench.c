@@ -1,13 +1,13 @@
 /* hairpin bench: the engine's speed at prefill, decoding and training. bench/peers gives
  * the peers the same work, which it reads from this command's JSON. */
 #include "base/json.h"
+#include "base/progress.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/recipe.h"
 #include "engine/engine.h"
 #include "engine/random_weights.h"
 #include "model/model.h"
+#include "recipe/recipe.h"
 
 #include <stdio.h>
 

@@ -1,12 +1,12 @@
 /* hairpin blame: the turn at which each episode of a run or a log went wrong. It changes no run. */
-#include "analysis/blame.h"
-#include "analysis/logged_episodes.h"
+#include "blame/blame.h"
+#include "blame/logged_episodes.h"
 #include "cli/blame_print.h"
-#include "cli/cast.h"
 #include "cli/command.h"
-#include "cli/progress.h"
 #include "run/records.h"
 #include "teacher/judge.h"
+#include "train/meter.h"
+#include "train/model_pool.h"
 
 enum { MAX_COUNT = 1000000, MAX_REPLAYS = 1000, SKIPS_SHOWN = 20 };
 
@@ -207,12 +207,12 @@ static bool read_roles(const HpArguments *arguments, const HpTarget *source, con
 }
 
 /* Without a policy, an agent that has no model stands for the student. */
-static HpAgent *open_student(HpCast *cast, const HpArguments *arguments, Roles roles,
+static HpAgent *open_student(HpModelPool *pool, const HpArguments *arguments, Roles roles,
                              const HpEnv *env, GError **error)
 {
     if (!roles.replays && !is_named(roles.teacher, "self") && !is_named(roles.judge, "self")) {
-        HpAgent *agent = hp_agent_new(NULL, NULL, env, &cast->recipe->agent, error);
-        g_ptr_array_add(cast->agents, agent);
+        HpAgent *agent = hp_agent_new(NULL, NULL, env, &pool->recipe->agent, error);
+        g_ptr_array_add(pool->agents, agent);
         return agent;
     }
     g_autoptr(HpTarget) target =
@@ -220,8 +220,8 @@ static HpAgent *open_student(HpCast *cast, const HpArguments *arguments, Roles r
     if (!target)
         return NULL;
     /* Every policy gets the turns that the blamed agent had. */
-    target->recipe.agent.max_turns = cast->recipe->agent.max_turns;
-    return hp_cast_open_agent(cast, target, env, error);
+    target->recipe.agent.max_turns = pool->recipe->agent.max_turns;
+    return hp_model_pool_open_agent(pool, target, env, error);
 }
 
 /* What was read before the work stopped has been paid for, so it is reported all the same. */
@@ -244,7 +244,7 @@ static json_t *blame_all(Reading *reading, const HpTarget *source, size_t step,
     return g_steal_pointer(&report);
 }
 
-static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTarget *source,
+static json_t *report_new(HpModelPool *pool, const HpArguments *arguments, const HpTarget *source,
                           const HpEnv *env, Counts counts, HpWriter *pairs, GError **error)
 {
     Roles roles;
@@ -256,18 +256,18 @@ static json_t *report_new(HpCast *cast, const HpArguments *arguments, const HpTa
     if ((!source->store && !log) || !read_roles(arguments, source, env, log, &roles, error))
         return NULL;
     roles.replays = env && roles.policy && counts.n_replays > 0;
-    cast->faculty.standards.judge = roles.judge;
-    HpAgent *student = open_student(cast, arguments, roles, env, error);
-    if (!student || !hp_judge_appoint(student, &cast->faculty, &cast->judge, error))
+    pool->teacher_factory.standards.judge = roles.judge;
+    HpAgent *student = open_student(pool, arguments, roles, env, error);
+    if (!student || !hp_judge_appoint(student, &pool->teacher_factory, &pool->judge, error))
         return NULL;
-    g_autoptr(HpTeacher) teacher =
-        hp_teacher_open(roles.teacher ? roles.teacher : "expert", student, &cast->faculty, error);
+    g_autoptr(HpTeacher) teacher = hp_teacher_open(roles.teacher ? roles.teacher : "expert",
+                                                   student, &pool->teacher_factory, error);
     if (!teacher)
         return NULL;
-    uint64_t seed = cast->recipe->eval_seed;
+    uint64_t seed = pool->recipe->eval_seed;
     g_autoptr(HpBlame) blame = hp_blame_new((HpBlameSettings){
         teacher, hp_flag_text(arguments, "teacher", NULL) != NULL, counts.n_candidates,
-        roles.replays ? counts.n_mistakes : 0, student->settings.max_turns, seed, cast->judge,
+        roles.replays ? counts.n_mistakes : 0, student->settings.max_turns, seed, pool->judge,
         pairs, log ? log->known_tools : NULL});
     g_autoptr(json_t) skipped = json_array();
     Reading reading = {arguments->operand, env, seed, blame, log, .skipped = skipped};
@@ -315,9 +315,9 @@ static bool run_blame(const HpArguments *arguments, GError **error)
     if (!source || !open_env(arguments, source, &env, error) ||
         !open_pairs(arguments, &pairs, error))
         return false;
-    g_autoptr(HpCast) cast = hp_cast_new(&source->recipe);
-    g_autoptr(json_t) report = report_new(cast, arguments, source, env, counts, pairs, error);
-    hp_cast_report_bill(cast, report);
+    g_autoptr(HpModelPool) pool = hp_model_pool_new(&source->recipe);
+    g_autoptr(json_t) report = report_new(pool, arguments, source, env, counts, pairs, error);
+    hp_model_pool_report_bill(pool, report);
     hp_progress_clear();
     if (!report || (hp_json_get_number(report, "pairs") > 0 && !hp_writer_commit(pairs, error)))
         return false;

@@ -1,6 +1,6 @@
 #include "cli/blame_print.h"
 
-#include "analysis/replays.h"
+#include "blame/replays.h"
 #include "cli/print.h"
 #include "run/evaluation.h"
 

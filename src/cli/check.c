@@ -1,15 +1,17 @@
 /* hairpin check: what is wrong with an environment or a recipe, before a long run finds out. */
 #include "agent/tool_schemas.h"
+#include "base/progress.h"
 #include "cli/command.h"
-#include "cli/forecast.h"
 #include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/recipe.h"
-#include "cli/shipped.h"
+#include "cli/table.h"
 #include "env/checkup.h"
 #include "env/overlap.h"
+#include "recipe/recipe.h"
+#include "recipe/shipped.h"
 #include "run/evaluation.h"
+#include "run/verdict.h"
 #include "run/warnings.h"
+#include "train/forecast.h"
 
 enum { MAX_EPISODES = 100000, MAX_SECONDS = 86400 };
 
@@ -63,12 +65,44 @@ static void print_splits(json_t *splits)
                n_read, n_tasks);
 }
 
+static void add_row(HpTable *table, const char *name, const json_t *part)
+{
+    double seconds = hp_json_get_number(part, "seconds");
+    double n_hosted = hp_json_get_number(part, "hosted_tokens");
+    const char *bound = json_is_true(json_object_get(part, "at_least")) ? "over " : "";
+    hp_table_add_row(table);
+    hp_table_add(table, "%s", name);
+    g_autofree char *time = hp_duration_dup(seconds);
+    hp_table_add(table, "%s%s", bound, time);
+    if (n_hosted > 0)
+        hp_table_add(table, "%s%.0f", bound, n_hosted);
+}
+
+static void print_forecast(const json_t *report)
+{
+    const json_t *total = json_object_get(report, "estimate"),
+                 *parts = json_object_get(report, "parts");
+    if (!total)
+        return;
+    g_autoptr(HpTable) table = hp_table_new(1);
+    hp_table_add_headings(table, "Roughly|time|hosted tokens");
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        add_row(table, hp_json_get_string(json_array_get(parts, i), "name"),
+                json_array_get(parts, i));
+    add_row(table, "in all", total);
+    hp_table_print(table);
+    g_autofree char *memory = g_format_size((guint64)hp_json_get_number(total, "memory_bytes"));
+    g_autofree char *disk = g_format_size((guint64)hp_json_get_number(total, "disk_bytes"));
+    printf("\nThe models take up to %s of memory, and the run at its largest about %s of disk.\n",
+           memory, disk);
+}
+
 static void print_report(const json_t *report)
 {
     if (json_object_get(report, "tasks"))
         print_env(report);
     print_splits(json_object_get(report, "splits"));
-    hp_forecast_print(report);
+    print_forecast(report);
     print_each("Note: ", json_object_get(report, "notes"));
     print_each("Warning: ", json_object_get(report, "warnings"));
     print_each("Fault: ", json_object_get(report, "faults"));
@@ -153,7 +187,7 @@ static json_t *check_recipe(const HpArguments *arguments, GError **error)
     bool ok = count_faults(report) > 0 || hp_forecast(&launch, (double)seconds, report, error);
     if (env && count_faults(report) == 0)
         hp_warnings_add_take(json_object_get(report, "warnings"), hp_env_divergence_dup(env));
-    hp_cast_report_bill(launch.cast, report);
+    hp_model_pool_report_bill(launch.pool, report);
     return ok ? g_steal_pointer(&report) : NULL;
 }
 

@@ -1,23 +1,11 @@
 #include "cli/command.h"
 
 #include "base/invisible.h"
-#include "cli/spelling.h"
-#include "run/public.h"
+#include "base/spelling.h"
+#include "recipe/public.h"
 
 #include <errno.h>
 #include <stdio.h>
-
-static const HpCommand *const commands[] = {
-    &hp_command_train, &hp_command_resume, &hp_command_eval,   &hp_command_compare,
-    &hp_command_blame, &hp_command_show,   &hp_command_report, &hp_command_export,
-    &hp_command_play,  &hp_command_check,  &hp_command_score,  &hp_command_serve,
-    &hp_command_bench,
-};
-
-const HpCommand *hp_command_at(size_t index)
-{
-    return index < G_N_ELEMENTS(commands) ? commands[index] : NULL;
-}
 
 char *hp_command_operands_dup(const HpCommand *command)
 {

@@ -41,9 +41,6 @@ extern const HpCommand hp_command_train, hp_command_resume, hp_command_eval, hp_
     hp_command_blame, hp_command_show, hp_command_report, hp_command_play, hp_command_check,
     hp_command_score, hp_command_export, hp_command_serve, hp_command_bench;
 
-/* The commands, by index; NULL past the last. */
-const HpCommand *hp_command_at(size_t index);
-
 /* What the help calls the command's operands, such as "RUN" or "RUN...". */
 char *hp_command_operands_dup(const HpCommand *command);
 
@@ -59,7 +56,7 @@ const char *hp_flag_text(const HpArguments *arguments, const char *name, const c
 bool hp_flag_count(const HpArguments *arguments, const char *name, uint64_t min, uint64_t max,
                    uint64_t *value, GError **error);
 
-/* Prints the public form (run/public.h) of `value` as one line of JSON, and consumes it. */
+/* Prints the public form (recipe/public.h) of `value` as one line of JSON, and consumes it. */
 void hp_print_json_take(json_t *value);
 /* Fails if anything that was printed to standard output could not be written. */
 bool hp_flush_results(GError **error);

@@ -1,9 +1,9 @@
 /* hairpin compare: whether a change helped, from runs and saved evaluations. */
-#include "analysis/comparison.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/result.h"
 #include "cli/table.h"
+#include "eval/comparison.h"
+#include "eval/result.h"
 #include "run/evaluation.h"
 
 /* Empty where the number isn't known. */

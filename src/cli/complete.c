@@ -1,9 +1,9 @@
 #include "cli/complete.h"
 
-#include "cli/command.h"
-#include "cli/options.h"
-#include "cli/shipped.h"
+#include "cli/command_table.h"
 #include "env/registry.h"
+#include "recipe/options.h"
+#include "recipe/shipped.h"
 
 typedef struct {
     const char *word;

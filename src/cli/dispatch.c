@@ -1,13 +1,13 @@
 #include "cli/dispatch.h"
 
 #include "base/cluster.h"
-#include "cli/command.h"
+#include "base/progress.h"
+#include "base/spelling.h"
+#include "cli/command_table.h"
 #include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/man.h"
-#include "cli/progress.h"
-#include "cli/ranks.h"
-#include "cli/spelling.h"
+#include "train/ranks.h"
 
 #include <signal.h>
 #include <stdio.h>

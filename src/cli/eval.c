@@ -1,17 +1,17 @@
 /* hairpin eval: plays a split's tasks. It stores nothing. */
-#include "analysis/search_evaluation.h"
-#include "analysis/search_table.h"
-#include "analysis/verdicts.h"
 #include "base/cluster.h"
-#include "cli/cast.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/result.h"
-#include "cli/values.h"
+#include "eval/judge_accuracy.h"
+#include "eval/result.h"
+#include "eval/search_evaluation.h"
+#include "eval/search_table.h"
+#include "recipe/values.h"
 #include "run/evaluation.h"
 #include "run/warnings.h"
 #include "teacher/judge.h"
+#include "train/meter.h"
+#include "train/model_pool.h"
 
 enum { MAX_TRIES = 1000 };
 
@@ -67,12 +67,13 @@ static void print_search(json_t *summary)
     hp_print_warnings(summary);
 }
 
-static json_t *search(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks, HpWatcher watcher,
-                      GError **error)
+static json_t *search(HpModelPool *pool, const HpAgent *agent, const GPtrArray *tasks,
+                      HpWatcher watcher, GError **error)
 {
-    const HpRecipe *recipe = cast->recipe;
+    const HpRecipe *recipe = pool->recipe;
     const char *spec = hp_recipe_get_critic(recipe);
-    g_autoptr(HpTeacher) critic = spec ? hp_teacher_open(spec, agent, &cast->faculty, error) : NULL;
+    g_autoptr(HpTeacher) critic =
+        spec ? hp_teacher_open(spec, agent, &pool->teacher_factory, error) : NULL;
     if (spec && !critic)
         return NULL;
     return hp_search_evaluation_new(agent, critic, tasks, recipe->eval_seed, &recipe->search,
@@ -98,18 +99,18 @@ static bool try_tasks(const HpAgent *agent, const GPtrArray *tasks, uint64_t see
     return hp_cluster_check(error);
 }
 
-static json_t *play(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks, uint64_t n_tries,
-                    const char *judge_spec, HpWatcher watcher, GError **error)
+static json_t *play(HpModelPool *pool, const HpAgent *agent, const GPtrArray *tasks,
+                    uint64_t n_tries, const char *judge_spec, HpWatcher watcher, GError **error)
 {
     g_autoptr(HpTeacher) judge =
-        judge_spec ? hp_teacher_open(judge_spec, agent, &cast->faculty, error) : NULL;
+        judge_spec ? hp_teacher_open(judge_spec, agent, &pool->teacher_factory, error) : NULL;
     if (judge_spec && !judge)
         return NULL;
     g_autoptr(json_t) evaluation = json_object();
     g_autoptr(GPtrArray) trees = hp_trees_new();
     /* A seed has 32 bits, so no try repeats one of another eval_seed. */
     for (uint64_t i = 0; i < n_tries; i++)
-        if (!try_tasks(agent, tasks, cast->recipe->eval_seed + (i << 32), watcher, evaluation,
+        if (!try_tasks(agent, tasks, pool->recipe->eval_seed + (i << 32), watcher, evaluation,
                        judge ? trees : NULL, error))
             return NULL;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
@@ -119,11 +120,11 @@ static json_t *play(HpCast *cast, const HpAgent *agent, const GPtrArray *tasks, 
 }
 
 /* Collective. The time is this rank's, since all end together. */
-static json_t *cost_new(const HpCast *cast, const HpAgent *agent, gint64 start_us)
+static json_t *cost_new(const HpModelPool *pool, const HpAgent *agent, gint64 start_us)
 {
     json_t *cost = hp_cluster_merge_take(json_pack(
         "{s:I, s:I}", "computed_tokens", (json_int_t)hp_engine_info(agent->engine).forward_tokens,
-        "hosted_tokens", (json_int_t)cast->account.bill.tokens));
+        "hosted_tokens", (json_int_t)pool->account.bill.tokens));
     json_object_set_new(cost, "seconds",
                         json_real((double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC));
     return cost;
@@ -181,11 +182,12 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     hp_progress_env_notes(env);
     g_autoptr(GPtrArray) tasks =
         env ? hp_sample_tasks(env, recipe->eval_split, recipe->eval_tasks, error) : NULL;
-    g_autoptr(HpCast) cast = hp_cast_new(recipe);
-    HpAgent *agent = tasks ? hp_cast_open_agent(cast, target, env, error) : NULL;
+    g_autoptr(HpModelPool) pool = hp_model_pool_new(recipe);
+    HpAgent *agent = tasks ? hp_model_pool_open_agent(pool, target, env, error) : NULL;
     /* With --judge alone, a rubric is that one's, to be checked against the environment. */
     bool appoints = !judge || recipe->standards.judge;
-    if (!agent || (appoints && !hp_judge_appoint(agent, &cast->faculty, &cast->judge, error)))
+    if (!agent ||
+        (appoints && !hp_judge_appoint(agent, &pool->teacher_factory, &pool->judge, error)))
         return false;
     g_autoptr(json_t) origin = hp_result_origin_new(target, agent->model, searches, error);
     if (!origin || !check_ranks_agree(arguments, target, origin, error))
@@ -194,19 +196,19 @@ static bool run_eval(const HpArguments *arguments, GError **error)
     HpMeter meter;
     HpWatcher watcher = {hp_meter_report, &meter};
     hp_meter_start(&meter, agent->engine, recipe->eval_split, 0, 0);
-    g_autoptr(json_t) summary = searches ? search(cast, agent, tasks, watcher, error)
-                                         : play(cast, agent, tasks, n_tries, judge, watcher, error);
-    hp_cast_report_bill(cast, summary);
+    g_autoptr(json_t) summary = searches ? search(pool, agent, tasks, watcher, error)
+                                         : play(pool, agent, tasks, n_tries, judge, watcher, error);
+    hp_model_pool_report_bill(pool, summary);
     hp_progress_clear();
     if (summary) {
-        json_object_set_new(summary, "cost", cost_new(cast, agent, start_us));
+        json_object_set_new(summary, "cost", cost_new(pool, agent, start_us));
         json_object_set_new(summary, "warnings", warnings_new(target, agent, summary));
     }
     if (!summary || !hp_cluster_check(error) || !hp_evaluation_check(summary, error) ||
         !check_scored(summary, error))
         return false;
-    if (cast->judge)
-        json_object_set_new(summary, "scored_by", hp_json_string_new(cast->judge->name));
+    if (pool->judge)
+        json_object_set_new(summary, "scored_by", hp_json_string_new(pool->judge->name));
     json_object_set(summary, "env", json_object_get(json_object_get(origin, "settings"), "env"));
     json_object_set_new(summary, "split", hp_json_string_new(recipe->eval_split));
     json_object_update(summary, origin);

@@ -1,6 +1,7 @@
 #include "cli/help.h"
 
-#include "cli/values.h"
+#include "cli/command_table.h"
+#include "recipe/values.h"
 
 enum { WIDTH = 100, NAME_WIDTH = 28 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/options.h"
+#include "recipe/options.h"
 
 /* The list of commands if `command` is NULL. */
 char *hp_help_dup(const HpCommand *command);

@@ -1,7 +1,8 @@
 #include "cli/man.h"
 
+#include "cli/command_table.h"
 #include "cli/help.h"
-#include "cli/values.h"
+#include "recipe/values.h"
 
 static const char HEAD[] =
     ".TH HAIRPIN 1 \"\" \"hairpin " HAIRPIN_VERSION "\"\n"

@@ -1,10 +1,28 @@
 /* hairpin play: an environment at the keyboard, or served in the JSON protocol. */
-#include "base/calls.h"
 #include "base/invisible.h"
+#include "base/lines.h"
+#include "chat/calls.h"
 #include "cli/command.h"
-#include "cli/lines.h"
 #include "cli/print.h"
 #include "env/protocol.h"
+
+typedef struct {
+    HpLineHandler handler;
+    void *data;
+} Reader;
+
+static bool handle(void *data, const GString *line, size_t number, GError **error)
+{
+    const Reader *reader = data;
+    return reader->handler(reader->data, line, number, error) && hp_flush_results(error);
+}
+
+/* Reads standard input as hp_lines_read does, and flushes standard output after each line. */
+static bool read_lines(HpLineHandler handler, void *data, const bool *done, GError **error)
+{
+    return hp_flush_results(error) &&
+           hp_lines_read(stdin, "standard input", handle, &(Reader){handler, data}, done, error);
+}
 
 static bool answer(void *server, const GString *line, G_GNUC_UNUSED size_t number,
                    G_GNUC_UNUSED GError **error)
@@ -105,7 +123,7 @@ static bool play(const HpEnv *env, const char *task, GError **error)
     puts("Type an action, ? for the list of actions, or ! for the expert's. Ctrl-D leaves.\n");
     print_step(&game, &step);
     fputs("> ", stdout);
-    return hp_read_lines(take_turn, &game, &game.done, error);
+    return read_lines(take_turn, &game, &game.done, error);
 }
 
 static bool run_play(const HpArguments *arguments, GError **error)
@@ -118,7 +136,7 @@ static bool run_play(const HpArguments *arguments, GError **error)
         return false;
     if (arguments->json) {
         g_autoptr(HpEnvServer) server = hp_env_server_new(env);
-        return hp_read_lines(answer, server, NULL, error);
+        return read_lines(answer, server, NULL, error);
     }
     const char *const *tasks = task ? &task : hp_env_get_tasks(env, "train", NULL, error);
     return tasks && play(env, tasks[0], error);

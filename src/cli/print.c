@@ -1,25 +1,11 @@
 #include "cli/print.h"
 
-#include "analysis/messages.h"
-#include "base/calls.h"
 #include "base/invisible.h"
 #include "base/secrets.h"
+#include "chat/calls.h"
 #include "run/evaluation.h"
+#include "run/messages.h"
 #include "run/records.h"
-
-void hp_print_text(FILE *stream, const char *prefix, const char *text)
-{
-    g_autofree char *trimmed = g_strchomp(hp_secrets_mask_dup(text));
-    g_autofree char *spelt = hp_invisible_spell_dup(trimmed);
-    g_autofree char *lead = hp_invisible_spell_dup(prefix);
-    g_autoptr(GString) shown = g_string_new(lead);
-    for (const char *at = spelt; *at; at++) {
-        g_string_append_c(shown, *at);
-        if (at[0] == '\n' && at[1] != '\n')
-            g_string_append_printf(shown, "%*s", (int)strlen(lead), "");
-    }
-    fprintf(stream, "%s\n", shown->str);
-}
 
 void hp_printf(const char *format, ...)
 {

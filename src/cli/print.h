@@ -2,18 +2,13 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/progress.h"
 
-#include <stdio.h>
-
-/* Prints text and a newline. Its first line follows `prefix`, and the others are indented as far.
- * Invisible characters are spelt out, so that a model or a file can't command the terminal,
- * and secrets are masked. */
-void hp_print_text(FILE *stream, const char *prefix, const char *text);
 /* printf, with invisible characters spelt out. It is for any format that takes a string from
  * outside. */
 void hp_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
-/* A chat's reply, in the text of base/calls.h: what it says, and a line for each call. */
+/* A chat's reply, in the text of chat/calls.h: what it says, and a line for each call. */
 void hp_print_reply(const char *prefix, const char *reply);
 /* A chat's message, after its role. */
 void hp_print_message(const char *indent, const json_t *message);

@@ -1,5 +1,5 @@
 /* hairpin report: one offline page about runs. */
-#include "analysis/report.h"
+#include "report/report.h"
 
 #include "cli/command.h"
 #include "cli/print.h"

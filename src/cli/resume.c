@@ -1,12 +1,12 @@
 /* hairpin resume: goes on from a run's last checkpoint, with the settings that it stored. */
 #include "base/cluster.h"
-#include "cli/cast.h"
+#include "base/progress.h"
 #include "cli/command.h"
-#include "cli/progress.h"
-#include "cli/recipe.h"
-#include "cli/target.h"
 #include "cli/training.h"
+#include "recipe/recipe.h"
+#include "recipe/target.h"
 #include "run/checkpoint.h"
+#include "train/model_pool.h"
 
 /* The weights before the first stage, as the run holds them; if it has no whole copy of them, as
  * the run or the adapter that it came from does. */
@@ -50,11 +50,11 @@ static bool run_resume(const HpArguments *arguments, GError **error)
     if (!recipe.policy.max_context)
         recipe.policy.max_context = SIZE_MAX;
     g_autoptr(HpTarget) start = open_start(store, &recipe, error);
-    g_autoptr(HpCast) cast = hp_cast_new(&recipe);
-    g_autoptr(HpDriver) driver = start
-                                     ? hp_driver_new(&recipe, hp_target_get_origin(start),
-                                                     &cast->faculty, hp_progress_download(), error)
-                                     : NULL;
+    g_autoptr(HpModelPool) pool = hp_model_pool_new(&recipe);
+    g_autoptr(HpDriver) driver =
+        start ? hp_driver_new(&recipe, hp_target_get_origin(start), &pool->teacher_factory,
+                              hp_progress_download(), error)
+              : NULL;
     return driver && (!has_moved || keep_new_place(store, recipe.policy.model, error)) &&
            hp_train_and_print(driver, store, arguments->json, error);
 }

@@ -1,8 +1,8 @@
 /* hairpin score: conversations in, their ids and log-probs out, a JSON line for each. */
+#include "base/progress.h"
 #include "chat/log.h"
 #include "cli/command.h"
-#include "cli/progress.h"
-#include "cli/target.h"
+#include "recipe/target.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* hairpin serve: a model or a run behind an OpenAI-compatible endpoint, until it is interrupted. */
+#include "base/progress.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/target.h"
-#include "run/public.h"
+#include "recipe/public.h"
+#include "recipe/target.h"
 #include "serve/server.h"
 
 #include <semaphore.h>

@@ -1,7 +1,7 @@
 /* hairpin show: a run's results so far, and its stored episodes. */
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/target.h"
+#include "recipe/target.h"
 #include "run/records.h"
 #include "run/summary.h"
 

@@ -4,10 +4,11 @@
 #include "base/halt.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "cli/progress.h"
 #include "run/evaluation.h"
 #include "run/records.h"
 #include "run/summary.h"
+#include "train/meter.h"
+#include "train/stages.h"
 
 #include <signal.h>
 
@@ -146,7 +147,7 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
     if (hp_cluster()->n_ranks > 1)
         hp_progress_note("%zu ranks share the work; progress within a step is that of the first",
                          hp_cluster()->n_ranks);
-    HpAudience audience = {{report, &view}, went_back, began, stepped, validated, finished};
-    return hp_driver_run(driver, store, audience, error) &&
+    HpRunCallbacks callbacks = {{report, &view}, went_back, began, stepped, validated, finished};
+    return hp_driver_run(driver, store, callbacks, error) &&
            (!hp_is_leader() || print_ending(store, json, error));
 }

@@ -1,7 +1,7 @@
 /* What train and resume share: running the driver before the user's eyes. */
 #pragma once
 
-#include "learn/driver.h"
+#include "train/driver.h"
 
 /* Runs to the end, and prints each evaluation and then an episode, or else the summary as JSON.
  * SIGINT or SIGTERM stops it with the finished steps saved; a second one stops it at once. */

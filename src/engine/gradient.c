@@ -4,6 +4,7 @@
 #include "base/halt.h"
 #include "engine/backward.h"
 #include "engine/forward.h"
+#include "engine/head.h"
 #include "engine/token_tree.h"
 
 typedef struct {

@@ -2,18 +2,7 @@
  * a few choices at a time, and under a mask only for the tokens that it allows. */
 #pragma once
 
-#include "engine/state.h"
-
-typedef struct {
-    const HpToken *allowed; /* none: the whole vocabulary */
-    size_t n_allowed;
-    int32_t row;
-    float temperature; /* 0 means 1 */
-    HpToken token;     /* or HP_PICK_*, which is replaced by the token picked */
-    float logp;        /* out */
-    double uniform;    /* for HP_PICK_SAMPLE */
-    void *owner;       /* the caller's */
-} HpChoice;
+#include "engine/forward.h"
 
 /* The derivative of the loss by a choice's log-prob. */
 typedef struct {

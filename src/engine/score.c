@@ -2,6 +2,7 @@
  * cached. */
 #include "base/halt.h"
 #include "engine/forward.h"
+#include "engine/head.h"
 #include "engine/token_tree.h"
 
 typedef struct {

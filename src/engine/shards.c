@@ -2,6 +2,8 @@
  * each round, every rank works on one piece of its shard, so all links carry data at once. */
 #include "engine/shards.h"
 
+#include "engine/weights.h"
+
 enum { ROUND_FLOATS = 1 << 22 }; /* of all ranks' pieces together */
 
 typedef struct {
@@ -113,7 +115,9 @@ void hp_shards_spread_weights(HpEngine *engine)
     }
 }
 
-void hp_shards_complete(const HpEngine *engine, size_t offset, size_t n, float *values)
+/* `values` is [offset, offset + n) of a vector, with the own shard's part filled in. Fills the
+ * rest. */
+static void gather_other_shards(const HpEngine *engine, size_t offset, size_t n, float *values)
 {
     size_t n_ranks = hp_cluster()->n_ranks;
     g_autofree HpParcel *out = g_new0(HpParcel, n_ranks);
@@ -127,4 +131,44 @@ void hp_shards_complete(const HpEngine *engine, size_t offset, size_t n, float *
         in[rank] = parcel(values + (part.first - offset), part);
     }
     hp_cluster_exchange(out, in);
+}
+
+/* ---- Reading and writing ---- */
+
+/* The part of a vector that this rank holds. */
+static HpShare held_part(const HpEngine *engine, HpState state)
+{
+    return state >= HP_STATE_MOMENT1 ? hp_own_shard(engine) : (HpShare){0, engine->n_trained};
+}
+
+float *hp_state_at(const HpEngine *engine, HpState state, size_t offset)
+{
+    return engine->states[state] + (offset - held_part(engine, state).first);
+}
+
+void hp_engine_read(const HpEngine *engine, HpState state, size_t offset, size_t n, float *values)
+{
+    g_assert(offset + n <= engine->n_trained);
+    HpShare part = hp_overlap(held_part(engine, state), offset, n);
+    if (part.end > part.first)
+        engine->kernels->download(engine->device, values + (part.first - offset),
+                                  hp_state_at(engine, state, part.first), part.end - part.first);
+    if (state >= HP_STATE_MOMENT1 && n > 0)
+        gather_other_shards(engine, offset, n, values);
+}
+
+void hp_engine_write(HpEngine *engine, HpState state, size_t offset, size_t n, const float *values)
+{
+    g_assert(offset + n <= engine->n_trained);
+    HpShare part = hp_overlap(held_part(engine, state), offset, n);
+    if (part.end == part.first)
+        return;
+    float *place = hp_state_at(engine, state, part.first);
+    if (values)
+        engine->kernels->upload(engine->device, place, values + (part.first - offset),
+                                part.end - part.first);
+    else
+        engine->kernels->zero(engine->device, place, (part.end - part.first) * sizeof(float));
+    if (state == HP_STATE_WEIGHTS)
+        hp_weights_changed(engine);
 }

@@ -1,5 +1,6 @@
 /* The trained vector among ranks. All hold the weights and their own gradient, but each updates
- * only its shard, and so keeps AdamW's moments of that alone. Each function is collective. */
+ * only its shard, and so keeps AdamW's moments of that alone. The last two functions are
+ * collective. */
 #pragma once
 
 #include "base/cluster.h"
@@ -17,10 +18,10 @@ static inline HpShare hp_overlap(HpShare share, size_t offset, size_t n)
     return (HpShare){first, CLAMP(share.end, first, offset + n)};
 }
 
+/* The address of a float of a vector, which must lie in the part that this rank holds. */
+float *hp_state_at(const HpEngine *engine, HpState state, size_t offset);
+
 /* Leaves the sum of all ranks' gradients in the own shard, and zeros in the rest. */
 void hp_shards_sum_gradient(HpEngine *engine);
 /* Hands the own shard of the weights to the others. */
 void hp_shards_spread_weights(HpEngine *engine);
-/* `values` is [offset, offset + n) of a vector, with the own shard's part filled in. Fills the
- * rest. */
-void hp_shards_complete(const HpEngine *engine, size_t offset, size_t n, float *values);

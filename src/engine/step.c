@@ -1,4 +1,4 @@
-/* The trained vector: reading it, writing it, and AdamW. */
+/* The trained vector, and the AdamW step on it. */
 #include "engine/shards.h"
 #include "engine/weights.h"
 
@@ -15,49 +15,12 @@ size_t hp_engine_n_trained(const HpEngine *engine)
     return engine->n_trained;
 }
 
-/* The part of a vector that this rank holds. */
-static HpShare held_part(const HpEngine *engine, HpState state)
-{
-    return state >= HP_STATE_MOMENT1 ? hp_own_shard(engine) : (HpShare){0, engine->n_trained};
-}
-
-static float *place_of(const HpEngine *engine, HpState state, size_t offset)
-{
-    return engine->states[state] + (offset - held_part(engine, state).first);
-}
-
-void hp_engine_read(const HpEngine *engine, HpState state, size_t offset, size_t n, float *values)
-{
-    g_assert(offset + n <= engine->n_trained);
-    HpShare part = hp_overlap(held_part(engine, state), offset, n);
-    if (part.end > part.first)
-        engine->kernels->download(engine->device, values + (part.first - offset),
-                                  place_of(engine, state, part.first), part.end - part.first);
-    if (state >= HP_STATE_MOMENT1 && n > 0)
-        hp_shards_complete(engine, offset, n, values);
-}
-
-void hp_engine_write(HpEngine *engine, HpState state, size_t offset, size_t n, const float *values)
-{
-    g_assert(offset + n <= engine->n_trained);
-    HpShare part = hp_overlap(held_part(engine, state), offset, n);
-    if (part.end == part.first)
-        return;
-    float *place = place_of(engine, state, part.first);
-    if (values)
-        engine->kernels->upload(engine->device, place, values + (part.first - offset),
-                                part.end - part.first);
-    else
-        engine->kernels->zero(engine->device, place, (part.end - part.first) * sizeof(float));
-    if (state == HP_STATE_WEIGHTS)
-        hp_weights_changed(engine);
-}
-
 static double measure_gradient(const HpEngine *engine)
 {
     HpShare shard = hp_own_shard(engine);
-    double sum = engine->kernels->sum_squares(
-        engine->device, place_of(engine, HP_STATE_GRADIENT, shard.first), shard.end - shard.first);
+    double sum = engine->kernels->sum_squares(engine->device,
+                                              hp_state_at(engine, HP_STATE_GRADIENT, shard.first),
+                                              shard.end - shard.first);
     hp_cluster_sum(&sum, 1);
     return sqrt(sum);
 }
@@ -97,10 +60,10 @@ bool hp_engine_step(HpEngine *engine, const HpAdamW *adamw, double *grad_norm, G
                                   last->offset + last->rows * last->cols - param->offset);
         if (part.end == part.first)
             continue;
-        HpUpdate update = {.weights = place_of(engine, HP_STATE_WEIGHTS, part.first),
-                           .gradient = place_of(engine, HP_STATE_GRADIENT, part.first),
-                           .moment1 = place_of(engine, HP_STATE_MOMENT1, part.first),
-                           .moment2 = place_of(engine, HP_STATE_MOMENT2, part.first),
+        HpUpdate update = {.weights = hp_state_at(engine, HP_STATE_WEIGHTS, part.first),
+                           .gradient = hp_state_at(engine, HP_STATE_GRADIENT, part.first),
+                           .moment1 = hp_state_at(engine, HP_STATE_MOMENT1, part.first),
+                           .moment2 = hp_state_at(engine, HP_STATE_MOMENT2, part.first),
                            .n = part.end - part.first,
                            .gradient_scale = (float)MIN(scale, 1),
                            .beta1 = (float)adamw->beta1,

@@ -145,7 +145,8 @@ bool hp_weights_load(HpEngine *engine, HpWeightSource source, GError **error)
 void hp_weights_changed(HpEngine *engine)
 {
     engine->packed_is_stale = engine->turned_is_stale = true;
-    hp_engine_clear_cache(engine);
+    g_assert(engine->running.length == 0);
+    hp_cache_clear(engine->cache);
 }
 
 void hp_weights_prepare(HpEngine *engine, bool for_backward)

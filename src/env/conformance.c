@@ -2,8 +2,8 @@
  * again, plainly and through clones, against that record. */
 #include "env/conformance.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 
 #include <math.h>
 #include <string.h>

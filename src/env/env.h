@@ -5,8 +5,8 @@
  * and actions give the same steps. All text that an environment gives is valid UTF-8, and secrets
  * (base/secrets.h) are masked in its observations.
  *
- * In an environment that chats, an action is a reply in the text of base/calls.h, and an
- * observation is a JSON object whose "messages", in the form of base/conversation.h, follow that
+ * In an environment that chats, an action is a reply in the text of chat/calls.h, and an
+ * observation is a JSON object whose "messages", in the form of chat/conversation.h, follow that
  * reply. The first observation also has "tools", and its messages start with the system prompt, if
  * any. */
 #pragma once

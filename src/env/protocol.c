@@ -1,8 +1,8 @@
 /* Answers the requests `tasks`, `reset`, `step`, `snapshot` and `restore`. */
 #include "env/protocol.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 
 struct HpEnvServer {
     const HpEnv *env;

@@ -1,8 +1,8 @@
 #include "env/seed_check.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
 #include "base/random.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 
 enum { N_SCRIPTS = 24, N_PLAYS = 6, MAX_TURNS = 12, MAX_SECONDS = 3, MAX_EXAMPLES = 64 };
 

@@ -2,7 +2,7 @@
 
 #include "agent/conversation.h"
 #include "agent/draft.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 
 void hp_example_clear(HpExample *example)
 {

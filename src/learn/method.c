@@ -2,16 +2,16 @@
 #include "learn/method.h"
 
 #include "base/cluster.h"
-#include "learn/agentq.h"
-#include "learn/dagger.h"
-#include "learn/dpo.h"
-#include "learn/gigpo.h"
-#include "learn/grpo.h"
-#include "learn/opd.h"
-#include "learn/pivotopd.h"
-#include "learn/pivotq.h"
-#include "learn/rft.h"
-#include "learn/sft.h"
+#include "learn/methods/agentq.h"
+#include "learn/methods/dagger.h"
+#include "learn/methods/dpo.h"
+#include "learn/methods/gigpo.h"
+#include "learn/methods/grpo.h"
+#include "learn/methods/opd.h"
+#include "learn/methods/pivotopd.h"
+#include "learn/methods/pivotq.h"
+#include "learn/methods/rft.h"
+#include "learn/methods/sft.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "learn/selection.h"
 
-#include "base/calls.h"
 #include "chat/call_check.h"
+#include "chat/calls.h"
 
 /* What is noted of an example. These are bits of a row's marks. */
 enum {

@@ -1,5 +1,5 @@
 /* What a recipe can say about a stage. The agent's settings are in agent/agent.h, and all
- * defaults in cli/options.c. */
+ * defaults in recipe/options.c. */
 #pragma once
 
 #include "agent/search.h"

@@ -3,7 +3,7 @@
 #include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/style.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "learn/siblings.h"
 
 static json_t *reply_new(const HpAgent *agent, const HpTurn *turn)

@@ -1,8 +1,8 @@
 #include "model/adapter.h"
 
+#include "chat/template.h"
 #include "model/hub.h"
 #include "model/layout.h"
-#include "text/template.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "model/model.h"
-
-#define HP_ADAPTER_CONFIG_FILE "adapter_config.json"
-#define HP_ADAPTER_WEIGHTS_FILE "adapter_model.safetensors"
+#include "model/shards.h"
 
 /* Read-only for callers. */
 typedef struct {

@@ -2,7 +2,7 @@
 #include "model/config.h"
 
 #include "base/json.h"
-#include "text/bpe.h"
+#include "chat/bpe.h"
 
 #include <float.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/progress.h"
+#include "base/progress.h"
 
 typedef struct {
     const char *url, *token; /* the token may be NULL */

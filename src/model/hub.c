@@ -4,12 +4,11 @@
 #include "model/hub.h"
 
 #include "base/file.h"
-#include "model/adapter.h"
+#include "chat/template.h"
 #include "model/config.h"
 #include "model/download.h"
 #include "model/retry.h"
 #include "model/shards.h"
-#include "text/template.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/progress.h"
+#include "base/progress.h"
 
 /* Whether this has the form of a hub name: "owner/model" or "model". */
 bool hp_hub_is_name(const char *name);

@@ -1,8 +1,8 @@
 #include "model/identity.h"
 
 #include "base/crc32c.h"
+#include "chat/template.h"
 #include "model/layout.h"
-#include "text/template.h"
 
 #include <string.h>
 

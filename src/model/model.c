@@ -2,9 +2,9 @@
 #include "model/model.h"
 
 #include "base/json.h"
-#include "model/adapter.h"
 #include "model/hub.h"
 #include "model/layout.h"
+#include "model/shards.h"
 
 #define EMBEDDING "model.embed_tokens.weight"
 #define HEAD "lm_head.weight"

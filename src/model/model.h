@@ -1,11 +1,11 @@
 /* A Hugging Face model, opened: its shape, tokenizer and chat format, and a way to its weights. */
 #pragma once
 
+#include "base/progress.h"
+#include "chat/chat.h"
+#include "chat/tokenizer.h"
 #include "model/config.h"
-#include "model/progress.h"
 #include "model/safetensors.h"
-#include "text/chat.h"
-#include "text/tokenizer.h"
 
 /* Read-only for callers. Threads may share it. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Requests to the hub, sent again while it says that it is busy. */
 #pragma once
 
-#include "base/http.h"
+#include "net/http.h"
 
 /* Like hp_http_send. After status 408, 429 or a 5xx that passes, it waits and tries again, five
  * times at most. The response is the last one, whatever its status. */

@@ -5,6 +5,8 @@
 
 #define HP_WEIGHTS_FILE "model.safetensors"
 #define HP_INDEX_FILE "model.safetensors.index.json"
+#define HP_ADAPTER_CONFIG_FILE "adapter_config.json"
+#define HP_ADAPTER_WEIGHTS_FILE "adapter_model.safetensors"
 
 typedef struct {
     json_t *weight_map; /* from a tensor's name to its file's */

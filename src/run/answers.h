@@ -2,7 +2,7 @@
  * apart from the steps, so that a step that is taken again pays for none of them twice. */
 #pragma once
 
-#include "hosted/account.h"
+#include "net/hosted/account.h"
 #include "run/database.h"
 
 /* Makes it the account's cache, and starts the bill at the tokens that the run has spent so far.

@@ -2,8 +2,8 @@
 
 #include "agent/conversation.h"
 #include "agent/resolve.h"
-#include "base/calls.h"
 #include "base/cluster.h"
+#include "chat/calls.h"
 #include "run/statistics.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "run/policy.h"
 
-#include "hosted/address.h"
 #include "model/adapter.h"
 #include "model/identity.h"
+#include "net/hosted/address.h"
 #include "run/checkpoint.h"
 
 static const struct {

@@ -47,6 +47,88 @@ size_t hp_store_count_earlier_stages(const HpStore *store)
     return (size_t)json_integer_value(json_object_get(store->plan, "earlier_stages"));
 }
 
+/* ---- Finding checkpoints ---- */
+
+const HpPosition *hp_store_checkpoint_at(const HpStore *store, size_t index)
+{
+    return index < store->checkpoints->len ? &g_array_index(store->checkpoints, HpPosition, index)
+                                           : NULL;
+}
+
+bool hp_store_read_checkpoints(HpStore *store, GError **error)
+{
+    g_autoptr(json_t) rows = hp_database_query_take(
+        store->database,
+        "SELECT v.*, c.* FROM checkpoints AS c LEFT JOIN validations AS v"
+        "  ON v.stage = c.stage AND v.step = c.steps ORDER BY c.stage, c.steps",
+        NULL, error);
+    g_array_set_size(store->checkpoints, 0);
+    store->best = json_array_size(rows);
+    store->is_accepted = false;
+    double highest = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i), *success = json_object_get(row, "success");
+        HpPosition position = {(int)json_integer_value(json_object_get(row, "stage")),
+                               (size_t)json_integer_value(json_object_get(row, "steps")),
+                               (uint64_t)json_integer_value(json_object_get(row, "updates")),
+                               json_integer_value(json_object_get(row, "finished"))};
+        g_array_append_val(store->checkpoints, position);
+        const json_t *decision = json_object_get(row, "decision");
+        if (json_is_true(json_object_get(decision, "accepted"))) {
+            store->is_accepted = true;
+            store->best = i;
+        } else if (!json_is_object(decision) && json_is_number(success) &&
+                   json_number_value(success) >= highest) {
+            highest = json_number_value(success);
+            store->best = i;
+        }
+    }
+    return rows;
+}
+
+const HpPosition *hp_store_find_checkpoint(const HpStore *store, int stage)
+{
+    for (size_t i = store->checkpoints->len; i-- > 0;)
+        if (hp_store_checkpoint_at(store, i)->stage == stage)
+            return hp_store_checkpoint_at(store, i);
+    return NULL;
+}
+
+const HpPosition *hp_store_last_checkpoint(const HpStore *store)
+{
+    return hp_store_checkpoint_at(store, (size_t)store->checkpoints->len - 1);
+}
+
+const HpPosition *hp_store_best_checkpoint(const HpStore *store)
+{
+    return store->database ? hp_store_checkpoint_at(store, store->best) : NULL;
+}
+
+bool hp_store_has_accepted(const HpStore *store)
+{
+    return store->is_accepted;
+}
+
+const HpPosition *hp_store_chosen_checkpoint(const HpStore *store)
+{
+    return store->is_accepted ? hp_store_best_checkpoint(store) : hp_store_last_checkpoint(store);
+}
+
+char *hp_checkpoint_name_dup(const HpPosition *position)
+{
+    if (position->stage == HP_STAGE_START)
+        return g_strdup("start");
+    if (position->finished)
+        return g_strdup_printf("stage-%d", position->stage);
+    return g_strdup_printf("stage-%d-step-%zu", position->stage, position->n_steps);
+}
+
+char *hp_store_checkpoint_folder_dup(const HpStore *store, const HpPosition *position)
+{
+    g_autofree char *name = hp_checkpoint_name_dup(position);
+    return g_build_filename(store->folder, HP_CHECKPOINTS_FOLDER, name, NULL);
+}
+
 /* ---- Opening ---- */
 
 static HpStore *store_new(const char *folder)

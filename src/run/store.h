@@ -57,16 +57,6 @@ size_t hp_store_count_earlier_stages(const HpStore *store);
 bool hp_store_begin_step(HpStore *store, GError **error);
 bool hp_store_undo_step(HpStore *store, GError **error);
 
-/* Collective, and the first that a writer does. If the last checkpoint is damaged, the run goes
- * back to the latest that is whole and forgets what came after. The leader's *damage is then a new
- * string that says what was wrong, and else NULL. A hosted model's run has no weights to check. */
-bool hp_store_recover(HpStore *store, bool has_weights, char **damage, GError **error);
-/* Writes the engine's state, commits it with all that was added, and only then removes older
- * checkpoints. It keeps the one before, the best, and those of finished stages. */
-bool hp_store_checkpoint(HpStore *store, const HpEngine *engine, HpPosition position,
-                         GError **error);
-/* Removes what only a run that goes on needs: the checkpoint before the last, and any moments. */
-bool hp_store_finish(HpStore *store, GError **error);
 /* Commits what was added, which must include no step. */
 bool hp_store_commit(HpStore *store, GError **error);
 

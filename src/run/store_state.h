@@ -1,4 +1,4 @@
-/* The inside of a store, for store.c, which opens it, and shelf.c, which keeps its checkpoints. */
+/* The inside of a store, shared by store.c and checkpoint_store.c. */
 #pragma once
 
 #include "run/store.h"
@@ -14,4 +14,11 @@ struct HpStore {
     bool is_accepted;    /* that one was */
 };
 
+#define HP_CHECKPOINTS_FOLDER "checkpoints"
+
+/* NULL past the last. */
+const HpPosition *hp_store_checkpoint_at(const HpStore *store, size_t index);
+/* The name of its folder, such as "stage-0-step-20". */
+char *hp_checkpoint_name_dup(const HpPosition *position);
+/* Fills `checkpoints`, `best` and `is_accepted` from the database. */
 bool hp_store_read_checkpoints(HpStore *store, GError **error);

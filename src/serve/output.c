@@ -1,7 +1,7 @@
 #include "serve/output.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 
 #include <math.h>
 #include <string.h>

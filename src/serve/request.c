@@ -2,7 +2,7 @@
  * or of no consequence. */
 #include "serve/request.h"
 
-#include "base/conversation.h"
+#include "chat/conversation.h"
 
 #include <math.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 typedef struct {
-    json_t *messages; /* these three are in the form of base/conversation.h */
+    json_t *messages; /* these three are in the form of chat/conversation.h */
     json_t *tools;    /* what the prompt shows */
     json_t *callable; /* those that tool_choice allows; empty where a reply is only text */
     bool must_call, calls_once;

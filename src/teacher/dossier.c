@@ -2,7 +2,7 @@
 
 #include "agent/conversation.h"
 #include "agent/style.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 
 bool hp_turn_chats(const HpTurn *turn)
 {

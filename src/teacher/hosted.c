@@ -3,8 +3,8 @@
 
 #include "agent/conversation.h"
 #include "agent/resolve.h"
-#include "base/calls.h"
-#include "hosted/completion.h"
+#include "chat/calls.h"
+#include "net/hosted/completion.h"
 #include "teacher/dossier.h"
 
 #include <math.h>

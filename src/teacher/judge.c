@@ -50,11 +50,12 @@ static bool score(void *data, const GPtrArray *played, GError **error)
     return verdicts;
 }
 
-bool hp_judge_appoint(HpAgent *agent, const HpFaculty *faculty, HpTeacher **judge, GError **error)
+bool hp_judge_appoint(HpAgent *agent, const HpTeacherFactory *teacher_factory, HpTeacher **judge,
+                      GError **error)
 {
-    const char *spec = faculty->standards.judge;
+    const char *spec = teacher_factory->standards.judge;
     *judge = NULL;
-    if (!spec && faculty->standards.rubric)
+    if (!spec && teacher_factory->standards.rubric)
         return hp_fail(error, HP_ERROR_USAGE,
                        "a rubric needs a judge: set judge=URL#MODEL, or to a model, a run or self");
     if (!spec || g_str_equal(spec, "none"))
@@ -62,7 +63,7 @@ bool hp_judge_appoint(HpAgent *agent, const HpFaculty *faculty, HpTeacher **judg
     if (g_str_equal(spec, "expert") || g_str_equal(spec, "teacher"))
         return hp_fail(error, HP_ERROR_USAGE,
                        "judge must be self, a model, a run, URL#MODEL or none, not %s", spec);
-    *judge = hp_teacher_open(spec, agent, faculty, error);
+    *judge = hp_teacher_open(spec, agent, teacher_factory, error);
     if (*judge)
         agent->referee = (HpReferee){score, *judge};
     return *judge;

@@ -1,11 +1,12 @@
 /* A teacher as the judge whose scores stand in place of the environment's rewards. */
 #pragma once
 
-#include "teacher/teacher.h"
+#include "teacher/factory.h"
 
-/* Opens the judge that the faculty's standards name, and makes it the agent's referee. *judge is
- * the caller's to free once the agent has stopped playing, and NULL if they name none. */
-bool hp_judge_appoint(HpAgent *agent, const HpFaculty *faculty, HpTeacher **judge, GError **error);
+/* Opens the judge that the teacher_factory's standards name, and makes it the agent's referee.
+ * *judge is the caller's to free once the agent has stopped playing, and NULL if they name none. */
+bool hp_judge_appoint(HpAgent *agent, const HpTeacherFactory *teacher_factory, HpTeacher **judge,
+                      GError **error);
 
 /* As hp_teacher_judge, and each verdict becomes its episode's outcome: the score is the reward of
  * its last turn, and no other turn has any. An episode with no verdict ends as an error, and is

@@ -3,7 +3,7 @@
  * easier to give than a number, and is held to the candidates. */
 #include "agent/prompt.h"
 #include "agent/style.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "teacher/dossier.h"
 #include "teacher/local.h"
 

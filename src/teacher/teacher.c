@@ -1,69 +1,13 @@
-/* Opening teachers, and what is the same for all of them. */
+/* What is the same for every kind of teacher: limits on its calls, and what they cost. */
 #include "teacher/teacher.h"
 
-#include "agent/resolve.h"
-#include "agent/style.h"
 #include "teacher/errors.h"
-#include "teacher/expert.h"
-#include "teacher/hosted.h"
-#include "teacher/local.h"
 
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student)
 {
     HpTeacher *teacher = g_new(HpTeacher, 1);
     *teacher = (HpTeacher){ops, g_strdup(name), .student = student, .spent = json_object(),
                            .max_calls = SIZE_MAX};
-    return teacher;
-}
-
-static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAgent *model)
-{
-    HpTeacher *teacher = hp_teacher_new(&hp_local_teacher, name, student);
-    teacher->voice = g_memdup2(model, sizeof *model);
-    teacher->voice->settings.constrain = true;
-    teacher->voice->is_reader = model != student;
-    if (model->style->chats && !model->lexicon)
-        teacher->voice->lexicon = teacher->lexicon = hp_lexicon_new(model->model);
-    return teacher;
-}
-
-static HpTeacher *hosted_new(const char *name, const HpAgent *student, HpClient *client)
-{
-    HpTeacher *teacher = hp_teacher_new(&hp_hosted_teacher, name, student);
-    teacher->client = client;
-    teacher->owns_client = client != student->client;
-    return teacher;
-}
-
-static HpTeacher *open_model(const char *spec, const HpAgent *student, const HpFaculty *faculty,
-                             GError **error)
-{
-    if (g_str_equal(spec, "self"))
-        return student->client ? hosted_new(spec, student, student->client)
-                               : local_new(spec, student, student);
-    if (hp_is_hosted(spec)) {
-        HpClient *client = hp_client_new(spec, faculty->account, error);
-        return client ? hosted_new(spec, student, client) : NULL;
-    }
-    const HpAgent *model = faculty->open_local(faculty->data, spec, student, error);
-    return model ? local_new(spec, student, model) : NULL;
-}
-
-HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
-                           GError **error)
-{
-    if (g_str_equal(spec, "none")) {
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
-                    "this needs a teacher, and teacher is none: " HP_TEACHER_WAYS_OUT);
-        return NULL;
-    }
-    if (g_str_equal(spec, "expert"))
-        return hp_teacher_new(&hp_expert_teacher, spec, student);
-    HpTeacher *teacher = open_model(spec, student, faculty, error);
-    if (teacher && faculty)
-        teacher->standards = faculty->standards;
-    if (teacher && teacher->voice)
-        teacher->voice->briefing = teacher->standards.instructions;
     return teacher;
 }
 
@@ -159,62 +103,11 @@ static GArray affordable(const HpTeacher *teacher, const char *duty, const GArra
 
 /* ---- Questions ---- */
 
-static void advice_clear(void *data)
-{
-    HpAdvice *advice = data;
-    g_strfreev(advice->actions);
-}
-
-GArray *hp_advice_array_new(void)
-{
-    GArray *advice = g_array_new(FALSE, FALSE, sizeof(HpAdvice));
-    g_array_set_clear_func(advice, advice_clear);
-    return advice;
-}
-
-GArray *hp_advice_array_new_before(const GPtrArray *turns)
-{
-    GArray *advice = hp_advice_array_new();
-    for (size_t i = 0; i < turns->len; i++) {
-        HpAdvice question = {.turn = ((HpTurn *)turns->pdata[i])->parent};
-        g_array_append_val(advice, question);
-    }
-    return advice;
-}
-
-const char **hp_advice_resolve(char **named, const HpTurn *turn)
-{
-    const char **resolved = g_new0(const char *, (named ? g_strv_length(named) : 0) + 1);
-    for (size_t n = 0; named && *named; named++) {
-        resolved[n] = hp_action_resolve(*named, (const char *const *)turn->actions);
-        n += resolved[n] != NULL;
-    }
-    return resolved;
-}
-
-bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right)
-{
-    g_autofree const char **accepted = hp_advice_resolve(named, turn->parent);
-    if (accepted[0] && !turn->gold &&
-        (even_if_right || !hp_action_is_among(turn->action, accepted)))
-        turn->gold = g_strdup(accepted[0]);
-    return accepted[0];
-}
-
 static void review_clear(void *data)
 {
     HpReview *review = data;
     g_free(review->lesson);
     g_array_unref(review->candidates);
-}
-
-void hp_review_add_take(HpReview *review, HpTurn *turn, char **actions)
-{
-    HpAdvice candidate = {.turn = turn};
-    candidate.actions = actions;
-    g_array_append_val(review->candidates, candidate);
-    if (!review->lesson && actions)
-        review->lesson = g_strdup_printf("On turn %zu, %s.", turn->depth, actions[0]);
 }
 
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,

@@ -1,53 +1,18 @@
 /* Teachers: they read what the student played and answer in text, so their vocabulary is their own.
  * Questions come in batches, so that a teacher can work on many at once. To add a kind, write its
- * HpTeacherOps and open it in teacher.c. */
+ * HpTeacherOps and open it in factory.c. */
 #pragma once
 
 #include "agent/search.h"
+#include "teacher/questions.h"
 
-/* The actions that a teacher would take at a state. They are its own words: see resolve.h. */
-typedef struct {
-    HpTurn *turn;
-    char **actions;    /* best first; NULL if it gave no answer */
-    bool failed;       /* the way back to the state is lost */
-    HpEnvState *state; /* lent, if the asker has one at `turn`: the expert then opens no other */
-} HpAdvice;
-
-/* An empty array of HpAdvice that owns their actions. */
-GArray *hp_advice_array_new(void);
-/* The same, with a question about the state that each of the turns answered. */
-GArray *hp_advice_array_new_before(const GPtrArray *turns);
-/* A new array, ending with NULL, that lends those of the actions that resolve after `turn`. */
-const char **hp_advice_resolve(char **named, const HpTurn *turn);
-/* `named` is what `turn` should have done. The first that resolves becomes its gold action, unless
- * it has one or, without even_if_right, took one of them. Returns whether any resolves. */
-bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right);
-
-typedef struct {
-    const HpEpisode *episode;
-    char *lesson;       /* one short sentence, or NULL */
-    GArray *candidates; /* HpAdvice: turns that may be mistakes, and what each should have done */
-    bool failed;        /* the episode could not be reviewed */
-    size_t n_misplaced; /* turns that the teacher named and the episode doesn't have */
-} HpReview;
-
-/* Adds a candidate, whose actions it takes. The first also gives the lesson, if there is none. */
-void hp_review_add_take(HpReview *review, HpTurn *turn, char **actions);
-
-typedef struct {
-    const HpEpisode *episode;
-    bool answered, won; /* no answer is not a loss */
-    double score;       /* from 0 to 1 by a rubric, and else 1 for a win */
-    char *reason;       /* for the score, or for there being no answer; may be NULL */
-} HpVerdict;
-
-/* What the user asks of episodes. cli/options.c describes each field. A text may be NULL, and one
- * that was given as a file has been read by now. */
+/* What the user asks of episodes. recipe/options.c describes each field. A text may be NULL, and
+ * one that was given as a file has been read by now. */
 typedef struct {
     const char *judge, *rubric, *instructions;
     const char *rubric_file, *instructions_file;
     double pass_score;
-} HpStandards;
+} HpTeacherSettings;
 
 /* Ends a message that says there is no teacher. */
 #define HP_TEACHER_WAYS_OUT                                                                        \
@@ -78,9 +43,9 @@ struct HpTeacher {
     HpLexicon *lexicon; /* the voice's, if its model had none */
     HpClient *client;   /* of a hosted one. Else NULL. */
     bool owns_client;
-    HpStandards standards; /* zeroed in the expert */
-    bool names_earliest;   /* in a review, the earliest mistakes, and not the most decisive */
-    double error_rate;     /* see errors.h */
+    HpTeacherSettings standards; /* zeroed in the expert */
+    bool names_earliest;         /* in a review, the earliest mistakes, and not the most decisive */
+    double error_rate;           /* see errors.h */
     /* A duty's name -> its "seconds" and "tokens", until it is cleared. All but "score" also have
      * "calls": the episodes and states that were asked about. */
     json_t *spent;
@@ -88,20 +53,6 @@ struct HpTeacher {
     size_t max_calls;
 };
 
-/* Where teachers come from. `open_local` gives the agent of a model or a run, which outlives the
- * teacher and is not the teacher's to free. */
-typedef struct {
-    HpAccount *account;
-    const HpAgent *(*open_local)(void *data, const char *spec, const HpAgent *student,
-                                 GError **error);
-    void *data;
-    HpStandards standards;
-} HpFaculty;
-
-/* `spec` is "expert", "self", a hosted model's address or else a local model, and only the last two
- * need the faculty, whose standards it keeps. The student is lent for the teacher's life. */
-HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student, const HpFaculty *faculty,
-                           GError **error);
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student);
 void hp_teacher_free(HpTeacher *teacher);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTeacher, hp_teacher_free)

@@ -2,7 +2,7 @@
 #include "agent/rig.h"
 #include "agent/schema.h"
 #include "agent/tool_schemas.h"
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "support/files.h"
 
 #define ONE(schema) "{'properties': {'a': " schema "}}"

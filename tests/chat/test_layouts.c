@@ -1,5 +1,5 @@
 /* Records in each layout, against what they mean. JSON here has ' for ". */
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "chat/layouts.h"
 #include "support/files.h"
 

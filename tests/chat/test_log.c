@@ -1,6 +1,6 @@
 /* Files of records as people save them, whole and broken. JSON here has ' for ". */
-#include "base/calls.h"
 #include "base/lines.h"
+#include "chat/calls.h"
 #include "chat/survey.h"
 #include "support/files.h"
 #include "support/support.h"

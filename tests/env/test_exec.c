@@ -1,5 +1,5 @@
 /* exec: with a program that keeps to the protocol, and with one that breaks it in each way. */
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "env/checkup.h"
 #include "env/conformance.h"
 #include "env/protocol.h"

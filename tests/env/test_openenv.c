@@ -1,6 +1,6 @@
 /* openenv: against a mock with one session, whose frames take every form that RFC 6455 allows.
  * tests/peers/test_openenv.py has the real server. */
-#include "base/calls.h"
+#include "chat/calls.h"
 #include "env/conformance.h"
 #include "play.h"
 #include "support/files.h"

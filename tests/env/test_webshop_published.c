@@ -1,6 +1,6 @@
 /* The 1,000-product WebShop, against cases recorded on the original and on Lucene. */
-#include "base/terms.h"
 #include "env/conformance.h"
+#include "env/data/terms.h"
 #include "env/webshop/catalogue.h"
 #include "env/webshop/import.h"
 #include "env/webshop/reward.h"

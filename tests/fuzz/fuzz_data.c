@@ -2,8 +2,8 @@
 #include "fuzz.h"
 #include "play.h"
 
-#include "base/archive.h"
 #include "env/browser/origin.h"
+#include "env/data/archive.h"
 #include "env/kitchen.h"
 #include "env/site/tasks.h"
 #include "env/swe/diff.h"

@@ -2,12 +2,12 @@
  * is opened. */
 #include "fuzz.h"
 
-#include "cli/recipe.h"
 #include "env/argument.h"
 #include "env/browser/origin.h"
 #include "env/browser/settings.h"
 #include "env/webshop/settings.h"
-#include "hosted/address.h"
+#include "net/hosted/address.h"
+#include "recipe/recipe.h"
 
 #include <curl/curl.h>
 

@@ -1,8 +1,8 @@
 /* The saved evaluations that `compare` reads. */
 #include "fuzz.h"
 
-#include "analysis/comparison.h"
-#include "cli/result.h"
+#include "eval/comparison.h"
+#include "eval/result.h"
 
 #define OUTCOME(task, won, reward)                                                                 \
     "{'task':'" task "','kind':'k','success':" won ",'reward':" reward                             \

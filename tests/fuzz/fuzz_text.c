@@ -1,13 +1,13 @@
 /* tokenizer.json, the text that a tokenizer reads, and chat templates. */
 #include "fuzz.h"
 
+#include "chat/bpe.h"
+#include "chat/jinja.h"
+#include "chat/nfc.h"
+#include "chat/splitter.h"
+#include "chat/template.h"
+#include "chat/tokenizer.h"
 #include "support/support.h"
-#include "text/bpe.h"
-#include "text/jinja.h"
-#include "text/nfc.h"
-#include "text/splitter.h"
-#include "text/template.h"
-#include "text/tokenizer.h"
 
 #define SAMPLE                                                                                     \
     "abc ab\n 12 <|e|>e\u0301'sc" /* short, since a pattern may take exponential time              \

@@ -1,7 +1,7 @@
 /* The files of a model or an adapter, but for its tokenizer and template; and packs. */
 #include "fuzz.h"
 
-#include "base/pack.h"
+#include "env/data/pack.h"
 #include "model/adapter.h"
 #include "model/layout.h"
 #include "model/shards.h"

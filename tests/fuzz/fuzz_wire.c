@@ -3,12 +3,12 @@
 #include "fuzz.h"
 #include "play.h"
 
-#include "base/websocket.h"
 #include "env/browser/action.h"
 #include "env/kitchen.h"
 #include "env/openenv/mapping.h"
 #include "env/outside/outside.h"
 #include "env/protocol.h"
+#include "net/websocket.h"
 #include "support/support.h"
 
 #include <pthread.h>

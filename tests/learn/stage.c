@@ -1,4 +1,5 @@
 #include "learn/stage.h"
+#include "teacher/factory.h"
 
 #include <math.h>
 
@@ -93,8 +94,8 @@ static const HpAgent *lend_agent(void *rig, G_GNUC_UNUSED const char *spec,
 void stage_hire(Stage *stage, Rig *teacher)
 {
     hp_teacher_free(stage->context.teacher);
-    stage->context.teacher = hp_teacher_open("other", stage->rig->agent,
-                                             &(HpFaculty){NULL, lend_agent, .data = teacher}, NULL);
+    stage->context.teacher = hp_teacher_open(
+        "other", stage->rig->agent, &(HpTeacherFactory){NULL, lend_agent, .data = teacher}, NULL);
 }
 
 HpTeacher *open_critic(const Rig *rig, const char *name)

@@ -9,6 +9,7 @@
 #include "support/browser.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "teacher/factory.h"
 
 #include <math.h>
 

@@ -2,6 +2,7 @@
 #include "learn/preference.h"
 #include "learn/stored.h"
 #include "run/checkpoint.h"
+#include "run/checkpoint_store.h"
 #include "support/files.h"
 #include "support/support.h"
 

@@ -1,7 +1,7 @@
 /* Usage: render MODEL
  * For each line of input, {"messages", "tools"}, prints the ids of the prompt before the last
  * message, and of that message as the reply. `hairpin score` shows only whole conversations. */
-#include "text/chat.h"
+#include "chat/chat.h"
 
 #include <stdio.h>
 

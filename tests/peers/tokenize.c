@@ -2,7 +2,7 @@
  * For each line of input, a JSON string, prints its ids as trusted and as plain text, and what the
  * trusted ids decode to. `hairpin score` would run a model over them as well. */
 #include "base/json.h"
-#include "text/tokenizer.h"
+#include "chat/tokenizer.h"
 
 #include <stdio.h>
 

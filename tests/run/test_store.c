@@ -1,4 +1,4 @@
-/* What the store gives back, and what it refuses. tests/cli stops and resumes whole runs. */
+/* What the store gives back, and what it refuses. tests/train stops and resumes whole runs. */
 #include "agent/rollout.h"
 #include "run/policy.h"
 #include "run/records.h"

@@ -1,5 +1,5 @@
 /* A server of a tiny model, through sockets. tests/peers has the openai package use one. */
-#include "base/poster.h"
+#include "net/request_queue.h"
 #include "serve/exchange.h"
 #include "serve/server.h"
 #include "support/files.h"
@@ -128,29 +128,30 @@ static void assert_is_reply(const json_t *completion, const HpReply *reply, size
 static void test_clients_at_once_get_what_each_would_alone(void)
 {
     enum { N_CLIENTS = 16, MAX_TOKENS = 300 };
-    HpPoster *poster = hp_poster_new();
+    HpRequestQueue *requests = hp_request_queue_new();
     g_autofree char *url = g_strconcat(hp_server_get_url(server), "/chat/completions", NULL);
     uint64_t seeds[N_CLIENTS];
     for (size_t i = 0; i < N_CLIENTS; i++) {
         seeds[i] = i;
         g_autofree char *body = g_strdup_printf(
             "{" HI ", 'seed': %zu, 'max_tokens': %d, 'logprobs': true}", i, MAX_TOKENS);
-        hp_poster_send(poster, &(HpPost){url, g_strdelimit(body, "'", '"'), .bypasses_proxy = true,
-                                         .timeout_seconds = WAIT_MS / 1e3, .owner = &seeds[i]});
+        hp_request_queue_send(
+            requests, &(HpPostRequest){url, g_strdelimit(body, "'", '"'), .bypasses_proxy = true,
+                                       .timeout_seconds = WAIT_MS / 1e3, .owner = &seeds[i]});
     }
     size_t n_cut = 0;
-    while (hp_poster_count_pending(poster) > 0) {
-        g_autoptr(HpPosted) posted = hp_poster_wait(poster, WAIT_MS);
-        if (!posted)
+    while (hp_request_queue_count_pending(requests) > 0) {
+        g_autoptr(HpPostResponse) response = hp_request_queue_wait(requests, WAIT_MS);
+        if (!response)
             continue;
-        g_assert_cmpstr(posted->failure, ==, NULL);
-        g_autoptr(json_t) completion = json_loads(posted->body->str, 0, NULL);
-        g_autoptr(HpReply) reply = reply_alone_new(*(uint64_t *)posted->owner, MAX_TOKENS);
+        g_assert_cmpstr(response->failure, ==, NULL);
+        g_autoptr(json_t) completion = json_loads(response->body->str, 0, NULL);
+        g_autoptr(HpReply) reply = reply_alone_new(*(uint64_t *)response->owner, MAX_TOKENS);
         assert_is_reply(completion, reply, MAX_TOKENS);
         n_cut += reply->ids->len == MAX_TOKENS;
     }
     g_assert_true(n_cut > 0 && n_cut < N_CLIENTS);
-    hp_poster_free(poster);
+    hp_request_queue_free(requests);
 }
 
 static void test_choices_differ(void)

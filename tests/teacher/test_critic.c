@@ -3,6 +3,7 @@
 #include "agent/rig.h"
 #include "support/files.h"
 #include "teacher/critic.h"
+#include "teacher/factory.h"
 
 enum { N_TASKS = 12 };
 

@@ -1,5 +1,6 @@
 /* A teacher that is wrong on purpose is so as often as it is told to be. */
 #include "agent/rig.h"
+#include "teacher/factory.h"
 #include "teacher/teacher.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 /* The expert teacher, against the rules of the game. */
 #include "agent/rig.h"
+#include "teacher/factory.h"
 #include "teacher/teacher.h"
 
 static void check_review(const HpReview *review, size_t max_candidates)

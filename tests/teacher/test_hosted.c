@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "support/mock_chat.h"
 #include "teacher/critic.h"
+#include "teacher/factory.h"
 
 #include <string.h>
 
@@ -32,7 +33,7 @@ static Scene *scene_new(const char *quoted, const char *quirks)
                      rig_new((RigOptions){.quirks = quirks}), mock_chat_new(answer, scene),
                      .account = {.settings = {4, 0, 30, .max_tokens = 99}}};
     scene->teacher = hp_teacher_open(mock_chat_get_spec(scene->chat), scene->rig->agent,
-                                     &(HpFaculty){.account = &scene->account}, NULL);
+                                     &(HpTeacherFactory){.account = &scene->account}, NULL);
     scene->tree = rig_script(scene->rig, (const char *[]){"wait", "wait", "wait", NULL});
     return scene;
 }

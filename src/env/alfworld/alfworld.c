@@ -1,12 +1,12 @@
 /* Finds the game files in a folder or an archive, and gives each its id and its splits. */
 #include "env/alfworld/alfworld.h"
 
-#include "base/archive.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "env/alfworld/problem.h"
 #include "env/alfworld/wording.h"
 #include "env/argument.h"
+#include "env/data/archive.h"
 #include "env/home/episode.h"
 
 #include <string.h>

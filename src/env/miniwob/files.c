@@ -1,6 +1,6 @@
 #include "env/miniwob/files.h"
 
-#include "base/archive.h"
+#include "env/data/archive.h"
 
 #include <civetweb.h>
 #include <string.h>

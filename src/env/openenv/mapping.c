@@ -1,6 +1,6 @@
 #include "env/openenv/mapping.h"
 
-#include "base/calls.h"
+#include "chat/calls.h"
 
 #define RESET_PREFIX "reset."
 #define METADATA_PREFIX "metadata."

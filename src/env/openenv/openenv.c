@@ -2,13 +2,13 @@
  * server's messages. A task is an index into one of the server's splits, or else a seed. */
 #include "env/openenv/openenv.h"
 
-#include "base/calls.h"
 #include "base/child.h"
-#include "base/content.h"
 #include "base/random.h"
-#include "base/websocket.h"
+#include "chat/calls.h"
+#include "chat/content.h"
 #include "env/openenv/mapping.h"
 #include "env/outside/outside.h"
+#include "net/websocket.h"
 
 typedef struct {
     const HpMapping *mapping;

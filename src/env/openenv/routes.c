@@ -1,6 +1,6 @@
 #include "env/openenv/routes.h"
 
-#include "base/http.h"
+#include "net/http.h"
 
 enum { MAX_BODY_BYTES = 4 << 20, HTTP_NOT_IMPLEMENTED = 501 };
 enum { TRAIN = 0, N_SPLITS = HP_ENV_N_STANDARD_SPLITS };

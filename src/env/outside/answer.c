@@ -1,8 +1,8 @@
 #include "env/outside/answer.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
 #include "base/random.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 #include "env/outside/links.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "env/outside/catalogue.h"
 
-#include "base/calls.h"
 #include "base/random.h"
+#include "chat/calls.h"
 #include "env/outside/answer.h"
 
 #define INSTRUCTION "Complete the task that you are given."

@@ -1,8 +1,8 @@
 #include "env/outside/links.h"
 
-#include "base/calls.h"
 #include "base/child.h"
 #include "base/secrets.h"
+#include "chat/calls.h"
 
 #include <pthread.h>
 

@@ -2,9 +2,9 @@
  * snapshot until it is stepped. */
 #include "env/outside/outside.h"
 
-#include "base/calls.h"
-#include "base/conversation.h"
 #include "base/secrets.h"
+#include "chat/calls.h"
+#include "chat/conversation.h"
 #include "env/outside/answer.h"
 #include "env/outside/catalogue.h"
 

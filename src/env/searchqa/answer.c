@@ -1,6 +1,6 @@
 #include "env/searchqa/answer.h"
 
-#include "base/terms.h"
+#include "env/data/terms.h"
 
 #include <string.h>
 

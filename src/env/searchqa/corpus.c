@@ -1,7 +1,7 @@
 #include "env/searchqa/corpus.h"
 
-#include "base/archive.h"
 #include "env/backend.h"
+#include "env/data/archive.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The source's passages and their index, kept in the user's cache. Any thread may search it. */
 #pragma once
 
-#include "base/bm25.h"
+#include "env/data/bm25.h"
 #include "env/searchqa/passage.h"
 #include "env/searchqa/source.h"
 

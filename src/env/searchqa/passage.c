@@ -1,6 +1,6 @@
 #include "env/searchqa/passage.h"
 
-#include "base/terms.h"
+#include "env/data/terms.h"
 #include "env/searchqa/answer.h"
 
 #include <stdint.h>

@@ -1,8 +1,8 @@
 #include "env/searchqa/questions.h"
 
-#include "base/archive.h"
 #include "base/random.h"
 #include "env/backend.h"
+#include "env/data/archive.h"
 #include "env/searchqa/answer.h"
 
 #include <string.h>

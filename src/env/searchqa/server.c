@@ -1,7 +1,7 @@
 #include "env/searchqa/server.h"
 
-#include "base/poster.h"
 #include "env/searchqa/source.h"
+#include "net/request_queue.h"
 
 #include <string.h>
 
@@ -37,29 +37,31 @@ void hp_qa_server_free(HpQaServer *server)
     g_free(server);
 }
 
-static HpPosted *post_query(const HpQaServer *server, const char *query, size_t max_hits)
+static HpPostResponse *post_query(const HpQaServer *server, const char *query, size_t max_hits)
 {
     g_autoptr(json_t) request = json_pack("{s:[s], s:I, s:b}", "queries", query, "topk",
                                           (json_int_t)max_hits, "return_scores", true);
     g_autofree char *body = json_dumps(request, 0);
-    HpPoster *poster = hp_poster_new();
-    hp_poster_send(poster, &(HpPost){server->url, body, .bypasses_proxy = server->is_loopback,
-                                     .timeout_seconds = server->timeout_seconds});
-    HpPosted *posted = NULL;
-    while (!posted)
-        posted = hp_poster_wait(poster, 1000);
-    hp_poster_free(poster);
-    return posted;
+    HpRequestQueue *requests = hp_request_queue_new();
+    hp_request_queue_send(requests,
+                          &(HpPostRequest){server->url, body, .bypasses_proxy = server->is_loopback,
+                                           .timeout_seconds = server->timeout_seconds});
+    HpPostResponse *response = NULL;
+    while (!response)
+        response = hp_request_queue_wait(requests, 1000);
+    hp_request_queue_free(requests);
+    return response;
 }
 
-static bool read_response(const HpPosted *posted, size_t max_hits, GArray *passages, GError **error)
+static bool read_response(const HpPostResponse *response, size_t max_hits, GArray *passages,
+                          GError **error)
 {
-    if (posted->failure)
-        return hp_fail(error, HP_ERROR_IO, "%s", posted->failure);
-    if (posted->status != 200)
-        return hp_fail(error, HP_ERROR_IO, "it answered with HTTP status %ld", posted->status);
-    g_autoptr(json_t) response = hp_json_parse(posted->body->str, posted->body->len, NULL);
-    const json_t *hits = json_array_get(json_object_get(response, "result"), 0);
+    if (response->failure)
+        return hp_fail(error, HP_ERROR_IO, "%s", response->failure);
+    if (response->status != 200)
+        return hp_fail(error, HP_ERROR_IO, "it answered with HTTP status %ld", response->status);
+    g_autoptr(json_t) answer = hp_json_parse(response->body->str, response->body->len, NULL);
+    const json_t *hits = json_array_get(json_object_get(answer, "result"), 0);
     if (!json_is_array(hits))
         return hp_fail(error, HP_ERROR_INPUT, "its answer is not {\"result\":[[...]]}");
     for (size_t i = 0; i < MIN(json_array_size(hits), max_hits); i++) {
@@ -76,8 +78,8 @@ static bool read_response(const HpPosted *posted, size_t max_hits, GArray *passa
 bool hp_qa_server_search(const HpQaServer *server, const char *query, size_t max_hits,
                          GArray *passages, GError **error)
 {
-    g_autoptr(HpPosted) posted = post_query(server, query, max_hits);
-    if (read_response(posted, max_hits, passages, error))
+    g_autoptr(HpPostResponse) response = post_query(server, query, max_hits);
+    if (read_response(response, max_hits, passages, error))
         return true;
     g_prefix_error(error, "the retrieval server %s: ", server->url);
     return false;

@@ -1,6 +1,6 @@
 #include "env/searchqa/source.h"
 
-#include "base/archive.h"
+#include "env/data/archive.h"
 
 HpQaSource *hp_qa_source_new(const char *path, GError **error)
 {

@@ -1,6 +1,6 @@
 #include "env/webshop/catalogue.h"
 
-#include "base/archive.h"
+#include "env/data/archive.h"
 #include "env/webshop/import.h"
 #include "env/webshop/source.h"
 

@@ -2,7 +2,7 @@
  * Any thread may use a catalogue. It must outlive the products that it gives. */
 #pragma once
 
-#include "base/bm25.h"
+#include "env/data/bm25.h"
 #include "env/webshop/splits.h"
 
 enum { HP_SHOP_MAX_RESULTS = 50 };

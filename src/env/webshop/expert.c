@@ -1,6 +1,6 @@
 #include "env/webshop/expert.h"
 
-#include "base/terms.h"
+#include "env/data/terms.h"
 #include "env/webshop/text.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "env/webshop/import.h"
 
-#include "base/bm25.h"
-#include "base/json_stream.h"
+#include "env/data/bm25.h"
+#include "env/data/json_stream.h"
 #include "env/webshop/notes.h"
 #include "env/webshop/splits.h"
 #include "env/webshop/text.h"

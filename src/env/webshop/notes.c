@@ -1,7 +1,7 @@
 #include "env/webshop/notes.h"
 
-#include "base/json_stream.h"
-#include "base/terms.h"
+#include "env/data/json_stream.h"
+#include "env/data/terms.h"
 #include "env/webshop/text.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "env/webshop/source.h"
 
-#include "base/archive.h"
+#include "env/data/archive.h"
 
 #include <string.h>
 

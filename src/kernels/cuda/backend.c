@@ -2,6 +2,8 @@
 #include "kernels/cuda/backend.h"
 
 #include "kernels/cuda/attention.h"
+#include "kernels/cuda/growing.h"
+#include "kernels/cuda/links.h"
 #include "kernels/cuda/products.h"
 #include "kernels/cuda/queue.h"
 
@@ -171,15 +173,31 @@ static double spin(HpDevice *device)
     for (gint64 start_us = g_get_monotonic_time(); g_get_monotonic_time() - start_us < LEAST_US;
          args.n_rounds *= 2) {
         hp_launch_spin(device, grid, args);
-        hp_cuda_gpu.wait(device);
+        hp_cuda_wait(device);
         operations += (double)(n_warps * args.n_rounds) * HP_SPIN_CHAINS * MMA_OPERATIONS;
     }
     return operations;
 }
 
+static const HpGpu gpu = {
+    .free_bytes = hp_cuda_free_bytes,
+    .promised_bytes = hp_growing_promised_bytes,
+    .taken_bytes = hp_cuda_taken_bytes,
+    .alloc_growing = hp_cuda_alloc_growing,
+    .grow = hp_cuda_grow,
+    .adapted_bytes = hp_cuda_adapted_bytes,
+    .place_adapted = hp_cuda_place_adapted,
+    .reserve = hp_cuda_reserve,
+    .submit = hp_cuda_submit,
+    .wait = hp_cuda_wait,
+    .link = hp_cuda_link,
+    .sum_shards = hp_cuda_sum_shards,
+    .spread_shards = hp_cuda_spread_shards,
+};
+
 static const HpKernels kernels = {
     .name = "cuda",
-    .gpu = &hp_cuda_gpu,
+    .gpu = &gpu,
     .open = hp_cuda_open,
     .close = hp_cuda_close,
     .alloc = hp_cuda_alloc,

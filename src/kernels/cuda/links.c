@@ -40,7 +40,7 @@ static void for_each_shard(HpDevice *device, float *vector, size_t n, bool sums)
             NCCL(ncclBroadcast, values, values, count, ncclFloat32, (int)rank, nccl.peers, stream);
     }
     NCCL(ncclGroupEnd);
-    hp_cuda_gpu.wait(device);
+    hp_cuda_wait(device);
 }
 
 /* The first rank's cause, as a new string; NULL if no rank has one. */

@@ -1,8 +1,6 @@
 #include "kernels/cuda/queue.h"
 
 #include "kernels/cuda/growing.h"
-#include "kernels/cuda/links.h"
-#include "kernels/cuda/products.h"
 
 #include <glib.h>
 #include <math.h>
@@ -141,7 +139,7 @@ static void copy_in(HpDevice *device, void *to, const void *from, size_t size_by
     HP_CU(cuStreamSynchronize, device->stream); /* only then may `from` change */
 }
 
-static void submit(HpDevice *device, bool recurs)
+void hp_cuda_submit(HpDevice *device, bool recurs)
 {
     enter();
     if (device->staged->len > 0)
@@ -155,15 +153,15 @@ static void submit(HpDevice *device, bool recurs)
     g_array_set_size(device->parts, 0);
 }
 
-static void finish(HpDevice *device)
+void hp_cuda_wait(HpDevice *device)
 {
-    submit(device, false);
+    hp_cuda_submit(device, false);
     HP_CU(cuStreamSynchronize, device->stream);
 }
 
 CUstream hp_cuda_flush(HpDevice *device)
 {
-    submit(device, false);
+    hp_cuda_submit(device, false);
     return device->stream;
 }
 
@@ -200,13 +198,13 @@ void hp_cuda_zero(HpDevice *device, void *to, size_t size_bytes)
 
 void hp_cuda_upload(HpDevice *device, void *to, const void *from, size_t size_bytes)
 {
-    submit(device, false);
+    hp_cuda_submit(device, false);
     copy_in(device, to, from, size_bytes);
 }
 
 void hp_cuda_download(HpDevice *device, void *to, const void *from, size_t size_bytes)
 {
-    submit(device, false);
+    hp_cuda_submit(device, false);
     HP_CU(cuMemcpyDtoHAsync, to, (CUdeviceptr)from, size_bytes, device->stream);
     HP_CU(cuStreamSynchronize, device->stream);
 }
@@ -240,7 +238,7 @@ void *hp_cuda_alloc(HpDevice *device, size_t size_bytes)
 }
 
 /* A GPU that can't map memory piecemeal gives all of it at once. */
-static void *alloc_growing(HpDevice *device, size_t most_bytes)
+void *hp_cuda_alloc_growing(HpDevice *device, size_t most_bytes)
 {
     enter();
     HpGrowing *growing = hp_growing_new(most_bytes);
@@ -250,7 +248,7 @@ static void *alloc_growing(HpDevice *device, size_t most_bytes)
     return growing->start;
 }
 
-static void grow(HpDevice *device, void *memory, size_t size_bytes)
+void hp_cuda_grow(HpDevice *device, void *memory, size_t size_bytes)
 {
     HpGrowing *growing = g_hash_table_lookup(device->growing, memory);
     if (!growing || size_bytes <= growing->size_bytes)
@@ -265,7 +263,7 @@ static bool make_room(HpDevice *device, Area *area, size_t size_bytes)
 {
     if (size_bytes <= area->size_bytes)
         return true;
-    finish(device);
+    hp_cuda_wait(device);
     g_hash_table_remove_all(device->graphs);
     g_ptr_array_remove_fast(device->allocations, area->data);
     area->data = take(device, size_bytes);
@@ -302,7 +300,7 @@ const void *hp_cuda_stage(HpDevice *device, const void *data, size_t size_bytes)
     while (room < size_bytes)
         room *= 2;
     if (staged->len + room > device->staging.size_bytes) {
-        submit(device, false);
+        hp_cuda_submit(device, false);
         require_room(device, &device->staging, 2 * room);
     }
     Staged part = {staged->len, size_bytes};
@@ -313,7 +311,7 @@ const void *hp_cuda_stage(HpDevice *device, const void *data, size_t size_bytes)
     return device->staging.data + part.offset;
 }
 
-static size_t free_bytes(void)
+size_t hp_cuda_free_bytes(void)
 {
     enter();
     size_t n_free = 0, n_all = 0;
@@ -323,32 +321,16 @@ static size_t free_bytes(void)
 
 /* The driver takes memory in pages of 2 MiB, and lets small allocations share one. At worst, they
  * leave half of it empty. */
-static double taken_bytes(double size_bytes)
+double hp_cuda_taken_bytes(double size_bytes)
 {
     const double page = 2 << 20;
     return size_bytes > page / 2 ? ceil(size_bytes / page) * page : 2 * size_bytes;
 }
 
-static bool reserve(HpDevice *device, size_t size_bytes)
+bool hp_cuda_reserve(HpDevice *device, size_t size_bytes)
 {
     return make_room(device, &device->scratch, size_bytes);
 }
-
-const HpGpu hp_cuda_gpu = {
-    .free_bytes = free_bytes,
-    .promised_bytes = hp_growing_promised_bytes,
-    .taken_bytes = taken_bytes,
-    .alloc_growing = alloc_growing,
-    .grow = grow,
-    .adapted_bytes = hp_cuda_adapted_bytes,
-    .place_adapted = hp_cuda_place_adapted,
-    .reserve = reserve,
-    .submit = submit,
-    .wait = finish,
-    .link = hp_cuda_link,
-    .sum_shards = hp_cuda_sum_shards,
-    .spread_shards = hp_cuda_spread_shards,
-};
 
 /* ---- The device ---- */
 

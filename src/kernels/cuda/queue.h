@@ -19,7 +19,14 @@ void hp_cuda_download(HpDevice *device, void *to, const void *from, size_t size_
 /* Submits the queue, and gives the stream on which further work would follow it. */
 CUstream hp_cuda_flush(HpDevice *device);
 
-extern const HpGpu hp_cuda_gpu;
+/* The functions of HpGpu that have these names. */
+size_t hp_cuda_free_bytes(void);
+double hp_cuda_taken_bytes(double size_bytes);
+void *hp_cuda_alloc_growing(HpDevice *device, size_t most_bytes);
+void hp_cuda_grow(HpDevice *device, void *memory, size_t size_bytes);
+bool hp_cuda_reserve(HpDevice *device, size_t size_bytes);
+void hp_cuda_submit(HpDevice *device, bool recurs);
+void hp_cuda_wait(HpDevice *device);
 
 /* A copy on the GPU of the host's data, for commands that are queued before the next call of this
  * or of hp_cuda_scratch, and before the next submission. */

@@ -1,0 +1,88 @@
+/* GRPO, plus an advantage for each turn against the task's other turns that answered the same
+ * observation. */
+#include "learn/methods/gigpo.h"
+
+#include "learn/loss.h"
+#include "learn/methods/grpo.h"
+
+/* The turns that share an observation, and the discounted return from each. */
+typedef struct {
+    GPtrArray *turns;
+    GArray *returns;
+} Anchor;
+
+static void anchor_free(void *data)
+{
+    Anchor *anchor = data;
+    g_ptr_array_unref(anchor->turns);
+    g_array_unref(anchor->returns);
+    g_free(anchor);
+}
+
+static void add_episode(GHashTable *anchors, const HpEpisode *episode, double discount)
+{
+    double to_come = 0;
+    for (size_t i = episode->turns->len; i-- > 0;) {
+        HpTurn *turn = episode->turns->pdata[i];
+        Anchor *anchor = g_hash_table_lookup(anchors, turn->parent->observation);
+        if (!anchor) {
+            anchor = g_new(Anchor, 1);
+            *anchor = (Anchor){g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(double))};
+            g_hash_table_insert(anchors, turn->parent->observation, anchor);
+        }
+        to_come = turn->reward + discount * to_come;
+        g_ptr_array_add(anchor->turns, turn);
+        g_array_append_val(anchor->returns, to_come);
+    }
+}
+
+/* Returns the number of turns that had rivals with another return. */
+static size_t weigh_turns(const HpStageSettings *settings, const HpTree *tree, HpBatch *batch)
+{
+    g_autoptr(GHashTable) anchors =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, anchor_free);
+    for (size_t i = 0; i < tree->episodes->len; i++) {
+        const HpEpisode *episode = tree->episodes->pdata[i];
+        if (episode->end != HP_END_ERROR)
+            add_episode(anchors, episode, settings->discount);
+    }
+    size_t n_weighed = 0;
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, anchors);
+    for (void *value = NULL; g_hash_table_iter_next(&iter, NULL, &value);) {
+        const Anchor *anchor = value;
+        size_t n = anchor->turns->len;
+        g_autofree double *advantages = g_new(double, n);
+        if (hp_group_advantages((const double *)anchor->returns->data, n, settings->normalise,
+                                advantages))
+            n_weighed += n;
+        for (size_t i = 0; i < n; i++) {
+            HpSample *sample = hp_batch_get(batch, anchor->turns->pdata[i]);
+            for (size_t j = 0; j < sample->turn->reply->ids->len; j++)
+                sample->weight[j] += (float)(settings->w_turn * advantages[i]);
+        }
+    }
+    return n_weighed;
+}
+
+static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_POLICY);
+    if (!hp_grpo_play(context, false, 1, batch, result, error))
+        return false;
+    size_t n_weighed = 0;
+    for (size_t i = 0; i < result->trees->len; i++)
+        n_weighed += weigh_turns(context->settings, result->trees->pdata[i], batch);
+    g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(result->trees);
+    hp_step_result_add_mean(result, "compared_turns", (double)n_weighed,
+                            (double)hp_tally(episodes).turns);
+    return hp_grpo_update(batch, result, error);
+}
+
+const HpMethod hp_gigpo = {
+    .name = "gigpo",
+    .lr = hp_grpo_lr,
+    .n_steps = hp_grpo_n_steps,
+    .needs_reference = hp_grpo_needs_reference,
+    .step = step,
+};

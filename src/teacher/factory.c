@@ -1,0 +1,57 @@
+#include "teacher/factory.h"
+
+#include "agent/style.h"
+#include "teacher/expert.h"
+#include "teacher/hosted.h"
+#include "teacher/local.h"
+
+static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAgent *model)
+{
+    HpTeacher *teacher = hp_teacher_new(&hp_local_teacher, name, student);
+    teacher->voice = g_memdup2(model, sizeof *model);
+    teacher->voice->settings.constrain = true;
+    teacher->voice->is_reader = model != student;
+    if (model->style->chats && !model->lexicon)
+        teacher->voice->lexicon = teacher->lexicon = hp_lexicon_new(model->model);
+    return teacher;
+}
+
+static HpTeacher *hosted_new(const char *name, const HpAgent *student, HpClient *client)
+{
+    HpTeacher *teacher = hp_teacher_new(&hp_hosted_teacher, name, student);
+    teacher->client = client;
+    teacher->owns_client = client != student->client;
+    return teacher;
+}
+
+static HpTeacher *open_model(const char *spec, const HpAgent *student,
+                             const HpTeacherFactory *teacher_factory, GError **error)
+{
+    if (g_str_equal(spec, "self"))
+        return student->client ? hosted_new(spec, student, student->client)
+                               : local_new(spec, student, student);
+    if (hp_is_hosted(spec)) {
+        HpClient *client = hp_client_new(spec, teacher_factory->account, error);
+        return client ? hosted_new(spec, student, client) : NULL;
+    }
+    const HpAgent *model = teacher_factory->open_local(teacher_factory->data, spec, student, error);
+    return model ? local_new(spec, student, model) : NULL;
+}
+
+HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student,
+                           const HpTeacherFactory *teacher_factory, GError **error)
+{
+    if (g_str_equal(spec, "none")) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
+                    "this needs a teacher, and teacher is none: " HP_TEACHER_WAYS_OUT);
+        return NULL;
+    }
+    if (g_str_equal(spec, "expert"))
+        return hp_teacher_new(&hp_expert_teacher, spec, student);
+    HpTeacher *teacher = open_model(spec, student, teacher_factory, error);
+    if (teacher && teacher_factory)
+        teacher->standards = teacher_factory->standards;
+    if (teacher && teacher->voice)
+        teacher->voice->briefing = teacher->standards.instructions;
+    return teacher;
+}

@@ -1,0 +1,99 @@
+#include "train/limits.h"
+
+#include "base/cluster.h"
+#include "run/plateau.h"
+#include "run/records.h"
+
+#include <math.h>
+
+/* ---- The run's limits ---- */
+
+/* A model that is its own critic costs no calls. */
+static bool makes_calls(const HpDriver *driver, const HpStageSettings *stage)
+{
+    const HpMethod *method = hp_stage_method(stage);
+    const char *critic = hp_recipe_get_critic(driver->recipe);
+    return hp_stage_asks_teacher(stage) ||
+           (method->searches && critic && !g_str_equal(critic, "self"));
+}
+
+/* Each stage may take an equal part of what is left, so one that ends early leaves the next more.
+ */
+bool hp_allowance_recall(HpDriver *driver, int stage, GError **error)
+{
+    json_t *own = hp_is_leader() ? hp_read_spending(driver->store, stage, error) : json_object();
+    if (!own)
+        return false;
+    g_autoptr(json_t) row = hp_cluster_merge_take(own);
+    driver->spent =
+        (HpSpending){hp_json_get_number(row, "tokens"), hp_json_get_number(row, "calls"),
+                     hp_json_get_number(row, "seconds")};
+    driver->allowed = (HpSpending){INFINITY, INFINITY, INFINITY};
+    if (stage == HP_STAGE_START)
+        return hp_cluster_check(error);
+
+    const HpRecipe *recipe = driver->recipe;
+    const HpStageSettings *settings = &driver->stages[stage];
+    double n_left = (double)recipe->n_stages - stage, n_calling = 0;
+    for (size_t i = (size_t)stage; i < recipe->n_stages; i++)
+        n_calling += makes_calls(driver, &driver->stages[i]);
+    double calls_left =
+        (double)recipe->max_teacher_calls - hp_json_get_number(row, "earlier_calls");
+    double seconds_left = 60 * recipe->max_minutes - hp_json_get_number(row, "earlier_seconds");
+    if (settings->budget_tokens)
+        driver->allowed.tokens = (double)settings->budget_tokens;
+    if (recipe->max_teacher_calls && makes_calls(driver, settings))
+        driver->allowed.calls = ceil(fmax(calls_left, 0) / n_calling);
+    if (recipe->max_minutes > 0)
+        driver->allowed.seconds = fmax(seconds_left, 0) / n_left;
+    return hp_cluster_check(error);
+}
+
+static double share_of(double spent, double allowed)
+{
+    return spent >= allowed ? 1 : spent / allowed;
+}
+
+double hp_allowance_spent_share(const HpDriver *driver)
+{
+    HpSpending spent = driver->spent, allowed = driver->allowed;
+    return fmax(
+        share_of(spent.tokens, allowed.tokens),
+        fmax(share_of(spent.calls, allowed.calls), share_of(spent.seconds, allowed.seconds)));
+}
+
+void hp_allowance_hand_out(const HpDriver *driver)
+{
+    size_t n_calls = SIZE_MAX;
+    if (isfinite(driver->allowed.calls)) {
+        HpShare own = hp_own_share((size_t)fmax(driver->allowed.calls - driver->spent.calls, 0));
+        n_calls = own.end - own.first;
+    }
+    if (driver->teacher)
+        driver->teacher->max_calls = n_calls;
+    if (driver->critic)
+        driver->critic->max_calls = n_calls;
+}
+
+/* ---- Stopping early ---- */
+
+bool hp_ending_find(const HpDriver *driver, int stage, HpEnding *ending, GError **error)
+{
+    const HpStageSettings *settings = &driver->stages[stage];
+    if (!settings->stop_early || settings->validations == 0)
+        return true;
+    size_t step = 0;
+    if (hp_is_leader()) {
+        g_autoptr(json_t) validations = hp_read_validations(driver->store, stage, error);
+        g_autoptr(json_t) steps = validations ? hp_read_steps(driver->store, stage, error) : NULL;
+        if (!steps)
+            return false;
+        step = hp_plateau_find(validations, steps);
+    }
+    step = hp_cluster_count(step, NULL);
+    /* Half as long as from one validation to the next. */
+    size_t n_apart = hp_stage_method(settings)->n_steps(settings) / settings->validations;
+    if (step > 0)
+        *ending = (HpEnding){step, step + CLAMP(n_apart / 2, 1, step)};
+    return hp_cluster_check(error);
+}

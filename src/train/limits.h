@@ -1,0 +1,16 @@
+/* What ends a stage besides its number of steps: its share of the run's limits, or validations that
+ * have stopped improving. Both are worked out from the store, so a resumed run ends alike. */
+#pragma once
+
+#include "train/driver.h"
+
+/* Collective. Sets what the stage has spent so far, and what it is allowed. */
+bool hp_allowance_recall(HpDriver *driver, int stage, GError **error);
+/* Of the allowance that is nearest to its end; 0 if there is none. */
+double hp_allowance_spent_share(const HpDriver *driver);
+/* Tells the teacher and the critic how many calls this rank may still make. */
+void hp_allowance_hand_out(const HpDriver *driver);
+
+/* Collective. Sets `ending` for a stage with stop_early, and leaves it zeroed while that improves.
+ */
+bool hp_ending_find(const HpDriver *driver, int stage, HpEnding *ending, GError **error);

@@ -1,0 +1,118 @@
+#include "train/meter.h"
+
+#include <math.h>
+
+void hp_progress_env_notes(const HpEnv *env)
+{
+    for (const char *const *note = env ? hp_env_get_notes(env) : NULL; note && *note; note++)
+        hp_progress_note("%s", *note);
+}
+
+/* Of the stage, by whichever will end it first. */
+static double share_done(const HpMeter *meter)
+{
+    double by_budget =
+        meter->budget_tokens ? (double)meter->spent_tokens / (double)meter->budget_tokens : 0;
+    return fmin(fmax((double)meter->n_done / (double)MAX(meter->n_steps, 1), by_budget), 1);
+}
+
+void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
+                    size_t n_steps)
+{
+    *meter = (HpMeter){.engine = engine,
+                       .n_done = n_done,
+                       .n_steps = n_steps,
+                       .success = NAN,
+                       .first_tokens = hp_engine_info(engine).forward_tokens,
+                       .start_us = g_get_monotonic_time()};
+    g_strlcpy(meter->label, label, sizeof meter->label);
+    hp_progress_restart();
+    meter->first_share = share_done(meter);
+}
+
+void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_tokens)
+{
+    meter->spent_tokens = spent_tokens;
+    meter->budget_tokens = budget_tokens;
+    meter->first_share = share_done(meter);
+}
+
+static void append_step(GString *text, const HpMeter *meter, size_t step)
+{
+    if (meter->budget_tokens)
+        g_string_append_printf(text, " step %zu (%.0f%% done)", step,
+                               floor(100 * share_done(meter)));
+    else
+        g_string_append_printf(text, " step %zu/%zu", step, meter->n_steps);
+}
+
+static double seconds_between(gint64 from_us, gint64 to_us)
+{
+    return (double)MAX(to_us - from_us, 1) / G_USEC_PER_SEC;
+}
+
+/* NAN until a step has ended. */
+static double seconds_of_steps_left(const HpMeter *meter)
+{
+    double share = share_done(meter);
+    if (share == meter->first_share)
+        return NAN;
+    double whole =
+        seconds_between(meter->start_us, meter->stepped_us) / (share - meter->first_share);
+    return fmax(whole * (1 - share) - seconds_between(meter->stepped_us, g_get_monotonic_time()),
+                0);
+}
+
+/* `success` and `seconds_left` are NAN where they are unknown. */
+static void append_figures(GString *text, const HpMeter *meter, double success, double seconds_left)
+{
+    double n_tokens = (double)(hp_engine_info(meter->engine).forward_tokens - meter->first_tokens);
+    if (!isnan(success))
+        g_string_append_printf(text, "  success %.0f%%", 100 * success);
+    if (meter->engine)
+        g_string_append_printf(text, "  %.0f tokens/s",
+                               n_tokens / seconds_between(meter->start_us, g_get_monotonic_time()));
+    if (!isnan(seconds_left))
+        g_string_append_printf(text, "  %.0f:%02.0f left", floor(seconds_left / 60),
+                               floor(fmod(seconds_left, 60)));
+}
+
+bool hp_meter_report(void *data, const char *phase, const HpTally *through, size_t n_episodes,
+                     G_GNUC_UNUSED GError **error)
+{
+    const HpMeter *meter = data;
+    if (!hp_progress_is_due())
+        return true;
+    g_autoptr(GString) text = g_string_new(meter->label);
+    if (meter->n_steps)
+        append_step(text, meter, meter->n_done + !g_str_equal(phase, "validation"));
+    g_string_append_printf(text, " %s", phase);
+    if (n_episodes)
+        g_string_append_printf(text, " %zu/%zu", through->episodes, n_episodes);
+
+    double n_through = through->episodes ? (double)through->episodes : NAN;
+    if (meter->n_steps)
+        append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
+    else
+        append_figures(text, meter, (double)through->successes / n_through,
+                       seconds_between(meter->start_us, g_get_monotonic_time()) *
+                           ((double)n_episodes / n_through - 1));
+    hp_progress_show(text->str);
+    return true;
+}
+
+void hp_meter_step(HpMeter *meter, const json_t *record)
+{
+    json_t *metrics = json_object_get(record, "metrics");
+    meter->n_done++;
+    meter->spent_tokens += (size_t)hp_json_get_number(record, "forward_tokens");
+    meter->stepped_us = g_get_monotonic_time();
+    meter->success =
+        json_object_get(metrics, "success") ? hp_json_get_number(metrics, "success") : NAN;
+    g_autoptr(GString) text = g_string_new(meter->label);
+    append_step(text, meter, meter->n_done);
+    append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
+    if (json_object_get(metrics, "loss") && !hp_progress_is_live())
+        g_string_append_printf(text, "  loss %.3g", hp_json_get_number(metrics, "loss"));
+    hp_progress_show(text->str);
+}

@@ -1,0 +1,31 @@
+/* The progress of training or of an evaluation, as a status line (base/progress.h). */
+#pragma once
+
+#include "agent/rollout.h"
+#include "base/json.h"
+#include "base/progress.h"
+
+/* Prints what the environment decided for the user on opening. `env` may be NULL. */
+void hp_progress_env_notes(const HpEnv *env);
+
+/* Follows a stage's training, or an evaluation. */
+typedef struct {
+    const HpEngine *engine;
+    char label[64];
+    size_t n_done, n_steps; /* n_steps is 0 in an evaluation */
+    size_t spent_tokens, budget_tokens;
+    double first_share; /* of the stage, that was done when the meter started */
+    double success;     /* in the last step; NAN before there is one */
+    uint64_t first_tokens;
+    gint64 start_us, stepped_us;
+} HpMeter;
+
+void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
+                    size_t n_steps);
+/* Just after the start: the stage may also end by a budget, unless that is 0. */
+void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_tokens);
+/* An HpWatcher's `report`, whose data is the meter. */
+bool hp_meter_report(void *meter, const char *phase, const HpTally *through, size_t n_episodes,
+                     GError **error);
+/* `record` is as for hp_record_step. */
+void hp_meter_step(HpMeter *meter, const json_t *record);

@@ -1,0 +1,14 @@
+/* Stages for a recipe that names none, chosen by what the user has: logs, a teacher, a way back to
+ * earlier turns, and a model that already wins sometimes. docs/training.md gives the rules. */
+#pragma once
+
+#include "recipe/recipe.h"
+#include "train/pilot.h"
+
+/* Collective. Adds the stages' entries, and has the recipe and its driver read them. Where there is
+ * an environment, it first plays the pilot that it fills in. */
+bool hp_planner_choose(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, HpPilot *pilot,
+                       GError **error);
+
+/* Says on standard error what the chosen stages are, and what they may cost. */
+void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const HpPilot *pilot);
