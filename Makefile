@@ -122,6 +122,7 @@ bench-gpu: all
 	[ -d $(HAIRPIN_PEERS)-cuda ] || python3 -m venv $(HAIRPIN_PEERS)-cuda
 	tools/install-peers.sh $(HAIRPIN_PEERS)-cuda
 	cmake --build build --target bench_peers
+	$(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers.gpu --rounds $(ROUNDS)
 	HAIRPIN_KERNELS=cuda $(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers --parts step --whole \
 	    --dtype bf16 --rounds $(ROUNDS) --model $(or $(MODEL),Qwen/Qwen3-1.7B) $(OPTIONS)
 
