@@ -1,7 +1,7 @@
-"""Runs each command of the README and of the pages that it lists as the manual.
+"""Runs each command of the README and of the users' pages that it lists as the manual.
 
 They run as written, against an installed hairpin. Only the work is made small: the hub's cache
-holds a tiny model under the real one's name, and recipes and counts of tasks are cut down.
+holds a tiny model under the real one's name, and recipes, tasks and minutes are cut down.
 """
 
 import os
@@ -22,9 +22,14 @@ ELSEWHERE = {
     "make deb": "make test-install",
     "sudo apt install ./build/hairpin_*.deb": "make test-install",
     "hairpin serve runs/quickstart-1": "test_serve.py",
+    "make mpi": "make test-hosts",
+    "mpirun -n 8 build/hairpin train quickstart --out runs/big": "make test-hosts",
 }
+# test_tutorial.py follows the first of these. The others are for contributors.
+NOT_RUN = {"docs/tutorial.md", "docs/architecture.md", "docs/contributing.md", "docs/testing.md"}
 INDEX = (ROOT / "README.md").read_text().split("\n## Manual\n")[1].split("\n## ")[0]
-PAGES = ["README.md", *re.findall(r"\]\((docs/[\w-]+\.md)\)", INDEX)]
+LISTED = re.findall(r"\]\((docs/[\w-]+\.md)\)", INDEX)
+PAGES = ["README.md", *(page for page in LISTED if page not in NOT_RUN)]
 FIRST = "docs/quickstart.md"
 
 
@@ -46,6 +51,9 @@ def commands(page):
 def shrink(path):
     recipe = yaml.safe_load(path.read_text())
     recipe |= {"eval_tasks": min(recipe.get("eval_tasks", 2), 2), "max_turns": 3, "threads": 1}
+    if "stages" not in recipe:
+        path.write_text(yaml.safe_dump(recipe | {"max_minutes": 0.01}))
+        return
     stages = [stage | {"steps": 1, "tasks": 2, "episodes": 2} for stage in recipe.pop("stages")]
     lines = [f"  - {yaml.safe_dump(stage, default_flow_style=True, width=999)}" for stage in stages]
     path.write_text(f"{yaml.safe_dump(recipe)}stages:\n{''.join(lines)}")
@@ -54,6 +62,7 @@ def shrink(path):
 def run_page(page, folder, variables):
     script = "\n".join(line for line in commands(page) if line not in ELSEWHERE)
     script = re.sub(r"(--tasks |eval_tasks=)[1-9]\d*", r"\g<1>2", script)
+    script = re.sub(r"max_minutes=\d+", "max_minutes=0.01 eval_tasks=2 max_turns=3", script)
     process = subprocess.run(
         ["bash", "-euxo", "pipefail", "-c", script],
         cwd=folder,
@@ -115,7 +124,23 @@ def test_no_exception_is_stale():
     assert set(ELSEWHERE) <= {line for page in PAGES for line in commands(page)}
 
 
+def test_the_index_lists_every_page():
+    assert set(LISTED) == {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+
+
+def anchors(page):
+    """Those that GitHub makes of its headings."""
+    prose = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
+    broken = []
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text()):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert not broken
