@@ -2,11 +2,19 @@
  * and the episodes in a folder, from which bench/peers gives PyTorch the same work. */
 #include "base/json.h"
 #include "cli/command.h"
-#include "learn/methods/grpo.h"
+#include "learn/groups.h"
 #include "measure.h"
 #include "recipe/recipe.h"
 #include "run/checkpoint.h"
 #include "run/ids.h"
+
+static double clip_of(const HpStageSettings *stage)
+{
+    HpKey key;
+    hp_method_find_key(stage->method, "clip", &key);
+    g_autofree char *text = hp_key_get_dup(&key, stage);
+    return g_ascii_strtod(text, NULL);
+}
 
 /* An untrained model fails every attempt, and true advantages of 0 would leave nothing to train. */
 static double fixed_advantage(const HpEpisode *episode)
@@ -56,7 +64,7 @@ static bool save_record(const HpRecipe *recipe, const HpModel *model, const HpSt
         json_pack("{so si si sf sf sf so}", "model", hp_json_string_new(model->folder), "n_tokens",
                   (int)model->n_tokens, "lora_rank", (int)recipe->policy.lora_rank, "lora_alpha",
                   recipe->policy.lora_alpha, "temperature", recipe->agent.temperature, "clip",
-                  recipe->stages[0].clip, "groups", groups);
+                  clip_of(recipe->stages), "groups", groups);
     g_autofree char *path = g_build_filename(folder, "episodes.json", NULL);
     return hp_json_save(record, path, error);
 }
@@ -84,7 +92,8 @@ static json_t *phase_json_new(Mark start, Mark end)
 
 static bool learn(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_POLICY);
+    g_autoptr(HpBatch) batch =
+        hp_batch_new_policy(context, (HpPpoSettings){.clip = clip_of(context->settings)});
     g_autoptr(GPtrArray) episodes = hp_trees_list(result->trees, HP_EPISODE_ROLLOUT);
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i];
@@ -96,19 +105,28 @@ static bool learn(const HpStepContext *context, HpStepResult *result, GError **e
     return hp_batch_update(batch, result, error);
 }
 
+static double metric(const HpStepResult *result, const char *name)
+{
+    for (size_t i = 0; i < result->metrics->len; i++)
+        if (g_str_equal(g_array_index(result->metrics, HpMetric, i).name, name))
+            return g_array_index(result->metrics, HpMetric, i).value;
+    g_assert_not_reached();
+}
+
 static bool time_step(const HpRecipe *recipe, const HpAgent *agent, const char *folder,
                       GError **error)
 {
     uint64_t n_updates = 0;
-    size_t n_barren = 0;
+    size_t n_untrainable = 0;
     HpStepContext context = {.agent = agent,
                              .settings = &recipe->stages[0],
                              .seed = recipe->seed,
                              .n_updates = &n_updates,
-                             .n_barren = &n_barren};
+                             .n_untrainable = &n_untrainable};
     g_autoptr(HpStepResult) result = hp_step_result_new();
     Mark start = mark(agent->engine);
-    if (!hp_grpo_roll_out(&context, false, result, error))
+    if (!hp_groups_play(&context, *hp_stage_find_count(context.settings, "group"), false, result,
+                        error))
         return false;
     Mark played = mark(agent->engine);
     if (!learn(&context, result, error))
@@ -116,11 +134,10 @@ static bool time_step(const HpRecipe *recipe, const HpAgent *agent, const char *
     Mark end = mark(agent->engine);
     if (!save_record(recipe, agent->model, result, folder, error))
         return false;
-    hp_print_json_take(
-        json_pack("{ss si sf sf s{so so}}", "kernels", end.info.kernels, "threads",
-                  (int)end.info.n_threads, "turns", hp_step_result_get(result, "turns"),
-                  "grad_norm", hp_step_result_get(result, "grad_norm"), "phases", "rollout",
-                  phase_json_new(start, played), "train", phase_json_new(played, end)));
+    hp_print_json_take(json_pack(
+        "{ss si sf sf s{so so}}", "kernels", end.info.kernels, "threads", (int)end.info.n_threads,
+        "turns", metric(result, "turns"), "grad_norm", metric(result, "grad_norm"), "phases",
+        "rollout", phase_json_new(start, played), "train", phase_json_new(played, end)));
     return true;
 }
 
@@ -128,7 +145,7 @@ static bool run(const char *folder, GStrv overrides, GError **error)
 {
     g_autoptr(GPtrArray) entries = hp_entries_new();
     hp_entries_set(entries, "stages.0.method", "grpo", "the benchmark");
-    HpRecipe recipe;
+    g_auto(HpRecipe) recipe = {0};
     if (!hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
         !hp_recipe_read(&recipe, entries, error) ||
         !hp_recipe_check(&recipe, "the command line", error))

@@ -3,7 +3,6 @@
 
 #include "agent/prompt.h"
 #include "agent/style.h"
-#include "agent/writer.h"
 
 enum { LINE_TOKENS = 64, MESSAGE_TOKENS = 512 };
 
@@ -22,8 +21,8 @@ static bool check_fit(const HpStyle *style, const char *context, bool chats, GEr
     return true;
 }
 
-HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
-                      const HpAgentSettings *settings, GError **error)
+HpAgent *hp_agent_new_with(const HpAgentOps *ops, const HpEnv *env, const HpAgentSettings *settings,
+                           GError **error)
 {
     g_assert(settings->live_episodes > 0);
     bool chats = !env || hp_env_has(env, HP_ENV_CHATS);
@@ -38,7 +37,7 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     if (!check_fit(style, settings->context, chats, error))
         return NULL;
     HpAgent *agent = g_new(HpAgent, 1);
-    *agent = (HpAgent){engine, model, env, *settings, style, context, .writer = &hp_engine_writer};
+    *agent = (HpAgent){ops, .env = env, .settings = *settings, .style = style, .context = context};
     agent->settings.style = style->name;
     if (!settings->max_turns && env)
         agent->settings.max_turns = hp_env_turn_limit(env);
@@ -46,32 +45,17 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
         agent->settings.live_episodes = MIN(settings->live_episodes, hp_env_max_states(env));
     if (!settings->max_reply_tokens)
         agent->settings.max_reply_tokens = chats ? MESSAGE_TOKENS : LINE_TOKENS;
-    if (model && env && chats && settings->constrain) {
-        agent->lexicon = hp_lexicon_new(model);
-        agent->unenforced = json_object();
-    }
     return agent;
-}
-
-HpAgent *hp_agent_new_hosted(const char *spec, HpAccount *account, const HpEnv *env,
-                             const HpAgentSettings *settings, GError **error)
-{
-    g_autoptr(HpAgent) agent = hp_agent_new(NULL, NULL, env, settings, error);
-    if (!agent)
-        return NULL;
-    agent->writer = &hp_hosted_writer;
-    agent->pending = g_hash_table_new_full(NULL, NULL, g_free, NULL);
-    agent->client = hp_client_new(spec, account, error);
-    return agent->client ? g_steal_pointer(&agent) : NULL;
 }
 
 void hp_agent_free(HpAgent *agent)
 {
     if (!agent)
         return;
-    hp_client_free(agent->client);
+    if (agent->state)
+        agent->ops->state_free(agent->state);
     hp_lexicon_free(agent->lexicon);
     json_decref(agent->unenforced);
-    g_clear_pointer(&agent->pending, g_hash_table_unref);
+
     g_free(agent);
 }

@@ -1,6 +1,7 @@
 /* An agent: a model set to play an environment in one style and context. */
 #pragma once
 
+#include "agent/episode.h"
 #include "agent/guide.h"
 #include "engine/engine.h"
 #include "env/env.h"
@@ -26,7 +27,27 @@ const char *hp_context_name(size_t index);
 
 typedef struct HpStyle HpStyle;
 typedef struct HpContext HpContext;
-typedef struct HpReplyWriter HpReplyWriter;
+typedef struct HpAgent HpAgent;
+
+/* Who writes an agent's replies: a model in the engine (local_agent.c), or a hosted one
+ * (hosted_agent.c). Many replies are written at once. */
+typedef struct {
+    bool has_logprobs; /* its turns hold ids and log-probs, and so can be trained on */
+    const char *constrained_decoding; /* what evaluations call its way of keeping to the actions */
+
+    /* Starts the next turn of an open episode. False if it has ended instead. */
+    bool (*begin)(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner);
+    /* Works on those for a while, and sets *owner to one that is whole, or to NULL. *turn is ready
+     * for hp_turn_play, or NULL if the episode has failed. After an error none is under way. */
+    bool (*next)(const HpAgent *agent, void **owner, HpTurn **turn, GError **error);
+    void (*cancel)(const HpAgent *agent);
+
+    /* The tokens that this process has put through the model so far. */
+    uint64_t (*count_computed)(const HpAgent *agent);
+    /* Makes the next replies cost as much as if there had been none before. */
+    void (*clear_cache)(const HpAgent *agent);
+    GDestroyNotify state_free; /* may be NULL */
+} HpAgentOps;
 
 /* Puts its own outcome in place of the environment's. `score` is given each HpEpisode that a
  * rollout has played, and fails only if it can't work at all. NULL for none. */
@@ -35,23 +56,24 @@ typedef struct {
     void *data;
 } HpReferee;
 
-/* Read-only once it plays, but for `unenforced` and `pending`, which its one thread updates. */
-typedef struct {
-    HpEngine *engine; /* this and the model are NULL in a hosted agent */
+/* Read-only once it plays, but for `unenforced` and `state`, which its one thread updates. */
+struct HpAgent {
+    const HpAgentOps *ops;
+    void *state;      /* the ops' own */
+    HpEngine *engine; /* this and the model are set if it has_logprobs */
     const HpModel *model;
     const HpEnv *env;
     HpAgentSettings settings; /* with the style and the limits filled in */
     const HpStyle *style;
     const HpContext *context;
-    const HpReplyWriter *writer;
-    HpLexicon *lexicon;  /* if it is held to tools; else NULL */
-    json_t *unenforced;  /* with a lexicon: hp_tools_find_unenforced of the tools met so far */
-    bool is_reader;      /* the turns that it is shown hold another model's ids */
-    HpClient *client;    /* of a hosted agent; else NULL */
-    GHashTable *pending; /* the replies that it awaits */
+
+    HpLexicon *lexicon; /* if it is held to tools; else NULL */
+    json_t *unenforced; /* with a lexicon: hp_tools_find_unenforced of the tools met so far */
+    bool is_reader;     /* the turns that it is shown hold another model's ids */
+
     HpReferee referee;
     const char *briefing; /* a paragraph that ends the system prompt, for a teacher; or NULL */
-} HpAgent;
+};
 
 /* The engine, model and environment are lent for the agent's life. An agent that only reads logs
  * has a NULL environment. A style or context that is unknown or doesn't suit is an HP_ERROR_USAGE.
@@ -61,5 +83,11 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
 /* `spec` and `account` are as for hp_client_new. */
 HpAgent *hp_agent_new_hosted(const char *spec, HpAccount *account, const HpEnv *env,
                              const HpAgentSettings *settings, GError **error);
+/* The client of a hosted agent; NULL for any other. */
+HpClient *hp_agent_get_client(const HpAgent *agent);
+/* What those two constructors start from. With NULL `ops` the agent can't play, and only gives a
+ * teacher the style and the limits of episodes that were played elsewhere. */
+HpAgent *hp_agent_new_with(const HpAgentOps *ops, const HpEnv *env, const HpAgentSettings *settings,
+                           GError **error);
 void hp_agent_free(HpAgent *agent);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpAgent, hp_agent_free)

@@ -3,8 +3,8 @@
  * episode. */
 #include "agent/rollout.h"
 
+#include "agent/agent.h"
 #include "agent/errands.h"
-#include "agent/writer.h"
 #include "base/cluster.h"
 
 enum { WATCH_INTERVAL_US = 100 * 1000 };
@@ -44,7 +44,7 @@ static void begin_turn(Table *table, Player *player)
     const HpAgent *agent = table->agent;
     bool paused = table->options->n_turns && player->n_played == table->options->n_turns;
     if (hp_episode_goes_on(player->episode, agent->settings.max_turns) && !paused &&
-        agent->writer->begin(agent, player->episode, table->options->temperature, player)) {
+        agent->ops->begin(agent, player->episode, table->options->temperature, player)) {
         table->n_writing++;
         return;
     }
@@ -92,7 +92,7 @@ static bool advance(Table *table, GError **error)
         return true;
     void *owner = NULL;
     HpTurn *turn = NULL;
-    if (!table->agent->writer->next(table->agent, &owner, &turn, error))
+    if (!table->agent->ops->next(table->agent, &owner, &turn, error))
         return false;
     if (owner) {
         table->n_writing--;
@@ -117,7 +117,7 @@ static bool play(const HpAgent *agent, const GPtrArray *episodes, const HpRollou
             !hp_watcher_report(rollout->watcher, rollout->phase, &table.through, episodes->len,
                                error) ||
             !advance(&table, error)) {
-            agent->writer->cancel(agent);
+            agent->ops->cancel(agent);
             return false;
         }
         if (is_over)

@@ -245,7 +245,7 @@ static void print_table(const Subject *subject, const Result *result)
 static bool run_bench(const HpArguments *arguments, GError **error)
 {
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    HpRecipe recipe = {0};
+    g_auto(HpRecipe) recipe = {0};
     if (!hp_recipe_override(entries, arguments->overrides, hp_command_bench.keys, error) ||
         !hp_recipe_read(&recipe, entries, error))
         return false;

@@ -1,37 +1,13 @@
 /* hairpin check: what is wrong with an environment or a recipe, before a long run finds out. */
-#include "agent/tool_schemas.h"
-#include "base/progress.h"
+#include "train/check.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/table.h"
-#include "env/checkup.h"
-#include "env/overlap.h"
-#include "recipe/recipe.h"
+#include "recipe/keys.h"
 #include "recipe/shipped.h"
-#include "run/evaluation.h"
 #include "run/verdict.h"
-#include "run/warnings.h"
-#include "train/forecast.h"
 
 enum { MAX_EPISODES = 100000, MAX_SECONDS = 86400 };
-
-static void describe(json_t *report, const HpEnv *env)
-{
-    json_t *tasks = json_object(), *notes = json_array();
-    for (const char *const *split = hp_env_get_splits(env); *split; split++) {
-        size_t n_tasks = 0;
-        hp_env_get_tasks(env, *split, &n_tasks, NULL);
-        json_object_set_new(tasks, *split, json_integer((json_int_t)n_tasks));
-    }
-    for (const char *const *note = hp_env_get_notes(env); *note; note++)
-        json_array_append_new(notes, hp_json_string_new(*note));
-    const char *way_back = hp_env_can_dup(env)                 ? "snapshots"
-                           : hp_env_check_branching(env, NULL) ? "replay"
-                                                               : "none";
-    json_object_update_new(report,
-                           json_pack("{s:o, s:o, s:b, s:s}", "tasks", tasks, "notes", notes,
-                                     "chats", hp_env_has(env, HP_ENV_CHATS), "way_back", way_back));
-}
 
 static void print_each(const char *label, const json_t *sentences)
 {
@@ -110,87 +86,6 @@ static void print_report(const json_t *report)
         puts("No fault found.");
 }
 
-static size_t count_faults(const json_t *report)
-{
-    return json_array_size(json_object_get(report, "faults"));
-}
-
-/* Going by the tools of a few training tasks. */
-static void warn_of_schemas(json_t *report, const HpEnv *env, const HpRecipe *recipe)
-{
-    enum { N_TASKS = 8 };
-    if (!hp_env_has(env, HP_ENV_CHATS) || !recipe->agent.constrain || count_faults(report) > 0)
-        return;
-    g_autoptr(GPtrArray) tasks = hp_sample_tasks(env, "train", N_TASKS, NULL);
-    g_autoptr(json_t) found = json_object();
-    for (size_t i = 0; tasks && i < tasks->len; i++) {
-        HpStep first;
-        g_autoptr(HpEnvState) state =
-            hp_env_reset(env, tasks->pdata[i], recipe->seed, &first, NULL);
-        g_autoptr(json_t) start =
-            state ? hp_json_parse(first.observation, strlen(first.observation), NULL) : NULL;
-        hp_tools_find_unenforced(json_object_get(start, "tools"), found);
-    }
-    hp_warnings_add_unenforced(json_object_get(report, "warnings"), found);
-}
-
-static json_t *check_env(const HpArguments *arguments, GError **error)
-{
-    /* One set of overrides can then serve this check and the commands that follow it. */
-    unsigned keys =
-        HP_KEYS_PLAY | HP_KEYS_EVALUATION | HP_KEYS_MACHINE | HP_KEYS_HOSTED | HP_KEYS_TRAINING;
-    uint64_t n_episodes = 3;
-    g_autoptr(GPtrArray) entries = hp_entries_new();
-    HpRecipe recipe = {0};
-    if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
-        !hp_recipe_override(entries, arguments->overrides, keys, error) ||
-        !hp_recipe_read(&recipe, entries, error))
-        return NULL;
-    g_autoptr(HpEnv) env = hp_env_open_with(arguments->operand, &recipe.env_settings, error);
-    if (!env)
-        return NULL;
-    size_t max_turns = recipe.agent.max_turns ? recipe.agent.max_turns : hp_env_turn_limit(env);
-    json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe.seed);
-    describe(report, env);
-    warn_of_schemas(report, env, &recipe);
-    return report;
-}
-
-/* A recipe's own turn limit may be too short for the expert, which is no fault of the environment.
- * One that is at fault may hang, so it is asked no more. */
-static json_t *checkup_new(const HpEnv *env, const HpRecipe *recipe, size_t n_episodes,
-                           double seconds)
-{
-    size_t max_turns = MAX(recipe->agent.max_turns, hp_env_turn_limit(env));
-    json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe->seed);
-    describe(report, env);
-    warn_of_schemas(report, env, recipe);
-    if (count_faults(report) == 0)
-        hp_overlap_check(env, recipe->eval_tasks ? recipe->eval_split : NULL, seconds, report);
-    return report;
-}
-
-static json_t *check_recipe(const HpArguments *arguments, GError **error)
-{
-    uint64_t n_episodes = 1, seconds = 20;
-    g_auto(HpLaunch) launch = {.only_checks = true};
-    if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error) ||
-        !hp_flag_count(arguments, "seconds", 1, MAX_SECONDS, &seconds, error) ||
-        !hp_launch_open(&launch, arguments->operand, arguments->overrides, NULL, error))
-        return NULL;
-    const HpEnv *env = hp_driver_get_env(launch.driver);
-    g_autoptr(json_t) report =
-        env ? checkup_new(env, &launch.recipe, n_episodes, (double)seconds / 2)
-            : json_pack("{s:[], s:[], s:[]}", "faults", "warnings", "notes");
-    hp_warnings_add_plan(json_object_get(report, "warnings"), launch.plan);
-    hp_progress_clear();
-    bool ok = count_faults(report) > 0 || hp_forecast(&launch, (double)seconds, report, error);
-    if (env && count_faults(report) == 0)
-        hp_warnings_add_take(json_object_get(report, "warnings"), hp_env_divergence_dup(env));
-    hp_model_pool_report_bill(launch.pool, report);
-    return ok ? g_steal_pointer(&report) : NULL;
-}
-
 /* An environment's name has neither dot nor slash before its colon. */
 static bool names_recipe(const char *operand)
 {
@@ -200,10 +95,18 @@ static bool names_recipe(const char *operand)
 static bool run_check(const HpArguments *arguments, GError **error)
 {
     bool is_recipe = names_recipe(arguments->operand);
-    g_autoptr(json_t) report = (is_recipe ? check_recipe : check_env)(arguments, error);
+    uint64_t n_episodes = is_recipe ? 1 : 3, seconds = 20;
+    if (!hp_flag_count(arguments, "episodes", 1, MAX_EPISODES, &n_episodes, error))
+        return false;
+    if (is_recipe && !hp_flag_count(arguments, "seconds", 1, MAX_SECONDS, &seconds, error))
+        return false;
+    g_autoptr(json_t) report =
+        is_recipe ? hp_check_recipe_new(arguments->operand, arguments->overrides, n_episodes,
+                                        (double)seconds, error)
+                  : hp_check_env_new(arguments->operand, arguments->overrides, n_episodes, error);
     if (!report)
         return false;
-    size_t n_faults = count_faults(report);
+    size_t n_faults = json_array_size(json_object_get(report, "faults"));
     json_object_set_new(report, "ok", json_boolean(n_faults == 0));
     if (arguments->json)
         hp_print_json_take(json_incref(report));

@@ -2,7 +2,7 @@
 
 #include "cli/command_table.h"
 #include "env/registry.h"
-#include "recipe/options.h"
+#include "recipe/keys.h"
 #include "recipe/shipped.h"
 
 typedef struct {
@@ -53,14 +53,14 @@ static void offer_kinds(Offers *offers, const char *head, const char *kinds)
         offer_paths(offers);
 }
 
-static void offer_values(Offers *offers, const char *head, const HpOption *option)
+static void offer_values(Offers *offers, const char *head, const HpRecipeKey *row)
 {
-    for (size_t i = 0; option->choice && option->choice(i); i++)
-        offer(offers, head, option->choice(i));
-    if (option->type == HP_OPTION_SWITCH)
+    for (size_t i = 0; hp_key_choice(&row->key, i); i++)
+        offer(offers, head, hp_key_choice(&row->key, i));
+    if (row->key.type == HP_KEY_SWITCH)
         offer_kinds(offers, head, "true|false");
-    if (option->type == HP_OPTION_TEXT && !option->choice)
-        offer_kinds(offers, head, g_str_equal(option->name, "env") ? "ENV" : "PATH");
+    if (row->key.type >= HP_KEY_TEXT && !hp_key_choice(&row->key, 0))
+        offer_kinds(offers, head, row->key.type == HP_KEY_ENV ? "ENV" : "PATH");
 }
 
 static void offer_keys(Offers *offers, unsigned groups)
@@ -71,13 +71,13 @@ static void offer_keys(Offers *offers, unsigned groups)
     g_autofree char *stage = g_strndup(offers->word, n_chars);
     if (!in_stage && (groups & HP_KEYS_STAGE))
         offer(offers, "stages.", "");
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        if (!(option->group & groups) || in_stage != (option->group == HP_KEYS_STAGE))
+    for (size_t i = 0; hp_recipe_key_at(i); i++) {
+        const HpRecipeKey *row = hp_recipe_key_at(i);
+        if (!(row->group & groups) || in_stage != (row->group == HP_KEYS_STAGE))
             continue;
-        g_autofree char *head = g_strconcat(stage, option->name, "=", NULL);
+        g_autofree char *head = g_strconcat(stage, row->key.name, "=", NULL);
         if (g_str_has_prefix(offers->word, head))
-            offer_values(offers, head, option);
+            offer_values(offers, head, row);
         else
             offer(offers, head, "");
     }

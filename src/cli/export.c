@@ -1,142 +1,10 @@
-/* hairpin export: a run in a format that other programs read. A format is a row of the table. */
-#include "base/progress.h"
+/* hairpin export: a run in a format that other programs read. */
+#include "export/export.h"
 #include "cli/command.h"
 #include "cli/print.h"
-#include "export/data.h"
-#include "export/merge_gap.h"
-#include "export/model_card.h"
-#include "export/swebench.h"
-#include "export/weights.h"
-#include "recipe/target.h"
-#include "run/checkpoint.h"
-#include "run/summary.h"
+#include "recipe/keys.h"
 
 #include <stdio.h>
-
-typedef struct {
-    const HpArguments *arguments;
-    const HpTarget *target;
-    const char *out;
-    json_t *result; /* a format may add numbers to it */
-} Export;
-
-static HpModel *open_base(const HpTarget *target, GError **error)
-{
-    if (!target->checkpoint) {
-        g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "%s has no trained weights to export there",
-                    hp_store_get_folder(target->store));
-        return NULL;
-    }
-    if (!hp_target_note_weights(target, error))
-        return NULL;
-    hp_target_note_warnings(target);
-    g_autoptr(HpModel) base = hp_policy_model_open(
-        &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
-    if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
-        return NULL;
-    g_autofree char *jinja = hp_chat_jinja_dup(base->chat);
-    if (!jinja && !hp_chat_is_recognised(base->chat))
-        hp_progress_note("the run used chat_format=%s, but the export keeps the model's own "
-                         "template: see that the two agree",
-                         hp_chat_name(base->chat));
-    return g_steal_pointer(&base);
-}
-
-static char *card_dup(const HpTarget *target, bool is_adapter, GError **error)
-{
-    g_autoptr(json_t) summary = hp_run_summary_new(target->store, error);
-    return summary ? hp_model_card_dup(summary, target->position, is_adapter) : NULL;
-}
-
-static HpTrainedWeights trained_weights(const HpTarget *target, const char *path, const char *card)
-{
-    const HpPolicySettings *settings = &target->recipe.policy;
-    bool is_lora = hp_train_mode(settings) == HP_TRAIN_LORA;
-    return (HpTrainedWeights){path, is_lora ? settings->lora_rank : 0, (float)settings->lora_alpha,
-                              card};
-}
-
-static bool export_peft(const Export *export, GError **error)
-{
-    g_autoptr(HpModel) base = open_base(export->target, error);
-    g_autofree char *card = base ? card_dup(export->target, true, error) : NULL;
-    if (!card)
-        return false;
-    g_autofree char *path = hp_checkpoint_weights_path_dup(export->target->checkpoint);
-    HpTrainedWeights trained = trained_weights(export->target, path, card);
-    return hp_export_peft(base, &trained, export->out, error);
-}
-
-static bool export_hf(const Export *export, GError **error)
-{
-    const char *dtype = hp_flag_text(export->arguments, "dtype", "bf16");
-    bool is_bf16 = g_str_equal(dtype, "bf16");
-    if (!is_bf16 && !g_str_equal(dtype, "fp32"))
-        return hp_fail(error, HP_ERROR_USAGE, "--dtype must be bf16 or fp32, not \"%s\"", dtype);
-    g_autoptr(HpModel) base = open_base(export->target, error);
-    g_autofree char *card = base ? card_dup(export->target, false, error) : NULL;
-    if (!card)
-        return false;
-    g_autofree char *path = hp_checkpoint_weights_path_dup(export->target->checkpoint);
-    HpTrainedWeights trained = trained_weights(export->target, path, card);
-    return hp_export_hf(base, &trained, is_bf16 ? HP_DTYPE_BF16 : HP_DTYPE_F32, export->out,
-                        error) &&
-           (!is_bf16 || !trained.lora_rank ||
-            hp_measure_merge_gap(export->target, export->out, export->result, error));
-}
-
-typedef bool (*LineWriter)(HpStore *store, const HpModel *model, const char *out, size_t *n_lines,
-                           GError **error);
-
-static bool export_lines(const Export *export, LineWriter write, GError **error)
-{
-    const HpTarget *target = export->target;
-    if (target->names_stage)
-        return hp_fail(error, HP_ERROR_USAGE,
-                       "this format covers the whole run, so leave out @STAGE");
-    bool is_text = write == hp_export_dpo && hp_is_hosted(target->recipe.policy.model);
-    g_autoptr(HpModel) model =
-        is_text ? NULL
-                : hp_policy_model_open(&target->recipe.policy, hp_target_get_origin(target),
-                                       hp_progress_download(), error);
-    size_t n_lines = 0;
-    if ((!model && !is_text) || !write(target->store, model, export->out, &n_lines, error))
-        return false;
-    json_object_set_new(export->result, "lines", json_integer((json_int_t)n_lines));
-    return true;
-}
-
-static bool export_sft(const Export *export, GError **error)
-{
-    return export_lines(export, hp_export_sft, error);
-}
-
-static bool export_dpo(const Export *export, GError **error)
-{
-    return export_lines(export, hp_export_dpo, error);
-}
-
-static bool export_swebench(const Export *export, GError **error)
-{
-    HpPredictionCounts counts;
-    if (!hp_export_swebench(export->target->store, hp_target_evaluation_stage(export->target),
-                            export->out, &counts, error))
-        return false;
-    json_object_update_new(export->result,
-                           json_pack("{s:I, s:I, s:I}", "lines", (json_int_t)counts.n_lines,
-                                     "empty", (json_int_t)counts.n_empty, "left_out",
-                                     (json_int_t)counts.n_left_out));
-    return true;
-}
-
-static const struct {
-    const char *name;
-    bool (*write)(const Export *export, GError **error);
-} formats[] = {{"hf", export_hf},
-               {"peft", export_peft},
-               {"sft", export_sft},
-               {"dpo", export_dpo},
-               {"swebench", export_swebench}};
 
 static void print_result(json_t *result)
 {
@@ -149,21 +17,11 @@ static void print_result(json_t *result)
 
 static bool run_export(const HpArguments *arguments, GError **error)
 {
-    const char *format = hp_flag_text(arguments, "format", "");
-    const char *out = hp_flag_text(arguments, "out", NULL);
-    size_t chosen = 0;
-    while (chosen < G_N_ELEMENTS(formats) && !g_str_equal(format, formats[chosen].name))
-        chosen++;
-    if (chosen == G_N_ELEMENTS(formats) || !out)
-        return hp_fail(error, HP_ERROR_USAGE, "export needs --format %s and --out PATH",
-                       hp_command_export.flags[0].value);
-    if (formats[chosen].write != export_hf && hp_flag_text(arguments, "dtype", NULL))
-        return hp_fail(error, HP_ERROR_USAGE, "--dtype is for --format hf alone");
-    g_autoptr(HpTarget) target = hp_target_open_run_with(arguments->operand, arguments->overrides,
-                                                         hp_command_export.keys, error);
-    g_autoptr(json_t) result =
-        json_pack("{s:s, s:o}", "format", format, "out", hp_json_string_new(out));
-    if (!target || !formats[chosen].write(&(Export){arguments, target, out, result}, error))
+    HpExportRequest request = {
+        arguments->operand, arguments->overrides, hp_flag_text(arguments, "format", NULL),
+        hp_flag_text(arguments, "out", NULL), hp_flag_text(arguments, "dtype", NULL)};
+    g_autoptr(json_t) result = hp_export(&request, error);
+    if (!result)
         return false;
     if (arguments->json)
         hp_print_json_take(g_steal_pointer(&result));
@@ -178,7 +36,7 @@ const HpCommand hp_command_export = {
     .keys = HP_KEYS_BASE_MODEL,
     .summary = "Write a run's weights for transformers or PEFT, or what it trained on.",
     .flags =
-        (const HpFlag[]){{"format", "hf|peft|sft|dpo|swebench",
+        (const HpFlag[]){{"format", HP_EXPORT_FORMATS,
                           "a whole model, the adapter alone, or JSON lines of good episodes, of "
                           "preferences or of an evaluation's patches (required)"},
                          {"out", "PATH", "where to write, which must be new (required)"},

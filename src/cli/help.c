@@ -1,7 +1,6 @@
 #include "cli/help.h"
 
 #include "cli/command_table.h"
-#include "recipe/values.h"
 
 enum { WIDTH = 100, NAME_WIDTH = 28 };
 
@@ -20,20 +19,9 @@ char *hp_usage_dup(const HpCommand *command)
     return g_string_free(text, FALSE);
 }
 
-char *hp_option_meaning_dup(const HpOption *option)
+bool hp_recipe_key_starts_group(size_t index)
 {
-    GString *text = g_string_new(option->help);
-    if (option->methods)
-        g_string_append_printf(text, " For %s.", option->methods);
-    for (size_t i = 0; i < HP_MOST_TUNED && option->tuned[i].method; i++)
-        g_string_append_printf(text, " With %s the default is %s.", option->tuned[i].method,
-                               option->tuned[i].fallback);
-    return g_string_free(text, FALSE);
-}
-
-bool hp_option_starts_group(size_t index)
-{
-    return index == 0 || hp_option_at(index - 1)->group != hp_option_at(index)->group;
+    return index == 0 || hp_recipe_key_at(index - 1)->group != hp_recipe_key_at(index)->group;
 }
 
 /* ---- --help ---- */
@@ -56,18 +44,19 @@ static void append_row(GString *text, const char *name, const char *description)
 
 static void append_keys(GString *text, unsigned groups)
 {
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        if (!(option->group & groups))
+    for (size_t i = 0; hp_recipe_key_at(i); i++) {
+        const HpRecipeKey *row = hp_recipe_key_at(i);
+        if (!(row->group & groups))
             continue;
-        if (hp_option_starts_group(i))
-            g_string_append_printf(text, "\n%s%s:\n", hp_key_group_title(option->group),
-                                   option->group == HP_KEYS_STAGE ? ", as stages.N.key" : "");
-        g_autofree char *name = g_strconcat(option->name, "=", option->fallback, NULL);
-        g_autofree char *meaning = hp_option_meaning_dup(option),
-                        *values = hp_option_values_dup(option);
-        g_autofree char *description =
-            option->choice ? g_strdup_printf("%s (%s)", meaning, values) : g_strdup(meaning);
+        if (hp_recipe_key_starts_group(i))
+            g_string_append_printf(text, "\n%s%s:\n", hp_key_group_title(row->group),
+                                   row->group == HP_KEYS_STAGE ? ", as stages.N.key" : "");
+        g_autofree char *name = g_strconcat(row->key.name, "=", row->key.default_text, NULL);
+        g_autofree char *meaning = hp_recipe_key_meaning_dup(row),
+                        *values = hp_key_values_dup(&row->key);
+        g_autofree char *description = hp_key_choice(&row->key, 0)
+                                           ? g_strdup_printf("%s (%s)", meaning, values)
+                                           : g_strdup(meaning);
         append_row(text, name, description);
     }
 }
@@ -138,18 +127,18 @@ char *hp_reference_dup(void)
     g_string_append(text, "\n## Keys\n\nA recipe needs `model` (or `from`), `env`, and `stages` "
                           "that each have a `method`.\nOn the command line, a stage's key is "
                           "written as in `stages.1.steps=5`.\n");
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        if (hp_option_starts_group(i))
+    for (size_t i = 0; hp_recipe_key_at(i); i++) {
+        const HpRecipeKey *row = hp_recipe_key_at(i);
+        if (hp_recipe_key_starts_group(i))
             g_string_append_printf(text,
                                    "\n### %s\n\n| Key | Default | Values | Meaning |\n"
                                    "| --- | --- | --- | --- |\n",
-                                   hp_key_group_title(option->group));
-        g_autofree char *meaning = hp_option_meaning_dup(option),
-                        *values = hp_option_values_dup(option);
-        g_string_append_printf(text, "| `%s` | %s | %s | %s |\n", option->name,
-                               option->fallback ? option->fallback : "", values ? values : "text",
-                               meaning);
+                                   hp_key_group_title(row->group));
+        g_autofree char *meaning = hp_recipe_key_meaning_dup(row),
+                        *values = hp_key_values_dup(&row->key);
+        g_string_append_printf(text, "| `%s` | %s | %s | %s |\n", row->key.name,
+                               row->key.default_text ? row->key.default_text : "",
+                               values ? values : "text", meaning);
     }
     return g_string_free(text, FALSE);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "recipe/options.h"
+#include "recipe/keys.h"
 
 /* The list of commands if `command` is NULL. */
 char *hp_help_dup(const HpCommand *command);
@@ -12,6 +12,4 @@ char *hp_reference_dup(void);
 /* Parts of them, which the man page has too. */
 char *hp_usage_dup(const HpCommand *command);
 char *hp_flag_usage_dup(const HpFlag *flag);
-/* The option's help, with the methods that read it. */
-char *hp_option_meaning_dup(const HpOption *option);
-bool hp_option_starts_group(size_t index);
+bool hp_recipe_key_starts_group(size_t index);

@@ -2,7 +2,6 @@
 
 #include "cli/command_table.h"
 #include "cli/help.h"
-#include "recipe/values.h"
 
 static const char HEAD[] =
     ".TH HAIRPIN 1 \"\" \"hairpin " HAIRPIN_VERSION "\"\n"
@@ -68,11 +67,11 @@ static void append_command(GString *page, const HpCommand *command)
     }
 }
 
-static void append_key(GString *page, const HpOption *option)
+static void append_key(GString *page, const HpRecipeKey *row)
 {
-    g_autofree char *name = g_strconcat(option->name, "=", option->fallback, NULL);
-    g_autofree char *meaning = hp_option_meaning_dup(option);
-    g_autofree char *values = hp_option_values_dup(option);
+    g_autofree char *name = g_strconcat(row->key.name, "=", row->key.default_text, NULL);
+    g_autofree char *meaning = hp_recipe_key_meaning_dup(row);
+    g_autofree char *values = hp_key_values_dup(&row->key);
     append_item(page, name, meaning);
     g_autofree char *sentence = values ? g_strdup_printf("It is %s.", values) : NULL;
     if (sentence)
@@ -87,10 +86,11 @@ char *hp_man_page_dup(void)
         append_command(page, hp_command_at(i));
     g_string_append(page, ".SH KEYS\nEach is shown with its default. On the command line, a "
                           "stage's key is written as in\n.BR stages.1.steps=5 .\n");
-    for (size_t i = 0; hp_option_at(i); i++) {
-        if (hp_option_starts_group(i))
-            g_string_append_printf(page, ".SS %s\n", hp_key_group_title(hp_option_at(i)->group));
-        append_key(page, hp_option_at(i));
+    for (size_t i = 0; hp_recipe_key_at(i); i++) {
+        if (hp_recipe_key_starts_group(i))
+            g_string_append_printf(page, ".SS %s\n",
+                                   hp_key_group_title(hp_recipe_key_at(i)->group));
+        append_key(page, hp_recipe_key_at(i));
     }
     return g_string_free(g_string_append(page, TAIL), FALSE);
 }

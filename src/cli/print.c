@@ -7,6 +7,8 @@
 #include "run/messages.h"
 #include "run/records.h"
 
+#include <math.h>
+
 void hp_printf(const char *format, ...)
 {
     va_list values;
@@ -83,19 +85,19 @@ void hp_print_first_cause(const json_t *summary)
 static void print_held_out(const json_t *stage)
 {
     const json_t *history = json_object_get(stage, "history");
-    const json_t *first = json_object_get(json_array_get(history, 0), "metrics");
-    const json_t *last = json_array_get(history, json_array_size(history) - 1);
-    const json_t *validation = hp_validation_find(json_object_get(stage, "validations"),
-                                                  (size_t)hp_json_get_number(last, "step"));
-    const json_t *loss = json_object_get(json_object_get(last, "metrics"), "held_out_loss");
-    if (!loss)
-        loss = json_object_get(json_object_get(validation, "decision"), "loss");
-    if (!loss)
+    HpStepRecord first = hp_history_step(history, 0);
+    HpStepRecord last = hp_history_step(history, json_array_size(history) - 1);
+    const json_t *validation = hp_validation_find(json_object_get(stage, "validations"), last.step);
+    const json_t *validated = json_object_get(json_object_get(validation, "decision"), "loss");
+    double loss = hp_step_record_get(&last, HP_METRIC_HELD_OUT_LOSS);
+    if (isnan(loss) && validated)
+        loss = json_number_value(validated);
+    if (isnan(loss))
         return;
-    hp_printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"),
-              json_number_value(loss));
-    if (json_object_get(first, "held_out_loss_before"))
-        printf(", from %.4f", hp_json_get_number(first, "held_out_loss_before"));
+    hp_printf("after %-9s held-out loss %.4f", hp_json_get_string(stage, "method"), loss);
+    double before = hp_step_record_get(&first, HP_METRIC_HELD_OUT_LOSS_BEFORE);
+    if (!isnan(before))
+        printf(", from %.4f", before);
     printf("\n");
 }
 

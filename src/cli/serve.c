@@ -44,7 +44,7 @@ static HpTarget *open_target(const HpArguments *arguments, GError **error)
     for (char **override = arguments->overrides; *override; override++) {
         g_autofree char *name = g_strndup(*override, strcspn(*override, "="));
         sets_context |= g_str_equal(name, "max_context");
-        if (hp_option_find(AGENT_GROUPS, name) && !g_strv_contains(agent_keys, name)) {
+        if (hp_recipe_key_find(AGENT_GROUPS, name) && !g_strv_contains(agent_keys, name)) {
             g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
                         "%s: of the agent's keys, serve takes only constrain, eval_temperature and "
                         "max_context",

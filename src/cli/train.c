@@ -1,5 +1,4 @@
 /* hairpin train: reads a recipe, starts a run's folder, and trains. */
-#include "base/cluster.h"
 #include "cli/command.h"
 #include "cli/training.h"
 #include "train/launch.h"
@@ -28,12 +27,8 @@ static bool run_train(const HpArguments *arguments, GError **error)
     if (!hp_launch_open(&launch, arguments->operand, arguments->overrides, out, error))
         return false;
     g_autofree char *folder = out ? g_strdup(out) : default_folder_dup(arguments->operand);
-    g_autoptr(json_t) agreed = json_pack("{s:O, s:o}", "plan", launch.plan, "the run's folder",
-                                         hp_json_string_new(folder));
-    if (!hp_cluster_check_same(agreed, "recipes or models", error))
-        return false;
-    g_autoptr(HpStore) store = hp_store_create(folder, launch.plan, error);
-    return store && hp_train_and_print(launch.driver, store, arguments->json, error);
+    return hp_launch_create_run(&launch, folder, error) &&
+           hp_train_and_print(launch.driver, launch.store, arguments->json, error);
 }
 
 const HpCommand hp_command_train = {

@@ -51,7 +51,7 @@ static void went_back(void *data, const char *damage)
         hp_progress_note("%s; going back to the start", damage);
 }
 
-static void began(void *data, int stage, HpPace pace)
+static void began(void *data, int stage, HpStageProgress progress)
 {
     View *view = data;
     const json_t *stages = json_object_get(hp_store_get_plan(view->store), "stages");
@@ -60,11 +60,11 @@ static void began(void *data, int stage, HpPace pace)
                    method                    ? method
                    : stage == HP_STAGE_START ? "first"
                                              : "accepted",
-                   pace.n_done, pace.n_steps);
-    hp_meter_follow_budget(&view->meter, pace.spent_tokens, pace.budget_tokens);
+                   progress.n_done, progress.n_steps);
+    hp_meter_follow_budget(&view->meter, progress.spent_tokens, progress.budget_tokens);
 }
 
-static void stepped(void *data, const json_t *record, const GPtrArray *notes)
+static void stepped(void *data, const HpStepRecord *record, const GPtrArray *notes)
 {
     View *view = data;
     for (size_t i = 0; i < notes->len; i++)
@@ -135,13 +135,13 @@ static bool print_ending(HpStore *store, bool json, GError **error)
 
 bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **error)
 {
-    View view = {.store = store, .engine = hp_driver_get_policy(driver)->engine, .json = json};
-    HpEngineInfo info = hp_engine_info(view.engine);
+    View view = {.store = store, .engine = driver->policy->engine, .json = json};
+    HpEngineInfo info = hp_policy_info(driver->policy);
     catch_interrupts();
     if (info.gpu_obstacle)
         hp_progress_note("not using the GPU: %s", info.gpu_obstacle);
-    hp_progress_env_notes(hp_driver_get_env(driver));
-    if (view.engine)
+    hp_progress_env_notes(driver->env);
+    if (driver->policy->ops->has_weights)
         hp_progress_note("training %s with %s kernels on %zu thread(s)", hp_store_get_folder(store),
                          info.kernels, info.n_threads);
     if (hp_cluster()->n_ranks > 1)

@@ -87,8 +87,7 @@ void hp_engine_free(HpEngine *engine)
 
 HpEngineInfo hp_engine_info(const HpEngine *engine)
 {
-    if (!engine)
-        return (HpEngineInfo){0};
+
     HpEngineInfo info = {.kernels = engine->kernels->name,
                          .is_gpu = engine->kernels->gpu != NULL,
                          .gpu_obstacle = engine->gpu_obstacle,

@@ -82,7 +82,6 @@ typedef struct {
     double seconds[HP_N_PHASES];
 } HpEngineInfo;
 
-/* Zeros for NULL, which is what a hosted model costs the engine. */
 HpEngineInfo hp_engine_info(const HpEngine *engine);
 
 /* Measures how fast the kernel set multiplies in registers on all its threads. */

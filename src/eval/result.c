@@ -4,7 +4,6 @@
 #include "model/identity.h"
 #include "recipe/public.h"
 #include "recipe/recipe.h"
-#include "recipe/values.h"
 #include "run/checkpoint.h"
 #include "run/evaluation.h"
 #include "run/records.h"
@@ -14,46 +13,20 @@
 
 enum { MAX_FILE_MB = 512, MAX_ANCESTORS = 32 };
 
-#define TRAINED "trained."
-
 /* ---- Settings ---- */
 
-static const HpOption *find_option(const char *key)
+/* One spelling for each value; NULL for NULL. `key` is NULL if it is not known. */
+static json_t *text_new(const HpKey *key, const char *text)
 {
-    if (g_str_has_prefix(key, "stages."))
-        return hp_option_find(HP_KEYS_STAGE, strrchr(key, '.') + 1);
-    return hp_option_find(HP_KEYS_ALL & ~HP_KEYS_STAGE, key);
-}
-
-/* One spelling for each value; NULL for a text that is not set. */
-static json_t *field_text_new(const HpOption *option, const void *settings)
-{
-    const void *field = (const char *)settings + option->offset;
-    switch (option->type) {
-    case HP_OPTION_COUNT:
-        return json_sprintf("%zu", *(const size_t *)field);
-    case HP_OPTION_REAL:
-        return json_sprintf("%.15g", *(const double *)field);
-    case HP_OPTION_SWITCH:
-        return json_string(*(const bool *)field ? "true" : "false");
-    default:
-        return *(const char *const *)field ? hp_json_string_new(*(const char *const *)field) : NULL;
-    }
-}
-
-static json_t *text_new(const HpOption *option, const char *text)
-{
-    HpRecipe scratch;
-    if (option && text && hp_option_set(option, text, &scratch, NULL))
-        return field_text_new(option, &scratch);
-    return text ? hp_json_string_new(text) : NULL;
+    g_autofree char *respelt = key && text ? hp_key_respell_dup(key, text, NULL) : NULL;
+    return text ? hp_json_string_new(respelt ? respelt : text) : NULL;
 }
 
 /* The tasks themselves are compared, not how many were asked for. */
-static bool bears(const HpOption *option, unsigned groups)
+static bool bears(const HpRecipeKey *row, unsigned groups)
 {
-    return g_str_equal(option->name, "hosted.max_tokens") ||
-           ((option->group & groups) && !g_str_equal(option->name, "eval_tasks"));
+    return g_str_equal(row->key.name, "hosted.max_tokens") ||
+           ((row->group & groups) && !g_str_equal(row->key.name, "eval_tasks"));
 }
 
 /* A path is spelt as a run would have it, so that it compares as text. */
@@ -72,34 +45,35 @@ static char *env_name_dup(const char *spec)
 
 static void add_recipe(json_t *settings, const HpRecipe *recipe, unsigned groups)
 {
-    HpRecipe pinned = *recipe;
-    g_autofree char *env = recipe->env ? env_name_dup(recipe->env) : NULL;
-    pinned.env = env;
-    for (size_t i = 0; hp_option_at(i); i++)
-        if (bears(hp_option_at(i), groups))
-            json_object_set_new(settings, hp_option_at(i)->name,
-                                field_text_new(hp_option_at(i), &pinned));
+    const HpRecipeKey *row = NULL;
+    for (size_t i = 0; (row = hp_recipe_key_at(i)); i++) {
+        g_autofree char *text = bears(row, groups) ? hp_key_get_dup(&row->key, recipe) : NULL;
+        if (!text)
+            continue;
+        g_autofree char *env = row->key.type == HP_KEY_ENV ? env_name_dup(text) : NULL;
+        json_object_set_new(settings, row->key.name, hp_json_string_new(env ? env : text));
+    }
     json_object_set_new(settings, "model", hp_json_string_new(recipe->policy.model));
 }
 
 /* A stored setting, spelt as add_recipe would have it; NULL if the run has none. */
-static char *planned_text_dup(const json_t *planned, const char *key)
+static char *planned_text_dup(const json_t *planned, const HpKey *key)
 {
-    const char *stored = hp_json_get_string(planned, key);
+    const char *stored = hp_json_get_string(planned, key->name);
     g_autofree char *text = stored ? hp_secrets_unmask_dup(stored) : NULL;
-    return text && g_str_equal(key, "env") ? env_name_dup(text) : g_steal_pointer(&text);
+    return text && key->type == HP_KEY_ENV ? env_name_dup(text) : g_steal_pointer(&text);
 }
 
 static void add_changed(json_t *settings, const json_t *planned)
 {
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        if (!(option->group & (HP_KEYS_PLAY | HP_KEYS_SEARCH | HP_KEYS_OWN_MODEL)))
+    for (size_t i = 0; hp_recipe_key_at(i); i++) {
+        const HpRecipeKey *row = hp_recipe_key_at(i);
+        if (!(row->group & (HP_KEYS_PLAY | HP_KEYS_SEARCH | HP_KEYS_OWN_MODEL)))
             continue;
-        g_autofree char *text = planned_text_dup(planned, option->name);
-        g_autoptr(json_t) then = text_new(option, text ? text : option->fallback);
-        const json_t *now = json_object_get(settings, option->name);
-        g_autofree char *key = g_strconcat(TRAINED, option->name, NULL);
+        g_autofree char *text = planned_text_dup(planned, &row->key);
+        g_autoptr(json_t) then = text_new(&row->key, text ? text : row->key.default_text);
+        const json_t *now = json_object_get(settings, row->key.name);
+        g_autofree char *key = g_strconcat(HP_TRAINED_PREFIX, row->key.name, NULL);
         if ((then || now) && !json_equal(then, now))
             json_object_set_new(settings, key, then ? json_incref(then) : json_string("none"));
     }
@@ -110,12 +84,12 @@ static void add_stage(json_t *settings, json_t *digests, const HpStore *store, i
 {
     g_autofree char *prefix = g_strdup_printf("stages.%d.", stage);
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    hp_recipe_inherit(entries, store, HP_KEYS_STAGE);
+    hp_entries_inherit(entries, store, HP_KEYS_STAGE);
     for (size_t i = 0; i < entries->len; i++) {
         const HpEntry *entry = entries->pdata[i];
         if (g_str_has_prefix(entry->key, prefix))
             json_object_set_new(settings, entry->key,
-                                text_new(find_option(entry->key), entry->value));
+                                text_new(hp_setting_find_key(entry->key), entry->value));
     }
     g_autofree char *data = g_strconcat(prefix, "data", NULL);
     const json_t *plan = hp_store_get_plan(store);
@@ -130,8 +104,8 @@ static json_t *traits_new(const json_t *result, const char *seed_key)
     json_t *traits = json_object(), *settings = json_object_get(result, "settings");
     for (void *at = json_object_iter(settings); at; at = json_object_iter_next(settings, at)) {
         const char *key = json_object_iter_key(at);
-        const HpOption *option = find_option(key);
-        g_autoptr(json_t) fallback = option ? text_new(option, option->fallback) : NULL;
+        const HpKey *known = hp_setting_find_key(key);
+        g_autoptr(json_t) fallback = known ? text_new(known, known->default_text) : NULL;
         /* Validations change no weight, and only choose the best. */
         bool is_idle = strstr(key, "validation") && !json_object_get(settings, "weights");
         if (!is_idle && !g_str_equal(key, seed_key) &&
@@ -219,13 +193,11 @@ static json_t *training_new(const HpTarget *target, int last, GError **error)
         const HpPosition *position = hp_store_find_checkpoint(target->store, stage);
         for (size_t i = 0; i < MIN(json_array_size(steps), position ? position->n_steps : SIZE_MAX);
              i++) {
-            const json_t *step = json_array_get(steps, i),
-                         *metrics = json_object_get(step, "metrics");
-            seconds += hp_json_get_number(step, "seconds");
-            computed += hp_json_get_number(step, "forward_tokens");
-            hosted += hp_json_get_number(metrics, "hosted_tokens");
-            const json_t *n_calls = json_object_get(metrics, "teacher_calls");
-            calls += n_calls ? json_number_value(n_calls) : NAN;
+            HpStepRecord step = hp_history_step(steps, i);
+            seconds += step.seconds;
+            computed += (double)step.forward_tokens;
+            hosted += hp_step_record_count(&step, HP_METRIC_HOSTED_TOKENS);
+            calls += hp_step_record_get(&step, HP_METRIC_TEACHER_CALLS);
         }
     }
     return json_pack("{s:I, s:f, s:o, s:I}", "computed_tokens", (json_int_t)computed, "seconds",

@@ -23,11 +23,10 @@ static bool try_tasks(const HpAgent *agent, const GPtrArray *tasks, uint64_t see
 {
     trial->trees =
         hp_evaluation_trees_new(agent->env, (const char *const *)tasks->pdata, tasks->len, seed);
-    if (agent->engine)
-        hp_engine_clear_cache(agent->engine); /* or it would live off the trial before */
-    uint64_t before = hp_engine_info(agent->engine).forward_tokens;
+    agent->ops->clear_cache(agent); /* or it would live off the trial before */
+    uint64_t before = agent->ops->count_computed(agent);
     trial->searches = hp_search(agent, trial->trees, plan, error);
-    trial->n_computed_tokens = hp_engine_info(agent->engine).forward_tokens - before;
+    trial->n_computed_tokens = agent->ops->count_computed(agent) - before;
     return trial->searches != NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "export/model_card.h"
 
 #include "net/hosted/address.h"
+#include "recipe/keys.h"
 #include "recipe/public.h"
 #include "run/evaluation.h"
 #include "run/recipe_file.h"
@@ -25,18 +26,19 @@ static bool is_word(const char *text)
  * name of a file or a host, and none of the user's own texts. */
 static char *public_value_dup(const char *key, const char *value)
 {
-    static const char *const models[] = {"model",         "adapter", "teacher",
-                                         "search.critic", "judge",   NULL};
+    const HpKey *known = hp_setting_find_key(key);
+    if (!known)
+        return g_strdup("<withheld>");
     g_autofree char *public = hp_public_setting_dup(key, value);
-    if (g_str_equal(key, "env")) {
+    if (known->type == HP_KEY_ENV) {
         int n_name = (int)strcspn(public, ":");
         bool is_whole = !hp_has_withheld(public) && !strchr(public, '/');
         return is_whole ? g_strdup(public) : g_strdup_printf("%.*s:<withheld>", n_name, public);
     }
-    bool names_model = g_strv_contains(models, key);
+    bool names_model = known->type == HP_KEY_MODEL || known->type == HP_KEY_TEACHER;
     if (names_model && hp_is_hosted(public))
         return g_strdup("<a hosted model>");
-    bool is_private = g_str_has_suffix(key, "_text") || g_str_has_suffix(key, ".data");
+    bool is_private = known->type == HP_KEY_PROSE || known->type == HP_KEY_PATH;
     bool is_plain = is_word(public) || (names_model && is_hub_name(public));
     return g_strdup(is_plain && !is_private ? public : "<withheld>");
 }

@@ -11,6 +11,7 @@
 struct HpBatch {
     const HpStepContext *context;
     HpObjective objective;
+    HpPpoSettings ppo; /* zeroed for imitation */
     GPtrArray *entries;
     GHashTable *by_turn;
     size_t n_earlier_trees;   /* of the ranks before this one */
@@ -42,12 +43,26 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-HpBatch *hp_batch_new(const HpStepContext *context, HpObjective objective)
+static HpBatch *batch_new(const HpStepContext *context, HpObjective objective, HpPpoSettings ppo)
 {
     HpBatch *batch = g_new(HpBatch, 1);
-    *batch = (HpBatch){context, objective, g_ptr_array_new_with_free_func(entry_free),
-                       g_hash_table_new(NULL, NULL), .tree_numbers = g_hash_table_new(NULL, NULL)};
+    *batch = (HpBatch){context,
+                       objective,
+                       ppo,
+                       g_ptr_array_new_with_free_func(entry_free),
+                       g_hash_table_new(NULL, NULL),
+                       .tree_numbers = g_hash_table_new(NULL, NULL)};
     return batch;
+}
+
+HpBatch *hp_batch_new_imitation(const HpStepContext *context)
+{
+    return batch_new(context, HP_OBJECTIVE_IMITATE, (HpPpoSettings){0});
+}
+
+HpBatch *hp_batch_new_policy(const HpStepContext *context, HpPpoSettings ppo)
+{
+    return batch_new(context, HP_OBJECTIVE_POLICY, ppo);
 }
 
 void hp_batch_free(HpBatch *batch)
@@ -175,11 +190,6 @@ void hp_score_as_reference(const HpStepContext *context, const HpSequence *seque
 
 /* ---- One update ---- */
 
-static double kl_weight(const HpBatch *batch)
-{
-    return batch->objective == HP_OBJECTIVE_POLICY ? batch->context->settings->kl_weight : 0;
-}
-
 static bool counts(const Entry *entry, size_t index)
 {
     return entry->objective == HP_OBJECTIVE_IMITATE ||
@@ -203,7 +213,7 @@ static void choose_entries(Update *update, size_t index)
             if (!counts(entry, j))
                 continue;
             n_tokens++;
-            has_weight |= entry->sample.weight[j] != 0 || kl_weight(batch) > 0;
+            has_weight |= entry->sample.weight[j] != 0 || batch->ppo.kl_weight > 0;
         }
         update->n_counted += n_tokens;
         if (has_weight) {
@@ -232,12 +242,11 @@ static HpLoss token_loss(const Update *update, const Entry *entry, size_t index,
         HpLoss loss = hp_loss_cross_entropy(logp);
         return (HpLoss){scale * weight * loss.value, scale * weight * loss.dlogp};
     }
-    HpLoss loss = hp_loss_clipped(logp, entry->sample.old_logp[index], weight,
-                                  batch->context->settings->clip);
-    if (kl_weight(batch) > 0) {
+    HpLoss loss = hp_loss_clipped(logp, entry->sample.old_logp[index], weight, batch->ppo.clip);
+    if (batch->ppo.kl_weight > 0) {
         HpLoss kl = hp_loss_kl(logp, entry->reference_logp[index]);
-        loss.value += kl_weight(batch) * kl.value;
-        loss.dlogp += kl_weight(batch) * kl.dlogp;
+        loss.value += batch->ppo.kl_weight * kl.value;
+        loss.dlogp += batch->ppo.kl_weight * kl.dlogp;
     }
     return (HpLoss){scale * loss.value, scale * loss.dlogp};
 }
@@ -287,7 +296,7 @@ static void score_reference(const HpBatch *batch)
 static size_t backward_update(void *data, size_t index, double *loss)
 {
     const HpBatch *batch = data;
-    if (index == 0 && kl_weight(batch) > 0)
+    if (index == 0 && batch->ppo.kl_weight > 0)
         score_reference(batch);
     g_autoptr(GPtrArray) entries = g_ptr_array_new();
     Update update = {batch, .entries = entries};
@@ -299,7 +308,7 @@ static size_t backward_update(void *data, size_t index, double *loss)
 }
 
 /* Under a penalty every chosen token was scored, by the reference and by its update. */
-static void account_kl(const HpBatch *batch, HpStepResult *result)
+static void log_kl(const HpBatch *batch, HpStepResult *result)
 {
     double sum = 0, n_tokens = 0;
     for (size_t i = 0; i < batch->entries->len; i++) {
@@ -311,7 +320,7 @@ static void account_kl(const HpBatch *batch, HpStepResult *result)
             n_tokens++;
         }
     }
-    hp_step_result_add_mean(result, "kl", sum, n_tokens);
+    hp_metric_add_mean(result, "kl", sum, n_tokens);
 }
 
 /* A character that several tokens spell goes to the last of them. */
@@ -359,7 +368,7 @@ bool hp_batch_update(HpBatch *batch, HpStepResult *result, GError **error)
     size_t n_updates = MIN(context->settings->updates, n_trees);
     if (!hp_optimise(context, n_updates, backward_update, batch, result, error))
         return false;
-    if (kl_weight(batch) > 0)
-        account_kl(batch, result);
+    if (batch->ppo.kl_weight > 0)
+        log_kl(batch, result);
     return true;
 }

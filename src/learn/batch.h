@@ -2,6 +2,7 @@
 #pragma once
 
 #include "learn/optimise.h"
+#include "learn/shared_keys.h"
 
 typedef enum {
     /* On every token, the weight times the cross-entropy over the whole vocabulary. */
@@ -22,7 +23,9 @@ typedef struct {
 
 typedef struct HpBatch HpBatch;
 
-HpBatch *hp_batch_new(const HpStepContext *context, HpObjective objective);
+/* The context is lent for the batch's life. */
+HpBatch *hp_batch_new_imitation(const HpStepContext *context);
+HpBatch *hp_batch_new_policy(const HpStepContext *context, HpPpoSettings ppo);
 void hp_batch_free(HpBatch *batch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpBatch, hp_batch_free)
 

@@ -44,11 +44,11 @@ static size_t count_held_out(const GArray *examples, double share)
     return n;
 }
 
-HpDataset *hp_dataset_open(const HpStageSettings *settings, HpDataKind kind, const HpAgent *agent,
+HpDataset *hp_dataset_open(const HpDataSettings *data, HpDataKind kind, const HpAgent *agent,
                            GError **error)
 {
     g_autoptr(HpDataset) dataset = g_new0(HpDataset, 1);
-    if (!hp_selection_open(&dataset->selection, settings, kind, agent, error))
+    if (!hp_selection_open(&dataset->selection, data, kind, agent, error))
         return NULL;
     GArray *examples = dataset->selection.examples;
     g_array_sort(examples, by_group_then_hash);
@@ -63,7 +63,7 @@ HpDataset *hp_dataset_open(const HpStageSettings *settings, HpDataKind kind, con
     }
     g_array_set_size(examples, n_fitting);
     dataset->digest = digest.key;
-    dataset->n_held_out = count_held_out(examples, settings->held_out);
+    dataset->n_held_out = count_held_out(examples, data->held_out);
     return g_steal_pointer(&dataset);
 }
 
@@ -103,28 +103,16 @@ size_t hp_dataset_count_held_out(const HpDataset *dataset)
     return dataset->n_held_out;
 }
 
-static size_t count_trained(const HpDataset *dataset)
+size_t hp_dataset_count_trained(const HpDataset *dataset)
 {
     return dataset->selection.examples->len - dataset->n_held_out;
-}
-
-size_t hp_dataset_count_drawn(const HpStageSettings *settings)
-{
-    if (settings->steps)
-        return settings->steps * settings->tasks;
-    return (size_t)ceil(settings->epochs * (double)count_trained(settings->dataset));
-}
-
-size_t hp_dataset_n_steps(const HpStageSettings *settings)
-{
-    return (hp_dataset_count_drawn(settings) + settings->tasks - 1) / settings->tasks;
 }
 
 /* This rank's positions in the step, counted from the stage's first. */
 static HpShare own_positions(const HpStepContext *context)
 {
-    size_t n_drawn = hp_dataset_count_drawn(context->settings),
-           n_steps = hp_dataset_n_steps(context->settings);
+    size_t n_drawn = hp_stage_count_drawn(context->settings),
+           n_steps = hp_stage_n_steps(context->settings);
     size_t first = n_drawn * context->step / n_steps, end = n_drawn * (context->step + 1) / n_steps;
     HpShare share = hp_own_share(end - first);
     return (HpShare){first + share.first, first + share.end};
@@ -132,17 +120,17 @@ static HpShare own_positions(const HpStepContext *context)
 
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    const HpDataset *dataset = context->settings->dataset;
+    const HpDataset *dataset = context->dataset;
     /* They come again when training ends, but a long run should not keep them until then. */
     g_autoptr(json_t) report =
         context->step == 0 && hp_is_leader() ? hp_dataset_report_new(dataset) : NULL;
     const json_t *notes = json_object_get(report, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
-        hp_step_result_note(result, "in %s, %s", context->settings->data,
+        hp_step_result_note(result, "in %s, %s", context->settings->data.path,
                             json_string_value(json_array_get(notes, i)));
     HpShare own = own_positions(context);
     g_autofree size_t *indices =
-        hp_indices_draw(context, own.first, own.end - own.first, count_trained(dataset));
+        hp_indices_draw(context, own.first, own.end - own.first, hp_dataset_count_trained(dataset));
     return examples_new(dataset, indices, dataset->n_held_out, own.end - own.first, error);
 }
 
@@ -158,14 +146,41 @@ HpRandom hp_dataset_random(const HpStepContext *context, size_t index)
     return hp_random_fork(stage, own_positions(context).first + index);
 }
 
-bool hp_dataset_account(const HpStepContext *context, const GPtrArray *trees, bool is_barren,
-                        HpStepResult *result, GError **error)
+bool hp_dataset_log_step(const HpStepContext *context, const GPtrArray *trees, bool has_work,
+                         HpStepResult *result, GError **error)
 {
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_DEMONSTRATION);
-    hp_step_result_add(result, "episodes", episodes->len);
-    hp_step_result_add(result, "truncated", (double)hp_tally(episodes).truncated);
+    result->n_episodes = episodes->len;
+    hp_metric_add(result, hp_metric_name(HP_METRIC_EPISODES), episodes->len);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_TRUNCATED),
+                  (double)hp_tally(episodes).truncated);
     const HpEpisode *cut = NULL;
-    for (size_t i = 0; is_barren && !cut && i < episodes->len; i++)
+    for (size_t i = 0; !has_work && !cut && i < episodes->len; i++)
         cut = ((const HpEpisode *)episodes->pdata[i])->error ? episodes->pdata[i] : NULL;
-    return hp_tasks_check_barren(context, !is_barren, cut, context->settings->data, result, error);
+    return hp_tasks_check_trainable(context, has_work, cut, context->settings->data.path, result,
+                                    error);
+}
+
+static bool log_held_out_loss(const HpStepContext *context, HpMetricId id, HpStepResult *result,
+                              GError **error)
+{
+    HpMean loss = {0};
+    if (!hp_stage_data_method(context->settings)->measure_held_out(context, &loss, error))
+        return false;
+    hp_metric_add_mean(result, hp_metric_name(id), loss.sum, loss.count);
+    return true;
+}
+
+bool hp_dataset_log_first_loss(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    if (context->step > 0)
+        return true;
+    return log_held_out_loss(context, HP_METRIC_HELD_OUT_LOSS_BEFORE, result, error);
+}
+
+bool hp_dataset_log_final_loss(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    if (context->step + 1 < hp_stage_n_steps(context->settings))
+        return true;
+    return log_held_out_loss(context, HP_METRIC_HELD_OUT_LOSS, result, error);
 }

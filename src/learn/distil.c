@@ -117,5 +117,5 @@ void hp_gaps_apply_as(HpGaps *gaps, const HpTeacher *teacher)
 {
     HpEffort before = hp_teacher_effort(teacher);
     hp_gaps_apply(gaps);
-    hp_teacher_charge(teacher, "score", before);
+    hp_teacher_charge(teacher, HP_DUTY_SCORE, before);
 }

@@ -15,9 +15,6 @@ typedef struct {
 void hp_example_clear(HpExample *example);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpExample, hp_example_clear)
 
-/* What a method learns from. */
-typedef enum { HP_DATA_NONE, HP_DATA_CONVERSATIONS, HP_DATA_PREFERENCES } HpDataKind;
-
 /* Each fills a zeroed example. Of a preference, the first takes the chosen side. */
 void hp_example_of_conversation(const HpLogEntry *entry, HpExample *example);
 void hp_example_of_preference(const HpLogEntry *entry, HpExample *example);

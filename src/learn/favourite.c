@@ -1,7 +1,7 @@
 #include "learn/favourite.h"
 
+#include "agent/agent.h"
 #include "agent/resolve.h"
-#include "agent/writer.h"
 
 static void put_first(HpAdvice *advice, const HpTurn *written)
 {
@@ -30,12 +30,12 @@ bool hp_advice_put_favourite_first(const HpAgent *agent, GArray *advice, bool is
         HpEpisode *aside = hp_episode_new_aside(after);
         hp_episode_allow_only(aside, accepted);
         g_ptr_array_add(asides, aside);
-        n_begun += agent->writer->begin(agent, aside, 0, one);
+        n_begun += agent->ops->begin(agent, aside, 0, one);
     }
     while (n_begun > 0) {
         void *owner = NULL;
         HpTurn *turn = NULL;
-        if (!agent->writer->next(agent, &owner, &turn, error))
+        if (!agent->ops->next(agent, &owner, &turn, error))
             return false;
         if (!owner)
             continue;

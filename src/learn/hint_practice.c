@@ -46,14 +46,14 @@ static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double 
 bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *episodes,
                              HpStepResult *result)
 {
-    size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
+    size_t n_steps = hp_stage_n_steps(context->settings);
     if (context->step >= MIN(MOST_STEPS, n_steps / 4) || context->spent_share >= 0.25)
         return false;
     double surprise[2] = {0};
     for (size_t i = 0; i < episodes->len; i++)
         if (((const HpEpisode *)episodes->pdata[i])->turns->len > 0)
             add_surprise(context->agent, episodes->pdata[i], surprise);
-    hp_step_result_add_mean(result, "hint_surprise", surprise[1], surprise[0]);
+    hp_metric_add_mean(result, "hint_surprise", surprise[1], surprise[0]);
     hp_cluster_sum(surprise, G_N_ELEMENTS(surprise));
     return surprise[1] > SURPRISE_LEFT * surprise[0];
 }
@@ -65,7 +65,7 @@ bool hp_hint_practice(const HpStepContext *context, const GPtrArray *episodes, H
     settings.updates = MAX(settings.updates, LEAST_UPDATES);
     HpStepContext practice = *context;
     practice.settings = &settings;
-    g_autoptr(HpBatch) batch = hp_batch_new(&practice, HP_OBJECTIVE_IMITATE);
+    g_autoptr(HpBatch) batch = hp_batch_new_imitation(&practice);
     bool any_won = hp_cluster_any(hp_tally(episodes).successes > 0);
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i];

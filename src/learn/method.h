@@ -1,98 +1,104 @@
-/* The table of learning methods. To add one, write its HpMethod and list it in method.c.
+/* A learning method. Each is one file in methods/, and one row of methods/table.c.
+ * docs/contributing.md shows how to add one.
  *
- * A method keeps nothing in memory between steps: what a step does depends only on its context and
- * on the engine's weights and moments. Among ranks, each takes the step on its share of the tasks,
- * which may be empty, so whatever is collective (base/cluster.h) must not depend on what they hold.
- */
+ * A method keeps nothing in memory between steps, so that a run can resume at any of them. It need
+ * not know of ranks either: the functions that draw tasks give each rank its share, which may be
+ * empty, and those that train sum over all. So a step must call them whatever it has played. */
 #pragma once
 
-#include "agent/rollout.h"
-#include "learn/example.h"
-#include "learn/settings.h"
-#include "run/store.h"
-#include "teacher/teacher.h"
+#include "learn/step.h"
 
-/* The last steps of a stage that has stopped improving, over which the learning rate falls. */
+/* What a stage needs of the run. All of it is opened and checked before training starts. */
 typedef struct {
-    size_t first_step, end_step; /* counted from 0; both 0 while the stage goes on */
-} HpEnding;
+    bool teacher;
+    bool only_demonstrations; /* the teacher plays, and is never asked about an earlier turn */
+    bool teacher_logprobs;    /* the teacher must pass hp_teacher_check_scores */
+    bool reference;           /* the weights that the stage began with */
+    bool branching;           /* an environment that can go back to an earlier turn */
+    bool search;         /* a critic. Such a stage gives data even where a hosted agent plays */
+    bool hint_following; /* a model that an earlier stage has taught to obey hints */
+} HpNeeds;
 
+/* Plays, learns, and fills `result`, which starts empty. */
+typedef bool HpStepFunction(const HpStepContext *context, HpStepResult *result, GError **error);
+
+typedef enum { HP_DATA_CONVERSATIONS, HP_DATA_PREFERENCES } HpDataKind;
+
+/* How a method learns from a log, in a stage that has `data`. */
 typedef struct {
-    const HpAgent *agent; /* with the engine, the model and the environment */
-    HpTeacher *teacher;   /* may be NULL unless the method uses_teacher */
-    HpTeacher *critic;    /* of a method that searches; NULL for none */
-    const HpStageSettings *settings;
-    uint64_t seed;
-    size_t stage, step; /* each counted from 0 */
-    /* Of its tokens, teacher calls or minutes, by the steps before; 0 if it has no such limit. */
-    double spent_share;
-    HpEnding ending;
-    /* Optimiser updates since the moments were zeroed. A step adds those that it makes. */
-    uint64_t *n_updates;
-    /* Steps in a row whose episodes all broke or outgrew the context; 0 as a stage begins. */
-    size_t *n_barren;
-    const float *reference; /* the trained weights as the stage began, if it needs_reference */
-    HpWatcher watcher;      /* never called once the step has changed a weight */
-    HpStore *store;         /* the run's, for a method that keeps data from step to step */
-} HpStepContext;
+    HpDataKind kind;
+    bool needs_reference;
+    HpStepFunction *step;
+    /* Sets the loss on the examples that hp_dataset_read_held_out gives, under the present weights.
+     */
+    bool (*measure_held_out)(const HpStepContext *context, HpMean *loss, GError **error);
+} HpDataMethod;
 
 typedef struct {
-    const char *name;  /* a static string */
-    double value;      /* finite */
-    double sum, count; /* of a mean, whose count is above 0 */
-    bool is_shared;    /* the same on every rank, where the others add up */
-} HpMetric;
+    const char *key, *text;
+} HpDefault;
 
+#define HP_DEFAULTS(...)                                                                           \
+    .defaults = (const HpDefault[])                                                                \
+    {                                                                                              \
+        __VA_ARGS__,                                                                               \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+
+/* What the rest of a recipe means for one of its stages. */
 typedef struct {
-    GPtrArray *trees; /* HpTree: all that the step played */
-    /* HpMetric. Every method that plays gives "success", "reward" and "turns" (means over its
-     * episodes), "episodes", "truncated" and "errors" (counts), and if it trains, "loss",
-     * "grad_norm" and "lr". */
-    GArray *metrics;
-    GPtrArray *notes; /* sentences for the user, such as why nothing was trained */
-    bool is_idle;     /* it taught nothing about the task, and the last note says why */
-} HpStepResult;
+    bool hints_follow; /* a later stage needs hint_following */
+    bool is_hosted;
+} HpRecipeFacts;
 
-HpStepResult *hp_step_result_new(void);
-void hp_step_result_free(HpStepResult *result);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpStepResult, hp_step_result_free)
-void hp_step_result_add(HpStepResult *result, const char *name, double value);
-void hp_step_result_add_shared(HpStepResult *result, const char *name, double value);
-/* Adds sum / count, or nothing where the count is 0. */
-void hp_step_result_add_mean(HpStepResult *result, const char *name, double sum, double count);
-void hp_step_result_note(HpStepResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void hp_step_result_set_idle(HpStepResult *result, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Collective: makes the metrics and notes those of all ranks. The trees stay this rank's. */
-void hp_step_result_merge(HpStepResult *result);
-/* NAN if there is no such metric. */
-double hp_step_result_get(const HpStepResult *result, const char *name);
-
-typedef struct HpMethod HpMethod;
 struct HpMethod {
     const char *name;
-    const HpMethod *from_data; /* what takes its place in a stage that has `data`; optional */
-    HpDataKind read_example;   /* of such a method, which uses no environment */
-    bool branches;             /* goes back to earlier turns, whoever teaches */
-    bool gives_hints;          /* which an earlier stage must have taught the model to obey */
-    bool uses_teacher;
-    bool only_demonstrates; /* its teacher plays, and is never asked about an earlier turn */
-    bool searches;          /* so it has a critic, and gives data even where a hosted agent plays */
-    /* Optional: whether the teacher must pass hp_teacher_check_scores. */
-    bool (*needs_scorer)(const HpStageSettings *settings);
-    double (*lr)(const HpStageSettings *settings); /* for an adapter, where they give none */
-    size_t (*n_steps)(const HpStageSettings *settings);
-    bool (*needs_reference)(const HpStageSettings *settings); /* optional */
-    /* Of a method that reads data: adds "held_out_loss" under the present weights. */
-    bool (*measure_held_out)(const HpStepContext *context, HpStepResult *result, GError **error);
-    /* Plays, learns, and fills `result`, which starts empty. */
-    bool (*step)(const HpStepContext *context, HpStepResult *result, GError **error);
+    double lr; /* its peak learning rate, for an adapter */
+    HpStepFunction *step;
+
+    /* The rest is optional. */
+    const HpKey *keys; /* its own, which describe the struct that hp_own_settings gives */
+    /* Its own defaults for keys that it shares with others. HP_DEFAULTS sets them. */
+    const HpDefault *defaults;
+    HpNeeds (*needs)(const HpStageSettings *stage);
+    const HpDataMethod *from_data; /* gives it hp_data_keys */
+
+    /* In place of `lr`, where the rate depends on its keys. */
+    double (*choose_lr)(const HpStageSettings *stage);
+    /* A default that depends on the rest of the recipe, for a key of the stage or of the run.
+     * Zeroed for none. */
+    HpDefault (*choose_default)(const HpStageSettings *stage, HpRecipeFacts facts);
+    /* Both or neither, where the stage's length is one of its own keys, which counts episodes. */
+    const HpLength *length;
+    size_t (*n_steps)(const HpStageSettings *stage);
 };
 
-/* The methods' names, by index; NULL past the last. */
-const char *hp_method_name(size_t index);
-/* NULL if there is no such method. */
-const HpMethod *hp_method_find(const char *name);
-/* The method that runs a stage. */
-const HpMethod *hp_stage_method(const HpStageSettings *settings);
-/* Whether it puts questions to the run's teacher. */
-bool hp_stage_asks_teacher(const HpStageSettings *settings);
+/* ---- A stage's keys ---- */
+
+/* As hp_keys_at, for all the keys of a stage of this method, with the method's defaults. They
+ * describe an HpStageSettings. */
+bool hp_method_key_at(const HpMethod *method, size_t index, HpKey *key);
+bool hp_method_find_key(const HpMethod *method, const char *name, HpKey *key);
+/* Gives every key its default. */
+void hp_stage_init(HpStageSettings *stage, const HpMethod *method);
+/* The field of a key that is a count, for forecasts of a stage's cost; NULL if it has no such key.
+ */
+size_t *hp_stage_find_count(const HpStageSettings *stage, const char *name);
+
+/* ---- What follows from them ---- */
+
+/* NULL unless the stage learns from a log. */
+const HpDataMethod *hp_stage_data_method(const HpStageSettings *stage);
+HpNeeds hp_stage_needs(const HpStageSettings *stage);
+const HpLength *hp_stage_length(const HpStageSettings *stage);
+/* A stage's log must have been read by now. */
+size_t hp_stage_n_steps(const HpStageSettings *stage);
+/* The examples that all its steps draw from that log. */
+size_t hp_stage_count_drawn(const HpStageSettings *stage);
+/* The stage's own, or else its method's. */
+double hp_stage_peak_rate(const HpStageSettings *stage, HpTrainMode train);
+
+/* Takes a step by the context's method. */
+bool hp_take_step(const HpStepContext *context, HpStepResult *result, GError **error);

@@ -84,7 +84,7 @@ void hp_obedience_add_for_chats(const HpAgent *agent, double mean_count, HpBatch
         add_examples(agent, unlisted->pdata[i], actions, json_array_size(all), mean_count, batch);
 }
 
-void hp_obedience_account(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result)
+void hp_obedience_log(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result)
 {
     g_autoptr(GPtrArray) examples = hp_trees_list(trees, HP_EPISODE_HINTED);
     double sum = 0, n = 0;
@@ -96,5 +96,5 @@ void hp_obedience_account(const GPtrArray *trees, const HpBatch *batch, HpStepRe
         sum += hp_reply_prob(sample->turn->reply, sample->logp);
         n++;
     }
-    hp_step_result_add_mean(result, "hinted_prob", sum, n);
+    hp_metric_add_mean(result, "hinted_prob", sum, n);
 }

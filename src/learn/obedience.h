@@ -14,4 +14,4 @@ void hp_obedience_add(const HpAgent *agent, const HpTurn *beside, double mean_co
 void hp_obedience_add_for_chats(const HpAgent *agent, double mean_count, HpBatch *batch);
 
 /* Adds "hinted_prob": how likely the model was to obey the trees' examples, as the update found. */
-void hp_obedience_account(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result);
+void hp_obedience_log(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result);

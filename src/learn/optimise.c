@@ -6,9 +6,7 @@
 
 #include <math.h>
 
-/* A step in every weight moves a model much further than the same step in an adapter. */
-enum { FULL_TRAINING_SLOWDOWN = 10 };
-enum { BUDGET_STEPS = 50 }; /* that a budget counts as */
+enum { BUDGET_STEPS = 50 }; /* the schedule treats a budget as this many steps */
 
 double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t step,
                         size_t n_steps)
@@ -20,41 +18,34 @@ double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t
     return peak * (1 - settings->decay * fallen);
 }
 
-double hp_stage_peak_rate(const HpStageSettings *stage, HpTrainMode train)
+/* In a cooldown, the rate goes in a straight line to where its cosine would have brought it. */
+static double in_cooldown(const HpStepContext *context, double rate, double peak)
 {
-    if (stage->optimiser.lr > 0)
-        return stage->optimiser.lr;
-    return hp_stage_method(stage)->lr(stage) /
-           (train == HP_TRAIN_FULL ? FULL_TRAINING_SLOWDOWN : 1);
-}
-
-/* In an ending, the rate goes in a straight line to where its cosine would have brought it. */
-static double in_ending(const HpStepContext *context, double rate, double peak)
-{
-    HpEnding ending = context->ending;
-    if (!ending.end_step)
+    HpCooldown cooldown = context->cooldown;
+    if (!cooldown.end_step)
         return rate;
     double lowest = fmin(rate, peak * (1 - context->settings->optimiser.decay));
-    double left = (double)(ending.end_step - 1 - context->step) /
-                  (double)(ending.end_step - ending.first_step);
+    double left = (double)(cooldown.end_step - 1 - context->step) /
+                  (double)(cooldown.end_step - cooldown.first_step);
     return lowest + left * (rate - lowest);
 }
 
 static HpAdamW adamw_for(const HpStepContext *context)
 {
     const HpOptimiserSettings *settings = &context->settings->optimiser;
-    const HpMethod *method = hp_stage_method(context->settings);
+
     double peak =
         hp_stage_peak_rate(context->settings, hp_engine_info(context->agent->engine).train);
     /* The schedule follows whichever will end the stage first. */
-    size_t step = context->step, n_steps = method->n_steps(context->settings);
+    size_t step = context->step, n_steps = hp_stage_n_steps(context->settings);
     if ((context->settings->budget_tokens || context->spent_share > 0) &&
         context->spent_share >= (double)step / (double)n_steps) {
         step = MIN((size_t)(context->spent_share * BUDGET_STEPS), BUDGET_STEPS - 1);
         n_steps = BUDGET_STEPS;
     }
     return (HpAdamW){
-        .learning_rate = in_ending(context, hp_learning_rate(settings, peak, step, n_steps), peak),
+        .learning_rate =
+            in_cooldown(context, hp_learning_rate(settings, peak, step, n_steps), peak),
         .beta1 = settings->beta1,
         .beta2 = settings->beta2,
         .epsilon = settings->epsilon,
@@ -90,10 +81,11 @@ bool hp_optimise(const HpStepContext *context, size_t n, HpBackward backward, vo
         n_trained += (double)n_tokens;
         n_taken++;
     }
-    hp_step_result_add_shared(result, "loss", losses / MAX(n_taken, 1));
-    hp_step_result_add_shared(result, "grad_norm", norms / MAX(n_taken, 1));
-    hp_step_result_add_shared(result, "lr", adamw.learning_rate);
-    hp_step_result_add_shared(result, "updates", n_taken);
-    hp_step_result_add_shared(result, "trained_tokens", n_trained);
+    result->made_no_update = n_taken == 0;
+    hp_metric_add_shared(result, hp_metric_name(HP_METRIC_LOSS), losses / MAX(n_taken, 1));
+    hp_metric_add_shared(result, "grad_norm", norms / MAX(n_taken, 1));
+    hp_metric_add_shared(result, "lr", adamw.learning_rate);
+    hp_metric_add_shared(result, "updates", n_taken);
+    hp_metric_add_shared(result, "trained_tokens", n_trained);
     return true;
 }

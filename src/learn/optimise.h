@@ -3,8 +3,6 @@
 
 #include "learn/method.h"
 
-/* The stage's own, or else its method's. */
-double hp_stage_peak_rate(const HpStageSettings *stage, HpTrainMode train);
 /* The learning rate at a step of a stage of n_steps. */
 double hp_learning_rate(const HpOptimiserSettings *settings, double peak, size_t step,
                         size_t n_steps);

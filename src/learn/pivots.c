@@ -4,31 +4,21 @@
 #include "learn/favourite.h"
 #include "learn/tasks.h"
 
-bool hp_hints_are_shuffled(const HpStageSettings *settings)
+const char *hp_hint_choose(bool is_shuffled, const HpTurn *turn, const char *gold, HpRandom random)
 {
-    return g_str_equal(settings->hints, "shuffled");
+    return is_shuffled ? hp_random_action(turn, random) : gold;
 }
 
-const char *hp_hint_choose(const HpStageSettings *settings, const HpTurn *turn, const char *gold,
-                           HpRandom random)
+const char *hp_hint_choose_at_pivot(bool is_shuffled, const HpTurn *pivot)
 {
-    return hp_hints_are_shuffled(settings) ? hp_random_action(turn, random) : gold;
-}
-
-const char *hp_hint_choose_at_pivot(const HpStageSettings *settings, const HpTurn *pivot)
-{
-    return hp_hint_choose(settings, pivot->parent, pivot->gold,
+    return hp_hint_choose(is_shuffled, pivot->parent, pivot->gold,
                           hp_episode_random(pivot->episode, pivot->depth, "hint"));
 }
 
-typedef struct {
-    double n_named, n_resolved;
-} Resolutions;
-
-static void mark(HpTurn *turn, char **named, bool even_if_right, Resolutions *resolutions)
+static void mark(HpTurn *turn, char **named, bool even_if_right, HpPivotCounts *counts)
 {
-    resolutions->n_named++;
-    resolutions->n_resolved += hp_advice_mark(named, turn, even_if_right);
+    counts->n_named++;
+    counts->n_resolved += hp_advice_mark(named, turn, even_if_right);
 }
 
 GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *episodes,
@@ -44,23 +34,25 @@ GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *epi
         n_failed += one->failed;
         n_misplaced += one->n_misplaced;
     }
-    hp_step_result_add(result, "reviews_failed", (double)n_failed);
-    hp_step_result_add(result, "candidates_misplaced", (double)n_misplaced);
+    hp_metric_add(result, "reviews_failed", (double)n_failed);
+    hp_metric_add(result, "candidates_misplaced", (double)n_misplaced);
     return reviews;
 }
 
-static bool review(const HpStepContext *context, const GPtrArray *episodes, bool marks,
-                   Resolutions *resolutions, HpStepResult *result, GError **error)
+static bool review(const HpStepContext *context, const GPtrArray *episodes, size_t max_candidates,
+                   bool marks, HpPivotCounts *counts, HpStepResult *result, GError **error)
 {
     g_autoptr(GArray) reviews =
-        hp_review_for_lessons(context, episodes, context->settings->candidates, result, error);
+        hp_review_for_lessons(context, episodes, max_candidates, result, error);
+    for (size_t i = 0; reviews && i < reviews->len; i++)
+        counts->n_failed_reviews += g_array_index(reviews, HpReview, i).failed;
     for (size_t i = 0; marks && reviews && i < reviews->len; i++) {
         GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
         if (!hp_advice_put_favourite_first(context->agent, candidates, true, error))
             return false;
         for (size_t j = 0; j < candidates->len; j++) {
             const HpAdvice *candidate = &g_array_index(candidates, HpAdvice, j);
-            mark(candidate->turn, candidate->actions, false, resolutions);
+            mark(candidate->turn, candidate->actions, false, counts);
         }
     }
     return reviews;
@@ -68,14 +60,13 @@ static bool review(const HpStepContext *context, const GPtrArray *episodes, bool
 
 /* Asks what each of the turns should have done. */
 static bool mark_advised(const HpStepContext *context, const GPtrArray *turns, bool even_if_right,
-                         Resolutions *resolutions, GError **error)
+                         HpPivotCounts *counts, GError **error)
 {
     g_autoptr(GArray) advice = hp_advice_array_new_before(turns);
     if (!hp_teacher_advise(context->teacher, advice, error))
         return false;
     for (size_t i = 0; i < turns->len; i++)
-        mark(turns->pdata[i], g_array_index(advice, HpAdvice, i).actions, even_if_right,
-             resolutions);
+        mark(turns->pdata[i], g_array_index(advice, HpAdvice, i).actions, even_if_right, counts);
     return true;
 }
 
@@ -136,28 +127,29 @@ static GPtrArray *list_pivots(const GPtrArray *episodes)
     return pivots;
 }
 
-GPtrArray *hp_pivots_find(const HpStepContext *context, const GPtrArray *episodes,
-                          HpStepResult *result, GError **error)
+GPtrArray *hp_pivots_find(const HpStepContext *context, HpPivotSettings settings,
+                          const GPtrArray *episodes, HpPivotCounts *counts, HpStepResult *result,
+                          GError **error)
 {
-    bool takes_last = g_str_equal(context->settings->pivots, "last");
-    bool takes_random = g_str_equal(context->settings->pivots, "random");
-    Resolutions resolutions = {0};
+    bool takes_last = g_str_equal(settings.source, "last");
+    bool takes_random = g_str_equal(settings.source, "random");
+    *counts = (HpPivotCounts){0};
     g_autoptr(GPtrArray) to_advise = g_ptr_array_new();
     if (takes_last)
         add_last_turns(episodes, to_advise);
-    if ((!takes_last || context->settings->w_traj > 0) &&
-        !review(context, episodes, !takes_last, &resolutions, result, error))
+    if ((!takes_last || settings.needs_lessons) &&
+        !review(context, episodes, settings.max_candidates, !takes_last, counts, result, error))
         return NULL;
     for (size_t i = 0; takes_random && i < episodes->len; i++)
         swap_for_random(episodes->pdata[i], to_advise);
-    if (to_advise->len > 0 && !mark_advised(context, to_advise, takes_random, &resolutions, error))
+    if (to_advise->len > 0 && !mark_advised(context, to_advise, takes_random, counts, error))
         return NULL;
 
     GPtrArray *pivots = list_pivots(episodes);
-    hp_step_result_add(result, "pivots", pivots->len);
-    hp_step_result_add_mean(result, "pivot_rate", pivots->len, (double)hp_tally(episodes).turns);
-    hp_step_result_add_mean(result, "resolved", resolutions.n_resolved, resolutions.n_named);
-    hp_step_result_add(result, "candidates_unresolved",
-                       resolutions.n_named - resolutions.n_resolved);
+    hp_metric_add(result, "pivots", pivots->len);
+    hp_metric_add_mean(result, "pivot_rate", pivots->len, (double)hp_tally(episodes).turns);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_RESOLVED), counts->n_resolved,
+                       counts->n_named);
+    hp_metric_add(result, "candidates_unresolved", counts->n_named - counts->n_resolved);
     return pivots;
 }

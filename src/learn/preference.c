@@ -9,6 +9,7 @@
 
 typedef struct {
     const HpStepContext *context;
+    HpDpoSettings dpo;
     const GPtrArray *pairs, *wins;
     size_t n_groups;
     /* Sums over the pairs, each as its update found it. */
@@ -71,13 +72,13 @@ static Sums sum_side(const GArray *moves, const HpSequence *scored)
 static double weigh_pair(Training *training, const HpPair *pair, const HpSequence *scored,
                          double *dlogp, size_t *n_tokens)
 {
-    const HpStageSettings *settings = training->context->settings;
+
     size_t n_won = pair->sides[HP_CHOSEN]->len, n_lost = pair->sides[HP_REJECTED]->len;
     Sums won = sum_side(pair->sides[HP_CHOSEN], scored);
     Sums lost = sum_side(pair->sides[HP_REJECTED], scored + n_won);
     double margin = (won.logp - won.reference) - (lost.logp - lost.reference);
-    HpLoss loss = hp_loss_dpo(margin, settings->beta);
-    double per_token = settings->w_likelihood / (double)MAX(won.n_chosen, 1);
+    HpLoss loss = hp_loss_dpo(margin, training->dpo.beta);
+    double per_token = training->dpo.w_likelihood / (double)MAX(won.n_chosen, 1);
     for (size_t i = 0; i < n_won + n_lost; i++)
         dlogp[i] = i < n_won ? loss.dlogp - per_token : -loss.dlogp;
 
@@ -115,12 +116,12 @@ static void deal(const Training *training, const GPtrArray *all, size_t index, G
 
 /* A win's derivative is a constant, so it needs no scoring. Returns its tokens that had a choice.
  */
-static size_t weigh_win(const Training *training, const HpPair *win, double *dlogp)
+static size_t weigh_win(const HpPair *win, double *dlogp)
 {
     size_t n_tokens = 0;
     for (size_t i = 0; i < win->sides[HP_CHOSEN]->len; i++) {
         const HpReply *reply = g_array_index(win->sides[HP_CHOSEN], HpMove, i).reply;
-        dlogp[i] = -training->context->settings->w_wins * win->weight;
+        dlogp[i] = -win->weight;
         for (size_t j = 0; j < reply->ids->len; j++)
             n_tokens += hp_reply_chose(reply, j);
     }
@@ -154,7 +155,7 @@ static size_t backward(void *data, size_t index, double *loss)
             *loss +=
                 weigh_pair(training, pairs->pdata[i], sequences + first, dlogp + first, &n_tokens);
         else
-            n_tokens += weigh_win(training, pairs->pdata[i], dlogp + first);
+            n_tokens += weigh_win(pairs->pdata[i], dlogp + first);
     }
     *loss /= (double)MAX(n_of_all, 1);
     size_t n_updates = training->context->settings->updates;
@@ -166,21 +167,31 @@ static size_t backward(void *data, size_t index, double *loss)
     return n_tokens;
 }
 
-bool hp_preferences_train(const HpStepContext *context, const GPtrArray *pairs, size_t n_groups,
-                          const GPtrArray *wins, HpStepResult *result, GError **error)
+/* Trains on this rank's pairs and wins, which belong to n_groups groups on all ranks. */
+static bool train(const HpStepContext *context, HpDpoSettings dpo, const GPtrArray *pairs,
+                  size_t n_groups, const GPtrArray *wins, HpStepResult *result, GError **error)
 {
-    Training training = {context, pairs, wins, .n_groups = n_groups};
+    Training training = {context, dpo, pairs, wins, .n_groups = n_groups};
     size_t n_updates = MIN(context->settings->updates, n_groups);
     if (!hp_optimise(context, n_updates, backward, &training, result, error))
         return false;
 
-    hp_step_result_add_mean(result, "chosen_logp", training.logp[HP_CHOSEN], pairs->len);
-    hp_step_result_add_mean(result, "rejected_logp", training.logp[HP_REJECTED], pairs->len);
-    hp_step_result_add_mean(result, "margin", training.margin, pairs->len);
-    hp_step_result_add_mean(result, "pairs_in_order", training.n_ordered, pairs->len);
+    hp_metric_add_mean(result, "chosen_logp", training.logp[HP_CHOSEN], pairs->len);
+    hp_metric_add_mean(result, "rejected_logp", training.logp[HP_REJECTED], pairs->len);
+    hp_metric_add_mean(result, "margin", training.margin, pairs->len);
+    hp_metric_add_mean(result, "pairs_in_order", training.n_ordered, pairs->len);
     if (wins && n_updates > 0)
-        hp_step_result_add_mean(result, "wins_logp", training.wins_logp, wins->len);
+        hp_metric_add_mean(result, "wins_logp", training.wins_logp, wins->len);
     return true;
+}
+
+bool hp_preferences_train(const HpStepContext *context, HpDpoSettings dpo, const GPtrArray *pairs,
+                          HpStepResult *result, GError **error)
+{
+    size_t n_before = 0, n_groups = hp_cluster_count(pairs->len, &n_before);
+    for (size_t i = 0; i < pairs->len; i++)
+        ((HpPair *)pairs->pdata[i])->group = n_before + i;
+    return train(context, dpo, pairs, n_groups, NULL, result, error);
 }
 
 static size_t number_task(GHashTable *numbers, const char *task)
@@ -217,18 +228,18 @@ static size_t group_by_task(const GPtrArray *pairs, const GPtrArray *wins)
     return g_hash_table_size(numbers);
 }
 
-bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
+bool hp_preferences_learn(const HpStepContext *context, HpDpoSettings dpo, const GPtrArray *fresh,
                           const GPtrArray *wins, HpStepResult *result, GError **error)
 {
     if (!hp_pairs_save(context->store, context->stage, context->step, fresh, error))
         return false;
-    size_t first_step = context->step - MIN(context->step, context->settings->buffer - 1);
+    size_t first_step = context->step - MIN(context->step, dpo.buffer - 1);
     g_autoptr(GPtrArray) pairs =
         hp_pairs_load(context->store, context->stage, first_step, context->step, error);
     if (!pairs)
         return false;
-    hp_step_result_add(result, "pairs", fresh->len);
-    hp_step_result_add_shared(result, "buffer_pairs", pairs->len);
+    hp_metric_add(result, "pairs", fresh->len);
+    hp_metric_add_shared(result, "buffer_pairs", pairs->len);
     size_t n_groups = group_by_task(pairs, wins);
     g_autoptr(GPtrArray) own = g_ptr_array_new();
     for (size_t i = 0; i < pairs->len; i++) {
@@ -236,7 +247,7 @@ bool hp_preferences_learn(const HpStepContext *context, const GPtrArray *fresh,
         if (pair->group / context->settings->updates % hp_cluster()->n_ranks == hp_cluster()->rank)
             g_ptr_array_add(own, pair);
     }
-    return hp_preferences_train(context, own, n_groups, wins, result, error);
+    return train(context, dpo, own, n_groups, wins, result, error);
 }
 
 void hp_preferences_score_reference(const HpStepContext *context, const GPtrArray *pairs)
@@ -251,13 +262,14 @@ void hp_preferences_score_now(const HpStepContext *context, const GPtrArray *pai
     hp_engine_score(context->agent->engine, (const HpSequence *)moves->data, moves->len);
 }
 
-double hp_preferences_sum_loss(const HpStepContext *context, const GPtrArray *pairs)
+double hp_preferences_sum_loss(const HpStepContext *context, HpDpoSettings dpo,
+                               const GPtrArray *pairs)
 {
     g_autoptr(GArray) moves = sequences_new(pairs, context->agent->settings.temperature, false);
     const HpSequence *sequences = (const HpSequence *)moves->data;
     hp_engine_score(context->agent->engine, sequences, moves->len);
     g_autofree double *dlogp = g_new(double, moves->len);
-    Training training = {.context = context};
+    Training training = {context, .dpo = dpo};
     double loss = 0;
     for (size_t i = 0, n_tokens = 0; i < pairs->len; i++) {
         const HpPair *pair = pairs->pdata[i];

@@ -26,6 +26,7 @@ static const char *const drop_names[N_DROPS] = {
 
 typedef struct {
     const HpStepContext *context;
+    HpRecoverySettings settings;
     GPtrArray *going; /* the recoveries that are to play another turn */
     GPtrArray *kept;
     double n_recoveries, n_hinted, n_followed, n_dropped[N_DROPS];
@@ -42,7 +43,7 @@ static size_t count_earlier_pivots(const HpTurn *pivot)
 /* The cap is on all ranks together, and takes every episode's first pivot before any second. */
 static void branch_off(Recoveries *all, const GPtrArray *pivots)
 {
-    size_t room = all->context->settings->max_recoveries;
+    size_t room = all->settings.max_recoveries;
     for (size_t nth = 0, next = 0; hp_cluster_any(next < pivots->len); nth++) {
         g_autoptr(GPtrArray) open = g_ptr_array_new();
         for (; next < pivots->len && count_earlier_pivots(pivots->pdata[next]) == nth; next++) {
@@ -83,8 +84,8 @@ static bool ask_for_hints(Recoveries *all, GError **error)
         g_autofree const char **named = hp_advice_resolve(answer->actions, answer->turn);
         HpRandom random = hp_episode_random(episode, answer->turn->depth + 1, "hint");
         if (named[0])
-            episode->next_hint =
-                g_strdup(hp_hint_choose(all->context->settings, answer->turn, named[0], random));
+            episode->next_hint = g_strdup(
+                hp_hint_choose(all->settings.shuffles_hints, answer->turn, named[0], random));
         if (episode->next_hint)
             g_ptr_array_add(all->going, episode);
         else
@@ -127,35 +128,37 @@ static bool play_turn(Recoveries *all, GError **error)
     return true;
 }
 
-GPtrArray *hp_pivots_recover(const HpStepContext *context, const GPtrArray *pivots,
-                             HpStepResult *result, GError **error)
+GPtrArray *hp_pivots_recover(const HpStepContext *context, HpRecoverySettings settings,
+                             const GPtrArray *pivots, HpMean *hints_followed, HpStepResult *result,
+                             GError **error)
 {
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
-    Recoveries all = {context, g_ptr_array_new(), .kept = kept};
+    Recoveries all = {context, settings, g_ptr_array_new(), .kept = kept};
     branch_off(&all, pivots);
     bool ok = true;
-    for (size_t k = 0; ok && all.going->len > 0 && k < context->settings->recovery_turns; k++)
+    for (size_t k = 0; ok && all.going->len > 0 && k < settings.n_turns; k++)
         ok = ask_for_hints(&all, error) && play_turn(&all, error);
     g_ptr_array_unref(all.going);
     if (!ok)
         return NULL;
 
-    hp_step_result_add(result, "recoveries", all.n_recoveries);
-    hp_step_result_add(result, "recovery_turns", kept->len);
-    hp_step_result_add_mean(result, "hints_followed", all.n_followed, all.n_hinted);
+    hp_metric_add(result, "recoveries", all.n_recoveries);
+    hp_metric_add(result, "recovery_turns", kept->len);
+    *hints_followed = (HpMean){all.n_followed, all.n_hinted};
+    hp_metric_add_mean(result, "hints_followed", all.n_followed, all.n_hinted);
     for (size_t i = 0; i < N_DROPS; i++)
-        hp_step_result_add(result, drop_names[i], all.n_dropped[i]);
+        hp_metric_add(result, drop_names[i], all.n_dropped[i]);
     return g_steal_pointer(&kept);
 }
 
-GPtrArray *hp_pivots_correct(const HpStepContext *context, const GPtrArray *pivots,
-                             HpStepResult *result, GError **error)
+GPtrArray *hp_pivots_correct(const HpStepContext *context, HpRecoverySettings settings,
+                             const GPtrArray *pivots, HpStepResult *result, GError **error)
 {
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
-    Recoveries all = {context, g_ptr_array_new(), .kept = kept};
+    Recoveries all = {context, settings, g_ptr_array_new(), .kept = kept};
     for (size_t i = 0; i < pivots->len; i++) {
         const HpTurn *pivot = pivots->pdata[i];
-        const char *hint = hp_hint_choose_at_pivot(context->settings, pivot);
+        const char *hint = hp_hint_choose_at_pivot(settings.shuffles_hints, pivot);
         if (!hint)
             continue;
         HpEpisode *episode = hp_episode_branch(pivot->parent, HP_EPISODE_RECOVERY);
@@ -164,6 +167,6 @@ GPtrArray *hp_pivots_correct(const HpStepContext *context, const GPtrArray *pivo
     }
     bool ok = play_turn(&all, error);
     g_ptr_array_unref(all.going);
-    hp_step_result_add(result, "corrections", kept->len);
+    hp_metric_add(result, "corrections", kept->len);
     return ok ? g_steal_pointer(&kept) : NULL;
 }

@@ -246,11 +246,11 @@ static bool check_some_fit(const Selecting *selecting, const HpLogSurvey *survey
                    hp_log_get_unit(selection->log), lack);
 }
 
-bool hp_selection_open(HpSelection *selection, const HpStageSettings *settings, HpDataKind kind,
+bool hp_selection_open(HpSelection *selection, const HpDataSettings *data, HpDataKind kind,
                        const HpAgent *agent, GError **error)
 {
     HpLogOptions options = {.wants_pairs = kind == HP_DATA_PREFERENCES};
-    *selection = (HpSelection){hp_log_open(settings->data, settings->tools, options, error), kind,
+    *selection = (HpSelection){hp_log_open(data->path, data->tools, options, error), kind,
                                g_array_new(FALSE, FALSE, sizeof(HpSelected)),
                                g_array_new(FALSE, FALSE, sizeof(HpTrialPair))};
     if (!selection->log)
@@ -260,14 +260,14 @@ bool hp_selection_open(HpSelection *selection, const HpStageSettings *settings, 
     Selecting selecting = {selection, agent, hp_engine_info(agent->engine).max_context,
                            .n_opening_tokens = opening->len};
     g_auto(HpLogSurvey) survey = {0};
-    bool ok = hp_log_survey(selection->log, settings->min_reward,
+    bool ok = hp_log_survey(selection->log, data->min_reward,
                             (HpSurveyVisitor){accept_entry, .data = &selecting}, &survey, error) &&
               hp_log_check_skipped(selection->log, error);
     if (ok && survey.unknown_scale)
         ok = hp_fail(error, HP_ERROR_INPUT,
                      "%s: %s, and nothing says which are wins: set the stage's min_reward to the "
                      "least reward of a win",
-                     settings->data, survey.unknown_scale);
+                     data->path, survey.unknown_scale);
     if (ok && kind == HP_DATA_CONVERSATIONS)
         select_conversations(&selecting, &survey);
     else if (ok)

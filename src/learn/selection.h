@@ -4,7 +4,7 @@
 #pragma once
 
 #include "learn/example.h"
-#include "learn/settings.h"
+#include "learn/method.h"
 
 /* An example, by where it stands in the log. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 
 /* Reads the stage's data through. `agent` is the one that will script the examples. The selection
  * is zeroed at first, and is to be cleared either way. */
-bool hp_selection_open(HpSelection *selection, const HpStageSettings *settings, HpDataKind kind,
+bool hp_selection_open(HpSelection *selection, const HpDataSettings *data, HpDataKind kind,
                        const HpAgent *agent, GError **error);
 void hp_selection_clear(HpSelection *selection);
 

@@ -41,50 +41,53 @@ bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepR
     return true;
 }
 
-static bool is_barren(const GPtrArray *episodes)
+static bool has_trainable_turn(const GPtrArray *episodes)
 {
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i];
         if (!episode->error || (episode->end == HP_END_TRUNCATED && episode->turns->len > 0))
-            return false;
+            return true;
     }
-    return true;
+    return false;
 }
 
-bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,
-                      GError **error)
+bool hp_tasks_log_outcomes(const HpStepContext *context, const GPtrArray *episodes,
+                           HpStepResult *result, GError **error)
 {
     HpTally tally = hp_tally(episodes);
     double n = (double)tally.episodes;
-    hp_step_result_add_mean(result, "success", (double)tally.successes, n - (double)tally.unjudged);
-    hp_step_result_add_mean(result, "reward", tally.reward, n - (double)tally.unjudged);
-    hp_step_result_add_mean(result, "turns", (double)tally.turns, n);
-    hp_step_result_add(result, "episodes", n);
-    hp_step_result_add(result, "truncated", (double)tally.truncated);
-    hp_step_result_add(result, "errors", (double)tally.errors);
+    result->n_episodes = tally.episodes;
+    result->success = (HpMean){(double)tally.successes, n - (double)tally.unjudged};
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_SUCCESS), result->success.sum,
+                       result->success.count);
+    hp_metric_add_mean(result, "reward", tally.reward, n - (double)tally.unjudged);
+    hp_metric_add_mean(result, "turns", (double)tally.turns, n);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_EPISODES), n);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_TRUNCATED), (double)tally.truncated);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_ERRORS), (double)tally.errors);
     if (context->agent->referee.score)
-        hp_step_result_add(result, "unjudged", (double)tally.unjudged);
+        hp_metric_add(result, "unjudged", (double)tally.unjudged);
 
     const HpEpisode *first = episodes->len ? episodes->pdata[0] : NULL;
-    return hp_tasks_check_barren(context, !is_barren(episodes), first,
-                                 first ? first->from->tree->task : NULL, result, error);
+    return hp_tasks_check_trainable(context, has_trainable_turn(episodes), first,
+                                    first ? first->from->tree->task : NULL, result, error);
 }
 
-bool hp_tasks_check_barren(const HpStepContext *context, bool has_work, const HpEpisode *cause,
-                           const char *place, HpStepResult *result, GError **error)
+bool hp_tasks_check_trainable(const HpStepContext *context, bool has_work, const HpEpisode *cause,
+                              const char *place, HpStepResult *result, GError **error)
 {
-    *context->n_barren = hp_cluster_any(has_work) ? 0 : *context->n_barren + 1;
+    *context->n_untrainable = hp_cluster_any(has_work) ? 0 : *context->n_untrainable + 1;
     /* The leader always has an episode, and its failure reaches the others. */
-    if (*context->n_barren == 0 || !hp_is_leader())
+    if (*context->n_untrainable == 0 || !hp_is_leader())
         return true;
     g_assert(cause);
     hp_step_result_note(result, "no episode can be trained on; in %s: %s", place, cause->error);
-    size_t n_steps = hp_stage_method(context->settings)->n_steps(context->settings);
-    if (*context->n_barren < MIN(HP_MAX_FAILING_STEPS, n_steps))
+    size_t n_steps = hp_stage_n_steps(context->settings);
+    if (*context->n_untrainable < MIN(HP_MAX_FAILING_STEPS, n_steps))
         return true;
     return hp_fail(error, cause->end == HP_END_TRUNCATED ? HP_ERROR_LIMIT : HP_ERROR_INPUT,
                    "no episode of the last %zu step(s) can be trained on; in %s: %s",
-                   *context->n_barren, place, cause->error);
+                   *context->n_untrainable, place, cause->error);
 }
 
 /* Collective. `why` is NULL on a rank where none failed. */

@@ -14,15 +14,15 @@ size_t *hp_indices_draw(const HpStepContext *context, size_t first, size_t n, si
 bool hp_tasks_draw(const HpStepContext *context, size_t first, size_t n, HpStepResult *result,
                    GError **error);
 
-/* Adds the metrics of the episodes. The step is barren if errors or the context's limit left none
- * of them with a turn to learn from. */
-bool hp_tasks_account(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,
-                      GError **error);
-/* Collective. A step is barren if no rank `has_work`. `cause` is then an episode at `place` that
- * tells why, or NULL on a rank with none. Fails at the third barren step in a row, or at the last
- * step of a stage that has had no other kind. */
-bool hp_tasks_check_barren(const HpStepContext *context, bool has_work, const HpEpisode *cause,
-                           const char *place, HpStepResult *result, GError **error);
+/* Logs how the episodes went. Then calls hp_tasks_check_trainable, in case errors or the context's
+ * limit left none of them with a turn to learn from. */
+bool hp_tasks_log_outcomes(const HpStepContext *context, const GPtrArray *episodes,
+                           HpStepResult *result, GError **error);
+/* Collective. A step is untrainable if no rank `has_work`. `cause` is then an episode at `place`
+ * that tells why, or NULL on a rank with none. Fails at the third untrainable step in a row, or at
+ * the last step of a stage that has had no other kind. */
+bool hp_tasks_check_trainable(const HpStepContext *context, bool has_work, const HpEpisode *cause,
+                              const char *place, HpStepResult *result, GError **error);
 
 /* Collective. Why most of the trees' episodes broke, or most of their replays did, as a new string;
  * else NULL.

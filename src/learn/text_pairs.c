@@ -36,6 +36,6 @@ bool hp_text_pairs_save(const HpStepContext *context, const GArray *preferred, H
                                   "INSERT INTO text_pairs VALUES (NULL,?,?,?,?,?,?)", row, error))
             return false;
     }
-    hp_step_result_add(result, "pairs", preferred->len);
+    hp_metric_add(result, "pairs", preferred->len);
     return true;
 }

@@ -64,12 +64,12 @@ static double mean_turns(const GPtrArray *trees)
 
 /* ---- Replay ---- */
 
-static bool add_replayed(const HpStepContext *context, GPtrArray *wins, GError **error)
+static bool add_replayed(const HpStepContext *context, size_t n, GPtrArray *wins, GError **error)
 {
     HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
     HpRandom random = hp_random_fork(hp_random_fork_text(stage, "replay"), context->step);
-    g_autoptr(GPtrArray) drawn = hp_wins_draw(context->store, context->stage, context->step,
-                                              context->settings->replay_wins, random, error);
+    g_autoptr(GPtrArray) drawn =
+        hp_wins_draw(context->store, context->stage, context->step, n, random, error);
     if (!drawn)
         return false;
     HpShare own = hp_own_share(drawn->len);
@@ -82,26 +82,28 @@ static bool add_replayed(const HpStepContext *context, GPtrArray *wins, GError *
  * costs a win a factor of `discount` in weight. A short one gains as much, up to this factor. */
 #define MOST_WEIGHT 2.0
 
-GPtrArray *hp_wins_new(const HpStepContext *context, const GPtrArray *trees, GHashTable *losers,
-                       GError **error)
+GPtrArray *hp_wins_new(const HpStepContext *context, HpWinsSettings settings,
+                       const GPtrArray *trees, GHashTable *losers, GError **error)
 {
     g_autoptr(GPtrArray) wins = hp_pairs_new();
     g_autoptr(GPtrArray) hard_won = g_ptr_array_new();
     double usual = mean_turns(trees);
-    for (size_t i = 0; context->settings->w_wins > 0 && i < trees->len; i++) {
+    for (size_t i = 0; settings.w_wins > 0 && i < trees->len; i++) {
         const HpTree *tree = trees->pdata[i];
         const HpTurn *last = hp_tree_find_win(tree);
         if (!last)
             continue;
         HpPair *win = hp_pairs_add(wins, tree->task);
-        win->weight =
-            fmin(pow(context->settings->discount, (double)last->depth - usual), MOST_WEIGHT);
+        win->weight = fmin(pow(settings.discount, (double)last->depth - usual), MOST_WEIGHT);
         add_turns(win, last, NULL, losers);
         if (last->episode->index > 0 && win->sides[HP_CHOSEN]->len > 0)
             g_ptr_array_add(hard_won, win);
     }
-    bool ok = context->settings->replay_wins == 0 ||
-              (hp_wins_save(context->store, context->stage, context->step, hard_won, error) &&
-               add_replayed(context, wins, error));
-    return ok ? g_steal_pointer(&wins) : NULL;
+    if (settings.replay_wins > 0 &&
+        (!hp_wins_save(context->store, context->stage, context->step, hard_won, error) ||
+         !add_replayed(context, settings.replay_wins, wins, error)))
+        return NULL;
+    for (size_t i = 0; i < wins->len; i++)
+        ((HpPair *)wins->pdata[i])->weight *= settings.w_wins;
+    return g_steal_pointer(&wins);
 }

@@ -4,17 +4,16 @@
 #include "model/adapter.h"
 
 /* `written` is what the recipe holds for the key. */
-static bool adopt(GPtrArray *entries, const char *key, double written, double value,
+static bool adopt(HpRecipe *recipe, const char *key, double written, double value,
                   const char *adapter, GError **error)
 {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     g_ascii_dtostr(text, sizeof text, value);
-    const HpEntry *entry = hp_entries_find(entries, key);
+    const HpEntry *entry = hp_entries_find(recipe->entries, key);
     if (entry && written != value)
         return hp_fail(error, HP_ERROR_USAGE, "%s: the adapter %s fixes %s at %s", entry->place,
                        adapter, key, text);
-    hp_entries_set(entries, key, text, adapter);
-    return true;
+    return hp_recipe_set(recipe, key, text, adapter, error);
 }
 
 /* Folders and mirrors go by other names, so a difference is no proof of a fault. */
@@ -26,7 +25,7 @@ static void note_other_base(const char *model, const HpAdapter *adapter)
                          model);
 }
 
-bool hp_recipe_adopt_adapter(HpRecipe *recipe, GPtrArray *entries, GError **error)
+bool hp_recipe_adopt_adapter(HpRecipe *recipe, GError **error)
 {
     const HpPolicySettings *settings = &recipe->policy;
     const char *name = settings->adapter;
@@ -41,15 +40,17 @@ bool hp_recipe_adopt_adapter(HpRecipe *recipe, GPtrArray *entries, GError **erro
         return hp_fail(error, HP_ERROR_USAGE, "a hosted model can't take an adapter");
     g_autoptr(HpAdapter) adapter = hp_adapter_open(name, hp_progress_download(), error);
     if (!adapter ||
-        !adopt(entries, "lora_rank", (double)settings->lora_rank, (double)adapter->rank, name,
+        !adopt(recipe, "lora_rank", (double)settings->lora_rank, (double)adapter->rank, name,
                error) ||
-        !adopt(entries, "lora_alpha", settings->lora_alpha, adapter->alpha, name, error))
+        !adopt(recipe, "lora_alpha", settings->lora_alpha, adapter->alpha, name, error))
         return false;
+
+    bool names_base = adapter->base && !hp_is_hosted(adapter->base);
     if (settings->model)
         note_other_base(settings->model, adapter);
-    else if (adapter->base && !hp_is_hosted(adapter->base))
-        hp_entries_set(entries, "model", adapter->base, name);
-    if (g_file_test(name, G_FILE_TEST_IS_DIR))
-        hp_entries_set(entries, "adapter", adapter->folder, name);
-    return hp_recipe_read(recipe, entries, error);
+    else if (names_base && !hp_recipe_set(recipe, "model", adapter->base, name, error))
+        return false;
+    if (!g_file_test(name, G_FILE_TEST_IS_DIR))
+        return true;
+    return hp_recipe_set(recipe, "adapter", adapter->folder, name, error);
 }

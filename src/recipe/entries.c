@@ -36,12 +36,14 @@ void hp_entries_remove(GPtrArray *entries, const char *key)
     g_ptr_array_remove(entries, (void *)hp_entries_find(entries, key));
 }
 
-void hp_entries_set(GPtrArray *entries, const char *key, const char *value, const char *place)
+const HpEntry *hp_entries_set(GPtrArray *entries, const char *key, const char *value,
+                              const char *place)
 {
     HpEntry *entry = g_new(HpEntry, 1);
     *entry = (HpEntry){g_strdup(key), value ? hp_secrets_unmask_dup(value) : NULL, g_strdup(place)};
-    hp_entries_remove(entries, key);
+    hp_entries_remove(entries, entry->key);
     g_ptr_array_add(entries, entry);
+    return entry;
 }
 
 bool hp_entries_override(GPtrArray *entries, GStrv overrides, GError **error)

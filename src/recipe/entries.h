@@ -15,8 +15,10 @@ typedef struct {
 
 /* An array of HpEntry, in the order written. */
 GPtrArray *hp_entries_new(void);
-/* Replaces any entry of the same key. Secrets that a run masked in the value are put back. */
-void hp_entries_set(GPtrArray *entries, const char *key, const char *value, const char *place);
+/* Replaces any entry of the same key, and lends the new one. Secrets that a run masked in the value
+ * are put back. */
+const HpEntry *hp_entries_set(GPtrArray *entries, const char *key, const char *value,
+                              const char *place);
 void hp_entries_remove(GPtrArray *entries, const char *key);
 const HpEntry *hp_entries_find(const GPtrArray *entries, const char *key);
 

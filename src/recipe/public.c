@@ -2,6 +2,7 @@
 
 #include "base/child.h"
 #include "base/secrets.h"
+#include "recipe/keys.h"
 
 #include <string.h>
 
@@ -159,7 +160,7 @@ static void append_message(GString *out, const char *message)
 
 /* ---- Settings and JSON ---- */
 
-typedef enum { MESSAGE, NAME, ENV, SPEECH } Kind;
+typedef enum { MESSAGE, NAME, ENV, SECRET, SPEECH } Kind;
 
 static char *public_dup(Kind kind, const char *text)
 {
@@ -171,16 +172,39 @@ static char *public_dup(Kind kind, const char *text)
         append_name(out, masked);
     else if (kind == ENV)
         append_env(out, masked);
+    else if (kind == SECRET)
+        g_string_append(out, "<withheld>");
     else
         g_string_append(out, masked);
     return g_string_free(out, FALSE);
 }
 
-static Kind kind_of_setting(const char *key)
+static Kind kind_of_type(HpKeyType type)
 {
-    if (g_str_equal(key, "env") || g_str_has_suffix(key, ".env"))
+    switch (type) {
+    case HP_KEY_ENV:
         return ENV;
-    return g_str_has_suffix(key, "_text") ? MESSAGE : NAME;
+    case HP_KEY_SECRET:
+        return SECRET;
+    case HP_KEY_PROSE:
+        return MESSAGE;
+    default:
+        return NAME;
+    }
+}
+
+/* A key that only a newer hairpin knows is taken for a name, in case it holds a path or a URL. */
+static Kind kind_of_setting(const char *setting)
+{
+    if (g_str_has_prefix(setting, HP_TRAINED_PREFIX))
+        setting += strlen(HP_TRAINED_PREFIX);
+    const HpKey *key = hp_setting_find_key(setting);
+    return key ? kind_of_type(key->type) : NAME;
+}
+
+char *hp_public_value_dup(HpKeyType type, const char *value)
+{
+    return public_dup(kind_of_type(type), value);
 }
 
 char *hp_public_setting_dup(const char *key, const char *value)

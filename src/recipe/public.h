@@ -7,8 +7,15 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/key.h"
 
-/* The public form of a setting's text. `key` is its name in a recipe, such as "stages.0.data". */
+/* In a result's settings, it marks the value that a run trained with, where that was another. */
+#define HP_TRAINED_PREFIX "trained."
+
+/* The public form of a key's text. Of an HP_KEY_SECRET there is not even a digest, against which a
+ * guess could be checked. */
+char *hp_public_value_dup(HpKeyType type, const char *value);
+/* The same by the key's name in a recipe, such as "stages.0.data". */
 char *hp_public_setting_dup(const char *key, const char *value);
 
 /* A copy in which settings, names and messages are public. What was said in an episode is the

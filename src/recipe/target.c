@@ -4,6 +4,7 @@
 #include "base/secrets.h"
 #include "recipe/adapter.h"
 #include "recipe/recipe.h"
+#include "recipe/resolved.h"
 #include "run/summary.h"
 #include "run/task_lists.h"
 #include "run/verdict.h"
@@ -94,15 +95,16 @@ HpTarget *hp_target_open(const char *operand, GStrv overrides, unsigned groups, 
                     hp_is_hosted(operand) ? "a URL" : operand);
         return NULL;
     }
-    if (!folder)
+    if (folder) {
+        if (!open_run(target, folder, stage, error) ||
+            !hp_recipe_check_moved_model(entries, target->store, error))
+            return NULL;
+        hp_entries_inherit(entries, target->store, HP_KEYS_RUN & ~HP_KEYS_MACHINE);
+    } else {
         hp_entries_set(entries, "model", operand, operand);
-    else if (open_run(target, folder, stage, error) &&
-             hp_recipe_check_moved_model(entries, target->store, error))
-        hp_recipe_inherit(entries, target->store, HP_KEYS_ALL & ~(HP_KEYS_MACHINE | HP_KEYS_STAGE));
-    else
-        return NULL;
+    }
     bool ok = hp_recipe_read(&target->recipe, entries, error) &&
-              (folder || hp_recipe_adopt_adapter(&target->recipe, entries, error));
+              (folder || hp_recipe_adopt_adapter(&target->recipe, error));
     return ok ? g_steal_pointer(&target) : NULL;
 }
 
@@ -127,6 +129,7 @@ void hp_target_free(HpTarget *target)
 {
     if (!target)
         return;
+    hp_recipe_clear(&target->recipe);
     hp_store_free(target->store);
     g_free(target->checkpoint);
     g_free(target);
@@ -210,16 +213,29 @@ void hp_target_note_warnings(const HpTarget *target)
                          json_string_value(json_array_get(warnings, i)));
 }
 
-char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env)
+static bool is_own_env(const HpTarget *target, const char *spec)
 {
     const json_t *plan = target->store ? hp_store_get_plan(target->store) : NULL;
     const char *stored = hp_json_get_string(json_object_get(plan, "settings"), "env");
     if (!stored || !spec)
-        return NULL;
+        return false;
     g_autofree char *own = hp_secrets_unmask_dup(stored), *given = hp_env_spec_absolute_dup(spec);
-    g_autofree char *change =
-        g_str_equal(own, given) ? hp_task_lists_change_dup(json_object_get(plan, "task_lists"), env)
-                                : NULL;
+    return g_str_equal(own, given);
+}
+
+HpAgentSettings hp_target_agent_settings(const HpTarget *target, const char *spec)
+{
+    if (!is_own_env(target, spec))
+        return target->recipe.agent;
+    return hp_resolved_agent_settings(&target->recipe, target->store);
+}
+
+char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env)
+{
+    if (!is_own_env(target, spec))
+        return NULL;
+    const json_t *lists = json_object_get(hp_store_get_plan(target->store), "task_lists");
+    g_autofree char *change = hp_task_lists_change_dup(lists, env);
     if (!change)
         return NULL;
     return g_strdup_printf(

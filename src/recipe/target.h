@@ -2,7 +2,7 @@
  * "best". RUN alone names the weights that validation has accepted. */
 #pragma once
 
-#include "recipe/options.h"
+#include "recipe/recipe.h"
 
 typedef struct {
     HpStore *store; /* NULL for a model */
@@ -43,4 +43,6 @@ void hp_target_note_warnings(const HpTarget *target);
 /* A sentence if `spec` is the run's own environment, and its tasks are no longer those that the run
  * began with; else NULL. */
 char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env);
+/* How it plays the environment `spec`. In its own, a run keeps the values of recipe/resolved.h. */
+HpAgentSettings hp_target_agent_settings(const HpTarget *target, const char *spec);
 HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error);

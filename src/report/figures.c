@@ -1,6 +1,9 @@
 #include "report/figures.h"
 
 #include "run/statistics.h"
+#include "run/step_record.h"
+
+#include <math.h>
 
 /* A point of the success curve pools neighbouring steps until it rests on this many tasks, but
  * reaches no further each way than that part of its stage. */
@@ -65,7 +68,7 @@ static void add_means(json_t *columns, size_t row, const json_t *history, size_t
     const char *name = NULL;
     const json_t *value = NULL;
     for (size_t i = first; i < end; i++) {
-        json_object_foreach(json_object_get(json_array_get(history, i), "metrics"), name, value)
+        json_object_foreach(hp_history_step(history, i).metrics, name, value)
         {
             add_number(sums, name, json_number_value(value));
             add_number(counts, name, 1);
@@ -93,12 +96,13 @@ static json_t *curve_new(const json_t *history, const size_t *n_tasks, size_t ma
         size_t end = n_steps * (i + 1) / n;
         add_means(metrics, i, history, done, end);
         for (; done < end; done++) {
-            const json_t *step = json_array_get(history, done);
-            const json_t *rate = json_object_get(json_object_get(step, "metrics"), "success");
-            n_tokens += hp_json_get_number(step, "forward_tokens");
-            seconds += hp_json_get_number(step, "seconds");
-            size_t weight = rate ? n_tasks[done + 1] : 0;
-            shares_add(&points[i], (Shares){weight, (double)weight * json_number_value(rate)});
+            HpStepRecord step = hp_history_step(history, done);
+            n_tokens += (double)step.forward_tokens;
+            seconds += step.seconds;
+            double rate = hp_step_record_get(&step, HP_METRIC_SUCCESS);
+            size_t weight = n_tasks[done + 1];
+            if (!isnan(rate))
+                shares_add(&points[i], (Shares){weight, (double)weight * rate});
         }
         json_array_append_new(steps, json_integer((json_int_t)end));
         json_array_append_new(tokens, json_integer((json_int_t)n_tokens));
@@ -118,14 +122,14 @@ static void add_bills(json_t *stage, const json_t *history)
     const char *name = NULL;
     const json_t *value = NULL;
     for (size_t i = 0; i < json_array_size(history); i++) {
-        const json_t *step = json_array_get(history, i);
-        json_object_foreach(json_object_get(step, "teaching"), name, value)
+        HpStepRecord step = hp_history_step(history, i);
+        json_object_foreach(step.teaching, name, value)
         {
             json_t *duty = get_or_take(teaching, name, json_object());
             add_number(duty, "seconds", hp_json_get_number(value, "seconds"));
             add_number(duty, "tokens", hp_json_get_number(value, "tokens"));
         }
-        json_object_foreach(json_object_get(step, "metrics"), name, value)
+        json_object_foreach(step.metrics, name, value)
         {
             if (g_str_has_prefix(name, "hosted_"))
                 add_number(hosted, name + strlen("hosted_"), json_number_value(value));
@@ -186,7 +190,7 @@ static void reduce_validations(json_t *validations, const json_t *history, size_
         json_t *validation = json_array_get(validations, i);
         size_t step = (size_t)hp_json_get_number(validation, "step");
         for (; done < MIN(step, json_array_size(history)); done++)
-            seconds += hp_json_get_number(json_array_get(history, done), "seconds");
+            seconds += hp_history_step(history, done).seconds;
         json_object_set_new(validation, "seconds_before", json_real(seconds));
         json_object_del(validation, "outcomes");
         json_object_del(validation, "by_kind");

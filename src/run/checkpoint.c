@@ -20,10 +20,8 @@ static const struct {
     {HP_STATE_MOMENT2, "moment2.safetensors"},
 };
 
-static size_t count_files(const HpEngine *engine, bool with_moments)
+static size_t count_files(bool with_moments)
 {
-    if (!engine)
-        return 0;
     return with_moments ? G_N_ELEMENTS(files) : 1;
 }
 
@@ -133,26 +131,37 @@ static bool save_state(const HpEngine *engine, HpState state, const char *path, 
 
 void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments)
 {
-    for (size_t i = 1; i < count_files(engine, with_moments); i++)
+    for (size_t i = 1; i < count_files(with_moments); i++)
         copy_state(engine, files[i].state, NULL, NULL);
+}
+
+/* Writes the first n_files of `files` into a folder aside, and then puts that in place. */
+static bool save_files(const HpEngine *engine, const char *folder, size_t n_files, GError **error)
+{
+    g_autofree char *aside = g_strconcat(folder, ".partial", NULL);
+    bool saved = hp_remove_tree(aside, error);
+    if (saved)
+        g_mkdir_with_parents(aside, 0777); /* the next write or the rename reports a failure */
+    for (size_t i = 0; saved && i < n_files; i++) {
+        g_autofree char *path = g_build_filename(aside, files[i].name, NULL);
+        saved = save_state(engine, files[i].state, path, error);
+    }
+    saved = saved && save_checksums(aside, n_files, error) && hp_remove_tree(folder, error) &&
+            hp_rename(aside, folder, error);
+    if (!saved)
+        hp_remove_tree(aside, NULL);
+    return saved;
 }
 
 bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_moments,
                         GError **error)
 {
-    g_autofree char *aside = g_strconcat(folder, ".partial", NULL);
-    bool saved = hp_remove_tree(aside, error);
-    if (saved && !engine)
-        g_mkdir_with_parents(aside, 0777); /* the rename reports a failure */
-    for (size_t i = 0; saved && i < count_files(engine, with_moments); i++) {
-        g_autofree char *path = g_build_filename(aside, files[i].name, NULL);
-        saved = save_state(engine, files[i].state, path, error);
-    }
-    saved = saved && save_checksums(aside, count_files(engine, with_moments), error) &&
-            hp_remove_tree(folder, error) && hp_rename(aside, folder, error);
-    if (!saved)
-        hp_remove_tree(aside, NULL);
-    return saved;
+    return save_files(engine, folder, count_files(with_moments), error);
+}
+
+bool hp_checkpoint_save_empty(const char *folder, GError **error)
+{
+    return save_files(NULL, folder, 0, error);
 }
 
 bool hp_checkpoint_drop_moments(const char *folder, GError **error)
@@ -200,10 +209,10 @@ static bool load_state(HpEngine *engine, HpState state, const char *path, GError
 
 bool hp_checkpoint_load(HpEngine *engine, const char *folder, bool with_moments, GError **error)
 {
-    for (size_t i = 0; i < count_files(engine, with_moments); i++) {
+    for (size_t i = 0; i < count_files(with_moments); i++) {
         g_autofree char *path = g_build_filename(folder, files[i].name, NULL);
         if (!load_state(engine, files[i].state, path, error))
             return false;
     }
-    return !engine || hp_checkpoint_verify(folder, with_moments, error);
+    return hp_checkpoint_verify(folder, with_moments, error);
 }

@@ -1,6 +1,5 @@
 /* A checkpoint: a folder that holds the engine's trained tensors, and the optimiser's moments where
- * a stage is under way, each as an fp32 safetensors file, and their checksums. A hosted model has a
- * NULL engine, and an empty folder. */
+ * a stage is under way, each as an fp32 safetensors file, and their checksums. */
 #pragma once
 
 #include "base/json.h"
@@ -10,7 +9,9 @@
 /* The folder appears whole or not at all, and replaces any of that name. */
 bool hp_checkpoint_save(const HpEngine *engine, const char *folder, bool with_moments,
                         GError **error);
-/* What the other ranks call meanwhile, to hand over their shards of the moments. */
+/* The same for a policy that has no weights. */
+bool hp_checkpoint_save_empty(const char *folder, GError **error);
+/* What the other ranks call while the leader saves, to hand over their shards of the moments. */
 void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments);
 
 /* Fails with HP_ERROR_INPUT if a file is missing or is not as it was saved, and with another code

@@ -48,16 +48,17 @@ static bool commit_and_prune(HpStore *store, size_t n_latest, GError **error)
     return hp_store_commit(store, error) && sweep(store, error);
 }
 
-bool hp_store_checkpoint(HpStore *store, const HpEngine *engine, HpPosition position,
+bool hp_store_checkpoint(HpStore *store, const HpPolicy *policy, HpPosition position,
                          GError **error)
 {
     if (!store->database) {
-        hp_checkpoint_help_save(engine, !position.finished);
+        if (!policy->ops->save(policy, NULL, !position.finished, error))
+            return false;
         g_array_append_val(store->checkpoints, position);
         return hp_cluster_check(error);
     }
     g_autofree char *folder = hp_store_checkpoint_folder_dup(store, &position);
-    return hp_checkpoint_save(engine, folder, !position.finished, error) &&
+    return policy->ops->save(policy, folder, !position.finished, error) &&
            hp_database_run_take(store->database, "REPLACE INTO checkpoints VALUES (?, ?, ?, ?)",
                                 json_pack("[i, I, I, b]", position.stage,
                                           (json_int_t)position.n_steps,

@@ -99,7 +99,7 @@ json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)
     }
     bool constrained =
         agent->lexicon || (agent->settings.constrain && hp_cluster_any(actions_listed));
-    const char *held = agent->client ? "listed" : "constrained";
+    const char *held = agent->ops->constrained_decoding;
     return json_pack("{s:s, s:o}", "decoding", constrained ? held : "free", "outcomes",
                      hp_cluster_merge_take(outcomes));
 }

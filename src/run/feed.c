@@ -64,17 +64,19 @@ static void add_entry(HpFeed *feed, const char *kind, int stage, json_t *step, j
     hp_events_add_scalars(feed->events, feed->unix_seconds, (size_t)feed->n_steps, scalars);
 }
 
-static void add_step(HpFeed *feed, const json_t *record)
+static void add_step(HpFeed *feed, const HpStepRecord *record)
 {
     feed->n_steps++;
-    feed->n_tokens += json_integer_value(json_object_get(record, "forward_tokens"));
+    feed->n_tokens += (json_int_t)record->forward_tokens;
     g_autoptr(json_t) figures = json_object();
-    copy_numbers(figures, "", json_object_get(record, "metrics"), NULL);
-    copy_numbers(figures, "", record,
-                 (const char *const[]){"seconds", "requested_tokens", "forward_tokens",
-                                       "backward_tokens", NULL});
-    add_entry(feed, "train", (int)hp_json_get_number(record, "stage"),
-              json_object_get(record, "step"), figures);
+    copy_numbers(figures, "", record->metrics, NULL);
+    json_object_update_new(
+        figures,
+        json_pack("{s:I, s:I, s:I, s:f}", "requested_tokens", (json_int_t)record->requested_tokens,
+                  "forward_tokens", (json_int_t)record->forward_tokens, "backward_tokens",
+                  (json_int_t)record->backward_tokens, "seconds", record->seconds));
+    g_autoptr(json_t) step = json_integer((json_int_t)record->step);
+    add_entry(feed, "train", record->stage, step, figures);
 }
 
 static void add_totals(HpFeed *feed, const char *kind, int stage, const json_t *totals)
@@ -106,7 +108,7 @@ static double now_unix_seconds(void)
     return (double)g_get_real_time() / G_USEC_PER_SEC;
 }
 
-bool hp_feed_step(HpFeed *feed, const json_t *record, GError **error)
+bool hp_feed_step(HpFeed *feed, const HpStepRecord *record, GError **error)
 {
     if (!feed)
         return true;
@@ -141,11 +143,11 @@ static void add_stage(HpFeed *feed, int index, const json_t *stage)
     const json_t *history = json_object_get(stage, "history");
     const json_t *validations = json_object_get(stage, "validations");
     for (size_t i = 0, next = 0; i < json_array_size(history); i++) {
-        const json_t *record = json_array_get(history, i);
-        feed->unix_seconds += hp_json_get_number(record, "seconds");
-        add_step(feed, record);
+        HpStepRecord record = hp_history_step(history, i);
+        feed->unix_seconds += record.seconds;
+        add_step(feed, &record);
         const json_t *validation = json_array_get(validations, next);
-        if (json_equal(json_object_get(validation, "step"), json_object_get(record, "step"))) {
+        if (validation && hp_json_get_number(validation, "step") == (double)record.step) {
             add_totals(feed, "validation", index, validation);
             next++;
         }

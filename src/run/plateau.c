@@ -1,27 +1,31 @@
 #include "run/plateau.h"
 
+#include "run/step_record.h"
+
 #include <math.h>
 
 typedef struct {
     double n_won, n_played;
-} Record;
+} Wins;
 
-static Record pool_steps(const json_t *steps, size_t first, size_t end)
+static Wins pool_steps(const json_t *steps, size_t first, size_t end)
 {
-    Record record = {0};
+    Wins wins = {0};
     for (size_t i = first; i < end; i++) {
-        const json_t *metrics = json_object_get(json_array_get(steps, i), "metrics");
-        double n =
-            json_object_get(metrics, "success") ? hp_json_get_number(metrics, "episodes") : 0;
-        record.n_won += n * hp_json_get_number(metrics, "success");
-        record.n_played += n;
+        HpStepRecord step = hp_history_step(steps, i);
+        double success = hp_step_record_get(&step, HP_METRIC_SUCCESS);
+        if (isnan(success))
+            continue;
+        double n = hp_step_record_count(&step, HP_METRIC_EPISODES);
+        wins.n_won += n * success;
+        wins.n_played += n;
     }
-    return record;
+    return wins;
 }
 
 /* Training plays many more episodes than a validation does, so it shows a slow rise first, and also
  * the climb out of a dip, while validation is still below the start. */
-static bool training_rose(Record before, Record after)
+static bool training_rose(Wins before, Wins after)
 {
     const double standard_errors = 1.5;
     if (before.n_played == 0 || after.n_played == 0)
@@ -47,7 +51,7 @@ static bool rival_won_all(const json_t *decision)
 
 size_t hp_plateau_find(const json_t *validations, const json_t *steps)
 {
-    Record before = {0};
+    Wins before = {0};
     for (size_t i = 0, first = 0, n_flat = 0; i < json_array_size(validations); i++) {
         const json_t *validation = json_array_get(validations, i);
         const json_t *decision = json_object_get(validation, "decision");
@@ -57,7 +61,7 @@ size_t hp_plateau_find(const json_t *validations, const json_t *steps)
             first = step / 2;
             before = pool_steps(steps, 0, first);
         }
-        Record after = pool_steps(steps, first, step);
+        Wins after = pool_steps(steps, first, step);
         n_flat = hp_decision_is_gain(decision) || training_rose(before, after) ? 0 : n_flat + 1;
         if (n_flat >= 2 || rival_won_all(decision))
             return step;

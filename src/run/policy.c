@@ -73,10 +73,55 @@ static bool load_adapter(HpEngine *engine, const HpAdapter *adapter, GError **er
     return true;
 }
 
+static HpAgent *agent_new(const HpPolicy *policy, const HpEnv *env, const HpAgentSettings *settings,
+                          GError **error)
+{
+    return hp_agent_new(policy->engine, policy->model, env, settings, error);
+}
+
+static char *identity_dup(const HpPolicy *policy, GError **error)
+{
+    return hp_model_identity_dup(policy->model, error);
+}
+
+static HpEngineInfo info(const HpPolicy *policy)
+{
+    return hp_engine_info(policy->engine);
+}
+
+static void clear_cache(HpPolicy *policy)
+{
+    hp_engine_clear_cache(policy->engine);
+}
+
+static void reset_optimiser(HpPolicy *policy)
+{
+    size_t n = hp_engine_n_trained(policy->engine);
+    hp_engine_write(policy->engine, HP_STATE_MOMENT1, 0, n, NULL);
+    hp_engine_write(policy->engine, HP_STATE_MOMENT2, 0, n, NULL);
+}
+
+static bool save(const HpPolicy *policy, const char *folder, bool with_moments, GError **error)
+{
+    if (folder)
+        return hp_checkpoint_save(policy->engine, folder, with_moments, error);
+    hp_checkpoint_help_save(policy->engine, with_moments);
+    return true;
+}
+
+static bool load(HpPolicy *policy, const char *folder, bool with_moments, GError **error)
+{
+    return hp_checkpoint_load(policy->engine, folder, with_moments, error);
+}
+
+const HpPolicyOps hp_local_policy_ops = {
+    .has_weights = true, agent_new, identity_dup, info, clear_cache, reset_optimiser, save, load};
+
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error)
 {
     g_autoptr(HpPolicy) policy = g_new0(HpPolicy, 1);
+    policy->ops = &hp_local_policy_ops;
     policy->model = hp_policy_model_open(settings, origin, download, error);
     if (!policy->model)
         return NULL;
@@ -110,7 +155,7 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
 
 char *hp_policy_context_warning_dup(const HpPolicy *policy, const HpPolicySettings *settings)
 {
-    if (!policy->model || settings->max_context <= policy->model->config.max_context)
+    if (!policy->ops->has_weights || settings->max_context <= policy->model->config.max_context)
         return NULL;
     return g_strdup_printf(
         "max_context is %zu, but the model holds %zu tokens, so that is the limit.",

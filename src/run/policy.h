@@ -1,8 +1,8 @@
-/* A policy: a model in an engine, with a run's trained weights where it has some. */
+/* A policy: the model that a run trains or plays. It is a model in an engine, with a run's trained
+ * weights where it has some (policy.c), or else a hosted one (hosted_policy.c). */
 #pragma once
 
-#include "engine/engine.h"
-#include "model/model.h"
+#include "agent/agent.h"
 
 typedef struct {
     const char *model;
@@ -24,10 +24,39 @@ typedef struct {
     const char *model_identity; /* of the model that they were trained on */
 } HpOrigin;
 
+typedef struct HpPolicy HpPolicy;
+
 typedef struct {
-    HpModel *model;
+    bool has_weights; /* so it can be trained, validated and exported */
+    /* As hp_agent_new. The policy must outlive the agent. */
+    HpAgent *(*agent_new)(const HpPolicy *policy, const HpEnv *env, const HpAgentSettings *settings,
+                          GError **error);
+    /* What a run stores, to know its model again. */
+    char *(*identity_dup)(const HpPolicy *policy, GError **error);
+    HpEngineInfo (*info)(const HpPolicy *policy); /* see hp_policy_info */
+    void (*clear_cache)(HpPolicy *policy);
+    void (*reset_optimiser)(HpPolicy *policy);
+    /* As the functions of run/checkpoint.h. Saving is collective, and `folder` is NULL on every
+     * rank but the leader. */
+    bool (*save)(const HpPolicy *policy, const char *folder, bool with_moments, GError **error);
+    bool (*load)(HpPolicy *policy, const char *folder, bool with_moments, GError **error);
+} HpPolicyOps;
+
+extern const HpPolicyOps hp_local_policy_ops;
+
+struct HpPolicy {
+    const HpPolicyOps *ops;
+    HpModel *model; /* this and the engine are set if it has_weights */
     HpEngine *engine;
-} HpPolicy;
+    const char *address; /* this and the account are lent to a hosted one */
+    HpAccount *account;
+};
+
+/* What it has cost this process. That is all zeros for a hosted model. */
+static inline HpEngineInfo hp_policy_info(const HpPolicy *policy)
+{
+    return policy->ops->info(policy);
+}
 
 /* The choices for `train`, by index; NULL past the last. */
 const char *hp_train_mode_name(size_t index);
@@ -40,6 +69,8 @@ HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
 /* `seed` draws a new adapter, or the parts that a given one lacks. */
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error);
+/* Its agents are those of hp_agent_new_hosted. */
+HpPolicy *hp_hosted_policy_new(const char *address, HpAccount *account);
 /* A sentence if the settings ask for a longer context than the model has; else NULL. */
 char *hp_policy_context_warning_dup(const HpPolicy *policy, const HpPolicySettings *settings);
 void hp_policy_free(HpPolicy *policy);

@@ -113,22 +113,25 @@ static bool add_trees(HpDatabase *database, int stage, json_t *step, const GPtrA
 
 /* ---- Steps and evaluations ---- */
 
-bool hp_record_step(HpStore *store, const json_t *record, const GPtrArray *trees, GError **error)
+static json_t *object_or_empty_new(json_t *object)
 {
-    static const char *const columns[] = {
-        "stage",           "step",   "seconds", "phases", "requested_tokens", "forward_tokens",
-        "backward_tokens", "metrics"};
-    g_autoptr(json_t) values = json_array();
-    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-        json_array_append(values, json_object_get(record, columns[i]));
-    json_t *teaching = json_object_get(record, "teaching");
-    json_array_append(values, teaching ? teaching : json_null());
+    return object ? json_incref(object) : json_object();
+}
+
+bool hp_record_step(HpStore *store, const HpStepRecord *record, const GPtrArray *trees,
+                    GError **error)
+{
     HpDatabase *database = hp_store_get_database(store);
-    int stage = (int)json_integer_value(json_object_get(record, "stage"));
-    return (!database ||
-            hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?)",
-                                 json_incref(values), error)) &&
-           add_trees(database, stage, json_object_get(record, "step"), trees, error);
+    g_autoptr(json_t) step = json_integer((json_int_t)record->step);
+    g_autoptr(json_t) values =
+        json_pack("[i, O, f, o, I, I, I, o, O?]", record->stage, step, record->seconds,
+                  object_or_empty_new(record->phases), (json_int_t)record->requested_tokens,
+                  (json_int_t)record->forward_tokens, (json_int_t)record->backward_tokens,
+                  object_or_empty_new(record->metrics), record->teaching);
+    if (database && !hp_database_run_take(database, "INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?)",
+                                          json_incref(values), error))
+        return false;
+    return add_trees(database, record->stage, step, trees, error);
 }
 
 json_t *hp_read_steps(HpStore *store, int stage, GError **error)
@@ -206,22 +209,34 @@ json_t *hp_validation_find(const json_t *validations, size_t step)
     return NULL;
 }
 
-json_t *hp_read_spending(HpStore *store, int stage, GError **error)
+/* `*spent` grows by the stage's steps and validations. */
+static bool add_spending(HpStore *store, int stage, HpSpending *spent, GError **error)
 {
-    g_autoptr(json_t) rows = hp_database_query_take(
-        hp_store_get_database(store),
-        "WITH spent AS (SELECT stage, seconds, forward_tokens AS tokens,"
-        "    json_extract(metrics, '$.teacher_reviews') + json_extract(metrics, "
-        "'$.teacher_actions') +"
-        "    json_extract(metrics, '$.teacher_rankings') AS calls FROM steps"
-        "  UNION ALL SELECT stage, seconds, 0, 0 FROM validations) "
-        "SELECT TOTAL(tokens) FILTER (WHERE stage = ?1) AS tokens,"
-        "  TOTAL(calls) FILTER (WHERE stage = ?1) AS calls,"
-        "  TOTAL(seconds) FILTER (WHERE stage = ?1) AS seconds,"
-        "  TOTAL(calls) FILTER (WHERE stage < ?1) AS earlier_calls,"
-        "  TOTAL(seconds) FILTER (WHERE stage < ?1) AS earlier_seconds FROM spent",
-        json_pack("[i]", stage), error);
-    return json_incref(json_array_get(rows, 0));
+    g_autoptr(json_t) history = hp_read_steps(store, stage, error);
+    g_autoptr(json_t) validations = history ? hp_read_validations(store, stage, error) : NULL;
+    if (!validations)
+        return false;
+    for (size_t i = 0; i < json_array_size(history); i++) {
+        HpStepRecord step = hp_history_step(history, i);
+        spent->tokens += (double)step.forward_tokens;
+        spent->seconds += step.seconds;
+    }
+    spent->calls += hp_history_count(history, HP_METRIC_TEACHER_REVIEWS) +
+                    hp_history_count(history, HP_METRIC_TEACHER_ACTIONS) +
+                    hp_history_count(history, HP_METRIC_TEACHER_RANKINGS);
+    for (size_t i = 0; i < json_array_size(validations); i++)
+        spent->seconds += hp_json_get_number(json_array_get(validations, i), "seconds");
+    return true;
+}
+
+bool hp_read_spending(HpStore *store, int stage, HpSpending *own, HpSpending *earlier,
+                      GError **error)
+{
+    *own = *earlier = (HpSpending){0};
+    for (int each = HP_STAGE_START; each <= stage; each++)
+        if (!add_spending(store, each, each == stage ? own : earlier, error))
+            return false;
+    return true;
 }
 
 /* ---- Reading episodes ---- */

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "agent/episode.h"
+#include "run/step_record.h"
 #include "run/store.h"
 
-/* `record` has "stage", "step" (counted from 1), "seconds", "phases" (those seconds by what they
- * were spent on), "requested_tokens", "forward_tokens", "backward_tokens", "metrics" and
- * optionally "teaching". `trees` holds the HpTree that the step played. */
-bool hp_record_step(HpStore *store, const json_t *record, const GPtrArray *trees, GError **error);
-/* Those records, for one stage and in order. */
+/* `trees` holds the HpTree that the step played. */
+bool hp_record_step(HpStore *store, const HpStepRecord *record, const GPtrArray *trees,
+                    GError **error);
+/* A stage's history: those records in order, as JSON. */
 json_t *hp_read_steps(HpStore *store, int stage, GError **error);
 
 /* `evaluation` is hp_evaluation_new's, made of `trees` with the weights that `stage` left. */
@@ -28,9 +28,15 @@ json_t *hp_read_validations(HpStore *store, int stage, GError **error);
 bool hp_validation_has_figures(const json_t *validation);
 /* The one of those that followed that step; NULL if there is none. */
 json_t *hp_validation_find(const json_t *validations, size_t step);
-/* A stage's computed "tokens", its "calls" to teachers and critics and its "seconds" with
- * validations, so far; and the "earlier_calls" and "earlier_seconds" of the run before it. */
-json_t *hp_read_spending(HpStore *store, int stage, GError **error);
+typedef struct {
+    double tokens;  /* computed in training steps */
+    double calls;   /* to teachers and critics */
+    double seconds; /* of steps and validations */
+} HpSpending;
+
+/* What a stage has spent so far, and what the run spent before it. */
+bool hp_read_spending(HpStore *store, int stage, HpSpending *own, HpSpending *earlier,
+                      GError **error);
 
 /* The turns from a task's start to the row `last_turn`. Turn 0 has the first "observation" alone;
  * the others add "prompt" and "reply" (ids), "text", "action", "hint", "gold" and "reward". */

@@ -5,6 +5,8 @@
 #include "run/verdict.h"
 #include "run/warnings.h"
 
+#include <math.h>
+
 static json_t *evaluation_summary_new(HpStore *store, int stage, GError **error)
 {
     g_autoptr(json_t) evaluation = hp_read_evaluation(store, stage, error);
@@ -29,17 +31,14 @@ static void add_numbers(json_t *sum, json_t *part)
 }
 
 /* Null if a step didn't count them. */
-static json_t *sum_calls(const json_t *history, const char *metric)
+static json_t *sum_calls(const json_t *history, HpMetricId metric)
 {
     double sum = 0;
     for (size_t i = 0; i < json_array_size(history); i++) {
-        const json_t *n =
-            json_object_get(json_object_get(json_array_get(history, i), "metrics"), metric);
-        if (!n)
-            return json_null();
-        sum += json_number_value(n);
+        HpStepRecord step = hp_history_step(history, i);
+        sum += hp_step_record_get(&step, metric);
     }
-    return json_integer((json_int_t)sum);
+    return isnan(sum) ? json_null() : json_integer((json_int_t)sum);
 }
 
 static json_t *cost_new(const json_t *history)
@@ -48,18 +47,18 @@ static json_t *cost_new(const json_t *history)
     double seconds = 0;
     json_int_t requested = 0, computed = 0;
     for (size_t i = 0; i < json_array_size(history); i++) {
-        const json_t *step = json_array_get(history, i);
-        add_numbers(phases, json_object_get(step, "phases"));
-        seconds += hp_json_get_number(step, "seconds");
-        requested += json_integer_value(json_object_get(step, "requested_tokens"));
-        computed += json_integer_value(json_object_get(step, "forward_tokens"));
+        HpStepRecord step = hp_history_step(history, i);
+        add_numbers(phases, step.phases);
+        seconds += step.seconds;
+        requested += (json_int_t)step.requested_tokens;
+        computed += (json_int_t)step.forward_tokens;
     }
     json_t *cost = json_pack("{s:f, s:o, s:I, s:I}", "seconds", seconds, "phases", phases,
                              "requested_tokens", requested, "forward_tokens", computed);
-    static const char *const calls[] = {"teacher_reviews", "teacher_actions", "teacher_rankings",
-                                        "teacher_calls"};
+    static const HpMetricId calls[] = {HP_METRIC_TEACHER_REVIEWS, HP_METRIC_TEACHER_ACTIONS,
+                                       HP_METRIC_TEACHER_RANKINGS, HP_METRIC_TEACHER_CALLS};
     for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
-        add_take(cost, calls[i], sum_calls(history, calls[i]));
+        add_take(cost, hp_metric_name(calls[i]), sum_calls(history, calls[i]));
     return cost;
 }
 

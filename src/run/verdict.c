@@ -116,31 +116,35 @@ static char *gain_dup(const json_t *summary)
         hp_interval_percent(gain, 1), choice);
 }
 
-static double sum_rows(const json_t *rows, const char *key)
-{
-    double sum = 0;
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        sum += hp_json_get_number(json_object_get(row, key) ? row : json_object_get(row, "metrics"),
-                                  key);
-    }
-    return sum;
-}
-
-/* Of a field or a metric of the steps, or a field of the validations. */
-static double sum_stages(const json_t *summary, const char *list, const char *key)
+static double count_metric(const json_t *summary, HpMetricId metric)
 {
     double sum = 0;
     for (int stage = 0; stage <= last_stage(summary); stage++)
-        sum += sum_rows(json_object_get(stage_at(summary, stage), list), key);
+        sum += hp_history_count(json_object_get(stage_at(summary, stage), "history"), metric);
     return sum;
 }
 
+static double count_tokens(const json_t *stage)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count_steps(stage); i++)
+        sum += (double)hp_history_step(json_object_get(stage, "history"), i).forward_tokens;
+    return sum;
+}
+
+/* Of training and validation. */
 static double count_seconds(const json_t *summary)
 {
-    return sum_stages(summary, "history", "seconds") +
-           sum_stages(summary, "validations", "seconds") +
-           hp_json_get_number(json_object_get(summary, "start_validation"), "seconds");
+    double sum = hp_json_get_number(json_object_get(summary, "start_validation"), "seconds");
+    for (int index = 0; index <= last_stage(summary); index++) {
+        const json_t *stage = stage_at(summary, index);
+        const json_t *validations = json_object_get(stage, "validations");
+        for (size_t i = 0; i < count_steps(stage); i++)
+            sum += hp_history_step(json_object_get(stage, "history"), i).seconds;
+        for (size_t i = 0; i < json_array_size(validations); i++)
+            sum += hp_json_get_number(json_array_get(validations, i), "seconds");
+    }
+    return sum;
 }
 
 char *hp_duration_dup(double seconds)
@@ -154,12 +158,14 @@ char *hp_duration_dup(double seconds)
 static char *cost_dup(const json_t *summary)
 {
     g_autofree char *time = hp_duration_dup(count_seconds(summary));
-    double n_hosted = sum_stages(summary, "history", "hosted_tokens");
+    double n_tokens = 0;
+    for (int stage = 0; stage <= last_stage(summary); stage++)
+        n_tokens += count_tokens(stage_at(summary, stage));
+    double n_hosted = count_metric(summary, HP_METRIC_HOSTED_TOKENS);
     g_autofree char *hosted = g_strdup_printf(", for %.0f hosted tokens", n_hosted);
     return g_strdup_printf("Training and validation took %s, and training %.0f computed tokens and "
                            "%.0f teacher calls%s.",
-                           time, sum_stages(summary, "history", "forward_tokens"),
-                           sum_stages(summary, "history", "teacher_calls"),
+                           time, n_tokens, count_metric(summary, HP_METRIC_TEACHER_CALLS),
                            n_hosted > 0 ? hosted : "");
 }
 
@@ -181,14 +187,13 @@ static double setting(const Case *c, const char *key, bool of_stage)
 }
 
 /* Over the later half of the steps that have it; NAN if none has. */
-static double recent_mean(const Case *c, const char *metric)
+static double recent_mean(const Case *c, HpMetricId metric)
 {
     double sum = 0, n = 0;
     for (size_t i = json_array_size(c->history) / 2; i < json_array_size(c->history); i++) {
-        const json_t *value =
-            json_object_get(json_object_get(json_array_get(c->history, i), "metrics"), metric);
-        sum += json_number_value(value);
-        n += value != NULL;
+        HpStepRecord step = hp_history_step(c->history, i);
+        sum += hp_step_record_count(&step, metric);
+        n += !isnan(hp_step_record_get(&step, metric));
     }
     return n > 0 ? sum / n : NAN;
 }
@@ -196,8 +201,8 @@ static double recent_mean(const Case *c, const char *metric)
 /* Causes that keep any method from learning. */
 static char *obstacle_dup(const Case *c)
 {
-    double cut = sum_rows(c->history, "truncated") / c->n_episodes;
-    double broken = sum_rows(c->history, "errors") / c->n_episodes;
+    double cut = hp_history_count(c->history, HP_METRIC_TRUNCATED) / c->n_episodes;
+    double broken = hp_history_count(c->history, HP_METRIC_ERRORS) / c->n_episodes;
     bool is_sft = g_strcmp0(hp_json_get_string(c->stage, "method"), "sft") == 0;
     if (broken > 0.25)
         return g_strdup_printf("%.0f%% of the episodes broke: `hairpin check` tries the env.",
@@ -206,13 +211,13 @@ static char *obstacle_dup(const Case *c)
         return g_strdup_printf("%.0f%% of the episodes outgrew the context: raise max_context, or "
                                "set context=window.",
                                100 * cut);
-    if (recent_mean(c, "hosted_failed") > recent_mean(c, "hosted_questions") / 4)
+    if (recent_mean(c, HP_METRIC_HOSTED_FAILED) > recent_mean(c, HP_METRIC_HOSTED_QUESTIONS) / 4)
         return g_strdup("A hosted model gave no usable answer to many questions: raise "
                         "hosted.max_tokens, or set another teacher.");
-    if (recent_mean(c, "resolved") < 0.5)
+    if (recent_mean(c, HP_METRIC_RESOLVED) < 0.5)
         return g_strdup("Most of the teacher's actions were not allowed ones: set instructions, or "
                         "another teacher.");
-    if (recent_mean(c, "success") < 0.02 && !(recent_mean(c, "solved") >= 0.05))
+    if (recent_mean(c, HP_METRIC_SUCCESS) < 0.02 && !(recent_mean(c, HP_METRIC_SOLVED) >= 0.05))
         return g_strdup(is_sft ? "The teacher won almost none of its episodes: raise max_turns, or "
                                  "set another teacher."
                                : "Almost no episode was won, which leaves little to learn from: "
@@ -233,14 +238,14 @@ static char *stall_dup(const Case *c, const json_t *last)
         return g_strdup_printf("The data of stage %d did not help: check that it shows good "
                                "episodes of this task, or lower stages.%d.lr.",
                                c->index, c->index);
-    if (recent_mean(c, "confirmed") < 0.1)
+    if (recent_mean(c, HP_METRIC_CONFIRMED) < 0.1)
         return g_strdup("The teacher's advice seldom led to a win: set a stronger teacher, or "
                         "instructions.");
     if (count_steps(c->stage) < DIP_STEPS)
         return g_strdup_printf("Stage %d is short, and methods often dip before they gain: leave "
                                "out stages.%d.steps, or raise its limits.",
                                c->index, c->index);
-    if (recent_mean(c, "success") > won + 0.2)
+    if (recent_mean(c, HP_METRIC_SUCCESS) > won + 0.2)
         return g_strdup("Training tasks are won far more often than held-out ones: the train split "
                         "of env needs more tasks.");
     if (won < rival - 0.1)
@@ -259,9 +264,9 @@ static char *limit_dup(const Case *c)
     double budget = setting(c, "budget_tokens", true);
     if (minutes > 0 && count_seconds(c->summary) >= 60 * minutes)
         return g_strdup("max_minutes");
-    if (n_calls > 0 && sum_stages(c->summary, "history", "teacher_calls") >= n_calls)
+    if (n_calls > 0 && count_metric(c->summary, HP_METRIC_TEACHER_CALLS) >= n_calls)
         return g_strdup("max_teacher_calls");
-    bool is_spent = budget > 0 && sum_rows(c->history, "forward_tokens") >= budget;
+    bool is_spent = budget > 0 && count_tokens(c->stage) >= budget;
     bool is_sft = g_strcmp0(hp_json_get_string(c->stage, "method"), "sft") == 0;
     return g_strdup_printf("stages.%d.%s", c->index,
                            is_spent                            ? "budget_tokens"
@@ -287,7 +292,7 @@ static char *advice_dup(const json_t *summary)
               json_object_get(stage, "history"),
               json_object_get(stage, "validations"),
               last_stage(summary),
-              fmax(sum_rows(json_object_get(stage, "history"), "episodes"), 1)};
+              fmax(hp_history_count(json_object_get(stage, "history"), HP_METRIC_EPISODES), 1)};
     const json_t *last = json_array_get(c.validations, json_array_size(c.validations) - 1);
     const json_t *decision = json_object_get(last, "decision");
     if (!json_is_true(json_object_get(summary, "finished")))

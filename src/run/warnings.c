@@ -2,6 +2,7 @@
 
 #include "agent/tool_schemas.h"
 #include "base/cluster.h"
+#include "run/step_record.h"
 
 #define RAISE_REPLY_LIMIT "raise max_reply_tokens, or for a hosted agent hosted.max_tokens"
 
@@ -33,13 +34,17 @@ void hp_warnings_add_plan(json_t *warnings, const json_t *plan)
 
 /* A metric that counts losses, and the one that counts all of their kind. */
 static const struct {
-    const char *lost, *all, *phrase;
+    HpMetricId lost, all;
+    const char *phrase;
 } losses[] = {
-    {"cut_replies", "replies", "replies were cut off at their token limit: " RAISE_REPLY_LIMIT},
-    {"truncated", "episodes",
+    {HP_METRIC_CUT_REPLIES, HP_METRIC_REPLIES,
+     "replies were cut off at their token limit: " RAISE_REPLY_LIMIT},
+    {HP_METRIC_TRUNCATED, HP_METRIC_EPISODES,
      "episodes outgrew the context: raise max_context, or set context=window"},
-    {"errors", "episodes", "episodes broke or got no verdict, and were not trained on"},
-    {"hosted_failed", "hosted_questions", "questions to hosted models got no usable reply"},
+    {HP_METRIC_ERRORS, HP_METRIC_EPISODES,
+     "episodes broke or got no verdict, and were not trained on"},
+    {HP_METRIC_HOSTED_FAILED, HP_METRIC_HOSTED_QUESTIONS,
+     "questions to hosted models got no usable reply"},
 };
 
 /* Each metric's sum over the stage's steps. */
@@ -48,7 +53,7 @@ static json_t *sums_new(const json_t *stage)
     json_t *sums = json_object();
     const json_t *history = json_object_get(stage, "history");
     for (size_t i = 0; i < json_array_size(history); i++) {
-        json_t *metrics = json_object_get(json_array_get(history, i), "metrics");
+        json_t *metrics = hp_history_step(history, i).metrics;
         for (void *at = json_object_iter(metrics); at; at = json_object_iter_next(metrics, at)) {
             const char *name = json_object_iter_key(at);
             json_object_set_new(sums, name,
@@ -77,16 +82,17 @@ static char *dropped_dup(json_t *sums, size_t stage)
 
 static void add_stage(json_t *warnings, const json_t *stage, size_t index)
 {
-    g_autoptr(json_t) sums = sums_new(stage);
+    const json_t *history = json_object_get(stage, "history");
     for (size_t i = 0; i < G_N_ELEMENTS(losses); i++) {
-        double n_lost = hp_json_get_number(sums, losses[i].lost);
+        double n_lost = hp_history_count(history, losses[i].lost);
         /* A log's lines are counted where it is read. */
         if (n_lost > 0 && !json_object_get(stage, "data"))
             hp_warnings_add_take(warnings,
                                  g_strdup_printf("In stage %zu, %.0f of %.0f %s.", index, n_lost,
-                                                 hp_json_get_number(sums, losses[i].all),
+                                                 hp_history_count(history, losses[i].all),
                                                  losses[i].phrase));
     }
+    g_autoptr(json_t) sums = sums_new(stage);
     hp_warnings_add_take(warnings, dropped_dup(sums, index));
 }
 

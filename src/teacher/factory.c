@@ -20,16 +20,17 @@ static HpTeacher *hosted_new(const char *name, const HpAgent *student, HpClient 
 {
     HpTeacher *teacher = hp_teacher_new(&hp_hosted_teacher, name, student);
     teacher->client = client;
-    teacher->owns_client = client != student->client;
+    teacher->owns_client = client != hp_agent_get_client(student);
     return teacher;
 }
 
 static HpTeacher *open_model(const char *spec, const HpAgent *student,
                              const HpTeacherFactory *teacher_factory, GError **error)
 {
-    if (g_str_equal(spec, "self"))
-        return student->client ? hosted_new(spec, student, student->client)
-                               : local_new(spec, student, student);
+    if (g_str_equal(spec, "self")) {
+        HpClient *own = hp_agent_get_client(student);
+        return own ? hosted_new(spec, student, own) : local_new(spec, student, student);
+    }
     if (hp_is_hosted(spec)) {
         HpClient *client = hp_client_new(spec, teacher_factory->account, error);
         return client ? hosted_new(spec, student, client) : NULL;

@@ -246,7 +246,7 @@ static void ask_again(const HpTeacher *teacher, const HpReview *review)
             hp_action_resolve(candidate->actions[0], (const char *const *)before->actions))
             continue;
         g_clear_pointer(&candidate->actions, g_strfreev);
-        if (hp_teacher_take_calls(teacher, "advise", 1))
+        if (hp_teacher_take_calls(teacher, HP_DUTY_ADVISE, 1))
             ask_for_action(teacher, before, candidate);
     }
 }

@@ -3,10 +3,10 @@
  */
 #include "teacher/local.h"
 
+#include "agent/agent.h"
 #include "agent/prompt.h"
 #include "agent/resolve.h"
 #include "agent/style.h"
-#include "agent/writer.h"
 #include "teacher/dossier.h"
 
 #include <math.h>
@@ -25,12 +25,12 @@ static bool advise(const HpTeacher *teacher, GArray *advice, GError **error)
     for (size_t i = advice->len; i-- > 0;) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
         g_ptr_array_add(asides, hp_episode_new_aside(one->turn));
-        n_begun += voice->writer->begin(voice, asides->pdata[asides->len - 1], 0, one);
+        n_begun += voice->ops->begin(voice, asides->pdata[asides->len - 1], 0, one);
     }
     while (n_begun > 0) {
         void *owner = NULL;
         HpTurn *turn = NULL;
-        if (!voice->writer->next(voice, &owner, &turn, error))
+        if (!voice->ops->next(voice, &owner, &turn, error))
             return false;
         if (!owner)
             continue;

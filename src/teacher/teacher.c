@@ -64,15 +64,22 @@ HpEffort hp_teacher_effort(const HpTeacher *teacher)
                       teacher->client ? hp_client_count_billed(teacher->client) : n_computed};
 }
 
-static void add_spent(const HpTeacher *teacher, const char *duty, const char *unit, double amount)
+static const char *const duty_names[] = {"review", "advise", "rank", "judge", "score"};
+
+size_t hp_duty_count_calls(const json_t *spent, HpDuty duty)
 {
-    if (!json_object_get(teacher->spent, duty))
-        json_object_set_new(teacher->spent, duty, json_object());
-    json_t *sums = json_object_get(teacher->spent, duty);
+    return (size_t)hp_json_get_number(json_object_get(spent, duty_names[duty]), "calls");
+}
+
+static void add_spent(const HpTeacher *teacher, HpDuty duty, const char *unit, double amount)
+{
+    if (!json_object_get(teacher->spent, duty_names[duty]))
+        json_object_set_new(teacher->spent, duty_names[duty], json_object());
+    json_t *sums = json_object_get(teacher->spent, duty_names[duty]);
     json_object_set_new(sums, unit, json_real(hp_json_get_number(sums, unit) + amount));
 }
 
-void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before)
+void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpEffort before)
 {
     HpEffort now = hp_teacher_effort(teacher);
     add_spent(teacher, duty, "seconds", (double)(now.time_us - before.time_us) / G_USEC_PER_SEC);
@@ -81,14 +88,13 @@ void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort befo
 
 size_t hp_teacher_count_calls_left(const HpTeacher *teacher)
 {
-    static const char *const duties[] = {"review", "advise", "rank"};
-    size_t n_made = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(duties); i++)
-        n_made += (size_t)hp_json_get_number(json_object_get(teacher->spent, duties[i]), "calls");
+    size_t n_made = hp_duty_count_calls(teacher->spent, HP_DUTY_REVIEW) +
+                    hp_duty_count_calls(teacher->spent, HP_DUTY_ADVISE) +
+                    hp_duty_count_calls(teacher->spent, HP_DUTY_RANK);
     return teacher->max_calls - MIN(n_made, teacher->max_calls);
 }
 
-size_t hp_teacher_take_calls(const HpTeacher *teacher, const char *duty, size_t n)
+size_t hp_teacher_take_calls(const HpTeacher *teacher, HpDuty duty, size_t n)
 {
     n = MIN(n, hp_teacher_count_calls_left(teacher));
     add_spent(teacher, duty, "calls", (double)n);
@@ -96,7 +102,7 @@ size_t hp_teacher_take_calls(const HpTeacher *teacher, const char *duty, size_t 
 }
 
 /* The first of the questions, as many as there are calls left for. It lends them, to be read. */
-static GArray affordable(const HpTeacher *teacher, const char *duty, const GArray *questions)
+static GArray affordable(const HpTeacher *teacher, HpDuty duty, const GArray *questions)
 {
     return (GArray){questions->data, (guint)hp_teacher_take_calls(teacher, duty, questions->len)};
 }
@@ -120,24 +126,24 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
         g_array_append_val(reviews, review);
     }
     HpEffort before = hp_teacher_effort(teacher);
-    GArray asked = affordable(teacher, "review", reviews);
+    GArray asked = affordable(teacher, HP_DUTY_REVIEW, reviews);
     if (!teacher->ops->review(teacher, &asked, max_candidates, error) ||
         !hp_errors_spoil_reviews(teacher, &asked, error))
         return NULL;
     for (size_t i = asked.len; i < reviews->len; i++)
         g_array_index(reviews, HpReview, i).failed = true;
-    hp_teacher_charge(teacher, "review", before);
+    hp_teacher_charge(teacher, HP_DUTY_REVIEW, before);
     return g_steal_pointer(&reviews);
 }
 
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
     HpEffort before = hp_teacher_effort(teacher);
-    GArray asked = affordable(teacher, "advise", advice);
+    GArray asked = affordable(teacher, HP_DUTY_ADVISE, advice);
     if (!teacher->ops->advise(teacher, &asked, error))
         return false;
     hp_errors_spoil_advice(teacher, &asked);
-    hp_teacher_charge(teacher, "advise", before);
+    hp_teacher_charge(teacher, HP_DUTY_ADVISE, before);
     return true;
 }
 
@@ -145,10 +151,10 @@ bool hp_teacher_rank(const HpTeacher *teacher, GArray *rankings, GError **error)
 {
     HpEffort before = hp_teacher_effort(teacher);
     bool is_free = teacher->voice && !teacher->voice->is_reader; /* the student itself */
-    GArray asked = is_free ? *rankings : affordable(teacher, "rank", rankings);
+    GArray asked = is_free ? *rankings : affordable(teacher, HP_DUTY_RANK, rankings);
     if (!teacher->ops->rank(teacher, &asked, error))
         return false;
-    hp_teacher_charge(teacher, "rank", before);
+    hp_teacher_charge(teacher, HP_DUTY_RANK, before);
     return true;
 }
 
@@ -168,8 +174,8 @@ GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GE
     HpEffort before = hp_teacher_effort(teacher);
     if (!teacher->ops->judge(teacher, verdicts, error))
         return NULL;
-    hp_teacher_charge(teacher, "judge", before);
-    add_spent(teacher, "judge", "calls", verdicts->len);
+    hp_teacher_charge(teacher, HP_DUTY_JUDGE, before);
+    add_spent(teacher, HP_DUTY_JUDGE, "calls", verdicts->len);
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
         if (teacher->standards.rubric)

@@ -6,7 +6,7 @@
 #include "agent/search.h"
 #include "teacher/questions.h"
 
-/* What the user asks of episodes. recipe/options.c describes each field. A text may be NULL, and
+/* What the user asks of episodes. recipe/keys.c describes each field. A text may be NULL, and
  * one that was given as a file has been read by now. */
 typedef struct {
     const char *judge, *rubric, *instructions;
@@ -57,6 +57,11 @@ HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAge
 void hp_teacher_free(HpTeacher *teacher);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTeacher, hp_teacher_free)
 
+typedef enum { HP_DUTY_REVIEW, HP_DUTY_ADVISE, HP_DUTY_RANK, HP_DUTY_JUDGE, HP_DUTY_SCORE } HpDuty;
+
+/* The calls for one duty in a teacher's `spent`, or in a sum of those. */
+size_t hp_duty_count_calls(const json_t *spent, HpDuty duty);
+
 /* A reading of the clock, and of the tokens that a teacher has computed or been billed for. */
 typedef struct {
     gint64 time_us;
@@ -64,12 +69,12 @@ typedef struct {
 } HpEffort;
 
 HpEffort hp_teacher_effort(const HpTeacher *teacher);
-/* Adds what it has spent since `before` to a duty: review, advise, rank, judge or score. */
-void hp_teacher_charge(const HpTeacher *teacher, const char *duty, HpEffort before);
+/* Adds what it has spent since `before` to a duty. */
+void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpEffort before);
 
 size_t hp_teacher_count_calls_left(const HpTeacher *teacher);
 /* Counts as many of n calls as are left towards a duty, and returns that number. */
-size_t hp_teacher_take_calls(const HpTeacher *teacher, const char *duty, size_t n);
+size_t hp_teacher_take_calls(const HpTeacher *teacher, HpDuty duty, size_t n);
 
 /* A new array with an HpReview of each episode. */
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,

@@ -3,11 +3,26 @@
 #include "base/cluster.h"
 #include "base/halt.h"
 #include "learn/dataset.h"
-#include "run/checkpoint.h"
 #include "run/evaluation.h"
 #include "teacher/judge.h"
 
 /* ---- Opening ---- */
+
+static bool check_stage_fits_env(const HpDriver *driver, const HpStageSettings *stage,
+                                 GError **error)
+{
+    if (!stage->data.path && !hp_env_get_tasks(driver->env, "train", NULL, error))
+        return false;
+    /* To review an episode that is over, the expert must go back to each of its turns. */
+    HpNeeds needs = hp_stage_needs(stage);
+    bool expert_reviews = needs.teacher && !needs.only_demonstrations &&
+                          g_str_equal(driver->recipe->teacher, "expert");
+    if ((needs.branching || expert_reviews) && !hp_env_check_branching(driver->env, error)) {
+        g_prefix_error(error, "%s can't run here: ", stage->method->name);
+        return false;
+    }
+    return true;
+}
 
 /* Comes before the model is opened, which may take a long download. */
 static bool open_env(HpDriver *driver, GError **error)
@@ -18,18 +33,9 @@ static bool open_env(HpDriver *driver, GError **error)
     driver->env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
     if (!driver->env)
         return false;
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        const HpMethod *method = hp_stage_method(&recipe->stages[i]);
-        if (!method->read_example && !hp_env_get_tasks(driver->env, "train", NULL, error))
+    for (size_t i = 0; i < recipe->n_stages; i++)
+        if (!check_stage_fits_env(driver, &recipe->stages[i], error))
             return false;
-        /* The expert is asked at each turn of an episode that is over. */
-        bool asks_later = method->uses_teacher && !method->only_demonstrates;
-        bool goes_back = method->branches || (asks_later && g_str_equal(recipe->teacher, "expert"));
-        if (goes_back && !hp_env_check_branching(driver->env, error)) {
-            g_prefix_error(error, "%s can't run here: ", method->name);
-            return false;
-        }
-    }
     if (recipe->eval_tasks == 0)
         return true;
     driver->eval_tasks =
@@ -37,82 +43,78 @@ static bool open_env(HpDriver *driver, GError **error)
     return driver->eval_tasks;
 }
 
-static bool open_agent(HpDriver *driver, HpOrigin start, HpProgress download, GError **error)
+static bool check_hosted_fits(const HpRecipe *recipe, GError **error)
 {
-    const HpRecipe *recipe = driver->recipe;
-    if (!hp_is_hosted(recipe->policy.model)) {
-        HpPolicy *policy = hp_policy_open(&recipe->policy, start, recipe->seed, download, error);
-        driver->policy = policy;
-        if (policy && driver->env)
-            driver->agent =
-                hp_agent_new(policy->engine, policy->model, driver->env, &recipe->agent, error);
-        return driver->agent || (policy && !driver->env);
-    }
     for (size_t i = 0; i < recipe->n_stages; i++)
-        if (!hp_method_find(recipe->stages[i].method)->searches)
+        if (!hp_stage_needs(&recipe->stages[i]).search)
             return hp_fail(error, HP_ERROR_USAGE,
                            "%s can't train a hosted model; agentq can gather its pairs, for export",
-                           recipe->stages[i].method);
+                           recipe->stages[i].method->name);
     if (hp_cluster()->n_ranks > 1)
         return hp_fail(error, HP_ERROR_USAGE,
                        "a hosted model needs one rank: raise hosted.concurrency instead");
-    driver->policy = g_new0(HpPolicy, 1);
-    driver->agent = hp_agent_new_hosted(recipe->policy.model, driver->teacher_factory->account,
-                                        driver->env, &recipe->agent, error);
-    return driver->agent;
+    return true;
 }
 
-static bool open_teachers(HpDriver *driver, GError **error)
+static bool open_agent(HpDriver *driver, HpOrigin start, GError **error)
 {
     const HpRecipe *recipe = driver->recipe;
-    bool teaches = false, scores = false, ranks = false;
-    for (const HpStageSettings *stage = recipe->stages; stage < recipe->stages + recipe->n_stages;
-         stage++) {
-        const HpMethod *method = hp_stage_method(stage);
-        teaches |= hp_stage_asks_teacher(stage);
-        scores |= method->needs_scorer && method->needs_scorer(stage);
-        ranks |= method->searches && hp_recipe_get_critic(recipe);
+    bool is_hosted = hp_is_hosted(recipe->policy.model);
+    if (is_hosted && !check_hosted_fits(recipe, error))
+        return false;
+    driver->policy =
+        is_hosted
+            ? hp_hosted_policy_new(recipe->policy.model, driver->teacher_factory->account)
+            : hp_policy_open(&recipe->policy, start, recipe->seed, hp_progress_download(), error);
+    if (!driver->policy)
+        return false;
+    if (!driver->env)
+        return true;
+    driver->agent =
+        driver->policy->ops->agent_new(driver->policy, driver->env, &recipe->agent, error);
+    return driver->agent &&
+           hp_judge_appoint(driver->agent, driver->teacher_factory, &driver->judge, error);
+}
+
+static HpTeacher *open_teacher(const HpDriver *driver, const char *spec, GError **error)
+{
+    return hp_teacher_open(spec, driver->agent, driver->teacher_factory, error);
+}
+
+bool hp_driver_open_teachers(HpDriver *driver, GError **error)
+{
+    const HpRecipe *recipe = driver->recipe;
+    HpNeeds any = {0};
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        HpNeeds needs = hp_stage_needs(&recipe->stages[i]);
+        any.teacher |= needs.teacher;
+        any.teacher_logprobs |= needs.teacher_logprobs;
+        any.search |= needs.search;
     }
-    if (teaches && !driver->teacher) {
-        driver->teacher =
-            hp_teacher_open(recipe->teacher, driver->agent, driver->teacher_factory, error);
-        if (!driver->teacher || (scores && !hp_teacher_check_scores(driver->teacher, error)))
+    if (any.teacher) {
+        driver->teacher = open_teacher(driver, recipe->teacher, error);
+        if (!driver->teacher)
+            return false;
+        if (any.teacher_logprobs && !hp_teacher_check_scores(driver->teacher, error))
             return false;
         driver->teacher->error_rate = recipe->teacher_errors;
     }
-    if (driver->critic != driver->teacher)
-        hp_teacher_free(driver->critic);
-    driver->critic = NULL;
-    if (!ranks)
-        return true;
+
     const char *critic = hp_recipe_get_critic(recipe);
-    driver->critic = teaches && g_str_equal(critic, recipe->teacher)
-                         ? driver->teacher
-                         : hp_teacher_open(critic, driver->agent, driver->teacher_factory, error);
+    if (!any.search || !critic)
+        return true;
+    bool is_teacher = any.teacher && g_str_equal(critic, recipe->teacher);
+    driver->critic = is_teacher ? driver->teacher : open_teacher(driver, critic, error);
     return driver->critic;
 }
 
-bool hp_driver_read_stages(HpDriver *driver, GError **error)
-{
-    for (size_t i = 0; i < driver->recipe->n_stages; i++) {
-        HpDataset *dataset = driver->stages[i].dataset;
-        driver->stages[i] = driver->recipe->stages[i];
-        driver->stages[i].dataset = dataset;
-    }
-    return open_teachers(driver, error);
-}
-
-HpDriver *hp_driver_new(const HpRecipe *recipe, HpOrigin start,
-                        const HpTeacherFactory *teacher_factory, HpProgress download,
+HpDriver *hp_driver_new(HpRecipe *recipe, HpOrigin start, const HpTeacherFactory *teacher_factory,
                         GError **error)
 {
     g_autoptr(HpDriver) driver = g_new(HpDriver, 1);
-    *driver =
-        (HpDriver){.recipe = recipe, .teacher_factory = teacher_factory, .held = HP_STAGE_START};
-    bool opened = open_env(driver, error) && open_agent(driver, start, download, error) &&
-                  (!driver->agent ||
-                   hp_judge_appoint(driver->agent, teacher_factory, &driver->judge, error)) &&
-                  hp_driver_read_stages(driver, error);
+    *driver = (HpDriver){recipe, teacher_factory, .loaded_stage = HP_STAGE_START};
+    bool opened = open_env(driver, error) && open_agent(driver, start, error) &&
+                  hp_driver_open_teachers(driver, error);
     return opened ? g_steal_pointer(&driver) : NULL;
 }
 
@@ -127,7 +129,7 @@ void hp_driver_free(HpDriver *driver)
     hp_feed_free(driver->feed);
     hp_database_free(driver->answers);
     for (size_t i = 0; i < driver->recipe->n_stages; i++)
-        hp_dataset_free(driver->stages[i].dataset);
+        hp_dataset_free(driver->datasets[i]);
     hp_agent_free(driver->log_agent);
     hp_agent_free(driver->agent);
     hp_policy_free(driver->policy);
@@ -136,50 +138,53 @@ void hp_driver_free(HpDriver *driver)
     g_free(driver);
 }
 
-const HpPolicy *hp_driver_get_policy(const HpDriver *driver)
+bool hp_driver_open_data(HpDriver *driver, size_t stage, GError **error)
 {
-    return driver->policy;
-}
-
-const HpEnv *hp_driver_get_env(const HpDriver *driver)
-{
-    return driver->env;
-}
-
-/* ---- Data ---- */
-
-bool hp_driver_open_stage_data(HpDriver *driver, HpStageSettings *stage, GError **error)
-{
-    HpDataKind reader = hp_stage_method(stage)->read_example;
-    if (!reader || stage->dataset)
+    HpStageSettings *settings = &driver->recipe->stages[stage];
+    const HpDataMethod *method = hp_stage_data_method(settings);
+    if (!method || driver->datasets[stage])
         return true;
-    const HpPolicy *policy = driver->policy;
     HpAgentSettings plain = {.context = "transcript", .live_episodes = 1, .temperature = 1};
     if (!driver->log_agent)
-        driver->log_agent = hp_agent_new(policy->engine, policy->model, NULL, &plain, NULL);
-    stage->dataset = hp_dataset_open(stage, reader, driver->log_agent, error);
-    return stage->dataset;
-}
-
-bool hp_driver_open_data(HpDriver *driver, GError **error)
-{
-    for (size_t i = 0; i < driver->recipe->n_stages; i++)
-        if (!hp_driver_open_stage_data(driver, &driver->stages[i], error))
-            return false;
+        driver->log_agent = driver->policy->ops->agent_new(driver->policy, NULL, &plain, NULL);
+    driver->datasets[stage] =
+        hp_dataset_open(&settings->data, method->kind, driver->log_agent, error);
+    if (!driver->datasets[stage])
+        return false;
+    settings->data.n_examples = hp_dataset_count_trained(driver->datasets[stage]);
     return true;
 }
 
-const HpStageSettings *hp_driver_get_stage(const HpDriver *driver, size_t stage)
+/* ---- Steps and weights ---- */
+
+HpStepContext hp_driver_step_context(const HpDriver *driver, size_t stage)
 {
-    return &driver->stages[stage];
+    return (HpStepContext){
+        .agent = driver->datasets[stage] ? driver->log_agent : driver->agent,
+        .settings = &driver->recipe->stages[stage],
+        .search = &driver->recipe->search,
+        .teacher = driver->teacher,
+        .critic = driver->critic,
+        .dataset = driver->datasets[stage],
+        .seed = driver->recipe->seed,
+        .stage = stage,
+    };
 }
 
-/* ---- Weights ---- */
+float *hp_driver_reference_dup(const HpDriver *driver, const HpStageSettings *stage)
+{
+    if (!hp_stage_needs(stage).reference)
+        return NULL;
+    size_t n = hp_engine_n_trained(driver->policy->engine);
+    float *weights = g_new(float, n);
+    hp_engine_read(driver->policy->engine, HP_STATE_WEIGHTS, 0, n, weights);
+    return weights;
+}
 
-bool hp_driver_load_weights(HpDriver *driver, HpPosition position, GError **error)
+bool hp_driver_load(HpDriver *driver, HpPosition position, bool with_moments, GError **error)
 {
     g_autofree char *folder = hp_store_checkpoint_folder_dup(driver->store, &position);
-    return hp_checkpoint_load(driver->policy->engine, folder, false, error);
+    return driver->policy->ops->load(driver->policy, folder, with_moments, error);
 }
 
 /* ---- Progress and cancelling ---- */

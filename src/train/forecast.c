@@ -17,31 +17,33 @@ static double sum_parts(const json_t *report, const char *key)
     return sum;
 }
 
-static double trained_bytes(const HpEngine *engine)
+static double trained_bytes(const HpPolicy *policy)
 {
-    return engine ? (double)hp_engine_n_trained(engine) * sizeof(float) : 0;
+    if (!policy->ops->has_weights)
+        return 0;
+    return (double)hp_engine_n_trained(policy->engine) * sizeof(float);
 }
 
 /* The student's engine, its reference weights, and local teachers. */
-static double memory_bytes(const HpLaunch *launch, const HpEngine *engine)
+static double memory_bytes(const HpLaunch *launch, const HpPolicy *policy)
 {
-    double bytes = (double)hp_engine_info(engine).memory_bytes + trained_bytes(engine);
+    double bytes = (double)hp_policy_info(policy).memory_bytes + trained_bytes(policy);
     const GPtrArray *teachers = launch->pool->policies;
     for (size_t i = 0; i < teachers->len; i++)
-        bytes += (double)hp_engine_info(((HpPolicy *)teachers->pdata[i])->engine).memory_bytes;
+        bytes += (double)hp_policy_info(teachers->pdata[i]).memory_bytes;
     return bytes;
 }
 
 /* The most at any time: the finished stages', and with AdamW's two moments each, the latest two,
  * the one being written and any best. */
-static double checkpoint_bytes(const HpLaunch *launch, const HpEngine *engine)
+static double checkpoint_bytes(const HpLaunch *launch, const HpPolicy *policy)
 {
     const HpRecipe *recipe = &launch->recipe;
     bool has_best = false;
     for (size_t i = 0; i < recipe->n_stages; i++)
         has_best |= recipe->stages[i].validations > 0;
     size_t n_finished = recipe->n_stages - 1 + (has_best || recipe->from || recipe->policy.adapter);
-    return trained_bytes(engine) * (double)(n_finished + 3 * (3 + (size_t)has_best));
+    return trained_bytes(policy) * (double)(n_finished + 3 * (3 + (size_t)has_best));
 }
 
 static void warn_if_over(json_t *report, const char *key, double limit, const char *sentence)
@@ -52,19 +54,19 @@ static void warn_if_over(json_t *report, const char *key, double limit, const ch
 
 static void estimate(const HpLaunch *launch, json_t *report)
 {
-    const HpEngine *engine = hp_driver_get_policy(launch->driver)->engine;
-    double disk = sum_parts(report, "stored_bytes") + checkpoint_bytes(launch, engine);
+    const HpPolicy *policy = launch->driver->policy;
+    double disk = sum_parts(report, "stored_bytes") + checkpoint_bytes(launch, policy);
     json_object_set_new(report, "estimate",
                         json_pack("{s:f, s:f, s:f, s:f, s:b}", "seconds",
                                   sum_parts(report, "seconds"), "hosted_tokens",
                                   sum_parts(report, "hosted_tokens"), "memory_bytes",
-                                  memory_bytes(launch, engine), "disk_bytes", disk, "at_least",
+                                  memory_bytes(launch, policy), "disk_bytes", disk, "at_least",
                                   sum_parts(report, "at_least") > 0));
     struct statvfs here;
     if (statvfs(".", &here) == 0)
         warn_if_over(report, "disk_bytes", (double)here.f_bavail * (double)here.f_frsize + 1,
                      "The run may not fit on the disk of this folder.");
-    if (!hp_engine_info(engine).is_gpu)
+    if (!hp_policy_info(policy).is_gpu)
         warn_if_over(report, "memory_bytes", (double)hp_usable_memory_bytes(),
                      "The models together may not fit in memory: set memory_mb.");
     warn_if_over(report, "hosted_tokens", (double)launch->recipe.hosted.budget_tokens,

@@ -3,10 +3,11 @@
 #include "base/cluster.h"
 #include "base/progress.h"
 #include "env/overlap.h"
-#include "model/identity.h"
 #include "recipe/adapter.h"
+#include "recipe/pin.h"
+#include "recipe/resolved.h"
 #include "recipe/shipped.h"
-#include "recipe/target.h"
+#include "run/checkpoint.h"
 #include "run/task_lists.h"
 #include "run/warnings.h"
 #include "train/planner.h"
@@ -27,54 +28,27 @@ static bool check_same_weights(const HpPolicySettings *own, const HpPolicySettin
                    from, theirs->train, theirs->lora_rank, theirs->lora_alpha);
 }
 
-/* Reads the recipe again, with that run's keys for the model where it has none. */
-static HpTarget *open_source(HpRecipe *recipe, GPtrArray *entries, GError **error)
+/* Gives the recipe that run's keys for the model, where it has none. */
+static bool open_source(HpLaunch *launch, GError **error)
 {
-    g_autoptr(HpTarget) source = hp_target_open_run(recipe->from, error);
-    if (!source)
-        return NULL;
-    if (!hp_target_check_settled(source, recipe->from, error))
-        return NULL;
-    g_autofree char *exact = hp_target_exact_name_dup(source);
-    hp_entries_set(entries, "from", exact, "from");
+    HpRecipe *recipe = &launch->recipe;
+    const HpTarget *source = launch->source = hp_target_open_run(recipe->from, error);
+    if (!source || !hp_target_check_settled(source, recipe->from, error))
+        return false;
     if (source->is_validations_choice && !hp_target_note_weights(source, error))
-        return NULL;
-    hp_recipe_inherit(entries, source->store,
-                      HP_KEYS_BASE_MODEL | HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL);
-    if (!hp_recipe_read(recipe, entries, error) ||
-        !check_same_weights(&recipe->policy, &source->recipe.policy, exact, error))
-        return NULL;
-    return g_steal_pointer(&source);
+        return false;
+    g_autofree char *exact = hp_target_exact_name_dup(source);
+    unsigned groups = HP_KEYS_BASE_MODEL | HP_KEYS_WEIGHTS | HP_KEYS_OWN_MODEL;
+    return hp_recipe_set(recipe, "from", exact, "from", error) &&
+           hp_recipe_inherit(recipe, source->store, groups, error) &&
+           check_same_weights(&recipe->policy, &source->recipe.policy, exact, error);
 }
 
-/* ---- The run's folder ---- */
+/* ---- The run's plan ---- */
 
-/* Paths become absolute, so that the run can be used from any folder, and what the engine chose is
- * kept where it bears on the results. */
-static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolicy *policy)
+/* What the engine chose for itself is stored where it bears on the results. */
+static void add_engine_settings(json_t *settings, const HpPolicy *policy)
 {
-    if (g_file_test(recipe->policy.model, G_FILE_TEST_IS_DIR)) {
-        g_autofree char *model = g_canonicalize_filename(recipe->policy.model, NULL);
-        json_object_set_new(settings, "model", hp_json_string_new(model));
-    }
-    if (recipe->env) {
-        g_autofree char *env = hp_env_spec_absolute_dup(recipe->env);
-        json_object_set_new(settings, "env", hp_json_string_new(env));
-    }
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        if (!hp_stage_method(&recipe->stages[i])->read_example)
-            continue;
-        g_autofree char *key = g_strdup_printf("stages.%zu.data", i);
-        g_autofree char *path = g_canonicalize_filename(recipe->stages[i].data, NULL);
-        json_object_set_new(settings, key, hp_json_string_new(path));
-        if (!recipe->stages[i].tools)
-            continue;
-        g_autofree char *tools_key = g_strdup_printf("stages.%zu.tools", i);
-        g_autofree char *tools = g_canonicalize_filename(recipe->stages[i].tools, NULL);
-        json_object_set_new(settings, tools_key, hp_json_string_new(tools));
-    }
-    if (!policy->model)
-        return;
     HpEngineInfo info = hp_engine_info(policy->engine);
     if (info.max_context < policy->model->config.max_context)
         json_object_set_new(settings, "max_context", json_sprintf("%zu", info.max_context));
@@ -82,19 +56,19 @@ static void pin_settings(json_t *settings, const HpRecipe *recipe, const HpPolic
     json_object_set_new(settings, "chunk_tokens", json_sprintf("%zu", info.chunk_tokens));
 }
 
-static json_t *plan_new(const HpLaunch *launch, const GPtrArray *entries, GError **error)
+static json_t *plan_new(const HpLaunch *launch, GError **error)
 {
     const HpRecipe *recipe = &launch->recipe;
     const HpTarget *source = launch->source;
-    const HpPolicy *policy = hp_driver_get_policy(launch->driver);
-    const HpEnv *env = hp_driver_get_env(launch->driver);
-    g_autofree char *identity =
-        policy->model ? hp_model_identity_dup(policy->model, error) : g_strdup("hosted");
+    const HpPolicy *policy = launch->driver->policy;
+    const HpEnv *env = launch->driver->env;
+    g_autofree char *identity = policy->ops->identity_dup(policy, error);
     json_t *stages = identity ? hp_driver_plan_stages_new(launch->driver, error) : NULL;
     if (!stages)
         return NULL;
-    json_t *settings = hp_recipe_settings_new(recipe, entries);
-    pin_settings(settings, recipe, policy);
+    json_t *settings = hp_recipe_settings_new(recipe);
+    if (policy->ops->has_weights)
+        add_engine_settings(settings, policy);
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
     return json_pack("{s:s, s:o, s:o, s:I, s:o*, s:O}", "model_identity", identity, "settings",
@@ -103,32 +77,12 @@ static json_t *plan_new(const HpLaunch *launch, const GPtrArray *entries, GError
                      launch->warnings);
 }
 
-/* Checks them all, used or not, since they will be stored. A hosted model doesn't change, so its
- * run has nothing to evaluate. */
-static bool pin_models(HpRecipe *recipe, GPtrArray *entries, GError **error)
-{
-    const char *keys[] = {"teacher", "search.critic", "judge"};
-    const char *specs[] = {recipe->teacher, recipe->search.critic, recipe->standards.judge};
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-        if (!specs[i])
-            continue;
-        g_autofree char *pinned = hp_model_pool_pin_dup(specs[i], i > 0, error);
-        if (!pinned) {
-            g_prefix_error(error, "%s: ", keys[i]);
-            return false;
-        }
-        if (!g_str_equal(pinned, specs[i]))
-            hp_entries_set(entries, keys[i], pinned, keys[i]);
-    }
-    if (hp_is_hosted(recipe->policy.model))
-        hp_entries_set(entries, "eval_tasks", "0", "model");
-    return hp_recipe_read(recipe, entries, error);
-}
+/* ---- Warnings ---- */
 
 static bool trains_on_tasks(const HpRecipe *recipe)
 {
     for (size_t i = 0; i < recipe->n_stages; i++)
-        if (!recipe->stages[i].data)
+        if (!recipe->stages[i].data.path)
             return true;
     return recipe->n_stages == 0; /* they are yet to be planned */
 }
@@ -139,7 +93,7 @@ static bool check_splits(HpLaunch *launch, GError **error)
 {
     enum { SECONDS = 10 };
     const HpRecipe *recipe = &launch->recipe;
-    const HpEnv *env = hp_driver_get_env(launch->driver);
+    const HpEnv *env = launch->driver->env;
     if (!env || launch->only_checks || !trains_on_tasks(recipe))
         return true;
     char *warning = NULL;
@@ -160,58 +114,135 @@ static bool find_warnings(HpLaunch *launch, GError **error)
     launch->warnings = json_array();
     if (!check_splits(launch, error))
         return false;
-    hp_warnings_add_take(
-        launch->warnings,
-        hp_policy_context_warning_dup(hp_driver_get_policy(launch->driver), &recipe->policy));
+    hp_warnings_add_take(launch->warnings,
+                         hp_policy_context_warning_dup(launch->driver->policy, &recipe->policy));
     if (launch->source) {
         hp_target_note_warnings(launch->source);
-        hp_warnings_add_take(launch->warnings,
-                             hp_target_tasks_warning_dup(launch->source, recipe->env,
-                                                         hp_driver_get_env(launch->driver)));
+        hp_warnings_add_take(
+            launch->warnings,
+            hp_target_tasks_warning_dup(launch->source, recipe->env, launch->driver->env));
     }
     for (size_t i = 0; !launch->only_checks && i < json_array_size(launch->warnings); i++)
         hp_progress_note("%s", json_string_value(json_array_get(launch->warnings, i)));
     return true;
 }
 
-static bool settle_stages(HpLaunch *launch, GPtrArray *entries, GError **error)
+/* ---- A new run ---- */
+
+/* Reads the recipe, and resolves all that needs no model to be opened. */
+static bool read_recipe(HpLaunch *launch, const char *path, GStrv overrides, GError **error)
 {
     HpRecipe *recipe = &launch->recipe;
-    bool is_planned = recipe->n_stages == 0;
-    HpPilot pilot = {0};
-    if ((is_planned && !hp_planner_choose(recipe, entries, launch->driver, &pilot, error)) ||
-        !hp_stage_defaults_add(recipe, entries, launch->driver, error))
+    g_autoptr(GPtrArray) entries = hp_entries_new();
+    if (path && !hp_recipe_load(entries, path, error))
         return false;
-    if (is_planned)
-        hp_planner_announce(recipe, launch->driver, &pilot);
+    if (!hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
+        !hp_recipe_read(recipe, entries, error) || !hp_recipe_adopt_adapter(recipe, error))
+        return false;
+    if (recipe->from && !open_source(launch, error))
+        return false;
+    if (!hp_recipe_check(recipe, path ? path : "the command", error) ||
+        !hp_recipe_pin_teachers(recipe, error))
+        return false;
+    /* A hosted model doesn't change, so its run has nothing to evaluate. */
+    if (hp_is_hosted(recipe->policy.model) &&
+        !hp_recipe_set(recipe, "eval_tasks", "0", "model", error))
+        return false;
+    return hp_stage_defaults_from_recipe(recipe, error);
+}
+
+static bool plan_stages(HpDriver *driver, GError **error)
+{
+    HpPilot pilot = {0};
+    if (!hp_planner_choose(driver, &pilot, error) ||
+        !hp_stage_defaults_from_recipe(driver->recipe, error) ||
+        !hp_driver_open_teachers(driver, error) || !hp_stage_defaults_from_driver(driver, error))
+        return false;
+    hp_planner_announce(driver->recipe, &pilot);
     return true;
+}
+
+static bool open_driver(HpLaunch *launch, GError **error)
+{
+    HpOrigin start = launch->source ? hp_target_get_origin(launch->source) : (HpOrigin){0};
+    launch->pool = hp_model_pool_new(&launch->recipe);
+    launch->driver = hp_driver_new(&launch->recipe, start, &launch->pool->teacher_factory, error);
+    return launch->driver;
 }
 
 bool hp_launch_open(HpLaunch *launch, const char *path, GStrv overrides, const char *out,
                     GError **error)
 {
-    HpRecipe *recipe = &launch->recipe;
-    g_autoptr(GPtrArray) entries = hp_entries_new();
-    if ((path && !hp_recipe_load(entries, path, error)) ||
-        !hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
-        !hp_recipe_read(recipe, entries, error) || !hp_recipe_adopt_adapter(recipe, entries, error))
+    if (!read_recipe(launch, path, overrides, error))
         return false;
-    launch->source = recipe->from ? open_source(recipe, entries, error) : NULL;
-    if ((recipe->from && !launch->source) ||
-        !hp_recipe_check(recipe, path ? path : "the command", error) ||
-        !pin_models(recipe, entries, error) || (out && !hp_store_check_unused(out, error)))
+    if (out && !hp_store_check_unused(out, error))
         return false;
-    g_auto(GStrv) ignored = hp_recipe_list_ignored(recipe, entries);
+    g_auto(GStrv) ignored = hp_recipe_list_ignored(&launch->recipe);
     for (char **note = ignored; *note; note++)
         hp_progress_note("%s", *note);
 
-    HpOrigin start = launch->source ? hp_target_get_origin(launch->source) : (HpOrigin){0};
-    launch->pool = hp_model_pool_new(recipe);
-    launch->driver =
-        hp_driver_new(recipe, start, &launch->pool->teacher_factory, hp_progress_download(), error);
-    if (launch->driver && find_warnings(launch, error) && settle_stages(launch, entries, error))
-        launch->plan = plan_new(launch, entries, error);
+    if (!open_driver(launch, error) || !find_warnings(launch, error))
+        return false;
+    bool has_stages = launch->recipe.n_stages > 0
+                          ? hp_stage_defaults_from_driver(launch->driver, error)
+                          : plan_stages(launch->driver, error);
+    launch->plan = has_stages ? plan_new(launch, error) : NULL;
     return launch->plan;
+}
+
+bool hp_launch_create_run(HpLaunch *launch, const char *folder, GError **error)
+{
+    g_autoptr(json_t) agreed = json_pack("{s:O, s:o}", "plan", launch->plan, "the run's folder",
+                                         hp_json_string_new(folder));
+    if (!hp_cluster_check_same(agreed, "recipes or models", error))
+        return false;
+    launch->store = hp_store_create(folder, launch->plan, error);
+    return launch->store;
+}
+
+/* ---- A run that resumes ---- */
+
+/* The weights before the first stage, as the run holds them; if it has no whole copy of them, as
+ * the run or the adapter that it came from does. */
+static HpTarget *open_start(const HpStore *store, const HpRecipe *recipe, GError **error)
+{
+    g_autofree char *own = g_strconcat(hp_store_get_folder(store), "@start", NULL);
+    g_autoptr(HpTarget) start = hp_target_open_run(own, error);
+    if (start && start->checkpoint && !hp_checkpoint_verify(start->checkpoint, false, NULL))
+        g_clear_pointer(&start->checkpoint, g_free);
+    if (start && !start->checkpoint && recipe->from)
+        return hp_target_open_run(recipe->from, error);
+    return g_steal_pointer(&start);
+}
+
+bool hp_launch_resume(HpLaunch *launch, const char *folder, GStrv overrides, GError **error)
+{
+    g_autoptr(GPtrArray) entries = hp_entries_new();
+    if (!hp_recipe_override(entries, overrides, HP_KEYS_OF_RESUME, error))
+        return false;
+    HpStore *store = launch->store = hp_store_open(folder, true, error);
+    if (!store || !hp_cluster_check_same(hp_store_get_plan(store), "runs", error) ||
+        !hp_recipe_check_moved_model(entries, store, error))
+        return false;
+
+    HpRecipe *recipe = &launch->recipe;
+    bool model_has_moved = hp_entries_find(entries, "model");
+    hp_entries_inherit(entries, store, HP_KEYS_ALL);
+    if (!hp_recipe_read(recipe, entries, error) || !hp_recipe_check(recipe, folder, error))
+        return false;
+    hp_resolved_restore(recipe, store);
+    /* The run began with the model's whole context, which a smaller budget must not shorten. */
+    if (!recipe->policy.max_context)
+        recipe->policy.max_context = SIZE_MAX;
+
+    launch->source = open_start(store, recipe, error);
+    if (!launch->source || !open_driver(launch, error))
+        return false;
+    if (!model_has_moved)
+        return true;
+    /* The model has passed as the run's own, so later commands need not be told where it is. */
+    g_autofree char *place = hp_value_absolute_dup(HP_KEY_MODEL, recipe->policy.model);
+    return hp_store_move_model(store, place, error);
 }
 
 void hp_launch_clear(HpLaunch *launch)
@@ -221,4 +252,6 @@ void hp_launch_clear(HpLaunch *launch)
     hp_driver_free(launch->driver);
     hp_model_pool_free(launch->pool);
     hp_target_free(launch->source);
+    hp_store_free(launch->store);
+    hp_recipe_clear(&launch->recipe);
 }

@@ -11,35 +11,40 @@
 /* A model that is its own critic costs no calls. */
 static bool makes_calls(const HpDriver *driver, const HpStageSettings *stage)
 {
-    const HpMethod *method = hp_stage_method(stage);
+    HpNeeds needs = hp_stage_needs(stage);
     const char *critic = hp_recipe_get_critic(driver->recipe);
-    return hp_stage_asks_teacher(stage) ||
-           (method->searches && critic && !g_str_equal(critic, "self"));
+    return needs.teacher || (needs.search && critic && !g_str_equal(critic, "self"));
+}
+
+/* Collective. It is zeroed on every other rank. */
+static void share_from_leader(HpSpending *spending)
+{
+    hp_cluster_sum(&spending->tokens, 1);
+    hp_cluster_sum(&spending->calls, 1);
+    hp_cluster_sum(&spending->seconds, 1);
 }
 
 /* Each stage may take an equal part of what is left, so one that ends early leaves the next more.
  */
 bool hp_allowance_recall(HpDriver *driver, int stage, GError **error)
 {
-    json_t *own = hp_is_leader() ? hp_read_spending(driver->store, stage, error) : json_object();
-    if (!own)
+    HpSpending earlier = {0};
+    driver->spent = (HpSpending){0};
+    if (hp_is_leader() && !hp_read_spending(driver->store, stage, &driver->spent, &earlier, error))
         return false;
-    g_autoptr(json_t) row = hp_cluster_merge_take(own);
-    driver->spent =
-        (HpSpending){hp_json_get_number(row, "tokens"), hp_json_get_number(row, "calls"),
-                     hp_json_get_number(row, "seconds")};
+    share_from_leader(&driver->spent);
+    share_from_leader(&earlier);
     driver->allowed = (HpSpending){INFINITY, INFINITY, INFINITY};
     if (stage == HP_STAGE_START)
         return hp_cluster_check(error);
 
     const HpRecipe *recipe = driver->recipe;
-    const HpStageSettings *settings = &driver->stages[stage];
+    const HpStageSettings *settings = &driver->recipe->stages[stage];
     double n_left = (double)recipe->n_stages - stage, n_calling = 0;
     for (size_t i = (size_t)stage; i < recipe->n_stages; i++)
-        n_calling += makes_calls(driver, &driver->stages[i]);
-    double calls_left =
-        (double)recipe->max_teacher_calls - hp_json_get_number(row, "earlier_calls");
-    double seconds_left = 60 * recipe->max_minutes - hp_json_get_number(row, "earlier_seconds");
+        n_calling += makes_calls(driver, &driver->recipe->stages[i]);
+    double calls_left = (double)recipe->max_teacher_calls - earlier.calls;
+    double seconds_left = 60 * recipe->max_minutes - earlier.seconds;
     if (settings->budget_tokens)
         driver->allowed.tokens = (double)settings->budget_tokens;
     if (recipe->max_teacher_calls && makes_calls(driver, settings))
@@ -77,9 +82,9 @@ void hp_allowance_hand_out(const HpDriver *driver)
 
 /* ---- Stopping early ---- */
 
-bool hp_ending_find(const HpDriver *driver, int stage, HpEnding *ending, GError **error)
+bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, GError **error)
 {
-    const HpStageSettings *settings = &driver->stages[stage];
+    const HpStageSettings *settings = &driver->recipe->stages[stage];
     if (!settings->stop_early || settings->validations == 0)
         return true;
     size_t step = 0;
@@ -92,8 +97,8 @@ bool hp_ending_find(const HpDriver *driver, int stage, HpEnding *ending, GError 
     }
     step = hp_cluster_count(step, NULL);
     /* Half as long as from one validation to the next. */
-    size_t n_apart = hp_stage_method(settings)->n_steps(settings) / settings->validations;
+    size_t n_apart = hp_stage_n_steps(settings) / settings->validations;
     if (step > 0)
-        *ending = (HpEnding){step, step + CLAMP(n_apart / 2, 1, step)};
+        *cooldown = (HpCooldown){step, step + CLAMP(n_apart / 2, 1, step)};
     return hp_cluster_check(error);
 }

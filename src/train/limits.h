@@ -11,6 +11,7 @@ double hp_allowance_spent_share(const HpDriver *driver);
 /* Tells the teacher and the critic how many calls this rank may still make. */
 void hp_allowance_hand_out(const HpDriver *driver);
 
-/* Collective. Sets `ending` for a stage with stop_early, and leaves it zeroed while that improves.
+/* Collective. Sets `cooldown` for a stage with stop_early, and leaves it zeroed while that
+ * improves.
  */
-bool hp_ending_find(const HpDriver *driver, int stage, HpEnding *ending, GError **error);
+bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, GError **error);

@@ -23,7 +23,7 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
                        .n_done = n_done,
                        .n_steps = n_steps,
                        .success = NAN,
-                       .first_tokens = hp_engine_info(engine).forward_tokens,
+                       .first_tokens = engine ? hp_engine_info(engine).forward_tokens : 0,
                        .start_us = g_get_monotonic_time()};
     g_strlcpy(meter->label, label, sizeof meter->label);
     hp_progress_restart();
@@ -66,12 +66,15 @@ static double seconds_of_steps_left(const HpMeter *meter)
 /* `success` and `seconds_left` are NAN where they are unknown. */
 static void append_figures(GString *text, const HpMeter *meter, double success, double seconds_left)
 {
-    double n_tokens = (double)(hp_engine_info(meter->engine).forward_tokens - meter->first_tokens);
+
     if (!isnan(success))
         g_string_append_printf(text, "  success %.0f%%", 100 * success);
-    if (meter->engine)
+    if (meter->engine) {
+        uint64_t n_tokens = hp_engine_info(meter->engine).forward_tokens - meter->first_tokens;
         g_string_append_printf(text, "  %.0f tokens/s",
-                               n_tokens / seconds_between(meter->start_us, g_get_monotonic_time()));
+                               (double)n_tokens /
+                                   seconds_between(meter->start_us, g_get_monotonic_time()));
+    }
     if (!isnan(seconds_left))
         g_string_append_printf(text, "  %.0f:%02.0f left", floor(seconds_left / 60),
                                floor(fmod(seconds_left, 60)));
@@ -101,18 +104,17 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
     return true;
 }
 
-void hp_meter_step(HpMeter *meter, const json_t *record)
+void hp_meter_step(HpMeter *meter, const HpStepRecord *record)
 {
-    json_t *metrics = json_object_get(record, "metrics");
     meter->n_done++;
-    meter->spent_tokens += (size_t)hp_json_get_number(record, "forward_tokens");
+    meter->spent_tokens += record->forward_tokens;
     meter->stepped_us = g_get_monotonic_time();
-    meter->success =
-        json_object_get(metrics, "success") ? hp_json_get_number(metrics, "success") : NAN;
+    meter->success = hp_step_record_get(record, HP_METRIC_SUCCESS);
     g_autoptr(GString) text = g_string_new(meter->label);
     append_step(text, meter, meter->n_done);
     append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
-    if (json_object_get(metrics, "loss") && !hp_progress_is_live())
-        g_string_append_printf(text, "  loss %.3g", hp_json_get_number(metrics, "loss"));
+    double loss = hp_step_record_get(record, HP_METRIC_LOSS);
+    if (!isnan(loss) && !hp_progress_is_live())
+        g_string_append_printf(text, "  loss %.3g", loss);
     hp_progress_show(text->str);
 }

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "agent/rollout.h"
-#include "base/json.h"
 #include "base/progress.h"
+#include "run/step_record.h"
 
 /* Prints what the environment decided for the user on opening. `env` may be NULL. */
 void hp_progress_env_notes(const HpEnv *env);
 
 /* Follows a stage's training, or an evaluation. */
 typedef struct {
-    const HpEngine *engine;
+    const HpEngine *engine; /* whose speed it shows; NULL to show none */
     char label[64];
     size_t n_done, n_steps; /* n_steps is 0 in an evaluation */
     size_t spent_tokens, budget_tokens;
@@ -27,5 +27,5 @@ void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_t
 /* An HpWatcher's `report`, whose data is the meter. */
 bool hp_meter_report(void *meter, const char *phase, const HpTally *through, size_t n_episodes,
                      GError **error);
-/* `record` is as for hp_record_step. */
-void hp_meter_step(HpMeter *meter, const json_t *record);
+
+void hp_meter_step(HpMeter *meter, const HpStepRecord *record);

@@ -2,24 +2,19 @@
 
 #include "base/cluster.h"
 #include "base/progress.h"
-#include "base/spelling.h"
-
-#include <string.h>
+#include "recipe/pin.h"
 
 HpAgent *hp_model_pool_open_agent(HpModelPool *pool, const HpTarget *target, const HpEnv *env,
                                   GError **error)
 {
-    const HpRecipe *recipe = &target->recipe;
-    HpAgent *agent = NULL;
-    if (hp_is_hosted(recipe->policy.model)) {
-        agent =
-            hp_agent_new_hosted(recipe->policy.model, &pool->account, env, &recipe->agent, error);
-    } else {
-        HpPolicy *policy = hp_target_open_policy(target, error);
-        g_ptr_array_add(pool->policies, policy);
-        if (policy)
-            agent = hp_agent_new(policy->engine, policy->model, env, &recipe->agent, error);
-    }
+    const char *model = target->recipe.policy.model;
+    HpPolicy *policy = hp_is_hosted(model) ? hp_hosted_policy_new(model, &pool->account)
+                                           : hp_target_open_policy(target, error);
+    if (!policy)
+        return NULL;
+    g_ptr_array_add(pool->policies, policy);
+    HpAgentSettings settings = hp_target_agent_settings(target, pool->recipe->env);
+    HpAgent *agent = policy->ops->agent_new(policy, env, &settings, error);
     g_ptr_array_add(pool->agents, agent);
     return agent;
 }
@@ -29,7 +24,7 @@ HpAgent *hp_model_pool_open_agent(HpModelPool *pool, const HpTarget *target, con
 static HpAgent *open_teacher(HpModelPool *pool, const char *spec, const HpAgent *student,
                              GError **error)
 {
-    g_autofree char *pinned = hp_model_pool_pin_dup(spec, false, error);
+    g_autofree char *pinned = hp_teacher_pin_dup(spec, false, error);
     g_autoptr(HpTarget) target = pinned ? hp_target_open(pinned, NULL, 0, error) : NULL;
     if (!target)
         return NULL;
@@ -86,41 +81,12 @@ void hp_model_pool_free(HpModelPool *pool)
     g_free(pool);
 }
 
-char *hp_model_pool_pin_dup(const char *spec, bool is_critic, GError **error)
-{
-    static const char *const words[] = {"expert", "self", "none", "teacher"};
-    HpSpelling spelling = {.word = spec};
-    for (size_t i = 0; i < (is_critic ? G_N_ELEMENTS(words) : 3); i++) {
-        if (g_str_equal(spec, words[i]))
-            return g_strdup(spec);
-        hp_spelling_offer(&spelling, words[i]);
-    }
-    if (hp_is_hosted(spec)) {
-        g_autoptr(HpAddress) address = hp_address_new(spec, error);
-        return address ? g_strdup(spec) : NULL;
-    }
-    g_autoptr(HpTarget) target = hp_target_open(spec, NULL, 0, error);
-    if (!target)
-        return NULL;
-    if (target->store)
-        return hp_target_exact_name_dup(target);
-    if (g_file_test(spec, G_FILE_TEST_IS_DIR))
-        return g_canonicalize_filename(spec, NULL);
-    if (strchr(spec, '/') && !strchr(spec, ':'))
-        return g_strdup(spec);
-    g_autofree char *hint = hp_spelling_hint_dup(&spelling, "");
-    g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
-                "\"%.80s\" is not expert, self, a model, a run or a URL that starts with http%s",
-                spec, hint);
-    return NULL;
-}
-
 void hp_model_pool_report_bill(const HpModelPool *pool, json_t *result)
 {
     if (!pool->account.is_used)
         return;
     /* Without a result this rank has failed, and can't meet the others. */
-    json_t *bill = hp_bill_json_new((HpBill){0}, pool->account.bill);
+    json_t *bill = hp_bill_json_new(pool->account.bill);
     bill = result ? hp_cluster_merge_take(bill) : bill;
     hp_progress_note(
         "hosted models: %.0f tokens for %.0f questions, with %.0f retries and %.0f failures",

@@ -18,13 +18,9 @@ HpModelPool *hp_model_pool_new(const HpRecipe *recipe);
 void hp_model_pool_free(HpModelPool *pool);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpModelPool, hp_model_pool_free)
 
-/* The target's model with the target's settings. */
+/* The target's model with the target's settings. `env` is the one that the pool's recipe names. */
 HpAgent *hp_model_pool_open_agent(HpModelPool *pool, const HpTarget *target, const HpEnv *env,
                                   GError **error);
-
-/* A teacher's or a critic's name as a run should store it: a path is made absolute, and a run's
- * stage is spelt out. Refuses a name that can be none, and an address that may hold a key. */
-char *hp_model_pool_pin_dup(const char *spec, bool is_critic, GError **error);
 
 /* If hosted models were used, says what they cost on standard error, and adds it to `result` as
  * "hosted". `result` may be NULL. */

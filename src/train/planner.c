@@ -1,23 +1,22 @@
 #include "train/planner.h"
 
-#include "learn/dataset.h"
 #include "run/verdict.h"
 #include "train/meter.h"
-#include "train/stage_defaults.h"
 
 #include <math.h>
 
 /* An agent that wins less than this finds too few wins of its own to learn from. */
 #define WEAK_SUCCESS 0.25
-enum { FEWEST_STEPS = 50 }; /* of a stage that stops early: two validations, and its ending */
-enum { N_DEMONSTRATIONS = 200, N_DEMONSTRATION_STEPS = 100 };
+enum { FEWEST_STEPS = 50 }; /* of a stage that stops early: two validations, and its cooldown */
+#define N_DEMONSTRATIONS "200"
+#define N_DEMONSTRATION_STEPS "100"
 
 /* ---- Choosing ---- */
 
 static bool play_pilot(HpDriver *driver, HpPilot *pilot, GError **error)
 {
     HpMeter meter;
-    hp_meter_start(&meter, hp_driver_get_policy(driver)->engine, "planning", 0, 0);
+    hp_meter_start(&meter, driver->policy->engine, "planning", 0, 0);
     bool ok = hp_driver_play_pilot(driver, (HpWatcher){hp_meter_report, &meter}, pilot, error);
     hp_progress_clear();
     return ok;
@@ -37,31 +36,41 @@ static const char *improver_name(const HpRecipe *recipe, const HpEnv *env, const
     return has_teacher(recipe, pilot) ? "pivotq" : "agentq";
 }
 
-bool hp_planner_choose(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, HpPilot *pilot,
-                       GError **error)
+/* A stage with nothing to learn hands over to the next, or to the verdict, since it has no patience
+ * to run out of. */
+static bool add_stage(HpRecipe *recipe, const char *method, GError **error)
 {
-    const HpEnv *env = hp_driver_get_env(driver);
-    if (env && !play_pilot(driver, pilot, error))
-        return false;
-    size_t n = 0;
+    size_t index = recipe->n_stages;
+    return hp_recipe_set_in_stage(recipe, index, "method", method, error) &&
+           hp_recipe_set_in_stage(recipe, index, "patience", "0", error);
+}
+
+static bool add_warm_start(HpRecipe *recipe, const HpPilot *pilot, GError **error)
+{
     if (recipe->logs) {
-        hp_stage_suggest(entries, n, "method", "sft");
-        hp_stage_suggest(entries, n++, "data", "%s", recipe->logs);
-        hp_entries_remove(entries, "logs");
-    } else if (pilot->success < WEAK_SUCCESS && has_teacher(recipe, pilot) &&
-               !g_str_equal(recipe->teacher, "self")) {
-        hp_stage_suggest(entries, n, "method", "sft");
-        hp_stage_suggest(entries, n, "episodes", "%d", N_DEMONSTRATIONS);
-        hp_stage_suggest(entries, n++, "steps", "%d", N_DEMONSTRATION_STEPS);
+        const char *logs = g_steal_pointer(&recipe->logs);
+        hp_entries_remove(recipe->entries, "logs");
+        return add_stage(recipe, "sft", error) &&
+               hp_recipe_set_in_stage(recipe, 0, "data", logs, error);
     }
-    if (env)
-        hp_stage_suggest(entries, n++, "method", "%s", improver_name(recipe, env, pilot));
-    if (!hp_entries_find(entries, "search.graded"))
-        hp_entries_set(entries, "search.graded", "true", "search.graded");
-    /* A stage with nothing to learn then hands over to the next, or to the verdict. */
-    for (size_t i = 0; i < n; i++)
-        hp_stage_suggest(entries, i, "patience", "0");
-    return hp_recipe_read(recipe, entries, error) && hp_driver_read_stages(driver, error);
+    bool has_demonstrator = has_teacher(recipe, pilot) && !g_str_equal(recipe->teacher, "self");
+    if (!(pilot->success < WEAK_SUCCESS) || !has_demonstrator)
+        return true;
+    return add_stage(recipe, "sft", error) &&
+           hp_recipe_set_in_stage(recipe, 0, "episodes", N_DEMONSTRATIONS, error) &&
+           hp_recipe_set_in_stage(recipe, 0, "steps", N_DEMONSTRATION_STEPS, error);
+}
+
+bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error)
+{
+    HpRecipe *recipe = driver->recipe;
+    if (driver->env && !play_pilot(driver, pilot, error))
+        return false;
+    if (!add_warm_start(recipe, pilot, error))
+        return false;
+    if (driver->env && !add_stage(recipe, improver_name(recipe, driver->env, pilot), error))
+        return false;
+    return hp_recipe_suggest(recipe, "search.graded", "true", error);
 }
 
 /* ---- Announcing ---- */
@@ -76,35 +85,42 @@ static void add_cost(Cost *sum, Cost part, double share)
     sum->calls += share * part.calls;
 }
 
+/* 0 if the stage has no such key. */
+static double count_of(const HpStageSettings *stage, const char *key)
+{
+    const size_t *count = hp_stage_find_count(stage, key);
+    return count ? (double)*count : 0;
+}
+
 /* The cost of a stage that runs to its cap, if its episodes are like the pilot's. Training on an
  * episode takes about twice as long as playing it, and a branch half as long as a whole one. */
-static Cost forecast(const HpStageSettings *stage, const HpPilot *pilot)
+static Cost forecast(const HpRecipe *recipe, const HpStageSettings *stage, const HpPilot *pilot)
 {
-    const HpMethod *method = hp_stage_method(stage);
-    double n_tasks = (double)method->n_steps(stage) * (double)stage->tasks;
-    if (method->read_example)
-        return (Cost){2 * pilot->seconds * (double)hp_dataset_count_drawn(stage), 0};
-    if (method->only_demonstrates)
-        return (Cost){2 * pilot->seconds * (double)stage->episodes,
-                      pilot->turns * (double)stage->episodes};
-    double n_reviews = method->uses_teacher ? (double)stage->repairs * (1 - pilot->success) : 0;
-    double n_episodes = method->searches
-                            ? 1 + (1 - pilot->success) * (double)stage->search.rollouts / 4
-                            : (double)stage->group + n_reviews / 2;
+    HpNeeds needs = hp_stage_needs(stage);
+    double n_tasks = (double)hp_stage_n_steps(stage) * (double)stage->tasks;
+    if (stage->data.path)
+        return (Cost){2 * pilot->seconds * (double)hp_stage_count_drawn(stage), 0};
+    if (needs.only_demonstrations)
+        return (Cost){2 * pilot->seconds * count_of(stage, "episodes"),
+                      pilot->turns * count_of(stage, "episodes")};
+    double n_reviews = count_of(stage, "repairs") * (1 - pilot->success);
+    double n_episodes = needs.search
+                            ? 1 + (1 - pilot->success) * (double)recipe->search.rollouts / 4
+                            : count_of(stage, "group") + n_reviews / 2;
     return (Cost){3 * pilot->seconds * n_tasks * n_episodes, n_tasks * n_reviews};
 }
 
 static const char *purpose_of(const HpStageSettings *stage)
 {
-    const HpMethod *method = hp_stage_method(stage);
-    if (method->read_example)
+    HpNeeds needs = hp_stage_needs(stage);
+    if (stage->data.path)
         return "imitate the won episodes of the logs";
-    if (method->only_demonstrates)
+    if (needs.only_demonstrations)
         return "imitate the teacher's demonstrations";
-    if (method->uses_teacher)
+    if (needs.teacher)
         return "have the teacher repair lost episodes, and learn from the repairs that win";
-    return method->searches ? "search each task, and learn from the better branches"
-                            : "play each task several times, and learn from the better tries";
+    return needs.search ? "search each task, and learn from the better branches"
+                        : "play each task several times, and learn from the better tries";
 }
 
 static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
@@ -120,7 +136,7 @@ static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
                            cost.calls > 0 && hp_is_hosted(recipe->teacher) ? read : "");
 }
 
-void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const HpPilot *pilot)
+void hp_planner_announce(const HpRecipe *recipe, const HpPilot *pilot)
 {
     if (pilot->n_episodes)
         hp_progress_note("The model won %.0f of %zu training tasks%s.",
@@ -129,14 +145,15 @@ void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const H
     hp_progress_note("The plan:");
     Cost soon = {0}, most = {0};
     for (size_t i = 0; i < recipe->n_stages; i++) {
-        const HpStageSettings *stage = hp_driver_get_stage(driver, i);
-        hp_progress_note("  stage %zu, %s: %s, %s %zu steps", i, stage->method, purpose_of(stage),
+        const HpStageSettings *stage = &recipe->stages[i];
+        hp_progress_note("  stage %zu, %s: %s, %s %zu steps", i, stage->method->name,
+                         purpose_of(stage),
                          stage->stop_early ? "until validation stops improving or for" : "for",
-                         hp_stage_method(stage)->n_steps(stage));
-        double n_steps = (double)hp_stage_method(stage)->n_steps(stage);
-        add_cost(&soon, forecast(stage, pilot),
+                         hp_stage_n_steps(stage));
+        double n_steps = (double)hp_stage_n_steps(stage);
+        add_cost(&soon, forecast(recipe, stage, pilot),
                  stage->stop_early ? fmin(FEWEST_STEPS / n_steps, 1) : 1);
-        add_cost(&most, forecast(stage, pilot), 1);
+        add_cost(&most, forecast(recipe, stage, pilot), 1);
     }
     g_autofree char *low = cost_dup(recipe, pilot, soon), *high = cost_dup(recipe, pilot, most);
     if (pilot->n_episodes)

@@ -5,10 +5,9 @@
 #include "recipe/recipe.h"
 #include "train/pilot.h"
 
-/* Collective. Adds the stages' entries, and has the recipe and its driver read them. Where there is
+/* Collective. Adds the stages to the driver's recipe. Where there is
  * an environment, it first plays the pilot that it fills in. */
-bool hp_planner_choose(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, HpPilot *pilot,
-                       GError **error);
+bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error);
 
 /* Says on standard error what the chosen stages are, and what they may cost. */
-void hp_planner_announce(const HpRecipe *recipe, const HpDriver *driver, const HpPilot *pilot);
+void hp_planner_announce(const HpRecipe *recipe, const HpPilot *pilot);

@@ -1,6 +1,7 @@
 #include "train/probe.h"
 
 #include "learn/dataset.h"
+#include "learn/shared_keys.h"
 #include "learn/tasks.h"
 #include "run/evaluation.h"
 #include "run/records.h"
@@ -73,7 +74,7 @@ static bool check_time_to_train(Probe *probe, const GPtrArray *trees, double n_p
         longest = MAX(longest, g_array_index(lengths, size_t, i));
         n_tokens += g_array_index(lengths, size_t, i);
     }
-    if (!engine || longest <= N_TIMED_TOKENS)
+    if (longest <= N_TIMED_TOKENS)
         return true;
     uint64_t n_before = hp_engine_info(engine).forward_tokens;
     double start = g_timer_elapsed(probe->timer, NULL), seconds = 0;
@@ -116,7 +117,7 @@ static void begin(Probe *probe)
     probe->is_late = false;
     probe->trees = NULL;
     probe->undone_seconds = probe->n_undone = probe->timing_seconds = probe->n_timed = 0;
-    probe->engine = hp_engine_info(probe->driver->policy->engine);
+    probe->engine = hp_policy_info(probe->driver->policy);
     probe->bill = probe->driver->teacher_factory->account->bill;
     probe->stored_bytes = count_stored_bytes(probe);
     g_timer_start(probe->timer);
@@ -169,7 +170,7 @@ typedef struct {
 static Cost measure(const Probe *probe)
 {
     const HpDriver *driver = probe->driver;
-    uint64_t n_computed = hp_engine_info(driver->policy->engine).forward_tokens;
+    uint64_t n_computed = hp_policy_info(driver->policy).forward_tokens;
     return (Cost){
         g_timer_elapsed(probe->timer, NULL) - probe->timing_seconds + probe->undone_seconds,
         (double)(n_computed - probe->engine.forward_tokens) - probe->n_timed + probe->n_undone,
@@ -257,33 +258,41 @@ static bool try_teachers(Probe *probe)
 
 /* ---- Stages ---- */
 
-/* Makes the stage small, and returns how many of its steps are then the work of the whole. */
-static double shrink(HpStageSettings *stage)
+/* Lowers a count to `most`, and returns how many times larger it was. */
+static double cap(size_t *count, size_t most)
 {
-    const HpMethod *method = hp_stage_method(stage);
-    double n_tasks = (double)method->n_steps(stage) * (double)stage->tasks;
+    double before = (double)*count;
+    *count = MIN(*count, most);
+    return before / (double)*count;
+}
+
+/* Makes the stage small, and returns how many of its steps are then the work of the whole. */
+static double shrink(HpStageSettings *stage, HpSearchSettings *search)
+{
     HpStageSettings whole = *stage;
     stage->updates = 1;
     stage->budget_tokens = 0;
     /* The first step and the last would measure all the lines that are held out. */
     stage->steps = 3;
-    if (stage->dataset) {
+    if (stage->data.path) {
         stage->tasks = N_EXAMPLES;
-        return (double)hp_dataset_count_drawn(&whole) / N_EXAMPLES;
+        return (double)hp_stage_count_drawn(&whole) / N_EXAMPLES;
     }
-    if (g_str_equal(stage->method, "sft")) {
-        stage->episodes = N_EXAMPLES * stage->steps;
-        return (double)whole.episodes / N_EXAMPLES;
+    if (stage->method->length) {
+        size_t *n_episodes = hp_stage_find_count(stage, stage->method->length->key);
+        double scale = (double)*n_episodes / N_EXAMPLES;
+        *n_episodes = N_EXAMPLES * stage->steps;
+        return scale;
     }
+
     stage->tasks = 1;
-    stage->group = MIN(whole.group, N_ATTEMPTS);
-    stage->search.rollouts = MIN(whole.search.rollouts, N_ROLLOUTS);
-    stage->search.tokens = MIN(whole.search.tokens, N_SEARCH_TOKENS);
-    if (!method->searches)
-        return n_tasks * (double)whole.group / (double)stage->group;
-    return n_tasks * (whole.search.tokens
-                          ? (double)whole.search.tokens / (double)stage->search.tokens
-                          : (double)whole.search.rollouts / (double)stage->search.rollouts);
+    double n_tasks = (double)hp_stage_n_steps(&whole) * (double)whole.tasks;
+    if (hp_stage_needs(stage).search) {
+        double by_rollouts = cap(&search->rollouts, N_ROLLOUTS);
+        return n_tasks * (search->tokens ? cap(&search->tokens, N_SEARCH_TOKENS) : by_rollouts);
+    }
+    size_t *group = hp_stage_find_count(stage, hp_group_key->name);
+    return group ? n_tasks * cap(group, N_ATTEMPTS) : n_tasks;
 }
 
 /* A step on a log plays nothing, so all of its work is known before it starts. */
@@ -303,72 +312,64 @@ static bool check_time_for_data(Probe *probe, const HpStepContext *context, GErr
 }
 
 static bool take_step(Probe *probe, size_t index, const HpStageSettings *stage,
-                      HpStepResult *result, GError **error)
+                      const HpSearchSettings *search, HpStepResult *result, GError **error)
 {
-    const HpDriver *driver = probe->driver;
-    const HpMethod *method = hp_stage_method(stage);
-    HpEngine *engine = driver->policy->engine;
-    g_autofree float *reference = NULL;
-    if (method->needs_reference && method->needs_reference(stage)) {
-        reference = g_new(float, hp_engine_n_trained(engine));
-        hp_engine_read(engine, HP_STATE_WEIGHTS, 0, hp_engine_n_trained(engine), reference);
-    }
+    g_autofree float *reference = hp_driver_reference_dup(probe->driver, stage);
     uint64_t n_updates = 0;
-    size_t n_barren = HP_MAX_FAILING_STEPS; /* so that a step with nothing to train on fails */
-    HpStepContext context = {.agent = stage->dataset ? driver->log_agent : driver->agent,
-                             .teacher = driver->teacher,
-                             .critic = driver->critic,
-                             .settings = stage,
-                             .seed = driver->recipe->seed,
-                             .stage = index,
-                             .step = 1,
-                             .n_updates = &n_updates,
-                             .n_barren = &n_barren,
-                             .reference = reference,
-                             .watcher = {watch, probe},
-                             .store = probe->store};
-    g_autoptr(json_t) record =
-        json_pack("{s:I, s:i, s:i, s:{}, s:i, s:i, s:i, s:{}}", "stage", (json_int_t)index, "step",
-                  1, "seconds", 0, "phases", "requested_tokens", 0, "forward_tokens", 0,
-                  "backward_tokens", 0, "metrics");
-    probe->trees = stage->dataset ? NULL : result->trees;
-    return (!stage->dataset || check_time_for_data(probe, &context, error)) &&
-           hp_store_begin_step(probe->store, error) && method->step(&context, result, error) &&
-           hp_record_step(probe->store, record, result->trees, error);
+    size_t n_untrainable = HP_MAX_FAILING_STEPS; /* so that a step with nothing to train on fails */
+    HpStepContext context = hp_driver_step_context(probe->driver, index);
+    context.settings = stage;
+    context.search = search;
+    context.reference = reference;
+    context.store = probe->store;
+    context.watcher = (HpWatcher){watch, probe};
+    context.step = 1;
+    context.n_updates = &n_updates;
+    context.n_untrainable = &n_untrainable;
+
+    probe->trees = context.dataset ? NULL : result->trees;
+    if (context.dataset && !check_time_for_data(probe, &context, error))
+        return false;
+    HpStepRecord record = {.stage = (int)index, .step = 1};
+    return hp_store_begin_step(probe->store, error) && hp_take_step(&context, result, error) &&
+           hp_record_step(probe->store, &record, result->trees, error);
 }
 
 static bool try_stage(Probe *probe, size_t index)
 {
-    const HpStageSettings *whole = &probe->driver->stages[index];
+    const HpStageSettings *whole = &probe->driver->recipe->stages[index];
     HpStageSettings stage = *whole;
-    double scale = shrink(&stage);
-    g_autofree char *subject = g_strdup_printf("Stage %zu, %s,", index, stage.method);
+    HpSearchSettings search = probe->driver->recipe->search;
+    double scale = shrink(&stage, &search);
+    g_autofree char *subject = g_strdup_printf("Stage %zu, %s,", index, stage.method->name);
     g_autoptr(HpStepResult) result = hp_step_result_new();
     g_autoptr(GError) error = NULL;
     begin(probe);
-    if (!take_step(probe, index, &stage, result, &error) && complain(probe, subject, error))
+    if (!take_step(probe, index, &stage, &search, result, &error) &&
+        complain(probe, subject, error))
         return false;
     Cost cost = measure(probe);
     warn_of_endings(probe, subject, result->trees);
     warn_of_cut_replies(probe, subject, result->trees);
 
-    HpEngine *engine = probe->driver->policy->engine;
-    HpEngineInfo after = hp_engine_info(engine);
+    const HpPolicy *policy = probe->driver->policy;
+    HpEngineInfo after = hp_policy_info(policy);
     /* An update costs the same however large its batch is. */
-    double n_updates = (double)hp_stage_method(whole)->n_steps(whole) * (double)whole->updates;
+    double n_updates = (double)hp_stage_n_steps(whole) * (double)whole->updates;
     cost.seconds += (n_updates / scale - 1) *
                     (after.seconds[HP_PHASE_UPDATE] - probe->engine.seconds[HP_PHASE_UPDATE]);
     /* So few attempts often end alike, and then train nothing. Training would compute them again.
      */
-    if (engine && !error && after.backward_tokens == probe->engine.backward_tokens) {
+    if (policy->ops->has_weights && !error &&
+        after.backward_tokens == probe->engine.backward_tokens) {
         HpBackwardTime time =
-            hp_backward_time_measure(engine, N_TIMED_TOKENS, probe->limit_seconds / 4);
+            hp_backward_time_measure(policy->engine, N_TIMED_TOKENS, probe->limit_seconds / 4);
         cost.seconds += cost.n_computed * time.per_token;
         cost.n_computed *= 2;
     }
     if (whole->budget_tokens)
         scale = fmin(scale, (double)whole->budget_tokens / fmax(cost.n_computed, 1));
-    add_part(probe, stage.method, cost, scale);
+    add_part(probe, stage.method->name, cost, scale);
     return true;
 }
 
@@ -379,7 +380,7 @@ static void try_evaluation(Probe *probe)
     const HpDriver *driver = probe->driver;
     size_t n_stages = driver->recipe->n_stages, n_validations = 0;
     for (size_t i = 0; i < n_stages; i++)
-        n_validations += driver->stages[i].validations;
+        n_validations += driver->recipe->stages[i].validations;
     g_autoptr(GPtrArray) validated =
         n_validations && driver->env
             ? hp_sample_tasks(driver->env, "validation", driver->recipe->validation_tasks, NULL)

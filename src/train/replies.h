@@ -13,8 +13,10 @@ HpReplyCounts hp_replies_count(const GPtrArray *trees);
 
 /* Adds the metrics "replies", "cut_replies" and "reply_tokens" (a mean), if the step sampled any.
  */
-void hp_replies_account(HpStepResult *result);
+void hp_replies_log(HpReplyCounts counts, HpStepResult *result);
 
-/* A method that learnt nothing says what it saw, such as equal rewards or no allowed action. Where
- * such replies are the likelier cause, this says so in its note. The result has all its metrics. */
-void hp_replies_explain_idle(HpStepResult *result, const HpAccount *account);
+/* Collective. A method that learnt nothing says what it saw, such as equal rewards or no allowed
+ * action. Where such replies are the likelier cause, this says so in its note. The result is that
+ * of all ranks; the counts and the step's bill are this rank's. */
+void hp_replies_explain_idle(HpStepResult *result, HpReplyCounts own, HpBill bill,
+                             const char *last_failure);

@@ -1,120 +1,112 @@
 #include "train/stage_defaults.h"
 
-#include "learn/optimise.h"
 #include "train/validation.h"
 
-/* The caps of a stage that names no length. recipe/options.c states them. */
-enum { MOST_STEPS = 320, MOST_EPISODES = 1280, MOST_EPOCHS = 3 };
 enum { STEPS_BETWEEN_VALIDATIONS = 20, MOST_VALIDATIONS = 16, VALIDATIONS_OF_A_BUDGET = 4 };
-enum { STEPS_OF_A_BUDGET = 100000 }; /* so many that the budget ends the stage */
 
-static bool names(const GPtrArray *entries, size_t stage, const char *key)
+/* ---- From the recipe ---- */
+
+static bool add_method_default(HpRecipe *recipe, size_t index, GError **error)
 {
-    g_autofree char *name = g_strdup_printf("stages.%zu.%s", stage, key);
-    return hp_entries_find(entries, name);
+    const HpStageSettings *stage = &recipe->stages[index];
+    if (!stage->method->choose_default)
+        return true;
+    HpRecipeFacts facts = {.is_hosted = hp_is_hosted(recipe->policy.model)};
+    for (size_t later = index + 1; later < recipe->n_stages; later++)
+        facts.hints_follow |= hp_stage_needs(&recipe->stages[later]).hint_following;
+
+    HpDefault chosen = stage->method->choose_default(stage, facts);
+    if (!chosen.key)
+        return true;
+    if (hp_method_find_key(stage->method, chosen.key, &(HpKey){0}))
+        return hp_recipe_suggest_in_stage(recipe, index, chosen.key, chosen.text, error);
+    return hp_recipe_suggest(recipe, chosen.key, chosen.text, error);
 }
 
-void hp_stage_suggest(GPtrArray *entries, size_t stage, const char *key, const char *format, ...)
+bool hp_stage_defaults_from_recipe(HpRecipe *recipe, GError **error)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *value = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *name = g_strdup_printf("stages.%zu.%s", stage, key);
-    if (!hp_entries_find(entries, name))
-        hp_entries_set(entries, name, value, name);
+    for (size_t i = 0; i < recipe->n_stages; i++) {
+        if (recipe->validations &&
+            !hp_recipe_suggest_in_stage(recipe, i, "validations", recipe->validations, error))
+            return false;
+        if (!add_method_default(recipe, i, error))
+            return false;
+    }
+    return true;
 }
 
-/* The key `steps` may have been given as 0, which names no length. */
-static void set_steps(GPtrArray *entries, size_t stage, size_t n_steps)
+/* ---- From the driver ---- */
+
+static bool set_count(HpRecipe *recipe, size_t index, const char *key, size_t count, GError **error)
 {
-    g_autofree char *name = g_strdup_printf("stages.%zu.steps", stage);
-    hp_entries_remove(entries, name);
-    hp_stage_suggest(entries, stage, "steps", "%zu", n_steps);
+    g_autofree char *text = g_strdup_printf("%zu", count);
+    return hp_recipe_set_in_stage(recipe, index, key, text, error);
 }
 
-static void settle_length(const HpStageSettings *stage, size_t index, bool is_validated,
-                          GPtrArray *entries)
+/* A stage that names no length goes on until its budget is spent, or until validation stops
+ * improving. With neither, it keeps its default length. */
+static bool set_length(HpRecipe *recipe, size_t index, GError **error)
 {
-    const HpMethod *method = hp_stage_method(stage);
-    const char *own_length = method->read_example        ? "epochs"
-                             : method->only_demonstrates ? "episodes"
-                                                         : NULL;
-    if (stage->steps || (own_length && names(entries, index, own_length)))
-        return;
-    if (stage->budget_tokens && method->only_demonstrates)
-        hp_stage_suggest(entries, index, "episodes", "%d", STEPS_OF_A_BUDGET);
-    else if (stage->budget_tokens && !method->read_example)
-        set_steps(entries, index, STEPS_OF_A_BUDGET);
+    const HpStageSettings *stage = &recipe->stages[index];
+    const HpLength *length = hp_stage_length(stage);
+    /* The key `steps` may have been given as 0, which names no length. */
+    bool has_own_key = length != &hp_length_in_steps;
+    if (stage->steps || (has_own_key && hp_recipe_gives_in_stage(recipe, index, length->key)))
+        return true;
+    if (stage->budget_tokens && length->under_budget)
+        return set_count(recipe, index, length->key, length->under_budget, error);
+    bool is_validated =
+        stage->validations || !hp_recipe_gives_in_stage(recipe, index, "validations");
     if (stage->budget_tokens || !is_validated)
-        return;
-    hp_stage_suggest(entries, index, "stop_early", "true");
-    hp_stage_suggest(entries, index, "warmup", "0.02"); /* of the cap, which few stages reach */
-    if (own_length)
-        hp_stage_suggest(entries, index, own_length, "%d",
-                         method->read_example ? MOST_EPOCHS : MOST_EPISODES);
-    else
-        set_steps(entries, index, MOST_STEPS);
+        return true;
+    /* The warmup is a share of the cap, which few stages reach. */
+    return hp_recipe_suggest_in_stage(recipe, index, "stop_early", "true", error) &&
+           hp_recipe_suggest_in_stage(recipe, index, "warmup", "0.02", error) &&
+           set_count(recipe, index, length->key, length->most, error);
+}
+
+/* The key `lr` too may have been given as 0. */
+static bool set_rate(HpRecipe *recipe, size_t index, GError **error)
+{
+    const HpStageSettings *stage = &recipe->stages[index];
+    if (stage->optimiser.lr > 0)
+        return true;
+    char rate[G_ASCII_DTOSTR_BUF_SIZE];
+    g_ascii_formatd(rate, sizeof rate, "%g",
+                    hp_stage_peak_rate(stage, hp_train_mode(&recipe->policy)));
+    return hp_recipe_set_in_stage(recipe, index, "lr", rate, error);
 }
 
 static size_t count_validations(const HpStageSettings *stage)
 {
-    size_t n_steps = hp_stage_method(stage)->n_steps(stage);
+    size_t n_steps = hp_stage_n_steps(stage);
     /* Held-out loss is cheap to measure, and rises within a pass once a small log is overfitted. */
-    size_t least = stage->dataset && stage->stop_early ? MIN(2 * MOST_EPOCHS, n_steps) : 1;
+    size_t least =
+        stage->data.path && stage->stop_early ? MIN(2 * hp_length_in_epochs.most, n_steps) : 1;
     size_t most = stage->budget_tokens ? VALIDATIONS_OF_A_BUDGET : MOST_VALIDATIONS;
     return CLAMP(n_steps / STEPS_BETWEEN_VALIDATIONS, MIN(least, most), most);
 }
 
-static bool hints_follow(const HpRecipe *recipe, size_t index)
+static bool complete_stage(HpDriver *driver, size_t index, GError **error)
 {
-    for (size_t later = index + 1; later < recipe->n_stages; later++)
-        if (hp_stage_method(&recipe->stages[later])->gives_hints)
-            return true;
-    return false;
-}
-
-/* The policy's own probabilities, which the search's outcomes train, already choose its branches.
- */
-static bool needs_no_critic(const HpRecipe *recipe, size_t index)
-{
-    const HpStageSettings *stage = &recipe->stages[index];
-    return hp_stage_method(stage)->searches && g_str_equal(stage->selection, "unsure") &&
-           !hp_is_hosted(recipe->policy.model);
-}
-
-static bool read_again(HpRecipe *recipe, const GPtrArray *entries, HpDriver *driver, GError **error)
-{
-    return hp_recipe_read(recipe, entries, error) && hp_driver_read_stages(driver, error);
-}
-
-bool hp_stage_defaults_add(HpRecipe *recipe, GPtrArray *entries, HpDriver *driver, GError **error)
-{
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        if (recipe->validations)
-            hp_stage_suggest(entries, i, "validations", "%s", recipe->validations);
-        if (g_str_equal(recipe->stages[i].method, "sft") && hints_follow(recipe, i))
-            hp_stage_suggest(entries, i, "hinted", "0.5");
-        if (needs_no_critic(recipe, i) && !hp_entries_find(entries, "search.critic"))
-            hp_entries_set(entries, "search.critic", "none", "search.critic");
-    }
-    if (!read_again(recipe, entries, driver, error) || !hp_driver_open_data(driver, error))
+    HpRecipe *recipe = driver->recipe;
+    if (!hp_driver_open_data(driver, index, error))
         return false;
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        if (!hp_validation_is_possible(driver, i))
-            hp_stage_suggest(entries, i, "validations", "0");
-        const HpStageSettings *stage = hp_driver_get_stage(driver, i);
-        settle_length(stage, i, stage->validations || !names(entries, i, "validations"), entries);
-    }
-    if (!read_again(recipe, entries, driver, error))
+    if (!hp_validation_is_possible(driver, index) &&
+        !hp_recipe_suggest_in_stage(recipe, index, "validations", "0", error))
         return false;
-    for (size_t i = 0; i < recipe->n_stages; i++) {
-        const HpStageSettings *stage = hp_driver_get_stage(driver, i);
-        char rate[G_ASCII_DTOSTR_BUF_SIZE];
-        g_ascii_formatd(rate, sizeof rate, "%g",
-                        hp_stage_peak_rate(stage, hp_train_mode(&recipe->policy)));
-        hp_stage_suggest(entries, i, "lr", "%s", rate);
-        hp_stage_suggest(entries, i, "validations", "%zu", count_validations(stage));
-    }
-    return read_again(recipe, entries, driver, error);
+    if (!set_length(recipe, index, error) || !set_rate(recipe, index, error))
+        return false;
+    if (hp_recipe_gives_in_stage(recipe, index, "validations"))
+        return true;
+    return set_count(recipe, index, "validations", count_validations(&recipe->stages[index]),
+                     error);
+}
+
+bool hp_stage_defaults_from_driver(HpDriver *driver, GError **error)
+{
+    for (size_t i = 0; i < driver->recipe->n_stages; i++)
+        if (!complete_stage(driver, i, error))
+            return false;
+    return true;
 }

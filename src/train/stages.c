@@ -2,8 +2,8 @@
 
 #include "base/cluster.h"
 #include "learn/dataset.h"
+#include "recipe/resolved.h"
 #include "run/answers.h"
-#include "run/checkpoint.h"
 #include "run/checkpoint_store.h"
 #include "run/evaluation.h"
 #include "run/recipe_file.h"
@@ -14,92 +14,77 @@
 #include "train/steps.h"
 #include "train/validation.h"
 
-json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error)
+json_t *hp_driver_plan_stages_new(const HpDriver *driver, GError **error)
 {
-    if (!hp_driver_open_data(driver, error) || !hp_validations_check(driver, error))
+    if (!hp_validations_check(driver, error))
         return NULL;
-    g_autoptr(json_t) stages = json_array();
+    json_t *stages = json_array();
     for (size_t i = 0; i < driver->recipe->n_stages; i++) {
-        HpStageSettings *stage = &driver->stages[i];
-        g_autofree char *digest = stage->dataset ? hp_dataset_digest_dup(stage->dataset) : NULL;
+        const HpStageSettings *stage = &driver->recipe->stages[i];
+        const HpDataset *dataset = driver->datasets[i];
+        g_autofree char *digest = dataset ? hp_dataset_digest_dup(dataset) : NULL;
         json_array_append_new(
-            stages,
-            json_pack("{s:s, s:I, s:s*, s:o*}", "method", stage->method, "steps",
-                      (json_int_t)hp_stage_method(stage)->n_steps(stage), "data_digest", digest,
-                      "data", stage->dataset ? hp_dataset_report_new(stage->dataset) : NULL));
+            stages, json_pack("{s:s, s:I, s:s*, s:o*, s:o*}", "method", stage->method->name,
+                              "steps", (json_int_t)hp_stage_n_steps(stage), "data_digest", digest,
+                              "data", dataset ? hp_dataset_report_new(dataset) : NULL, "agent",
+                              driver->agent ? hp_resolved_agent_new(driver->agent) : NULL));
     }
-    return g_steal_pointer(&stages);
+    return stages;
 }
 
 static bool check_data(const HpDriver *driver, int stage, GError **error)
 {
-    const HpStageSettings *settings = &driver->stages[stage];
+    const HpStageSettings *settings = &driver->recipe->stages[stage];
     const json_t *stages = json_object_get(hp_store_get_plan(driver->store), "stages");
     const char *planned = hp_json_get_string(json_array_get(stages, (size_t)stage), "data_digest");
-    g_autofree char *digest = settings->dataset ? hp_dataset_digest_dup(settings->dataset) : NULL;
+    g_autofree char *digest =
+        driver->datasets[stage] ? hp_dataset_digest_dup(driver->datasets[stage]) : NULL;
     return g_strcmp0(digest, planned) == 0 ||
            hp_fail(error, HP_ERROR_INPUT,
                    "%s has changed since the run began; put it back, or start a new run",
-                   settings->data);
+                   settings->data.path);
 }
 
-static bool load(HpDriver *driver, const HpPosition *position, GError **error)
+/* Gives the policy the last weights of a finished stage. */
+static bool load_stage(HpDriver *driver, int stage, GError **error)
 {
-    g_autofree char *folder = hp_store_checkpoint_folder_dup(driver->store, position);
-    return hp_checkpoint_load(driver->policy->engine, folder, !position->finished, error);
-}
-
-/* Gives the engine the last weights of a finished stage. */
-static bool hold(HpDriver *driver, int stage, GError **error)
-{
-    if (driver->held == stage)
+    if (driver->loaded_stage == stage)
         return true;
-    driver->held = stage;
-    return load(driver, hp_store_find_checkpoint(driver->store, stage), error);
-}
-
-static float *weights_dup(const HpEngine *engine)
-{
-    size_t n = hp_engine_n_trained(engine);
-    float *weights = g_new(float, n);
-    hp_engine_read(engine, HP_STATE_WEIGHTS, 0, n, weights);
-    return weights;
-}
-
-static void zero_moments(HpEngine *engine)
-{
-    if (!engine)
-        return;
-    hp_engine_write(engine, HP_STATE_MOMENT1, 0, hp_engine_n_trained(engine), NULL);
-    hp_engine_write(engine, HP_STATE_MOMENT2, 0, hp_engine_n_trained(engine), NULL);
+    driver->loaded_stage = stage;
+    return hp_driver_load(driver, *hp_store_find_checkpoint(driver->store, stage), false, error);
 }
 
 /* ---- Training ---- */
 
+/* Reads from the store how far the stage has come, so that a resumed run goes on alike. */
 static bool recall(HpDriver *driver, int stage, GError **error)
 {
     return hp_validations_recall(driver, stage, error) && hp_allowance_recall(driver, stage, error);
 }
 
-/* The run may have stopped between a stage's last checkpoint and its last validation. */
 static bool train(HpDriver *driver, int stage, GError **error)
 {
     if (!recall(driver, stage, error))
         return false;
+    /* The run may have stopped between a stage's last checkpoint and its last validation. */
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, stage);
     if (saved && saved->finished && !hp_validation_is_due(driver, *saved))
         return true;
-    HpStageSettings *settings = &driver->stages[stage];
-    const HpMethod *method = hp_stage_method(settings);
-    bool refers = method->needs_reference && method->needs_reference(settings);
-    if (!hp_driver_open_stage_data(driver, settings, error) || !check_data(driver, stage, error) ||
-        ((refers || !saved) && !hold(driver, stage - 1, error)))
+    if (!hp_driver_open_data(driver, (size_t)stage, error) || !check_data(driver, stage, error))
         return false;
-    g_autofree float *reference = refers ? weights_dup(driver->policy->engine) : NULL;
-    if (saved)
-        return load(driver, saved, error) && hp_driver_take_steps(driver, *saved, reference, error);
-    zero_moments(driver->policy->engine);
-    return hp_driver_take_steps(driver, (HpPosition){.stage = stage}, reference, error);
+
+    const HpStageSettings *settings = &driver->recipe->stages[stage];
+    bool needs_first_weights = !saved || hp_stage_needs(settings).reference;
+    if (needs_first_weights && !load_stage(driver, stage - 1, error))
+        return false;
+    g_autofree float *reference = hp_driver_reference_dup(driver, settings);
+
+    if (!saved)
+        driver->policy->ops->reset_optimiser(driver->policy);
+    else if (!hp_driver_load(driver, *saved, !saved->finished, error))
+        return false;
+    return hp_driver_take_steps(driver, saved ? *saved : (HpPosition){.stage = stage}, reference,
+                                error);
 }
 
 /* ---- The run ---- */
@@ -118,7 +103,7 @@ static bool check_evaluated(HpDriver *driver, int stage, bool *is_due, GError **
 /* Of the weights that the engine holds. */
 static bool evaluate(HpDriver *driver, int stage, GError **error)
 {
-    driver->callbacks.began(driver->callbacks.watcher.data, stage, (HpPace){0});
+    driver->callbacks.began(driver->callbacks.watcher.data, stage, (HpStageProgress){0});
     g_autoptr(GPtrArray) trees = hp_evaluate(
         driver->agent, (const char *const *)driver->eval_tasks->pdata, driver->eval_tasks->len,
         driver->recipe->eval_seed, driver->callbacks.watcher, error);
@@ -126,33 +111,40 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
         return false;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
-    return hp_evaluation_check(evaluation, error) &&
-           hp_record_evaluation(driver->store, stage, evaluation, trees, error) &&
-           hp_store_commit(driver->store, error) &&
-           (stage == HP_STAGE_ACCEPTED ||
-            hp_feed_evaluation(driver->feed, stage, evaluation, error));
+    if (!hp_evaluation_check(evaluation, error) ||
+        !hp_record_evaluation(driver->store, stage, evaluation, trees, error) ||
+        !hp_store_commit(driver->store, error))
+        return false;
+    if (stage == HP_STAGE_ACCEPTED)
+        return true; /* the feed has a place only for the end of a stage */
+    return hp_feed_evaluation(driver->feed, stage, evaluation, error);
 }
 
 static bool evaluate_stage(HpDriver *driver, int stage, GError **error)
 {
     bool is_due = false;
-    return check_evaluated(driver, stage, &is_due, error) &&
-           (!is_due || (hold(driver, stage, error) && evaluate(driver, stage, error)));
+    if (!check_evaluated(driver, stage, &is_due, error))
+        return false;
+    if (!is_due)
+        return true;
+    return load_stage(driver, stage, error) && evaluate(driver, stage, error);
 }
 
 /* Weights that were accepted inside a stage are not those that its evaluation played. */
 static bool evaluate_accepted(HpDriver *driver, GError **error)
 {
     const HpPosition *chosen = hp_is_leader() ? hp_store_chosen_checkpoint(driver->store) : NULL;
+    /* Only the leader knows which they are. The others add zeros, and so come to its position. */
     bool is_inside = chosen && !chosen->finished, is_due = false;
     HpPosition position = {.stage =
                                (int)hp_cluster_count(is_inside ? (size_t)chosen->stage : 0, NULL),
                            .n_steps = hp_cluster_count(is_inside ? chosen->n_steps : 0, NULL)};
     if (!check_evaluated(driver, HP_STAGE_ACCEPTED, &is_due, error))
         return false;
-    return !is_due || position.n_steps == 0 ||
-           (hp_driver_load_weights(driver, position, error) &&
-            evaluate(driver, HP_STAGE_ACCEPTED, error));
+    if (!is_due || position.n_steps == 0)
+        return true;
+    return hp_driver_load(driver, position, false, error) &&
+           evaluate(driver, HP_STAGE_ACCEPTED, error);
 }
 
 static const HpPosition the_start = {.stage = HP_STAGE_START, .finished = true};
@@ -165,9 +157,10 @@ static bool keep_start(HpDriver *driver, GError **error)
         return false;
     bool is_needed =
         driver->recipe->from || driver->recipe->policy.adapter ||
-        (driver->stages[0].validations > 0 && !hp_store_last_checkpoint(driver->store));
-    return !is_needed || hp_store_find_checkpoint(driver->store, HP_STAGE_START) ||
-           hp_store_checkpoint(driver->store, driver->policy->engine, the_start, error);
+        (driver->recipe->stages[0].validations > 0 && !hp_store_last_checkpoint(driver->store));
+    if (!is_needed || hp_store_find_checkpoint(driver->store, HP_STAGE_START))
+        return true;
+    return hp_store_checkpoint(driver->store, driver->policy, the_start, error);
 }
 
 static bool take_start(HpDriver *driver, GError **error)
@@ -176,14 +169,14 @@ static bool take_start(HpDriver *driver, GError **error)
         return false;
     if (!hp_validation_is_due(driver, the_start))
         return true;
-    driver->callbacks.began(driver->callbacks.watcher.data, HP_STAGE_START, (HpPace){0});
+    driver->callbacks.began(driver->callbacks.watcher.data, HP_STAGE_START, (HpStageProgress){0});
     return hp_validate(driver, the_start, NULL, error);
 }
 
 static bool prepare_folder(HpDriver *driver, GError **error)
 {
     g_autofree char *damage = NULL;
-    if (!hp_store_recover(driver->store, driver->policy->engine, &damage, error))
+    if (!hp_store_recover(driver->store, driver->policy->ops->has_weights, &damage, error))
         return false;
     if (damage)
         driver->callbacks.went_back(driver->callbacks.watcher.data, damage);

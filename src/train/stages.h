@@ -4,8 +4,8 @@
 
 #include "train/driver.h"
 
-/* The "stages" of a new run's plan. */
-json_t *hp_driver_plan_stages_new(HpDriver *driver, GError **error);
+/* The "stages" of a new run's plan. Their logs must be open. */
+json_t *hp_driver_plan_stages_new(const HpDriver *driver, GError **error);
 
 /* May be called once. */
 bool hp_driver_run(HpDriver *driver, HpStore *store, HpRunCallbacks callbacks, GError **error);

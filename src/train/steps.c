@@ -6,12 +6,15 @@
 #include "run/records.h"
 #include "train/limits.h"
 #include "train/replies.h"
+#include "train/step_merge.h"
 #include "train/validation.h"
 
 static double seconds_since(gint64 start_us)
 {
     return (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC;
 }
+
+/* ---- The record of a step ---- */
 
 /* "other" is all that is not the engine's: environments, prompts, teachers and losses. */
 static json_t *phases_new(double seconds, const HpEngineInfo *before, const HpEngineInfo *after)
@@ -24,26 +27,6 @@ static json_t *phases_new(double seconds, const HpEngineInfo *before, const HpEn
     }
     json_object_set_new(phases, "other", json_real(MAX(seconds, 0)));
     return phases;
-}
-
-static json_t *record_new(const HpPosition *position, double seconds, const HpEngineInfo *before,
-                          const HpEngineInfo *after, const HpStepResult *result)
-{
-    json_t *metrics = json_object();
-    for (size_t i = 0; i < result->metrics->len; i++) {
-        const HpMetric *metric = &g_array_index(result->metrics, HpMetric, i);
-        json_object_set_new(metrics, metric->name, json_real(metric->value));
-    }
-    json_t *record = hp_cluster_merge_take(json_pack(
-        "{s:I, s:I, s:I}", "requested_tokens",
-        (json_int_t)(after->requested_tokens - before->requested_tokens), "forward_tokens",
-        (json_int_t)(after->forward_tokens - before->forward_tokens), "backward_tokens",
-        (json_int_t)(after->backward_tokens - before->backward_tokens)));
-    json_object_update_new(record,
-                           json_pack("{s:i, s:I, s:f, s:o, s:o}", "stage", position->stage, "step",
-                                     (json_int_t)position->n_steps, "seconds", seconds, "phases",
-                                     phases_new(seconds, before, after), "metrics", metrics));
-    return record;
 }
 
 /* What the teachers have spent since the last call, by duty. As with the phases, the seconds are
@@ -64,131 +47,175 @@ static json_t *teaching_new(const HpDriver *driver)
     return hp_cluster_merge_take(teaching);
 }
 
-/* An sft stage whose demonstrator is the expert counts its own actions. */
-static void count_calls(json_t *metrics, const json_t *teaching)
+static void log_bill(HpBill bill, HpStepResult *result)
 {
-    double n_reviews = hp_json_get_number(json_object_get(teaching, "review"), "calls");
-    double n_actions = hp_json_get_number(json_object_get(teaching, "advise"), "calls") +
-                       hp_json_get_number(metrics, "teacher_actions");
-    double n_rankings = hp_json_get_number(json_object_get(teaching, "rank"), "calls");
-    double n_verdicts = hp_json_get_number(json_object_get(teaching, "judge"), "calls");
-    json_object_update_new(metrics, json_pack("{s:f, s:f, s:f, s:f}", "teacher_reviews", n_reviews,
-                                              "teacher_actions", n_actions, "teacher_rankings",
-                                              n_rankings, "teacher_calls",
-                                              n_reviews + n_actions + n_rankings + n_verdicts));
+    hp_metric_add(result, hp_metric_name(HP_METRIC_HOSTED_QUESTIONS), (double)bill.questions);
+    hp_metric_add(result, "hosted_cached", (double)bill.cached);
+    hp_metric_add(result, "hosted_retries", (double)bill.retries);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_HOSTED_FAILED), (double)bill.failed);
+    hp_metric_add(result, hp_metric_name(HP_METRIC_HOSTED_TOKENS), (double)bill.tokens);
 }
 
-static void add_spending(HpSpending *spent, const json_t *record)
+/* Returns the calls that count towards max_teacher_calls, which the judge's don't. */
+static double log_teacher_calls(const json_t *teaching, HpStepResult *result)
 {
-    const json_t *metrics = json_object_get(record, "metrics");
-    spent->tokens += hp_json_get_number(record, "forward_tokens");
-    spent->seconds += hp_json_get_number(record, "seconds");
-    spent->calls += hp_json_get_number(metrics, "teacher_reviews") +
-                    hp_json_get_number(metrics, "teacher_actions") +
-                    hp_json_get_number(metrics, "teacher_rankings");
+    double n_reviews = (double)hp_duty_count_calls(teaching, HP_DUTY_REVIEW);
+    double n_actions =
+        (double)(hp_duty_count_calls(teaching, HP_DUTY_ADVISE) + result->n_expert_actions);
+    double n_rankings = (double)hp_duty_count_calls(teaching, HP_DUTY_RANK);
+    double n_verdicts = (double)hp_duty_count_calls(teaching, HP_DUTY_JUDGE);
+    double n_limited = n_reviews + n_actions + n_rankings;
+    hp_metric_add_shared(result, hp_metric_name(HP_METRIC_TEACHER_REVIEWS), n_reviews);
+    hp_metric_add_shared(result, hp_metric_name(HP_METRIC_TEACHER_ACTIONS), n_actions);
+    hp_metric_add_shared(result, hp_metric_name(HP_METRIC_TEACHER_RANKINGS), n_rankings);
+    hp_metric_add_shared(result, hp_metric_name(HP_METRIC_TEACHER_CALLS), n_limited + n_verdicts);
+    return n_limited;
 }
 
-static void account_bill(HpBill before, HpBill after, HpStepResult *result)
+static json_t *metrics_new(const HpStepResult *result)
 {
-    g_autoptr(json_t) bill = hp_bill_json_new(before, after);
-    for (void *at = json_object_iter(bill); at; at = json_object_iter_next(bill, at)) {
-        g_autofree char *name = g_strconcat("hosted_", json_object_iter_key(at), NULL);
-        hp_step_result_add(result, g_intern_string(name),
-                           json_number_value(json_object_iter_value(at)));
+    json_t *metrics = json_object();
+    for (size_t i = 0; i < result->metrics->len; i++) {
+        const HpMetric *metric = &g_array_index(result->metrics, HpMetric, i);
+        json_object_set_new(metrics, metric->name, json_real(metric->value));
     }
+    return metrics;
 }
 
-/* A policy that wins every episode has nothing left to learn, which is no fault. */
-static bool is_idle(const HpStepResult *result)
+/* The counters as a step began. */
+typedef struct {
+    gint64 time_us;
+    HpEngineInfo engine;
+    HpBill bill;
+} Counters;
+
+/* Collective. Completes the result of the step that led to `position`, and makes it all ranks'.
+ * Then stores it, and adds it to what the stage has spent. */
+static bool record_step(HpDriver *driver, HpPosition position, Counters before,
+                        HpStepResult *result, GError **error)
 {
-    return (result->is_idle || hp_step_result_get(result, "updates") == 0) &&
-           hp_step_result_get(result, "success") < 1;
+    const HpAccount *account = driver->teacher_factory->account;
+    HpBill bill = hp_bill_since(before.bill, account->bill);
+    HpReplyCounts replies = hp_replies_count(result->trees);
+    if (account->is_used)
+        log_bill(bill, result);
+    hp_replies_log(replies, result);
+    hp_step_result_merge(result);
+    hp_replies_explain_idle(result, replies, bill, account->last_failure);
+    g_autoptr(json_t) teaching = teaching_new(driver);
+    double n_calls = log_teacher_calls(teaching, result);
+
+    HpEngineInfo after = hp_policy_info(driver->policy);
+    double seconds = hp_leader_seconds_since(before.time_us);
+    g_autoptr(json_t) phases = phases_new(seconds, &before.engine, &after);
+    g_autoptr(json_t) metrics = metrics_new(result);
+    HpStepRecord record = {position.stage,   position.n_steps,   seconds,
+                           .phases = phases, .metrics = metrics, .teaching = teaching};
+    record.requested_tokens =
+        hp_cluster_count(after.requested_tokens - before.engine.requested_tokens, NULL);
+    record.forward_tokens =
+        hp_cluster_count(after.forward_tokens - before.engine.forward_tokens, NULL);
+    record.backward_tokens =
+        hp_cluster_count(after.backward_tokens - before.engine.backward_tokens, NULL);
+    if (!hp_record_step(driver->store, &record, result->trees, error) || !hp_cluster_check(error) ||
+        !hp_feed_step(driver->feed, &record, error))
+        return false;
+
+    driver->spent.tokens += (double)record.forward_tokens;
+    driver->spent.seconds += seconds;
+    driver->spent.calls += n_calls;
+    driver->callbacks.stepped(driver->callbacks.watcher.data, &record, result->notes);
+    return true;
 }
+
+/* ---- A step that fails ---- */
 
 static const HpState trained_states[] = {HP_STATE_WEIGHTS, HP_STATE_MOMENT1, HP_STATE_MOMENT2};
 
-/* Collective: a copy of the weights and moments, where the step has work that a halt may cut after
- * its first update: more updates, or a held-out loss. Only an adapter is small enough. Else NULL.
+/* Collective. A copy of the weights and moments, so that a step which is interrupted after its
+ * first update can be undone. That can happen only where more work follows: further updates, or a
+ * held-out loss. NULL for any other step, and for full training, where the copy would be too large.
  */
-static float *way_back_dup(const HpEngine *engine, const HpStageSettings *settings)
+static float *rollback_state_dup(const HpPolicy *policy, const HpStageSettings *settings)
 {
-    if (hp_engine_info(engine).train != HP_TRAIN_LORA ||
-        (settings->updates == 1 && !settings->dataset))
+    bool ends_with_first_update = settings->updates == 1 && !settings->data.path;
+    if (hp_policy_info(policy).train != HP_TRAIN_LORA || ends_with_first_update)
         return NULL;
-    size_t n = hp_engine_n_trained(engine);
+    size_t n = hp_engine_n_trained(policy->engine);
     float *copy = g_new(float, G_N_ELEMENTS(trained_states) * n);
     for (size_t i = 0; i < G_N_ELEMENTS(trained_states); i++)
-        hp_engine_read(engine, trained_states[i], 0, n, copy + i * n);
+        hp_engine_read(policy->engine, trained_states[i], 0, n, copy + i * n);
     return copy;
 }
 
-static bool go_back(HpEngine *engine, const float *copy)
+static void roll_back(HpEngine *engine, const float *state)
 {
     size_t n = hp_engine_n_trained(engine);
-    for (size_t i = 0; copy && i < G_N_ELEMENTS(trained_states); i++)
-        hp_engine_write(engine, trained_states[i], 0, n, copy + i * n);
-    return copy;
+    for (size_t i = 0; i < G_N_ELEMENTS(trained_states); i++)
+        hp_engine_write(engine, trained_states[i], 0, n, state + i * n);
 }
 
-/* Saves the engine, which stands at `position`, if the step was cancelled, was barren, or was let
- * down by a hosted model. A failure to save takes the place of that error. */
-static void save_before_broken_step(HpDriver *driver, HpPosition position, bool is_barren,
+/* Collective. Saves a checkpoint at `position`, where the policy stands, so that the steps before a
+ * failed one are not lost. It does so only for failures that leave the weights sound: the step was
+ * cancelled, had nothing to train on, or lost a hosted model. A failure to save takes the place of
+ * that error. */
+static void save_before_failed_step(HpDriver *driver, HpPosition position, bool is_untrainable,
                                     GError **error)
 {
-    bool is_let_down = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
-    if (!hp_cluster_any(driver->cancelled || is_barren || is_let_down) || !hp_cluster_check(NULL))
+    bool service_failed = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
+    bool is_sound = hp_cluster_any(driver->cancelled || is_untrainable || service_failed);
+    if (!is_sound)
         return;
+    if (!hp_cluster_check(NULL))
+        return; /* a rank has left, and holds a shard of the moments */
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, position.stage);
     if (position.n_steps == (saved ? saved->n_steps : 0))
         return;
+
     GError *failure = NULL;
     if (hp_store_undo_step(driver->store, &failure) &&
-        hp_store_checkpoint(driver->store, driver->policy->engine, position, &failure))
+        hp_store_checkpoint(driver->store, driver->policy, position, &failure))
         return;
     g_clear_error(error);
     g_propagate_error(error, failure);
 }
 
-static bool take_step(HpDriver *driver, const HpMethod *method, HpStepContext *context,
-                      HpPosition *position, HpStepResult *result, GError **error)
+/* ---- The loop ---- */
+
+static bool take_step(HpDriver *driver, HpStepContext *context, HpPosition *position,
+                      HpStepResult *result, GError **error)
 {
-    const HpAccount *account = driver->teacher_factory->account;
-    HpBill bill = account->bill;
     /* A step then costs the same whether or not the run was resumed before it. */
-    if (context->settings->budget_tokens && driver->policy->engine)
-        hp_engine_clear_cache(driver->policy->engine);
+    if (context->settings->budget_tokens)
+        driver->policy->ops->clear_cache(driver->policy);
     HpPosition start = *position;
-    g_autofree float *way_back = way_back_dup(driver->policy->engine, context->settings);
-    HpEngineInfo before = hp_engine_info(driver->policy->engine);
-    gint64 start_us = g_get_monotonic_time();
+    g_autofree float *rollback_state = rollback_state_dup(driver->policy, context->settings);
+    Counters before = {g_get_monotonic_time(), hp_policy_info(driver->policy),
+                       driver->teacher_factory->account->bill};
     context->step = position->n_steps;
     json_decref(teaching_new(driver)); /* an evaluation's judge is no part of the step */
     hp_allowance_hand_out(driver);
-    bool ok = hp_store_begin_step(driver->store, error) && method->step(context, result, error);
-    if (!hp_cluster_regroup(hp_driver_check_uncut(driver, error) && ok, error)) {
-        if (!hp_cluster_any(position->n_updates > start.n_updates) ||
-            go_back(driver->policy->engine, way_back))
-            save_before_broken_step(driver, start, *context->n_barren >= HP_MAX_FAILING_STEPS,
-                                    error);
-        return false;
+
+    bool ok = hp_store_begin_step(driver->store, error) && hp_take_step(context, result, error);
+    ok = hp_driver_check_uncut(driver, error) && ok;
+    if (hp_cluster_regroup(ok, error)) {
+        position->n_steps++;
+        return record_step(driver, *position, before, result, error);
     }
-    position->n_steps++;
-    if (account->is_used)
-        account_bill(bill, account->bill, result);
-    hp_replies_account(result);
-    hp_step_result_merge(result);
-    hp_replies_explain_idle(result, account);
-    HpEngineInfo after = hp_engine_info(driver->policy->engine);
-    g_autoptr(json_t) record =
-        record_new(position, hp_leader_seconds_since(start_us), &before, &after, result);
-    json_object_set_new(record, "teaching", teaching_new(driver));
-    count_calls(json_object_get(record, "metrics"), json_object_get(record, "teaching"));
-    if (!hp_record_step(driver->store, record, result->trees, error) || !hp_cluster_check(error) ||
-        !hp_feed_step(driver->feed, record, error))
+
+    bool weights_changed = hp_cluster_any(position->n_updates > start.n_updates);
+    if (weights_changed && !rollback_state)
         return false;
-    add_spending(&driver->spent, record);
-    driver->callbacks.stepped(driver->callbacks.watcher.data, record, result->notes);
-    return true;
+    if (weights_changed)
+        roll_back(driver->policy->engine, rollback_state);
+    save_before_failed_step(driver, start, *context->n_untrainable >= HP_MAX_FAILING_STEPS, error);
+    return false;
+}
+
+/* A policy that wins every episode has nothing left to learn, which is no fault. */
+static bool is_idle(const HpStepResult *result)
+{
+    return (result->is_idle || result->made_no_update) && hp_mean_get(result->success) < 1;
 }
 
 /* Steps in a row that went wrong. */
@@ -197,8 +224,8 @@ typedef struct {
 } Streaks;
 
 /* Why the run should stop after this step, as a new string; else NULL. */
-static char *objection_dup(const HpStageSettings *settings, const HpStepResult *result,
-                           Streaks *streaks)
+static char *stop_reason_dup(const HpStageSettings *settings, const HpStepResult *result,
+                             Streaks *streaks)
 {
     g_autofree char *failure = hp_trees_failure_dup(result->trees);
     streaks->n_failing = failure ? streaks->n_failing + 1 : 0;
@@ -213,64 +240,60 @@ static char *objection_dup(const HpStageSettings *settings, const HpStepResult *
     return g_strdup_printf(
         "%s has learnt nothing for %zu steps, so the run is saved and stopped (`resume` "
         "tries as many more). In the last, %s",
-        settings->method, settings->patience,
+        settings->method->name, settings->patience,
         notes->len ? (const char *)notes->pdata[notes->len - 1] : "no turn had weight");
 }
 
 static bool validate(HpDriver *driver, HpPosition position, HpStepContext *context, GError **error)
 {
     return hp_validate(driver, position, context, error) &&
-           hp_ending_find(driver, position.stage, &context->ending, error);
+           hp_cooldown_find(driver, position.stage, &context->cooldown, error);
 }
 
 bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *reference,
                           GError **error)
 {
-    const HpStageSettings *settings = &driver->stages[position.stage];
-    const HpMethod *method = hp_stage_method(settings);
-    size_t n_steps = method->n_steps(settings), n_barren = 0;
-    HpStepContext context = {
-        .agent = settings->dataset ? driver->log_agent : driver->agent,
-        .teacher = driver->teacher,
-        .critic = driver->critic,
-        .settings = settings,
-        .seed = driver->recipe->seed,
-        .stage = hp_store_count_earlier_stages(driver->store) + (size_t)position.stage,
-        .n_updates = &position.n_updates,
-        .n_barren = &n_barren,
-        .reference = reference,
-        .watcher = {hp_driver_watch, driver},
-        .store = driver->store,
-    };
-    driver->callbacks.began(
-        driver->callbacks.watcher.data, position.stage,
-        (HpPace){position.n_steps, n_steps, (size_t)driver->spent.tokens, settings->budget_tokens});
-    if (!hp_ending_find(driver, position.stage, &context.ending, error) ||
-        (hp_validation_is_due(driver, position) && !validate(driver, position, &context, error)))
+    HpStepContext context = hp_driver_step_context(driver, (size_t)position.stage);
+    const HpStageSettings *settings = context.settings;
+    size_t n_steps = hp_stage_n_steps(settings), n_untrainable = 0;
+    context.stage += hp_store_count_earlier_stages(driver->store);
+    context.reference = reference;
+    context.store = driver->store;
+    context.watcher = (HpWatcher){hp_driver_watch, driver};
+    context.n_updates = &position.n_updates;
+    context.n_untrainable = &n_untrainable;
+    driver->callbacks.began(driver->callbacks.watcher.data, position.stage,
+                            (HpStageProgress){position.n_steps, n_steps,
+                                              (size_t)driver->spent.tokens,
+                                              settings->budget_tokens});
+    if (!hp_cooldown_find(driver, position.stage, &context.cooldown, error))
+        return false;
+    if (hp_validation_is_due(driver, position) && !validate(driver, position, &context, error))
         return false;
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
         context.spent_share = hp_allowance_spent_share(driver);
-        if (!take_step(driver, method, &context, &position, result, error))
+        if (!take_step(driver, &context, &position, result, error))
             return false;
         position.finished = position.n_steps >= n_steps ||
-                            position.n_steps == context.ending.end_step ||
+                            position.n_steps == context.cooldown.end_step ||
                             hp_allowance_spent_share(driver) >= 1;
-        g_autofree char *objection =
-            position.finished ? NULL : objection_dup(settings, result, &streaks);
+        g_autofree char *stop_reason =
+            position.finished ? NULL : stop_reason_dup(settings, result, &streaks);
         bool validates = hp_validation_is_due(driver, position);
-        if (!position.finished && !objection && !validates &&
-            !hp_cluster_any(seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds))
+        bool must_save = position.finished || stop_reason || validates;
+        bool is_overdue = seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds;
+        if (!must_save && !hp_cluster_any(is_overdue))
             continue;
-        if (!hp_store_checkpoint(driver->store, driver->policy->engine, position, error))
+        if (!hp_store_checkpoint(driver->store, driver->policy, position, error))
             return false;
-        if (objection)
-            return hp_fail(error, HP_ERROR_INPUT, "%s", objection);
+        if (stop_reason)
+            return hp_fail(error, HP_ERROR_INPUT, "%s", stop_reason);
         if (validates && !validate(driver, position, &context, error))
             return false;
         saved_us = g_get_monotonic_time();
     }
-    driver->held = position.stage;
+    driver->loaded_stage = position.stage;
     return true;
 }

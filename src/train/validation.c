@@ -17,23 +17,23 @@ static bool has_tasks(const HpDriver *driver)
     return driver->env && hp_env_get_tasks(driver->env, SPLIT, NULL, NULL);
 }
 
-static bool has_held_out(const HpStageSettings *stage)
+static bool has_held_out(const HpDataset *dataset)
 {
-    return stage->dataset && hp_dataset_count_held_out(stage->dataset) > 0;
+    return dataset && hp_dataset_count_held_out(dataset) > 0;
 }
 
 bool hp_validation_is_possible(const HpDriver *driver, size_t stage)
 {
-    return !hp_is_hosted(driver->recipe->policy.model) &&
-           (has_tasks(driver) || has_held_out(&driver->stages[stage]));
+    return driver->policy->ops->has_weights &&
+           (has_tasks(driver) || has_held_out(driver->datasets[stage]));
 }
 
 bool hp_validations_check(const HpDriver *driver, GError **error)
 {
     for (size_t i = 0; i < driver->recipe->n_stages; i++) {
-        if (driver->stages[i].validations == 0 || hp_validation_is_possible(driver, i))
+        if (driver->recipe->stages[i].validations == 0 || hp_validation_is_possible(driver, i))
             continue;
-        if (hp_is_hosted(driver->recipe->policy.model) || !driver->env)
+        if (!driver->policy->ops->has_weights || !driver->env)
             return hp_fail(error, HP_ERROR_USAGE, "stages.%zu.validations needs %s", i,
                            driver->env ? "a model that is trained, not a hosted one"
                                        : "an env, or enough data to hold some out");
@@ -64,7 +64,7 @@ bool hp_validations_recall(HpDriver *driver, int stage, GError **error)
 /* How many of the stage's evenly spaced marks lie behind it, by steps or by budget. */
 static size_t count_marks(const HpStageSettings *stage, size_t n_steps, double n_tokens)
 {
-    size_t by_steps = stage->validations * n_steps / hp_stage_method(stage)->n_steps(stage);
+    size_t by_steps = stage->validations * n_steps / hp_stage_n_steps(stage);
     size_t by_budget =
         stage->budget_tokens ? stage->validations * (size_t)n_tokens / stage->budget_tokens : 0;
     return MAX(by_steps, by_budget);
@@ -73,7 +73,7 @@ static size_t count_marks(const HpStageSettings *stage, size_t n_steps, double n
 static bool any_stage_validates(const HpDriver *driver)
 {
     for (size_t i = 0; i < driver->recipe->n_stages; i++)
-        if (driver->stages[i].validations > 0)
+        if (driver->recipe->stages[i].validations > 0)
             return true;
     return false;
 }
@@ -82,9 +82,9 @@ static bool any_stage_validates(const HpDriver *driver)
 bool hp_validation_is_due(const HpDriver *driver, HpPosition position)
 {
     if (position.stage == HP_STAGE_START)
-        return driver->stages[0].validations > 0 && !driver->is_validated &&
+        return driver->recipe->stages[0].validations > 0 && !driver->is_validated &&
                !hp_store_find_checkpoint(driver->store, 0);
-    const HpStageSettings *stage = &driver->stages[position.stage];
+    const HpStageSettings *stage = &driver->recipe->stages[position.stage];
     if (!any_stage_validates(driver) || position.n_steps == driver->validated_step)
         return false;
     return position.finished ||
@@ -118,7 +118,7 @@ static bool load(Contest *contest, const Entrant *entrant, GError **error)
     if (contest->loaded == entrant)
         return true;
     contest->loaded = entrant;
-    return hp_driver_load_weights(contest->driver, entrant->position, error);
+    return hp_driver_load(contest->driver, entrant->position, false, error);
 }
 
 static bool watch(void *data, G_GNUC_UNUSED const char *phase, const HpTally *through,
@@ -161,13 +161,14 @@ static bool play(Contest *contest, Entrant *entrant, const GPtrArray *tasks, GEr
 static bool measure_loss(Contest *contest, const Entrant *entrant, const HpStepContext *context,
                          double *loss, GError **error)
 {
-    g_autoptr(HpStepResult) result = hp_step_result_new();
+    HpMean own = {0};
     if (!load(contest, entrant, error) ||
-        !hp_stage_method(context->settings)->measure_held_out(context, result, error) ||
+        !hp_stage_data_method(context->settings)->measure_held_out(context, &own, error) ||
         !hp_driver_check_uncut(contest->driver, error))
         return false;
-    hp_step_result_merge(result);
-    *loss = hp_step_result_get(result, "held_out_loss");
+    hp_cluster_sum(&own.sum, 1);
+    hp_cluster_sum(&own.count, 1);
+    *loss = hp_mean_get(own);
     return hp_cluster_check(error);
 }
 
@@ -255,9 +256,12 @@ static bool decide(Contest *contest, const HpStepContext *context, json_t *decis
         json_object_set_new(decision, "rival",
                             json_pack("{s:i, s:I}", "stage", contest->accepted.position.stage,
                                       "step", (json_int_t)contest->accepted.position.n_steps));
-    return (!context || !has_held_out(context->settings) ||
-            compare_by_loss(contest, context, decision, error)) &&
-           (!has_tasks(contest->driver) || compare_by_success(contest, decision, error));
+    bool has_loss = context && has_held_out(context->dataset);
+    if (has_loss && !compare_by_loss(contest, context, decision, error))
+        return false;
+    if (!has_tasks(contest->driver))
+        return true;
+    return compare_by_success(contest, decision, error);
 }
 
 bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *context,
@@ -273,7 +277,7 @@ bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *con
     if (!decide(&contest, context, json_object_get(record, "decision"), error) ||
         !load(&contest, &contest.challenger, error))
         return false;
-    hp_engine_clear_cache(driver->policy->engine); /* or the next step would cost less */
+    driver->policy->ops->clear_cache(driver->policy); /* or the next step would cost less */
     double seconds = hp_leader_seconds_since(start_us);
     json_object_set_new(record, "seconds", json_real(seconds));
     hp_outcomes_sort(json_object_get(record, "outcomes"));

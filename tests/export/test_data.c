@@ -74,12 +74,12 @@ static void test_conversations(const void *data)
 {
     g_autoptr(Stage) stage = stage_new("sft", ((const struct Case *)data)->options);
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.episodes = 8;
+    stage_set(stage, "episodes", 8);
     stage->settings.steps = 1;
-    stage->settings.noise = 0.3;
+    stage_set(stage, "noise", 0.3);
     g_autoptr(HpStepResult) shown = stage_step_stored(stage);
     stage_follow(stage, "rft");
-    stage->settings.group = 8;
+    stage_set(stage, "group", 8);
     g_autoptr(HpStepResult) played = stage_step_stored(stage);
     g_autoptr(GPtrArray) held_out = rig_play(stage->rig, CUES_N_TASKS, 1, 7);
     g_autoptr(json_t) evaluation = hp_test_json("{'decoding': 'free', 'outcomes': []}");
@@ -116,8 +116,8 @@ static void test_pairs(const void *method)
 {
     g_autoptr(Stage) stage = stage_new(method, (RigOptions){0});
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.search.critic = "expert";
-    stage->settings.search.rollouts = 6;
+    stage->search.critic = "expert";
+    stage->search.rollouts = 6;
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
     bool by_step = g_str_equal(method, "agentq");
     g_autoptr(GPtrArray) turns =

@@ -13,26 +13,30 @@
 
 #define BOM "\xef\xbb\xbf"
 
-/* What a run would store, or NULL. */
-static json_t *settings_new(const GPtrArray *entries, const char *place)
+static void assert_in_range(const HpKey *key, const void *settings)
 {
-    g_autofree HpRecipe *recipe = g_new(HpRecipe, 1);
+    const void *field = (const char *)settings + key->offset;
+    if (key->type == HP_KEY_REAL && key->default_text)
+        g_assert_true(*(double *)field >= key->min && *(double *)field <= key->max);
+    if (key->type == HP_KEY_COUNT && key->default_text)
+        g_assert_true(*(size_t *)field >= key->min && *(size_t *)field <= key->max);
+}
+
+/* What a run would store, or NULL. */
+static json_t *settings_new(GPtrArray *entries, const char *place)
+{
+    g_auto(HpRecipe) recipe = {0};
     GError *error = NULL;
-    if (!hp_fuzz_outcome(hp_recipe_read(recipe, entries, &error), &error, place) ||
-        !hp_fuzz_outcome(hp_recipe_check(recipe, place, &error), &error, place))
+    if (!hp_fuzz_outcome(hp_recipe_read(&recipe, entries, &error), &error, place) ||
+        !hp_fuzz_outcome(hp_recipe_check(&recipe, place, &error), &error, place))
         return NULL;
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        const void *field =
-            (char *)(option->group == HP_KEYS_STAGE ? (void *)recipe->stages : recipe) +
-            option->offset;
-        if (option->type == HP_OPTION_REAL && option->fallback)
-            g_assert_true(*(double *)field >= option->min && *(double *)field <= option->max);
-        if (option->type == HP_OPTION_COUNT && option->fallback)
-            g_assert_true(*(size_t *)field >= option->min && *(size_t *)field <= option->max);
-    }
-    g_strfreev(hp_recipe_list_ignored(recipe, entries));
-    return hp_recipe_settings_new(recipe, entries);
+    for (size_t i = 0; hp_recipe_key_at(i)->group != HP_KEYS_STAGE; i++)
+        assert_in_range(&hp_recipe_key_at(i)->key, &recipe);
+    HpKey key;
+    for (size_t i = 0; recipe.n_stages && hp_method_key_at(recipe.stages->method, i, &key); i++)
+        assert_in_range(&key, recipe.stages);
+    g_strfreev(hp_recipe_list_ignored(&recipe));
+    return hp_recipe_settings_new(&recipe);
 }
 
 static json_t *file_settings_new(const char *text, size_t size_bytes)
@@ -81,8 +85,10 @@ static bool check_overrides(const char *text, G_GNUC_UNUSED size_t size_bytes)
     g_autoptr(json_t) settings = settings_new(entries, "");
     for (char **line = overrides; settings && *line; line++) {
         g_auto(GStrv) parts = g_strsplit(*line, "=", 2);
+        g_autofree char *absolute =
+            hp_value_absolute_dup(hp_setting_find_key(parts[0])->type, parts[1]);
         if (json_object_get(settings, parts[0]) || !g_str_has_prefix(parts[0], "stages."))
-            g_assert_cmpstr(hp_json_get_string(settings, parts[0]), ==, parts[1]);
+            g_assert_cmpstr(hp_json_get_string(settings, parts[0]), ==, absolute);
     }
     return settings;
 }

@@ -19,13 +19,9 @@ HpStore *stage_store_new(Stage *stage)
 
 HpStepResult *stage_step_stored(Stage *stage)
 {
-    g_autoptr(json_t) record =
-        hp_test_json("{'seconds': 0, 'phases': {}, 'requested_tokens': 0, 'forward_tokens': 0,"
-                     " 'backward_tokens': 0, 'metrics': {}}");
-    json_object_set_new(record, "stage", json_integer((json_int_t)stage->context.stage));
-    json_object_set_new(record, "step", json_integer((json_int_t)stage->context.step));
+    HpStepRecord record = {.stage = (int)stage->context.stage, .step = stage->context.step};
     HpStepResult *result = stage_step(stage);
-    g_assert_true(hp_record_step(stage->context.store, record, result->trees, NULL));
+    g_assert_true(hp_record_step(stage->context.store, &record, result->trees, NULL));
     return result;
 }
 

@@ -1,7 +1,7 @@
 /* Stages that keep their steps in a run's store. */
 #pragma once
 
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 
 /* Starts a run in a scratch folder and lends it to the stage. */
 HpStore *stage_store_new(Stage *stage);

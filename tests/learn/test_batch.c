@@ -1,7 +1,7 @@
 /* The shared update: ratios, the denominator, and what may not reach the optimiser. */
 #include "agent/prompt.h"
 #include "learn/batch.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 
 #include <math.h>
 
@@ -20,7 +20,7 @@ static Played *played_new(RigOptions options)
     stage_expose_gradient(p->stage);
     p->trees = rig_play(p->stage->rig, 3, 2, 1);
     p->turns = rig_list_turns(p->trees, HP_EPISODE_ROLLOUT);
-    p->batch = hp_batch_new(&p->stage->context, HP_OBJECTIVE_POLICY);
+    p->batch = hp_batch_new_policy(&p->stage->context, (HpPpoSettings){.clip = 0.2});
     p->result = hp_step_result_new();
     for (size_t i = 0; i < p->turns->len; i++)
         hp_batch_add(p->batch, p->turns->pdata[i], i % 2 ? -1 : 1);

@@ -42,8 +42,8 @@ static void check_pivotopd(const HpEnv *env, uint64_t seed)
     g_autoptr(Rig) before = rig_new(OPTIONS);
     g_autoptr(Stage) stage = stage_on("pivotopd", env, seed);
     stage->settings.tasks = 2;
-    stage->settings.group = 1;
-    stage->settings.w_prev = stage->settings.w_rec;
+    stage_set(stage, "group", 1);
+    stage_set(stage, "w_prev", stage_get(stage, "w_rec"));
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_cmpfloat(metric(result, "errors") + metric(result, "dropped_replay"), ==, 0);
     g_assert_cmpfloat(metric(result, "grad_norm"), >, 0);
@@ -84,8 +84,8 @@ static void check_agentq(const HpEnv *env, uint64_t seed)
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage->rig->agent->settings.max_turns = 1;
     stage->settings.tasks = 1;
-    stage->settings.search.critic = "expert";
-    stage->settings.search.proposals = stage->settings.search.rollouts = 6;
+    stage->search.critic = "expert";
+    stage->search.proposals = stage->search.rollouts = 6;
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_cmpfloat(metric(result, "errors"), ==, 0);
     g_assert_cmpfloat(metric(result, "grad_norm"), >, 0);

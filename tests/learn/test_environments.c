@@ -63,7 +63,7 @@ static void warm_up(Stage *stage, const GPtrArray *turns)
     stage->settings.steps = WARM_STEPS;
     stage->settings.optimiser.lr = 2e-2;
     for (; stage->context.step < WARM_STEPS; stage->context.step++) {
-        g_autoptr(HpBatch) batch = hp_batch_new(&stage->context, HP_OBJECTIVE_IMITATE);
+        g_autoptr(HpBatch) batch = hp_batch_new_imitation(&stage->context);
         for (size_t i = 0; i < turns->len; i++) {
             if (i % 4 < 2)
                 hp_batch_add(batch, turns->pdata[i], 1);
@@ -91,12 +91,12 @@ static void check_method(Stage *stage, const char *method, const GPtrArray *turn
 {
     stage_follow(stage, method);
     g_autoptr(HpStore) store = stage_store_new(stage);
-    HpStageSettings *settings = &stage->settings;
-    settings->tasks = settings->steps = 1;
-    settings->group = 6;
-    settings->search.critic = "expert";
-    settings->search.rollouts = 6;
-    settings->optimiser.lr = 5e-4;
+
+    stage->settings.tasks = stage->settings.steps = 1;
+    stage_set(stage, "group", 6);
+    stage->search.critic = "expert";
+    stage->search.rollouts = 6;
+    stage->settings.optimiser.lr = 5e-4;
     double before = expert_prob(stage->rig, turns);
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
     double after = expert_prob(stage->rig, turns);

@@ -6,7 +6,7 @@
 #include "agent/draft.h"
 #include "agent/prompt.h"
 #include "learn/distil.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 
 #include <math.h>
 
@@ -41,7 +41,7 @@ static Decision *decision_new(bool sampled_with_hint)
     stage_expose_gradient(d->stage);
     const HpAgent *agent = d->stage->rig->agent;
     d->tree = rig_script(d->stage->rig, (const char *const[]){NULL});
-    d->batch = hp_batch_new(&d->stage->context, HP_OBJECTIVE_POLICY);
+    d->batch = hp_batch_new_policy(&d->stage->context, (HpPpoSettings){.clip = 0.2});
     HpToken allowed[N];
     for (size_t a = 0; a < N; a++) {
         d->turns[a] = hp_script_turn(agent, d->tree->episodes->pdata[0], CUES_ACTIONS[a]);

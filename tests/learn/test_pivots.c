@@ -3,12 +3,13 @@
 #include "agent/prompt.h"
 #include "learn/pivots.h"
 #include "learn/recovery.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 #include "teacher/expert.h"
 
 /* Three scripted episodes, of which the teacher has found the pivots. */
 typedef struct {
     Stage *stage;
+    HpRecoverySettings recovery;
     GPtrArray *episodes, *pivots;
     HpStepResult *result;
 } Scene;
@@ -33,6 +34,7 @@ static Scene *scene_new(RigOptions options, const HpTeacherOps *teacher)
     hp_teacher_free(stage->context.teacher);
     stage->context.teacher = hp_teacher_new(teacher, "test", stage->rig->agent);
     scene->stage = stage;
+    scene->recovery = (HpRecoverySettings){.n_turns = 2, .max_recoveries = 64};
     scene->result = hp_step_result_new();
     for (size_t i = 0; i < G_N_ELEMENTS(SCRIPTS); i++) {
         HpTree *tree = hp_tree_new(stage->rig->env, "cues-02", hp_random_seed(i));
@@ -40,7 +42,9 @@ static Scene *scene_new(RigOptions options, const HpTeacherOps *teacher)
         g_ptr_array_add(scene->result->trees, tree);
     }
     scene->episodes = hp_trees_list(scene->result->trees, HP_EPISODE_ROLLOUT);
-    scene->pivots = hp_pivots_find(&stage->context, scene->episodes, scene->result, NULL);
+    scene->pivots =
+        hp_pivots_find(&stage->context, (HpPivotSettings){"teacher", .max_candidates = 5},
+                       scene->episodes, &(HpPivotCounts){0}, scene->result, NULL);
     return scene;
 }
 
@@ -56,7 +60,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scene, scene_free)
 
 static GPtrArray *recover(const Scene *scene)
 {
-    return hp_pivots_recover(&scene->stage->context, scene->pivots, scene->result, NULL);
+    return hp_pivots_recover(&scene->stage->context, scene->recovery, scene->pivots, &(HpMean){0},
+                             scene->result, NULL);
 }
 
 static HpTurn *turn_at(const Scene *scene, size_t episode, size_t depth)
@@ -114,7 +119,7 @@ static void test_teacher_in_its_own_words(void)
 static void test_recoveries(void)
 {
     g_autoptr(Scene) scene = scene_new((RigOptions){.quirks = "long"}, &hp_expert_teacher);
-    scene->stage->settings.max_recoveries = 3;
+    scene->recovery.max_recoveries = 3;
     g_autoptr(GPtrArray) kept = recover(scene);
     g_assert_cmpuint(kept->len, ==, 6);
     double n_followed = 0;
@@ -202,7 +207,7 @@ static void test_parrot(gconstpointer data)
         (RigOptions){
             .quirks = "free", .style = "react", .max_reply_tokens = 16, .temperature = 0.2},
         &hp_expert_teacher);
-    scene->stage->settings.max_recoveries = 1;
+    scene->recovery.max_recoveries = 1;
     const HpTurn *pivot = scene->pivots->pdata[0];
     g_autoptr(GArray) prompt = hp_prompt_new_hinted(scene->stage->rig->agent, pivot,
                                                     cues_right_action(pivot->observation));

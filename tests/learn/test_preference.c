@@ -94,13 +94,12 @@ static void test_pytorch(const void *name)
                                       .temperature = number(record, "temperature"),
                                       .chunk_tokens = 19});
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.beta = number(record, "beta");
-    stage->settings.w_likelihood = number(expected, "w_likelihood");
+    HpDpoSettings dpo = {number(record, "beta"), number(expected, "w_likelihood"), .buffer = 3};
     stage_expose_gradient(stage);
 
     g_autoptr(GPtrArray) pairs = recorded_pairs_new(record);
     g_autoptr(HpStepResult) result = hp_step_result_new();
-    g_assert_true(hp_preferences_learn(&stage->context, pairs, NULL, result, NULL));
+    g_assert_true(hp_preferences_learn(&stage->context, dpo, pairs, NULL, result, NULL));
     g_autoptr(GArray) gradient = rig_read(stage->rig, HP_STATE_MOMENT1);
     g_autoptr(GArray) truth = recorded_gradient_new(stage->rig, name);
     g_test_message("the loss is off by %.2g and the gradient by %.2g",
@@ -116,9 +115,9 @@ static Stage *small_stage_new(const char *method, RigOptions options)
 {
     Stage *stage = stage_new(method, options);
     stage->settings.tasks = 3;
-    stage->settings.group = 12;
-    stage->settings.search.rollouts = 8;
-    stage->settings.search.critic = "expert";
+    stage_set(stage, "group", 12);
+    stage->search.rollouts = 8;
+    stage->search.critic = "expert";
     return stage;
 }
 
@@ -129,9 +128,9 @@ static void test_first_loss(const void *method)
     g_autoptr(Stage) stage = stage_new(method, (RigOptions){.lora = true, .temperature = 0.7});
     stage_warm_up(stage, 8, 0);
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.search.critic = "expert";
-    stage->settings.search.rollouts = 6;
-    stage->settings.buffer = 1;
+    stage->search.critic = "expert";
+    stage->search.rollouts = 6;
+    stage_set(stage, "buffer", 1);
     for (size_t i = 0; i < 2; i++) {
         g_autoptr(HpStepResult) result = stage_step(stage);
         g_assert_cmpfloat(metric(result, "pairs"), >, 0);
@@ -145,7 +144,7 @@ static void test_buffer(void)
 {
     g_autoptr(Stage) stage = small_stage_new("agentq", (RigOptions){0});
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.buffer = 2;
+    stage_set(stage, "buffer", 2);
     stage->settings.optimiser.lr = 1e-4; /* enough for one step to show through bf16 */
     double n_before = 0;
     for (size_t i = 0; i < 3; i++) {
@@ -187,7 +186,8 @@ static char *broken_run_new(const char *method, uint64_t *n_updates)
     g_assert_null(stage_try_step(stage, NULL));
     *n_updates = stage->n_updates;
     HpPosition position = {.n_steps = 1, .n_updates = *n_updates};
-    g_assert_true(hp_store_checkpoint(store, stage->rig->engine, position, NULL));
+    HpPolicy policy = {&hp_local_policy_ops, .engine = stage->rig->engine};
+    g_assert_true(hp_store_checkpoint(store, &policy, position, NULL));
     stage->context.watcher.report = NULL;
     hp_step_result_free(stage_step(stage));
     return g_strdup(hp_store_get_folder(store));

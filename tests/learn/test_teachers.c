@@ -1,5 +1,5 @@
 /* Learning from a second model, PivotOPD's choices of turns, and steps that teach nothing. */
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 #include "learn/stored.h"
 #include "support/files.h"
 
@@ -92,8 +92,9 @@ static void test_random_turns(void)
 {
     g_autoptr(Stage) aimed = stage_new("pivotopd", (RigOptions){.quirks = "long"});
     g_autoptr(Stage) blind = stage_new("pivotopd", (RigOptions){.quirks = "long"});
-    aimed->settings.candidates = blind->settings.candidates = 2;
-    blind->settings.pivots = "random";
+    stage_set(aimed, "candidates", 2);
+    stage_set(blind, "candidates", 2);
+    stage_set_text(blind, "pivots", "random");
     g_autoptr(HpStepResult) first = stage_step(aimed);
     g_autoptr(HpStepResult) second = stage_step(blind);
     g_autoptr(GPtrArray) named = hp_trees_list(first->trees, HP_EPISODE_ROLLOUT);
@@ -114,7 +115,7 @@ static void test_random_turns(void)
 static void test_last_turns(void)
 {
     g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
-    stage->settings.pivots = "last";
+    stage_set_text(stage, "pivots", "last");
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_autoptr(GPtrArray) episodes = hp_trees_list(result->trees, HP_EPISODE_ROLLOUT);
     const HpTree *served = NULL;
@@ -134,9 +135,9 @@ static void test_last_turns(void)
 static void test_ignored_hints(void)
 {
     g_autoptr(Stage) deaf = stage_new("pivotopd", (RigOptions){0});
-    deaf->settings.group = 1;
+    stage_set(deaf, "group", 1);
     deaf->settings.tasks = 24;
-    deaf->settings.rehearsal = 0.5;
+    stage_set(deaf, "rehearsal", 0.5);
     deaf->settings.steps = 1; /* too few to spend any on teaching hints */
     g_autoptr(HpStepResult) ignored = stage_step(deaf);
     g_assert_cmpfloat(metric(ignored, "updates"), ==, 1);
@@ -150,14 +151,14 @@ static void test_hints_are_taught_first(void)
     for (uint64_t seed = 1; seed <= 3; seed++) {
         g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
         stage->context.seed = seed;
-        stage->settings.group = 1;
+        stage_set(stage, "group", 1);
         stage->settings.tasks = 24;
         stage->settings.updates = 8;
-        stage->settings.rehearsal = 0.03;
+        stage_set(stage, "rehearsal", 0.03);
         stage->settings.optimiser.lr = 1e-2;
         g_autoptr(HpStepResult) result = stage_step(stage);
         assert_note(result, "doesn't follow hints yet");
-        while (isnan(hp_step_result_get(result, "pivots"))) {
+        while (isnan(metric_or_nan(result, "pivots"))) {
             g_assert_cmpuint(json_object_size(stage->context.teacher->spent), ==, 0);
             hp_step_result_free(result);
             result = stage_step(stage);
@@ -182,7 +183,7 @@ static void test_unresolved_actions(void)
     g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
     hp_teacher_free(stage->context.teacher);
     stage->context.teacher = hp_teacher_new(&riddler, "riddler", stage->rig->agent);
-    stage->settings.group = 1;
+    stage_set(stage, "group", 1);
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_cmpfloat(metric(result, "resolved"), ==, 0);
     assert_note(result, "none of the teacher's actions is an allowed one");

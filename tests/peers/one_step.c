@@ -1,7 +1,7 @@
 /* Usage: one_step CASE TEACHER_FOLDER
  * Takes one step of a method on the tiny Llama, and prints its episodes, loss and gradient. */
 #include "agent/prompt.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 #include "run/ids.h"
 
 #include <stdio.h>
@@ -66,14 +66,15 @@ int main(int argc, char **argv)
                   (RigOptions){.style = "react", .temperature = 0.7, .kernels = "portable"});
     if (is_swe || g_str_equal(argv[1], "opd"))
         stage_hire(stage, teacher);
-    HpStageSettings *settings = &stage->settings;
-    settings->tasks = 10;
-    settings->w_turn = 0.8;
-    settings->w_rl = settings->w_rec = 0;
-    settings->w_opd = 1;
-    settings->w_prev = 0.4;
-    settings->pivots = "last";
-    settings->scorer = "teacher";
+
+    stage->settings.tasks = 10;
+    stage_set(stage, "w_turn", 0.8);
+    stage_set(stage, "w_rl", 0);
+    stage_set(stage, "w_rec", 0);
+    stage_set(stage, "w_opd", 1);
+    stage_set(stage, "w_prev", 0.4);
+    stage_set_text(stage, "pivots", "last");
+    stage_set_text(stage, "scorer", "teacher");
     stage_expose_gradient(stage);
     g_autoptr(HpStepResult) result = stage_step(stage);
     json_t *groups = json_array();

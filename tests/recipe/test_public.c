@@ -72,6 +72,12 @@ static void check_field(gconstpointer data)
     g_assert_true(json_equal(again, public));
 }
 
+static void test_secret_is_withheld_whole(void)
+{
+    g_autofree char *public = hp_public_value_dup(HP_KEY_SECRET, "hunter2");
+    g_assert_cmpstr(public, ==, "<withheld>");
+}
+
 static void test_values_stay_apart(void)
 {
     static const char *const pairs[][3] = {
@@ -98,6 +104,7 @@ int main(int argc, char **argv)
         g_autofree char *path = g_strconcat("/public/field/", fields[i].name, NULL);
         g_test_add_data_func(path, &fields[i], check_field);
     }
+    g_test_add_func("/public/secret-is-withheld-whole", test_secret_is_withheld_whole);
     g_test_add_func("/public/values-stay-apart", test_values_stay_apart);
     return g_test_run();
 }

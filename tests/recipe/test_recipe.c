@@ -1,6 +1,7 @@
 /* Recipes as people write them, right and wrong, and the pages that describe their keys. */
 #include "cli/help.h"
 #include "cli/program.h"
+#include "learn/methods/table.h"
 #include "recipe/recipe.h"
 #include "support/support.h"
 
@@ -48,16 +49,16 @@ static const Case same[] = {
 static void check_same(gconstpointer data)
 {
     const Case *c = data;
-    HpRecipe recipe = {0};
+    g_auto(HpRecipe) recipe = {0};
     g_autoptr(GError) error = NULL;
     read_text(&recipe, c->text, c->overrides, &error);
     g_assert_no_error(error);
     g_assert_cmpstr(recipe.policy.model, ==, "m");
     g_assert_cmpstr(recipe.env, ==, "household");
     g_assert_cmpuint(recipe.n_stages, ==, 2);
-    g_assert_cmpuint(recipe.stages[0].episodes, ==, 7);
+    g_assert_cmpuint(*hp_stage_find_count(&recipe.stages[0], "episodes"), ==, 7);
     g_assert_cmpfloat(recipe.stages[0].optimiser.lr, ==, 0);
-    g_assert_cmpstr(recipe.stages[1].method, ==, "pivotopd");
+    g_assert_cmpstr(recipe.stages[1].method->name, ==, "pivotopd");
     g_assert_cmpfloat(recipe.stages[1].optimiser.lr, ==, 3e-4);
 }
 
@@ -121,7 +122,7 @@ static const Case bad[] = {
 static void check_bad(gconstpointer data)
 {
     const Case *c = data;
-    HpRecipe recipe;
+    g_auto(HpRecipe) recipe = {0};
     g_autoptr(GError) error = NULL;
     g_assert_false(read_text(&recipe, c->text, c->overrides, &error));
     g_assert_error(error, HP_ERROR, HP_ERROR_USAGE);
@@ -130,7 +131,7 @@ static void check_bad(gconstpointer data)
 
 static void test_endless_file(void)
 {
-    HpRecipe recipe;
+    g_auto(HpRecipe) recipe = {0};
     g_autoptr(GError) error = NULL;
     g_assert_false(read_file(&recipe, "/dev/zero", NULL, &error));
     hp_test_assert_says(error, "at most 65536 bytes");
@@ -144,7 +145,7 @@ static void test_many_or_long_keys(void)
         g_string_printf(text, "? %0*d\n: [", key_bytes, 1);
         while (text->len < HP_MAX_RECIPE_BYTES - 2)
             g_string_append(text, "0,");
-        HpRecipe recipe;
+        g_auto(HpRecipe) recipe = {0};
         g_autoptr(GError) error = NULL;
         g_assert_false(read_text(&recipe, g_string_append_c(text, ']')->str, NULL, &error));
         hp_test_assert_says(error, "at most 4096 keys, of 200 bytes each");
@@ -157,14 +158,14 @@ static void test_a_method_has_its_own_defaults(void)
                                           "  - {buffer: 7, method: pivotq}\n");
     g_autofree char *path = g_build_filename(desk, "r.yaml", NULL);
     g_autoptr(GPtrArray) entries = hp_entries_new();
-    HpRecipe recipe;
+    g_auto(HpRecipe) recipe = {0};
     g_assert_true(hp_entries_read_yaml(entries, path, NULL));
     g_assert_true(hp_recipe_read(&recipe, entries, NULL));
-    g_assert_cmpuint(recipe.stages[0].group, ==, 4);
-    g_assert_cmpuint(recipe.stages[1].group, ==, 1);
-    g_assert_cmpuint(recipe.stages[1].buffer, ==, 7);
+    g_assert_cmpuint(*hp_stage_find_count(&recipe.stages[0], "group"), ==, 4);
+    g_assert_cmpuint(*hp_stage_find_count(&recipe.stages[1], "group"), ==, 1);
+    g_assert_cmpuint(*hp_stage_find_count(&recipe.stages[1], "buffer"), ==, 7);
 
-    g_autoptr(json_t) stored = hp_recipe_settings_new(&recipe, entries);
+    g_autoptr(json_t) stored = hp_recipe_settings_new(&recipe);
     g_assert_cmpstr(hp_json_get_string(stored, "stages.0.group"), ==, "4");
     g_assert_cmpstr(hp_json_get_string(stored, "stages.1.group"), ==, "1");
     g_assert_cmpstr(hp_json_get_string(stored, "stages.1.buffer"), ==, "7");
@@ -181,35 +182,70 @@ static void test_shipped_recipes(void)
         g_autofree char *path = g_build_filename(folder, name, NULL);
         g_autoptr(GPtrArray) entries = hp_entries_new();
         g_autoptr(GError) error = NULL;
-        HpRecipe recipe;
+        g_auto(HpRecipe) recipe = {0};
         if (hp_entries_read_yaml(entries, path, &error) &&
             hp_recipe_read(&recipe, entries, &error)) {
             recipe.policy.model = recipe.from ? recipe.from : recipe.policy.model;
             hp_recipe_check(&recipe, path, &error);
         }
         g_assert_no_error(error);
-        g_auto(GStrv) ignored = hp_recipe_list_ignored(&recipe, entries);
+        g_auto(GStrv) ignored = hp_recipe_list_ignored(&recipe);
         g_assert_cmpstr(ignored[0], ==, NULL);
     }
 }
 
-/* A row that was copied and half edited would set another row's field. */
-static void test_table_is_sound(void)
+static size_t field_bytes(HpKeyType type)
 {
-    for (size_t i = 0; hp_option_at(i); i++) {
-        const HpOption *option = hp_option_at(i);
-        unsigned level =
-            option->group == HP_KEYS_STAGE ? HP_KEYS_STAGE : HP_KEYS_ALL & ~HP_KEYS_STAGE;
-        g_assert_true(hp_option_find(level, option->name) == option);
+    return type == HP_KEY_SWITCH ? sizeof(bool) : sizeof(double);
+}
+
+/* A row that was copied and half edited would set another row's field, or have its name. */
+static void assert_apart(const HpKey *a, const HpKey *b)
+{
+    g_assert_cmpstr(a->name, !=, b->name);
+    g_assert_true(a->offset + field_bytes(a->type) <= b->offset ||
+                  b->offset + field_bytes(b->type) <= a->offset);
+}
+
+static void test_keys_of_the_run_are_sound(void)
+{
+    for (size_t i = 0; hp_recipe_key_at(i)->group != HP_KEYS_STAGE; i++)
         for (size_t j = 0; j < i; j++)
-            if ((hp_option_at(j)->group == HP_KEYS_STAGE) == (option->group == HP_KEYS_STAGE))
-                g_assert_cmpuint(hp_option_at(j)->offset, !=, option->offset);
-        g_auto(GStrv) methods = g_strsplit(option->methods ? option->methods : "", ", ", -1);
-        for (char **method = methods; *method; method++)
-            g_assert_nonnull(hp_method_find(*method));
-        for (size_t j = 0; j < HP_MOST_TUNED; j++)
-            g_assert_true(!option->tuned[j].method || hp_method_find(option->tuned[j].method));
+            assert_apart(&hp_recipe_key_at(i)->key, &hp_recipe_key_at(j)->key);
+}
+
+static void check_keys_of_a_method(gconstpointer data)
+{
+    const HpMethod *method = data;
+    HpKey key, earlier;
+    for (size_t i = 0; hp_method_key_at(method, i, &key); i++) {
+        for (size_t j = 0; j < i && hp_method_key_at(method, j, &earlier); j++)
+            assert_apart(&key, &earlier);
+        /* A stored setting is withheld by its name alone. */
+        g_assert_cmpint(hp_recipe_key_find(HP_KEYS_STAGE, key.name)->key.type, ==, key.type);
     }
+    for (const HpDefault *own = method->defaults; own && own->key; own++)
+        g_assert_true(hp_method_find_key(method, own->key, &key));
+
+    HpStageSettings stage;
+    hp_stage_init(&stage, method);
+    g_assert_cmpfloat(hp_stage_peak_rate(&stage, HP_TRAIN_LORA), >, 0);
+    g_assert_nonnull(hp_stage_find_count(&stage, hp_stage_length(&stage)->key));
+}
+
+static void test_types_make_paths_absolute(void)
+{
+    g_auto(HpRecipe) recipe = {0};
+    g_assert_true(read_text(&recipe,
+                            "model: .\nadapter: org/name\nenv: alfworld:games\nstages: [{method: "
+                            "sft, data: a.jsonl, tools: b.json}]",
+                            NULL, NULL));
+    g_autoptr(json_t) stored = hp_recipe_settings_new(&recipe);
+    g_assert_true(g_path_is_absolute(hp_json_get_string(stored, "model")));
+    g_assert_cmpstr(hp_json_get_string(stored, "adapter"), ==, "org/name");
+    g_assert_true(g_str_has_prefix(hp_json_get_string(stored, "env"), "alfworld:/"));
+    g_assert_true(g_path_is_absolute(hp_json_get_string(stored, "stages.0.data")));
+    g_assert_true(g_path_is_absolute(hp_json_get_string(stored, "stages.0.tools")));
 }
 
 static void test_reference_is_current(void)
@@ -232,8 +268,13 @@ int main(int argc, char **argv)
     g_test_add_func("/recipe/endless-file", test_endless_file);
     g_test_add_func("/recipe/many-or-long-keys", test_many_or_long_keys);
     g_test_add_func("/recipe/a-method-has-its-own-defaults", test_a_method_has_its_own_defaults);
-    g_test_add_func("/options/table-is-sound", test_table_is_sound);
-    g_test_add_func("/options/reference-is-current", test_reference_is_current);
+    g_test_add_func("/keys/of-the-run", test_keys_of_the_run_are_sound);
+    for (size_t i = 0; hp_method_at(i); i++) {
+        g_autofree char *path = g_strconcat("/keys/of-method/", hp_method_name(i), NULL);
+        g_test_add_data_func(path, hp_method_at(i), check_keys_of_a_method);
+    }
+    g_test_add_func("/keys/types-make-paths-absolute", test_types_make_paths_absolute);
+    g_test_add_func("/keys/reference-is-current", test_reference_is_current);
     g_test_add_func("/shipped-recipes", test_shipped_recipes);
     return g_test_run();
 }

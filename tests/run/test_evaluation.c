@@ -37,7 +37,8 @@ static void test_decoding_looks_past_the_first_turn(void)
     g_ptr_array_add(episodes, hp_episode_branch(tree->root, HP_EPISODE_ROLLOUT));
     g_autoptr(HpEnvState) state = hp_turn_restore(tree->root, NULL);
     g_clear_pointer(&tree->root->actions, g_strfreev);
-    HpAgent agent = {.env = env, .settings.constrain = true};
+    static const HpAgentOps ops = {.constrained_decoding = "constrained"};
+    HpAgent agent = {&ops, .env = env, .settings.constrain = true};
     assert_decoding(&agent, episodes, "free");
     g_assert_true(hp_turn_play(hp_turn_new(episodes->pdata[0]), state, false));
     assert_decoding(&agent, episodes, "constrained");

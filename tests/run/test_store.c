@@ -31,14 +31,12 @@ static GPtrArray *play(const HpEnv *env, const char *context)
                        NULL);
 }
 
-static void record_step(HpStore *store, int step, const GPtrArray *trees)
+static void record_step(HpStore *store, size_t step, const GPtrArray *trees)
 {
-    g_autoptr(json_t) record =
-        hp_test_json("{'stage': 0, 'seconds': 1.5, 'phases': {'score': 1.0, 'other': 0.5}, "
-                     "'requested_tokens': 3, 'forward_tokens': 2, "
-                     "'backward_tokens': 1, 'metrics': {'loss': 0.1}}");
-    json_object_set_new(record, "step", json_integer(step));
-    g_assert_true(hp_record_step(store, record, trees, NULL));
+    g_autoptr(json_t) phases = hp_test_json("{'score': 1.0, 'other': 0.5}");
+    g_autoptr(json_t) metrics = hp_test_json("{'loss': 0.1}");
+    HpStepRecord record = {0, step, 1.5, 3, 2, 1, phases, .metrics = metrics};
+    g_assert_true(hp_record_step(store, &record, trees, NULL));
 }
 
 static void assert_same_ids(const json_t *list, const GArray *ids)

@@ -1,5 +1,5 @@
 /* One seed gives one run, whatever the threads and however often it is stopped. */
-#include "learn/method.h"
+#include "learn/methods/table.h"
 #include "train/rigged.h"
 
 #include <signal.h>

@@ -1,79 +1,49 @@
-/* Each step searches its tasks, and learns to prefer the better of two sibling turns. */
-#include "learn/methods/agentq.h"
-
-#include "base/cluster.h"
-#include "learn/methods/grpo.h"
+/* Agent Q (Putta et al., arXiv 2408.07199): each step searches its tasks, and learns by DPO to
+ * prefer the better of two sibling turns. */
+#include "learn/batch.h"
 #include "learn/preference.h"
-#include "learn/siblings.h"
-#include "learn/tasks.h"
+#include "learn/step_search.h"
 #include "learn/text_pairs.h"
 #include "learn/wins.h"
-#include "teacher/critic.h"
 
 #include <math.h>
 
-static void mark_nodes(const HpSearch *search)
+typedef struct {
+    HpDpoSettings dpo;
+    HpWinsSettings wins;
+    const char *selection;
+    double alpha, theta, min_rejected;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, dpo, hp_dpo_keys)},
+    {HP_INCLUDE_KEYS(Settings, wins, hp_wins_keys)},
+    {HP_KEY(Settings, selection), "unsure",
+     "Where the search branches: where the policy was unsure in a lost episode, until one wins; or "
+     "by UCB1, as published.",
+     HP_CHOICES("unsure", "ucb")},
+    {HP_KEY(Settings, alpha), "0.5",
+     "The outcomes' share of an action's value, the rest being the critic's.", .max = 1},
+    {HP_KEY(Settings, theta), "0.25", "Sibling actions form a pair if their values differ by more.",
+     .max = 1e3},
+    {HP_KEY(Settings, min_rejected), "0.02",
+     "Leave out a pair whose worse action is less likely than this, and was drawn only because "
+     "others were barred.",
+     .max = 1},
+    {0},
+};
+
+static bool selects_unsure(const HpStageSettings *stage)
 {
-    for (size_t i = 0; i < search->nodes->len; i++) {
-        const HpNode *node = search->nodes->pdata[i];
-        hp_turn_mark_take(node->turn, "visits", json_integer((json_int_t)node->visits));
-        if (node->visits > 0)
-            hp_turn_mark_take(node->turn, "value", json_real(node->value));
-        if (node->parent && node->parent->ranked)
-            hp_turn_mark_take(node->turn, "score", json_real(node->score));
-        if (node->dropped)
-            hp_turn_mark_take(node->turn, "dropped", json_true());
-    }
+    const Settings *settings = hp_own_settings(stage);
+    return g_str_equal(settings->selection, "unsure");
 }
 
-static bool account_searches(const HpStepContext *context, const GPtrArray *searches,
-                             bool where_unsure, HpStepResult *result, GError **error)
-{
-    g_autoptr(GPtrArray) rollouts = g_ptr_array_new();
-    double n_solved = 0, n_tries = 0, n_nodes = 0, n_dropped = 0;
-    for (size_t i = 0; i < searches->len; i++) {
-        const HpSearch *search = searches->pdata[i];
-        mark_nodes(search);
-        /* Where only lost tasks are searched on, all tries together would understate the policy. */
-        for (size_t j = 0; j < (where_unsure ? 1 : search->rollouts->len); j++)
-            g_ptr_array_add(rollouts, search->rollouts->pdata[j]);
-        n_tries += search->rollouts->len;
-        n_solved += hp_episode_get_last(hp_search_get_best(search))->success;
-        n_nodes += search->nodes->len;
-        if (search->dropped->len > 0 && n_dropped == 0)
-            hp_step_result_note(result, "%s", (const char *)search->dropped->pdata[0]);
-        n_dropped += search->dropped->len;
-    }
-    hp_step_result_add_mean(result, "solved", n_solved, searches->len);
-    hp_step_result_add(result, "tries", n_tries);
-    hp_step_result_add(result, "nodes", n_nodes);
-    hp_step_result_add(result, "dropped_branches", n_dropped);
-    return hp_tasks_account(context, rollouts, result, error);
-}
-
-/* Returns whether the critic's word alone may make a pair. */
-static bool account_critic(const HpCritic *critic, HpConcord concord, HpStepResult *result)
-{
-    if (!critic->teacher)
-        return false;
-    HpConcord of_all = {.n = hp_cluster_count(concord.n, NULL)};
-    of_all.n_agreed = hp_cluster_count(concord.n_agreed, NULL);
-    bool trusted = hp_critic_is_expert(critic) || hp_concord_beats_chance(of_all);
-    hp_step_result_add(result, "rankings", critic->n_asked);
-    hp_step_result_add(result, "unreadable_rankings", critic->n_unanswered);
-    hp_step_result_add_mean(result, "critic_vs_outcomes", concord.n_agreed, concord.n);
-    hp_step_result_add_mean(result, "critic_vs_expert", critic->n_agreed, critic->n_compared);
-    hp_step_result_add_mean(result, "chance_vs_expert", critic->n_by_chance, critic->n_compared);
-    hp_step_result_add_shared(result, "critic_trusted", trusted);
-    return trusted;
-}
-
-static void explain_no_pairs(const HpStageSettings *settings, const GArray *siblings,
-                             HpStepResult *result)
+static void explain_no_pairs(const Settings *settings, const GArray *siblings, HpStepResult *result)
 {
     g_autoptr(GArray) by_critic =
         hp_siblings_prefer(siblings, settings->alpha, settings->theta, true);
-    double percent = 100 * hp_step_result_get(result, "success");
+    double percent = 100 * hp_mean_get(result->success);
     if (siblings->len == 0)
         hp_step_result_note(result, "no pairs: no two different actions were both tried at one "
                                     "node; raise rollouts, proposals or the temperature");
@@ -138,57 +108,68 @@ static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, doubl
 static GPtrArray *wins_new(const HpStepContext *context, const GPtrArray *trees,
                            const GArray *preferred, GError **error)
 {
+    const Settings *settings = hp_own_settings(context->settings);
     g_autoptr(GHashTable) losers = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < preferred->len; i++)
         g_hash_table_add(losers, g_array_index(preferred, HpSiblings, i).loser->turn);
-    return hp_wins_new(context, trees, losers, error);
+    return hp_wins_new(context, settings->wins, trees, losers, error);
 }
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    const HpStageSettings *settings = context->settings;
-    HpCritic critic = {.teacher = context->critic};
-    if (!hp_tasks_draw(context, context->step * settings->tasks, settings->tasks, result, error))
-        return false;
-    HpSearchPlan plan = {&settings->search, hp_critic_ranker(&critic), .watcher = context->watcher};
-    /* A hosted model doesn't say how sure it was. */
-    plan.where_unsure = g_str_equal(settings->selection, "unsure") && !context->agent->client;
-    g_autoptr(GPtrArray) searches = hp_search(context->agent, result->trees, &plan, error);
-    if (!searches || !account_searches(context, searches, plan.where_unsure, result, error))
+    const Settings *settings = hp_own_settings(context->settings);
+    /* A hosted model neither says how sure it was, nor can be trained. Its pairs are for export. */
+    bool has_logprobs = context->agent->ops->has_logprobs;
+    bool where_unsure = selects_unsure(context->settings) && has_logprobs;
+    g_auto(HpStepSearch) found = {0};
+    if (!hp_step_search(context, where_unsure, &found, result, error))
         return false;
 
-    g_autoptr(GArray) siblings = hp_siblings_new(searches);
-    bool trusted = account_critic(&critic, hp_siblings_concord(siblings), result);
     g_autoptr(GArray) preferred =
-        hp_siblings_prefer(siblings, settings->alpha, settings->theta, trusted);
-    if (preferred->len == 0 && !(plan.where_unsure && hp_step_result_get(result, "solved") == 1))
-        explain_no_pairs(settings, siblings, result);
-    if (context->agent->client) {
+        hp_siblings_prefer(found.siblings, settings->alpha, settings->theta, found.trusts_critic);
+    if (preferred->len == 0 && !(where_unsure && found.solved_all))
+        explain_no_pairs(settings, found.siblings, result);
+    if (!has_logprobs) {
         result->is_idle = preferred->len == 0;
         return hp_text_pairs_save(context, preferred, result, error);
     }
+
     g_autoptr(GPtrArray) pairs = pairs_new(context->agent, preferred, settings->min_rejected);
-    hp_step_result_add(result, "unlikely_pairs", preferred->len - pairs->len);
+    hp_metric_add(result, "unlikely_pairs", preferred->len - pairs->len);
     if (preferred->len > 0 && pairs->len == 0)
         hp_step_result_note(result,
                             "no pairs: the policy already gives every worse action a probability "
                             "below min_rejected = %g",
                             settings->min_rejected);
     g_autoptr(GPtrArray) wins = wins_new(context, result->trees, preferred, error);
-    return wins && hp_preferences_learn(context, pairs, wins, result, error);
+    return wins && hp_preferences_learn(context, settings->dpo, pairs, wins, result, error);
+}
+
+static HpNeeds needs(G_GNUC_UNUSED const HpStageSettings *stage)
+{
+    return (HpNeeds){.branching = true, .search = true};
 }
 
 /* The many pairs of a wide search are noisy, and bear only a low rate. */
-static double lr(const HpStageSettings *settings)
+static double choose_lr(const HpStageSettings *stage)
 {
-    return g_str_equal(settings->selection, "unsure") ? 4e-4 : 5e-5;
+    return selects_unsure(stage) ? 4e-4 : 5e-5;
+}
+
+/* The policy's own probabilities, which the search's outcomes train, already choose its branches.
+ */
+static HpDefault choose_default(const HpStageSettings *stage, HpRecipeFacts facts)
+{
+    bool needs_no_critic = selects_unsure(stage) && !facts.is_hosted;
+    return needs_no_critic ? (HpDefault){"search.critic", "none"} : (HpDefault){0};
 }
 
 const HpMethod hp_agentq = {
     .name = "agentq",
-    .branches = true,
-    .searches = true,
-    .lr = lr,
-    .n_steps = hp_grpo_n_steps,
     .step = step,
+    .keys = keys,
+    HP_DEFAULTS({"updates", "2"}, {"beta", "1"}, {"buffer", "1"}, {"discount", "0.9"}),
+    .needs = needs,
+    .choose_lr = choose_lr,
+    .choose_default = choose_default,
 };

@@ -1,22 +1,32 @@
-/* The teacher's action at a state of the student's is a demonstration of one turn, never played. */
-#include "learn/methods/dagger.h"
-
+/* DAgger (Ross et al., arXiv 1011.0686): imitates the teacher's action at the states that the
+ * student visits. Each such action is a demonstration of one turn, which is never played. */
 #include "agent/draft.h"
 #include "agent/resolve.h"
 #include "learn/demonstration.h"
 #include "learn/favourite.h"
-#include "learn/methods/grpo.h"
+#include "learn/groups.h"
+
+typedef struct {
+    size_t group;
+    bool demonstrate;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, group, hp_group_key)},
+    {HP_KEY(Settings, demonstrate), "true", "The teacher also plays each task once itself."},
+    {0},
+};
 
 static GPtrArray *list_taken(const GPtrArray *trees)
 {
     GPtrArray *taken = g_ptr_array_new();
-    g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(trees);
+    g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(trees);
     for (size_t i = 0; i < episodes->len; i++)
         g_ptr_array_extend(taken, ((const HpEpisode *)episodes->pdata[i])->turns, NULL, NULL);
     return taken;
 }
 
-static void demonstrate(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
+static void add_label(const HpAgent *agent, HpTurn *after, const char *action, HpBatch *batch)
 {
     HpTurn *turn =
         hp_script_turn(agent, hp_episode_branch(after, HP_EPISODE_DEMONSTRATION), action);
@@ -27,8 +37,8 @@ static void demonstrate(const HpAgent *agent, HpTurn *after, const char *action,
 }
 
 /* A student that strays early visits no late state, and would forget what to do there. */
-static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpBatch *batch,
-                       GError **error)
+static bool add_teacher_episodes(const HpStepContext *context, const GPtrArray *trees,
+                                 HpBatch *batch, GError **error)
 {
     if (!hp_demonstrate(context, context->teacher, trees, 0, error))
         return false;
@@ -43,7 +53,8 @@ static bool lead_tasks(const HpStepContext *context, const GPtrArray *trees, HpB
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    if (!hp_grpo_roll_out(context, true, result, error))
+    const Settings *settings = hp_own_settings(context->settings);
+    if (!hp_groups_play(context, settings->group, true, result, error))
         return false;
     g_autoptr(GPtrArray) taken = list_taken(result->trees);
     g_autoptr(GArray) advice = hp_advice_array_new_before(taken);
@@ -51,7 +62,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         !hp_advice_put_favourite_first(context->agent, advice, false, error))
         return false;
 
-    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_IMITATE);
+    g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);
     double n_resolved = 0, n_agreed = 0;
     for (size_t i = 0; i < taken->len; i++) {
         HpTurn *turn = taken->pdata[i];
@@ -61,26 +72,26 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
             continue;
         n_resolved++;
         n_agreed += hp_action_is_among(turn->action, accepted);
-        demonstrate(context->agent, turn->parent, accepted[0], batch);
+        add_label(context->agent, turn->parent, accepted[0], batch);
     }
-    hp_step_result_add_mean(result, "resolved", n_resolved, taken->len);
-    hp_step_result_add_mean(result, "agreement", n_agreed, n_resolved);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_RESOLVED), n_resolved, taken->len);
+    hp_metric_add_mean(result, "agreement", n_agreed, n_resolved);
     if (n_resolved == 0 && taken->len > 0)
         hp_step_result_set_idle(result, "none of the teacher's actions is an allowed one");
-    return (!context->settings->demonstrate || lead_tasks(context, result->trees, batch, error)) &&
-           hp_batch_update(batch, result, error);
+    if (settings->demonstrate && !add_teacher_episodes(context, result->trees, batch, error))
+        return false;
+    return hp_batch_update(batch, result, error);
 }
 
-/* pivotopd's, whose targets are also the teacher's. */
-static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+static HpNeeds needs(G_GNUC_UNUSED const HpStageSettings *stage)
 {
-    return 6e-4;
+    return (HpNeeds){.teacher = true};
 }
 
 const HpMethod hp_dagger = {
     .name = "dagger",
-    .uses_teacher = true,
-    .lr = lr,
-    .n_steps = hp_grpo_n_steps,
+    .lr = 6e-4, /* as for pivotopd, whose targets are also the teacher's */
     .step = step,
+    .keys = keys,
+    .needs = needs,
 };

@@ -1,10 +1,22 @@
-/* Each step plays a group of attempts at each task, and pairs its nth win with its nth loss. */
-#include "learn/methods/dpo.h"
-
-#include "learn/methods/dpo_file.h"
-#include "learn/methods/grpo.h"
+/* DPO (Rafailov et al., arXiv 2305.18290) between whole episodes, played or from a log. */
+#include "learn/dataset.h"
+#include "learn/groups.h"
 #include "learn/preference.h"
 
+typedef struct {
+    size_t group;
+    HpDpoSettings dpo;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, group, hp_group_key)},
+    {HP_INCLUDE_KEYS(Settings, dpo, hp_dpo_keys)},
+    {0},
+};
+
+/* ---- From the environment ---- */
+
+/* Pairs the task's nth win with its nth loss. */
 static void add_pairs(const HpTree *tree, GPtrArray *pairs)
 {
     g_autoptr(GPtrArray) won = g_ptr_array_new();
@@ -27,7 +39,8 @@ static void add_pairs(const HpTree *tree, GPtrArray *pairs)
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    if (!hp_grpo_roll_out(context, false, result, error))
+    const Settings *settings = hp_own_settings(context->settings);
+    if (!hp_groups_play(context, settings->group, false, result, error))
         return false;
     g_autoptr(GPtrArray) pairs = hp_pairs_new();
     for (size_t i = 0; i < result->trees->len; i++)
@@ -36,19 +49,64 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         hp_step_result_note(result,
                             "no pairs: no task was both won and lost in its %zu attempt(s), and "
                             "%.0f%% of all episodes succeeded",
-                            context->settings->group, 100 * hp_step_result_get(result, "success"));
-    return hp_preferences_learn(context, pairs, NULL, result, error);
+                            settings->group, 100 * hp_mean_get(result->success));
+    return hp_preferences_learn(context, settings->dpo, pairs, NULL, result, error);
 }
 
-double hp_dpo_lr(G_GNUC_UNUSED const HpStageSettings *settings)
+/* ---- From a log ---- */
+
+/* A pair that outgrows the context on either side is left out. No policy sampled these pairs, so
+ * their reference is the policy as the stage began. */
+static GPtrArray *pairs_new(const HpStepContext *context, const GArray *examples, GPtrArray *trees)
 {
-    return 1e-4;
+    GPtrArray *pairs = hp_pairs_new();
+    for (size_t i = 0; i < examples->len; i++) {
+        HpPair *pair = hp_pairs_add(pairs, "");
+        bool fits = true;
+        for (HpSide side = 0; side < HP_N_SIDES; side++) {
+            g_autoptr(GArray) turns =
+                hp_example_script(&g_array_index(examples, HpExample, i), side, context->agent,
+                                  hp_random_seed(0), trees);
+            const HpTree *tree = trees->pdata[trees->len - 1];
+            fits &= !((const HpEpisode *)tree->episodes->pdata[0])->error;
+            for (size_t j = 0; j < turns->len; j++)
+                hp_pair_add_turn(pair, side, g_array_index(turns, HpLoggedTurn, j).turn);
+        }
+        if (!fits)
+            g_ptr_array_remove_index(pairs, pairs->len - 1);
+    }
+    hp_preferences_score_reference(context, pairs);
+    return pairs;
 }
+
+static bool measure_held_out(const HpStepContext *context, HpMean *loss, GError **error)
+{
+    const Settings *settings = hp_own_settings(context->settings);
+    g_autoptr(GArray) examples = hp_dataset_read_held_out(context->dataset, error);
+    if (!examples)
+        return false;
+    g_autoptr(GPtrArray) trees = hp_trees_new();
+    g_autoptr(GPtrArray) pairs = pairs_new(context, examples, trees);
+    *loss = (HpMean){hp_preferences_sum_loss(context, settings->dpo, pairs), pairs->len};
+    return true;
+}
+
+static bool step_on_log(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    const Settings *settings = hp_own_settings(context->settings);
+    g_autoptr(GArray) examples = hp_dataset_draw(context, result, error);
+    if (!examples)
+        return false;
+    g_autoptr(GPtrArray) trees = hp_trees_new();
+    g_autoptr(GPtrArray) pairs = pairs_new(context, examples, trees);
+    hp_metric_add(result, "pairs", pairs->len);
+    return hp_dataset_log_step(context, trees, pairs->len > 0, result, error) &&
+           hp_preferences_train(context, settings->dpo, pairs, result, error) &&
+           hp_dataset_log_final_loss(context, result, error);
+}
+
+static const HpDataMethod from_log = {HP_DATA_PREFERENCES, .needs_reference = true, step_on_log,
+                                      measure_held_out};
 
 const HpMethod hp_dpo = {
-    .name = "dpo",
-    .from_data = &hp_dpo_file,
-    .lr = hp_dpo_lr,
-    .n_steps = hp_grpo_n_steps,
-    .step = step,
-};
+    .name = "dpo", .lr = 1e-4, .step = step, .keys = keys, .from_data = &from_log};

@@ -1,9 +1,24 @@
-/* GRPO, plus an advantage for each turn against the task's other turns that answered the same
- * observation. */
-#include "learn/methods/gigpo.h"
-
+/* GiGPO (Feng et al., arXiv 2505.10978): GRPO, plus an advantage for each turn against the task's
+ * other turns that answered the same observation. */
+#include "learn/groups.h"
 #include "learn/loss.h"
-#include "learn/methods/grpo.h"
+
+typedef struct {
+    size_t group;
+    bool normalise;
+    HpPpoSettings ppo;
+    double discount, w_turn;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, group, hp_group_key)},
+    {HP_INCLUDE_KEYS(Settings, normalise, hp_normalise_key)},
+    {HP_INCLUDE_KEYS(Settings, ppo, hp_ppo_keys)},
+    {HP_INCLUDE_KEYS(Settings, discount, hp_discount_key)},
+    {HP_KEY(Settings, w_turn), "1", "The weight of a turn's advantage beside its episode's.",
+     .max = 1e3},
+    {0},
+};
 
 /* The turns that share an observation, and the discounted return from each. */
 typedef struct {
@@ -37,7 +52,7 @@ static void add_episode(GHashTable *anchors, const HpEpisode *episode, double di
 }
 
 /* Returns the number of turns that had rivals with another return. */
-static size_t weigh_turns(const HpStageSettings *settings, const HpTree *tree, HpBatch *batch)
+static size_t weigh_turns(const Settings *settings, const HpTree *tree, HpBatch *batch)
 {
     g_autoptr(GHashTable) anchors =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, anchor_free);
@@ -67,22 +82,30 @@ static size_t weigh_turns(const HpStageSettings *settings, const HpTree *tree, H
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
-    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_POLICY);
-    if (!hp_grpo_play(context, false, 1, batch, result, error))
+    const Settings *settings = hp_own_settings(context->settings);
+    if (!hp_groups_play(context, settings->group, false, result, error))
         return false;
+
+    g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
+    bool rewards_differ = hp_groups_add_advantages(batch, settings->normalise, 1, result);
     size_t n_weighed = 0;
     for (size_t i = 0; i < result->trees->len; i++)
-        n_weighed += weigh_turns(context->settings, result->trees->pdata[i], batch);
-    g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(result->trees);
-    hp_step_result_add_mean(result, "compared_turns", (double)n_weighed,
-                            (double)hp_tally(episodes).turns);
-    return hp_grpo_update(batch, result, error);
+        n_weighed += weigh_turns(settings, result->trees->pdata[i], batch);
+    g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
+    hp_metric_add_mean(result, "compared_turns", (double)n_weighed,
+                       (double)hp_tally(episodes).turns);
+
+    if (!hp_batch_update(batch, result, error))
+        return false;
+    if (!rewards_differ)
+        hp_groups_note_equal_rewards(result);
+    return true;
 }
 
-const HpMethod hp_gigpo = {
-    .name = "gigpo",
-    .lr = hp_grpo_lr,
-    .n_steps = hp_grpo_n_steps,
-    .needs_reference = hp_grpo_needs_reference,
-    .step = step,
-};
+static HpNeeds needs(const HpStageSettings *stage)
+{
+    const Settings *settings = hp_own_settings(stage);
+    return (HpNeeds){.reference = settings->ppo.kl_weight > 0};
+}
+
+const HpMethod hp_gigpo = {.name = "gigpo", .lr = 1e-4, .step = step, .keys = keys, .needs = needs};

@@ -1,95 +1,156 @@
-/* PivotOPD: GRPO, plus what the policy itself would do if it were given the teacher's hints, at the
- * turns where it went wrong and at those just after. */
-#include "learn/methods/pivotopd.h"
-
+/* PivotOPD (He et al., arXiv 2609.40285): GRPO, plus what the policy itself would do if it were
+ * given the teacher's hints, at the turns where it went wrong and at those just after. */
 #include "agent/prompt.h"
 #include "learn/distil.h"
+#include "learn/groups.h"
 #include "learn/hint_practice.h"
-#include "learn/methods/grpo.h"
 #include "learn/obedience.h"
 #include "learn/pivots.h"
 #include "learn/recovery.h"
 
 #include <math.h>
 
-typedef struct {
-    const HpStepContext *context;
-    HpBatch *batch;
-    HpGaps *own, *teachers; /* by who scores them; the second is NULL if the teacher doesn't */
-    HpTerm prevention, lesson, recovery, distillation;
-} Step;
+/* ---- Keys ---- */
 
-static bool teacher_prevents(const HpStageSettings *settings)
+typedef struct {
+    size_t group, candidates;
+    bool normalise;
+    HpPpoSettings ppo;
+    const char *pivots, *scorer, *hints;
+    size_t recovery_turns, max_recoveries;
+    double w_rl, w_opd, w_prev, w_traj, w_rec, d_clip, rehearsal;
+    bool correct;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, group, hp_group_key)},
+    {HP_INCLUDE_KEYS(Settings, normalise, hp_normalise_key)},
+    {HP_INCLUDE_KEYS(Settings, ppo, hp_ppo_keys)},
+    {HP_INCLUDE_KEYS(Settings, candidates, hp_candidates_key)},
+    {HP_KEY(Settings, pivots), "teacher",
+     "Which turns get hints: those that the teacher names; as many at random, as a control; or the "
+     "last of one lost episode in each group.",
+     HP_CHOICES("teacher", "random", "last")},
+    {HP_KEY(Settings, recovery_turns), "8", "Hinted turns after a pivotal one.", .max = 1e4},
+    {HP_KEY(Settings, max_recoveries), "64", "Pivotal turns that a step recovers from.",
+     .max = 1e6},
+    {HP_KEY(Settings, w_rl), "1", "The weight of the rewards' advantage.", .max = 1e3},
+    {HP_KEY(Settings, w_opd), "0", "The weight of opd's advantage, on every turn.", .max = 1e3},
+    {HP_KEY(Settings, scorer), "self", "Who scores a pivotal turn under its hint.",
+     HP_CHOICES("self", "teacher")},
+    {HP_KEY(Settings, w_prev), "0.1", "The weight of prevention, on pivotal turns.", .max = 1e3},
+    {HP_KEY(Settings, w_traj), "0", "The weight of the teacher's lesson, on every turn.",
+     .max = 1e3},
+    {HP_KEY(Settings, w_rec), "3", "The weight of recovery.", .max = 1e3},
+    {HP_KEY(Settings, correct), "false",
+     "Also write each pivotal turn again under its hint, and train that as a recovery."},
+    {HP_KEY(Settings, d_clip), "0.3", "The bound on a recovery token's log-ratio.", .max = 1e3},
+    {HP_KEY(Settings, rehearsal), "0.03",
+     "Examples that obey a random hint, on average for each turn played. Above 0, a student that "
+     "doesn't obey yet is first taught to.",
+     .max = 16},
+    {HP_KEY(Settings, hints), "teacher",
+     "Where hints come from; shuffled gives random actions, as a control.",
+     HP_CHOICES("teacher", "shuffled")},
+    {0},
+};
+
+static bool teacher_prevents(const Settings *settings)
 {
     return settings->w_prev > 0 && g_str_equal(settings->scorer, "teacher");
 }
 
-static bool needs_scorer(const HpStageSettings *settings)
+static bool teacher_scores(const Settings *settings)
 {
     return settings->w_opd > 0 || teacher_prevents(settings);
 }
 
-/* The sum of the absolute advantages, while they are still the group's alone. */
-static double reward_mass(const HpBatch *batch, const GPtrArray *episodes)
+static bool recovers(const Settings *settings)
 {
-    double mass = 0;
-    for (size_t i = 0; i < episodes->len; i++) {
-        const HpEpisode *episode = episodes->pdata[i];
-        for (size_t j = 0; j < episode->turns->len; j++) {
-            const HpSample *sample = hp_batch_get(batch, episode->turns->pdata[j]);
-            for (size_t k = 0; k < sample->turn->reply->ids->len; k++)
-                mass += hp_reply_chose(sample->turn->reply, k) ? fabsf(sample->weight[k]) : 0;
-        }
-    }
-    return mass;
+    return settings->w_rec > 0 && settings->recovery_turns > 0;
 }
 
+static bool corrects(const Settings *settings)
+{
+    return settings->w_rec > 0 && settings->correct;
+}
+
+static bool samples_with_hints(const Settings *settings)
+{
+    return recovers(settings) || corrects(settings);
+}
+
+static bool needs_obedience(const Settings *settings)
+{
+    return (settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings);
+}
+
+static bool shuffles_hints(const Settings *settings)
+{
+    return g_str_equal(settings->hints, "shuffled");
+}
+
+/* ---- The algorithm ---- */
+
+/* One step under way. A token's advantage is the group's, plus the four terms. */
+typedef struct {
+    const HpStepContext *context;
+    const Settings *settings;
+    HpBatch *batch;
+    GPtrArray *episodes;
+    HpGaps *own, *teachers; /* by who scores them; the second is NULL if the teacher doesn't */
+    HpTerm prevention, lesson, recovery, distillation;
+
+    /* For the diagnostics alone. */
+    double reward_mass;
+    bool found_no_pivot;
+    HpPivotCounts pivot_counts;
+    HpMean hints_followed;
+} Step;
+
+static double sum_reward_mass(const Step *step);
+static void diagnose(const Step *step, HpStepResult *result);
+
+/* A new array that lends the pivotal turns. It is empty where no term needs them. */
+static GPtrArray *find_pivots(Step *step, HpStepResult *result, GError **error)
+{
+    const Settings *settings = step->settings;
+    if (settings->w_prev == 0 && settings->w_traj == 0 && !samples_with_hints(settings))
+        return g_ptr_array_new();
+    HpPivotSettings how = {settings->pivots, settings->candidates, settings->w_traj > 0};
+    GPtrArray *pivots =
+        hp_pivots_find(step->context, how, step->episodes, &step->pivot_counts, result, error);
+    step->found_no_pivot = pivots && pivots->len == 0;
+    return pivots;
+}
+
+/* Prevention: a pivotal turn is scored again, under a hint at the right action. */
 static void prevent(Step *step, const GPtrArray *pivots)
 {
-    const HpStepContext *context = step->context;
+    HpGaps *gaps = teacher_prevents(step->settings) ? step->teachers : step->own;
     for (size_t i = 0; i < pivots->len; i++) {
         const HpTurn *turn = pivots->pdata[i];
-        const char *hint = hp_hint_choose_at_pivot(context->settings, turn);
+        const char *hint = hp_hint_choose_at_pivot(shuffles_hints(step->settings), turn);
         if (hint)
-            hp_gaps_add_recorded(teacher_prevents(context->settings) ? step->teachers : step->own,
-                                 hp_batch_get(step->batch, turn),
-                                 hp_prompt_new_hinted(context->agent, turn->parent, hint),
+            hp_gaps_add_recorded(gaps, hp_batch_get(step->batch, turn),
+                                 hp_prompt_new_hinted(step->context->agent, turn->parent, hint),
                                  &step->prevention);
     }
 }
 
-static void teach_lessons(Step *step, const GPtrArray *episodes)
+/* Every turn is scored again, under the teacher's lesson from its episode. */
+static void teach_lessons(Step *step)
 {
-    const HpStepContext *context = step->context;
+    const GPtrArray *episodes = step->episodes;
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i], *source = episode;
-        if (hp_hints_are_shuffled(context->settings)) {
+        if (shuffles_hints(step->settings)) {
             HpRandom random = hp_episode_random(episode, 0, "lesson");
             source = episodes->pdata[hp_random_below(&random, episodes->len)];
         }
         if (source->lesson)
             hp_gaps_add_episode(step->own, step->batch, episode, source->lesson, &step->lesson);
     }
-}
-
-static bool recovers(const HpStageSettings *settings)
-{
-    return settings->w_rec > 0 && settings->recovery_turns > 0;
-}
-
-static bool corrects(const HpStageSettings *settings)
-{
-    return settings->w_rec > 0 && settings->correct;
-}
-
-static bool samples_with_hints(const HpStageSettings *settings)
-{
-    return recovers(settings) || corrects(settings);
-}
-
-static bool needs_obedience(const HpStageSettings *settings)
-{
-    return (settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings);
 }
 
 /* Takes the hinted turns, which are NULL if they could not be played. */
@@ -102,147 +163,197 @@ static bool imitate_take(Step *step, GPtrArray *played)
     return turns != NULL;
 }
 
-/* Nothing else trains on a hinted prompt, so the policy can forget how to obey, and D falls to 0.
- */
-static void rehearse(const Step *step, const GPtrArray *episodes)
+/* Recovery: the policy plays on from each pivot with hints, and learns those turns without them. */
+static bool recover(Step *step, const GPtrArray *pivots, HpStepResult *result, GError **error)
 {
-    const HpStepContext *context = step->context;
-    for (size_t i = 0; i < episodes->len; i++) {
-        const HpEpisode *episode = episodes->pdata[i];
-        for (size_t j = 0; j < episode->turns->len; j++)
-            hp_obedience_add(context->agent, episode->turns->pdata[j], context->settings->rehearsal,
-                             step->batch);
-    }
-    hp_obedience_add_for_chats(context->agent, context->settings->rehearsal, step->batch);
+    const Settings *settings = step->settings;
+    HpRecoverySettings how = {settings->recovery_turns, settings->max_recoveries,
+                              shuffles_hints(settings)};
+    if (recovers(settings) &&
+        !imitate_take(step, hp_pivots_recover(step->context, how, pivots, &step->hints_followed,
+                                              result, error)))
+        return false;
+    if (!corrects(settings))
+        return true;
+    return imitate_take(step, hp_pivots_correct(step->context, how, pivots, result, error));
 }
 
-static void account(const Step *step, double rl_mass, HpStepResult *result)
+/* Nothing else trains on a hinted prompt, so without this the policy can forget how to obey. */
+static void rehearse(const Step *step)
+{
+    const HpAgent *agent = step->context->agent;
+    for (size_t i = 0; i < step->episodes->len; i++) {
+        const HpEpisode *episode = step->episodes->pdata[i];
+        for (size_t j = 0; j < episode->turns->len; j++)
+            hp_obedience_add(agent, episode->turns->pdata[j], step->settings->rehearsal,
+                             step->batch);
+    }
+    hp_obedience_add_for_chats(agent, step->settings->rehearsal, step->batch);
+}
+
+static bool add_terms(Step *step, HpStepResult *result, GError **error)
+{
+    const Settings *settings = step->settings;
+    g_autoptr(GPtrArray) pivots = find_pivots(step, result, error);
+    if (!pivots)
+        return false;
+    for (size_t i = 0; settings->w_opd > 0 && i < step->episodes->len; i++)
+        hp_gaps_add_episode(step->teachers, step->batch, step->episodes->pdata[i], NULL,
+                            &step->distillation);
+    if (settings->w_prev > 0)
+        prevent(step, pivots);
+    if (settings->w_traj > 0)
+        teach_lessons(step);
+    if (!recover(step, pivots, result, error))
+        return false;
+
+    hp_gaps_apply(step->own);
+    if (step->teachers)
+        hp_gaps_apply_as(step->teachers, step->context->teacher);
+    return true;
+}
+
+static bool take_step(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    const Settings *settings = hp_own_settings(context->settings);
+    if (!hp_groups_play(context, settings->group, true, result, error))
+        return false;
+    g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
+    hp_groups_add_advantages(batch, settings->normalise, settings->w_rl, result);
+
+    g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
+    bool rehearses = needs_obedience(settings) && settings->rehearsal > 0;
+    if (rehearses && hp_hint_practice_is_due(context, episodes, result))
+        return hp_hint_practice(context, episodes, result, error);
+
+    g_autoptr(HpGaps) own = hp_gaps_new(context->agent, context->agent->engine);
+    g_autoptr(HpGaps) teachers = teacher_scores(settings)
+                                     ? hp_gaps_new(context->agent, context->teacher->voice->engine)
+                                     : NULL;
+    Step step = {context,
+                 settings,
+                 batch,
+                 episodes,
+                 own,
+                 teachers,
+                 .prevention = {.weight = settings->w_prev, .bound = INFINITY},
+                 .lesson = {.weight = settings->w_traj, .bound = INFINITY},
+                 .recovery = {.weight = settings->w_rec, .bound = settings->d_clip},
+                 .distillation = {.weight = settings->w_opd, .bound = INFINITY}};
+    step.reward_mass = sum_reward_mass(&step);
+    if (!add_terms(&step, result, error))
+        return false;
+    if (rehearses)
+        rehearse(&step);
+
+    diagnose(&step, result);
+    return hp_batch_update(batch, result, error);
+}
+
+static HpNeeds needs(const HpStageSettings *stage)
+{
+    const Settings *settings = hp_own_settings(stage);
+    return (HpNeeds){.teacher = true,
+                     .teacher_logprobs = teacher_scores(settings),
+                     .reference = settings->ppo.kl_weight > 0,
+                     .branching = true,
+                     .hint_following = true};
+}
+
+/* Recoveries pull towards a target, as demonstrations do, and so bear a rate near theirs. Rewards
+ * and prevention alone collapse a policy at that rate, so they get GRPO's. */
+static double choose_lr(const HpStageSettings *stage)
+{
+    return samples_with_hints(hp_own_settings(stage)) ? 6e-4 : 1e-4;
+}
+
+const HpMethod hp_pivotopd = {
+    .name = "pivotopd",
+    .step = take_step,
+    .keys = keys,
+    HP_DEFAULTS({"updates", "2"}, {"group", "1"}),
+    .needs = needs,
+    .choose_lr = choose_lr,
+};
+
+/* ---- Diagnostics, which change no weight ---- */
+
+/* The sum of the absolute advantages, while they are still the group's alone. */
+static double sum_reward_mass(const Step *step)
+{
+    double mass = 0;
+    for (size_t i = 0; i < step->episodes->len; i++) {
+        const HpEpisode *episode = step->episodes->pdata[i];
+        for (size_t j = 0; j < episode->turns->len; j++) {
+            const HpSample *sample = hp_batch_get(step->batch, episode->turns->pdata[j]);
+            for (size_t k = 0; k < sample->turn->reply->ids->len; k++)
+                mass += hp_reply_chose(sample->turn->reply, k) ? fabsf(sample->weight[k]) : 0;
+        }
+    }
+    return mass;
+}
+
+static void log_terms(const Step *step, HpStepResult *result)
 {
     const HpTerm *prevention = &step->prevention, *lesson = &step->lesson;
     const HpTerm *recovery = &step->recovery, *distillation = &step->distillation;
-    hp_step_result_add(result, "notes_unscored",
-                       prevention->n_unscored + lesson->n_unscored + distillation->n_unscored);
-    hp_step_result_add_mean(result, "d_opd", distillation->sum_d, distillation->n_replies);
-    hp_step_result_add_mean(result, "d_prev", prevention->sum_d, prevention->n_replies);
-    hp_step_result_add_mean(result, "d_traj", lesson->sum_d, lesson->n_replies);
-    hp_step_result_add_mean(result, "d_rec", recovery->sum_d, recovery->n_replies);
-    hp_step_result_add_mean(result, "hinted_prob", recovery->sum_noted_prob, recovery->n_followed);
-    hp_step_result_add_mean(result, "unhinted_prob", recovery->sum_plain_prob,
-                            recovery->n_followed);
-    hp_step_result_add_mean(result, "hint_lift",
-                            recovery->sum_noted_prob - recovery->sum_plain_prob,
-                            recovery->n_followed);
-    double mass = rl_mass + prevention->mass + lesson->mass + recovery->mass + distillation->mass;
-    hp_step_result_add_mean(result, "share_rl", rl_mass, mass);
-    hp_step_result_add_mean(result, "share_prev", prevention->mass, mass);
-    hp_step_result_add_mean(result, "share_traj", lesson->mass, mass);
-    hp_step_result_add_mean(result, "share_rec", recovery->mass, mass);
+    hp_metric_add(result, "notes_unscored",
+                  prevention->n_unscored + lesson->n_unscored + distillation->n_unscored);
+    hp_metric_add_mean(result, "d_opd", distillation->sum_d, distillation->n_replies);
+    hp_metric_add_mean(result, "d_prev", prevention->sum_d, prevention->n_replies);
+    hp_metric_add_mean(result, "d_traj", lesson->sum_d, lesson->n_replies);
+    hp_metric_add_mean(result, "d_rec", recovery->sum_d, recovery->n_replies);
+    hp_metric_add_mean(result, "hinted_prob", recovery->sum_noted_prob, recovery->n_followed);
+    hp_metric_add_mean(result, "unhinted_prob", recovery->sum_plain_prob, recovery->n_followed);
+    hp_metric_add_mean(result, "hint_lift", recovery->sum_noted_prob - recovery->sum_plain_prob,
+                       recovery->n_followed);
+    double mass =
+        step->reward_mass + prevention->mass + lesson->mass + recovery->mass + distillation->mass;
+    hp_metric_add_mean(result, "share_rl", step->reward_mass, mass);
+    hp_metric_add_mean(result, "share_prev", prevention->mass, mass);
+    hp_metric_add_mean(result, "share_traj", lesson->mass, mass);
+    hp_metric_add_mean(result, "share_rec", recovery->mass, mass);
     if (distillation->weight > 0)
-        hp_step_result_add_mean(result, "share_opd", distillation->mass, mass);
+        hp_metric_add_mean(result, "share_opd", distillation->mass, mass);
 }
 
-/* Any added text moves log-probs a little, so D is never quite 0. */
-static bool ignores_hints(const Step *step, const HpStepResult *result)
+/* Any added text moves log-probs a little, so the log-ratio is never quite 0. */
+static bool ignores_hints(const Step *step)
 {
-    if (isnan(hp_step_result_get(result, "hints_followed")))
-        return step->prevention.n_replies > 0 && !teacher_prevents(step->context->settings) &&
-               hp_step_result_get(result, "d_prev") > -0.1;
-    return hp_step_result_get(result, "hints_followed") < 0.5 &&
-           !(hp_step_result_get(result, "hint_lift") >= 0.05);
+    const HpTerm *prevention = &step->prevention, *recovery = &step->recovery;
+    if (step->hints_followed.count == 0)
+        return prevention->n_replies > 0 && !teacher_prevents(step->settings) &&
+               prevention->sum_d / prevention->n_replies > -0.1;
+    HpMean lift = {recovery->sum_noted_prob - recovery->sum_plain_prob, recovery->n_followed};
+    return hp_mean_get(step->hints_followed) < 0.5 && !(hp_mean_get(lift) >= 0.05);
 }
 
 /* Rehearsal gives an update even so, which would hide that the step teaches nothing. */
-static void check_idle(const Step *step, double rl_mass, HpStepResult *result)
+static void check_idle(const Step *step, HpStepResult *result)
 {
-    if (rl_mass + step->lesson.mass + step->distillation.mass > 0)
+    if (step->reward_mass + step->lesson.mass + step->distillation.mass > 0)
         return;
     const char *rewards =
-        step->context->settings->w_rl > 0 ? "in every group the rewards were equal, and " : "";
-    if (ignores_hints(step, result))
+        step->settings->w_rl > 0 ? "in every group the rewards were equal, and " : "";
+    if (ignores_hints(step))
         hp_step_result_set_idle(result,
                                 "%sthe student ignores hints; teach it to obey with an sft stage "
                                 "that has hinted above 0, or use pivotq, which needs none",
                                 rewards);
     else if (step->prevention.mass + step->recovery.mass > 0)
         return;
-    else if (hp_step_result_get(result, "resolved") == 0)
+    else if (step->pivot_counts.n_named > 0 && step->pivot_counts.n_resolved == 0)
         hp_step_result_set_idle(result, "%snone of the teacher's actions is an allowed one",
                                 rewards);
-    else if (hp_step_result_get(result, "pivots") == 0)
+    else if (step->found_no_pivot)
         hp_step_result_set_idle(result, "%sthe teacher found no mistake (%.0f reviews failed)",
-                                rewards, fmax(hp_step_result_get(result, "reviews_failed"), 0));
+                                rewards, step->pivot_counts.n_failed_reviews);
     else
         hp_step_result_set_idle(result, "%sno pivot gave a sample", rewards);
 }
 
-static bool take_step(const HpStepContext *context, HpStepResult *result, GError **error)
+static void diagnose(const Step *step, HpStepResult *result)
 {
-    const HpStageSettings *settings = context->settings;
-    g_autoptr(HpBatch) batch = hp_batch_new(context, HP_OBJECTIVE_POLICY);
-    if (!hp_grpo_play(context, true, settings->w_rl, batch, result, error))
-        return false;
-    g_autoptr(GPtrArray) episodes = hp_grpo_list_trained(result->trees);
-    if (needs_obedience(settings) && settings->rehearsal > 0 &&
-        hp_hint_practice_is_due(context, episodes, result))
-        return hp_hint_practice(context, episodes, result, error);
-    double rl_mass = reward_mass(batch, episodes);
-    bool asks = settings->w_prev > 0 || settings->w_traj > 0 || samples_with_hints(settings);
-    g_autoptr(GPtrArray) pivots =
-        asks ? hp_pivots_find(context, episodes, result, error) : g_ptr_array_new();
-    if (!pivots)
-        return false;
-
-    g_autoptr(HpGaps) own = hp_gaps_new(context->agent, context->agent->engine);
-    g_autoptr(HpGaps) teachers = needs_scorer(settings)
-                                     ? hp_gaps_new(context->agent, context->teacher->voice->engine)
-                                     : NULL;
-    Step step = {
-        .context = context,
-        .batch = batch,
-        .own = own,
-        .teachers = teachers,
-        .prevention = {.weight = settings->w_prev, .bound = INFINITY},
-        .lesson = {.weight = settings->w_traj, .bound = INFINITY},
-        .recovery = {.weight = settings->w_rec, .bound = settings->d_clip},
-        .distillation = {.weight = settings->w_opd, .bound = INFINITY},
-    };
-    for (size_t i = 0; settings->w_opd > 0 && i < episodes->len; i++)
-        hp_gaps_add_episode(teachers, batch, episodes->pdata[i], NULL, &step.distillation);
-    if (settings->w_prev > 0)
-        prevent(&step, pivots);
-    if (settings->w_traj > 0)
-        teach_lessons(&step, episodes);
-    if (recovers(settings) &&
-        !imitate_take(&step, hp_pivots_recover(context, pivots, result, error)))
-        return false;
-    if (corrects(settings) &&
-        !imitate_take(&step, hp_pivots_correct(context, pivots, result, error)))
-        return false;
-    hp_gaps_apply(own);
-    if (teachers)
-        hp_gaps_apply_as(teachers, context->teacher);
-    if (needs_obedience(settings))
-        rehearse(&step, episodes);
-    account(&step, rl_mass, result);
-    check_idle(&step, rl_mass, result);
-    return hp_batch_update(batch, result, error);
+    log_terms(step, result);
+    check_idle(step, result);
 }
-
-/* Recoveries pull towards a target, as demonstrations do, and so bear a rate near theirs. Rewards
- * and prevention alone collapse a policy at that rate. */
-static double lr(const HpStageSettings *settings)
-{
-    return samples_with_hints(settings) ? 6e-4 : hp_grpo_lr(settings);
-}
-
-const HpMethod hp_pivotopd = {
-    .name = "pivotopd",
-    .lr = lr,
-    .branches = true,
-    .gives_hints = true,
-    .uses_teacher = true,
-    .needs_scorer = needs_scorer,
-    .n_steps = hp_grpo_n_steps,
-    .needs_reference = hp_grpo_needs_reference,
-    .step = take_step,
-};

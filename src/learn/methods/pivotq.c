@@ -1,15 +1,36 @@
-/* The teacher only says where to search. It reviews a lost episode, the policy plays on from the
+/* pivotq: PivotOPD's pivots, tried by rollouts as in Agent Q, and learnt as Agent Q's pairs.
+ *
+ * The teacher only says where to search. It reviews a lost episode, the policy plays on from the
  * teacher's action at the turn that was faulted, and if that loses too, the teacher looks again.
  * Only what then does better is trained on, so wrong advice costs tokens and teaches little. */
-#include "learn/methods/pivotq.h"
-
 #include "agent/draft.h"
 #include "agent/resolve.h"
-#include "learn/methods/grpo.h"
+#include "learn/groups.h"
 #include "learn/preference.h"
 #include "learn/wins.h"
 
 #include <math.h>
+
+typedef struct {
+    size_t group, candidates;
+    HpDpoSettings dpo;
+    HpWinsSettings wins;
+    size_t repairs, trials;
+} Settings;
+
+static const HpKey keys[] = {
+    {HP_INCLUDE_KEYS(Settings, group, hp_group_key)},
+    {HP_INCLUDE_KEYS(Settings, candidates, hp_candidates_key)},
+    {HP_INCLUDE_KEYS(Settings, dpo, hp_dpo_keys)},
+    {HP_INCLUDE_KEYS(Settings, wins, hp_wins_keys)},
+    {HP_KEY(Settings, repairs), "3", "The most times that the teacher reviews one task in a step.",
+     .min = 1, .max = 1e3},
+    {HP_KEY(Settings, trials), "1",
+     "Episodes that try the teacher's action at a pivot, and as many for the student's; 0 trusts "
+     "the teacher, as a control.",
+     .max = 1024},
+    {0},
+};
 
 /* A faulted turn, and the episode that begins with the teacher's action in its place. */
 typedef struct {
@@ -19,6 +40,7 @@ typedef struct {
 
 typedef struct {
     const HpStepContext *context;
+    const Settings *settings;
     GArray *list; /* Repair */
     double n_named, n_resolved, n_failed, n_misplaced;
 } Repairs;
@@ -57,7 +79,7 @@ static void take_review(Repairs *all, HpReview *review, GPtrArray *unplayed)
         Repair repair = {taken, branch_by_advice(all->context->agent, taken->parent, accepted)};
         g_array_append_val(all->list, repair);
         if (repair.branch->end == HP_END_OPEN &&
-            (all->context->settings->trials || !repair.branch->turns->len))
+            (all->settings->trials || !repair.branch->turns->len))
             g_ptr_array_add(unplayed, repair.branch);
     }
 }
@@ -96,7 +118,7 @@ static GPtrArray *review(Repairs *all, const GPtrArray *lost, GError **error)
     HpTeacher teacher = *all->context->teacher;
     teacher.names_earliest = true;
     g_autoptr(GArray) reviews =
-        hp_teacher_review(&teacher, shown, all->context->settings->candidates, error);
+        hp_teacher_review(&teacher, shown, all->settings->candidates, error);
     if (!reviews)
         return NULL;
     GPtrArray *unplayed = g_ptr_array_new();
@@ -136,7 +158,7 @@ static bool play(const HpStepContext *context, const GPtrArray *episodes, size_t
 
 static bool repair_lost(Repairs *all, const GPtrArray *trees, GError **error)
 {
-    const HpStageSettings *settings = all->context->settings;
+    const Settings *settings = all->settings;
     g_autoptr(GPtrArray) played = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     for (size_t round = 0; round < settings->repairs; round++) {
         g_autoptr(GPtrArray) lost = list_lost(played);
@@ -163,7 +185,7 @@ static bool play_further_trials(const Repairs *all, GError **error)
         for (size_t side = 0; sides[0] && side < G_N_ELEMENTS(sides); side++) {
             HpTurn *turn = sides[side];
             bool goes_on = !turn->done && turn->depth < all->context->agent->settings.max_turns;
-            for (size_t n = 1; goes_on && n < all->context->settings->trials; n++)
+            for (size_t n = 1; goes_on && n < all->settings->trials; n++)
                 g_ptr_array_add(unplayed, hp_episode_branch(turn, HP_EPISODE_SEARCH));
         }
     }
@@ -210,29 +232,29 @@ static GPtrArray *confirm(const Repairs *all, GHashTable *losers, HpStepResult *
         HpTurn *advised = advised_turn(repair);
         if (!advised)
             continue;
-        double gain = all->context->settings->trials ? value(advised) - value(repair->taken) : 1;
+        double gain = all->settings->trials ? value(advised) - value(repair->taken) : 1;
         if (gain > ROUNDING)
             hp_pairs_add_turns(pairs, advised, repair->taken);
         n_tried++;
         n_overruled += gain < -ROUNDING;
         g_hash_table_add(losers, gain > ROUNDING ? repair->taken : advised);
     }
-    hp_step_result_add(result, "pivots", n_tried);
-    hp_step_result_add_mean(result, "confirmed", pairs->len, n_tried);
-    hp_step_result_add_mean(result, "overruled", n_overruled, n_tried);
+    hp_metric_add(result, "pivots", n_tried);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_CONFIRMED), pairs->len, n_tried);
+    hp_metric_add_mean(result, "overruled", n_overruled, n_tried);
     return pairs;
 }
 
-static void account(const Repairs *all, const GPtrArray *pairs, HpStepResult *result)
+static void log_repairs(const Repairs *all, const GPtrArray *pairs, HpStepResult *result)
 {
     double n_solved = 0;
     for (size_t i = 0; i < result->trees->len; i++)
         n_solved += hp_tree_find_win(result->trees->pdata[i]) != NULL;
-    hp_step_result_add_mean(result, "solved", n_solved, result->trees->len);
-    hp_step_result_add_mean(result, "resolved", all->n_resolved, all->n_named);
-    hp_step_result_add(result, "candidates_unresolved", all->n_named - all->n_resolved);
-    hp_step_result_add(result, "candidates_misplaced", all->n_misplaced);
-    hp_step_result_add(result, "reviews_failed", all->n_failed);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_SOLVED), n_solved, result->trees->len);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_RESOLVED), all->n_resolved, all->n_named);
+    hp_metric_add(result, "candidates_unresolved", all->n_named - all->n_resolved);
+    hp_metric_add(result, "candidates_misplaced", all->n_misplaced);
+    hp_metric_add(result, "reviews_failed", all->n_failed);
     if (pairs->len == 0 && n_solved == 0)
         hp_step_result_set_idle(result,
                                 "no task was won, and the teacher's action did better at none of "
@@ -242,29 +264,31 @@ static void account(const Repairs *all, const GPtrArray *pairs, HpStepResult *re
 
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
+    const Settings *settings = hp_own_settings(context->settings);
     g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(Repair));
-    Repairs all = {context, .list = list};
-    if (!hp_grpo_roll_out(context, true, result, error) ||
+    Repairs all = {context, settings, .list = list};
+    if (!hp_groups_play(context, settings->group, true, result, error) ||
         !repair_lost(&all, result->trees, error) || !play_further_trials(&all, error))
         return false;
     g_autoptr(GHashTable) losers = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) pairs = confirm(&all, losers, result);
     hp_preferences_score_now(context, pairs);
-    account(&all, pairs, result);
-    g_autoptr(GPtrArray) wins = hp_wins_new(context, result->trees, losers, error);
-    return wins && hp_preferences_learn(context, pairs, wins, result, error);
+    log_repairs(&all, pairs, result);
+    g_autoptr(GPtrArray) wins = hp_wins_new(context, settings->wins, result->trees, losers, error);
+    return wins && hp_preferences_learn(context, settings->dpo, pairs, wins, result, error);
 }
 
-static double lr(G_GNUC_UNUSED const HpStageSettings *settings)
+static HpNeeds needs(G_GNUC_UNUSED const HpStageSettings *stage)
 {
-    return 4e-4;
+    return (HpNeeds){.teacher = true, .branching = true};
 }
 
 const HpMethod hp_pivotq = {
     .name = "pivotq",
-    .branches = true,
-    .uses_teacher = true,
-    .lr = lr,
-    .n_steps = hp_grpo_n_steps,
+    .lr = 4e-4,
     .step = step,
+    .keys = keys,
+    HP_DEFAULTS({"updates", "2"}, {"group", "1"}, {"beta", "1"}, {"buffer", "1"},
+                {"discount", "0.9"}),
+    .needs = needs,
 };

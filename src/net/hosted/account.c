@@ -1,11 +1,15 @@
 #include "net/hosted/account.h"
 
-json_t *hp_bill_json_new(HpBill before, HpBill after)
+HpBill hp_bill_since(HpBill before, HpBill now)
 {
-    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "questions",
-                     (json_int_t)(after.questions - before.questions), "cached",
-                     (json_int_t)(after.cached - before.cached), "retries",
-                     (json_int_t)(after.retries - before.retries), "failed",
-                     (json_int_t)(after.failed - before.failed), "tokens",
-                     (json_int_t)(after.tokens - before.tokens));
+    return (HpBill){now.questions - before.questions, now.cached - before.cached,
+                    now.retries - before.retries, now.failed - before.failed,
+                    now.tokens - before.tokens};
+}
+
+json_t *hp_bill_json_new(HpBill bill)
+{
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "questions", (json_int_t)bill.questions, "cached",
+                     (json_int_t)bill.cached, "retries", (json_int_t)bill.retries, "failed",
+                     (json_int_t)bill.failed, "tokens", (json_int_t)bill.tokens);
 }

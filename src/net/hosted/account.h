@@ -39,5 +39,7 @@ typedef struct {
     char last_failure[512]; /* why the latest of the failed questions did */
 } HpAccount;
 
-/* What was added between two bills, under the names of its fields. */
-json_t *hp_bill_json_new(HpBill before, HpBill after);
+/* What has been added to a bill since it stood at `before`. */
+HpBill hp_bill_since(HpBill before, HpBill now);
+/* Under the names of its fields. */
+json_t *hp_bill_json_new(HpBill bill);

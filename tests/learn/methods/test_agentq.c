@@ -87,7 +87,7 @@ static void test_whole_tree(const void *critic)
     g_autoptr(Stage) stage = stage_new("agentq", (RigOptions){.max_turns = 2});
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage->settings.tasks = 2;
-    stage->settings.search.critic = critic;
+    stage->search.critic = critic;
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_cmpfloat(metric(result, "episodes"), ==, 2 * 9);
     g_assert_cmpfloat(metric(result, "solved"), ==, 1);
@@ -120,8 +120,8 @@ static void test_wins_are_rehearsed(void)
         g_autoptr(Stage) stage = stage_new("agentq", options);
         g_autoptr(HpStore) store = stage_store_new(stage);
         stage->settings.tasks = 2;
-        stage->settings.search.critic = "expert";
-        stage->settings.w_wins = (double)weight;
+        stage->search.critic = "expert";
+        stage_set(stage, "w_wins", (double)weight);
         stage_expose_gradient(stage);
         g_autoptr(HpStepResult) result = stage_step(stage);
         g_assert_cmpfloat_with_epsilon(metric(result, "loss"), G_LN2, 1e-6);
@@ -165,8 +165,8 @@ static void test_unlikely_losers(void)
         g_autoptr(Stage) stage = stage_new("agentq", (RigOptions){.max_turns = 2});
         g_autoptr(HpStore) store = stage_store_new(stage);
         stage->settings.tasks = 4;
-        stage->settings.search.critic = "expert";
-        stage->settings.min_rejected = bounds[i];
+        stage->search.critic = "expert";
+        stage_set(stage, "min_rejected", bounds[i]);
         g_autoptr(HpStepResult) result = stage_step(stage);
         g_autoptr(GPtrArray) pairs = hp_pairs_load(store, 0, 0, 0, NULL);
         n_kept[i] = pairs->len;
@@ -187,7 +187,7 @@ static void test_dpo_pairs(void)
     g_autoptr(Stage) stage = stage_new("dpo", (RigOptions){.quirks = "flaky"});
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage->settings.tasks = 12;
-    stage->settings.group = 8;
+    stage_set(stage, "group", 8);
     g_autoptr(HpStepResult) result = stage_step(stage);
     size_t n_expected = 0;
     for (size_t i = 0; i < result->trees->len; i++) {
@@ -252,8 +252,8 @@ static void test_idle(const void *data)
     const struct Idle *idle = data;
     g_autoptr(Stage) stage = stage_new(idle->method, (RigOptions){.max_turns = 1});
     g_autoptr(HpStore) store = stage_store_new(stage);
-    stage->settings.search.critic = idle->critic;
-    stage->settings.search.rollouts = idle->rollouts;
+    stage->search.critic = idle->critic;
+    stage->search.rollouts = idle->rollouts;
     g_autoptr(HpStepResult) result = stage_step(stage);
     assert_note(result, idle->note);
     g_assert_cmpfloat(metric(result, "updates"), ==, 0);
@@ -280,10 +280,10 @@ static void test_learns(const void *method)
     double before = stage_warm_up(stage, 56, 0);
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage->settings.steps = 15;
-    stage->settings.group = 16;
+    stage_set(stage, "group", 16);
     stage->settings.optimiser.lr = 2e-3;
-    stage->settings.search.critic = "none";
-    stage->settings.search.rollouts = 6;
+    stage->search.critic = "none";
+    stage->search.rollouts = 6;
     stage_run(stage);
     double after = rig_success(stage->rig);
     g_test_message("success went from %.2f to %.2f", before, after);

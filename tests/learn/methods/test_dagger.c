@@ -1,5 +1,5 @@
 /* DAgger against its definition. */
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 
 static void test_loss(void)
 {
@@ -28,7 +28,7 @@ static void test_loss(void)
 static void test_teacher_plays(gconstpointer quirks)
 {
     g_autoptr(Stage) stage = stage_new("dagger", (RigOptions){.quirks = quirks});
-    stage->settings.demonstrate = true;
+    stage_set_text(stage, "demonstrate", "true");
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_autoptr(GPtrArray) shown = hp_trees_list(result->trees, HP_EPISODE_DEMONSTRATION);
     g_autoptr(GPtrArray) played = hp_trees_list(result->trees, HP_EPISODE_ROLLOUT);
@@ -53,7 +53,7 @@ static void test_teacher_plays(gconstpointer quirks)
 static void test_broken_tasks_are_passed_over(void)
 {
     g_autoptr(Stage) stage = stage_new("dagger", (RigOptions){.quirks = "flaky"});
-    stage->settings.demonstrate = true;
+    stage_set_text(stage, "demonstrate", "true");
     stage->settings.tasks = CUES_N_TASKS;
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_autoptr(GPtrArray) shown = hp_trees_list(result->trees, HP_EPISODE_DEMONSTRATION);

@@ -1,6 +1,6 @@
 /* GRPO's steps: what they learn, and what they do when episodes go wrong. The gradient itself is
  * checked in test_pivotopd.c. */
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 #include "support/files.h"
 
 #include <string.h>
@@ -34,7 +34,7 @@ static void test_reference_is_the_stage_start(void)
 {
     g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.lora = true});
     stage_warm_up(stage, 8, 0);
-    stage->settings.kl_weight = 0.01;
+    stage_set(stage, "kl_weight", 0.01);
     stage->settings.optimiser.lr = 1e-2;
     g_autoptr(HpStepResult) first = stage_step(stage);
     g_autoptr(HpStepResult) second = stage_step(stage);
@@ -47,7 +47,7 @@ static void test_no_stream_is_used_twice(void)
 {
     g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.style = "react", .max_turns = 1});
     stage->settings.tasks = CUES_N_TASKS;
-    stage->settings.group = 2;
+    stage_set(stage, "group", 2);
     g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int step = 0; step < 2; step++) {
         g_autoptr(HpStepResult) result = stage_step(stage);

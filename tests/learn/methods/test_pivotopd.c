@@ -1,6 +1,6 @@
 /* PivotOPD's update, against one that is worked out here from the episodes alone. */
 #include "agent/prompt.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 
 #include <math.h>
 
@@ -8,7 +8,7 @@
 
 typedef struct {
     const Rig *rig;
-    const HpStageSettings *settings;
+    const Stage *stage;
     double n_tokens;
 } Oracle;
 
@@ -49,8 +49,8 @@ static void add_d(const Oracle *oracle, const HpTurn *turn, GArray *noted, doubl
 static double group_advantage(const Oracle *oracle, const HpEpisode *episode)
 {
     const GPtrArray *attempts = episode->from->tree->episodes;
-    double n = (double)oracle->settings->group, mean = 0;
-    for (size_t i = 0; i < oracle->settings->group; i++)
+    double n = (double)stage_get(oracle->stage, "group"), mean = 0;
+    for (size_t i = 0; i < stage_get(oracle->stage, "group"); i++)
         mean += hp_episode_get_last(attempts->pdata[i])->success / n;
     double deviation = sqrt(mean * (1 - mean) * n / (n - 1));
     return (hp_episode_get_last(episode)->success - mean) / (deviation + 1e-6);
@@ -66,12 +66,13 @@ static void add_rollout(Oracle *oracle, const HpEpisode *episode)
         for (size_t j = 0; j < turn->reply->ids->len; j++)
             advantage[j] = group_advantage(oracle, episode);
         const char *gold = cues_right_action(turn->parent->observation);
-        if (g_strcmp0(turn->action, gold) != 0 && n_pivots++ < oracle->settings->candidates)
+        if (g_strcmp0(turn->action, gold) != 0 &&
+            n_pivots++ < stage_get(oracle->stage, "candidates"))
             add_d(oracle, turn, hp_prompt_new_hinted(agent, turn->parent, gold),
-                  oracle->settings->w_prev, INFINITY, advantage);
+                  stage_get(oracle->stage, "w_prev"), INFINITY, advantage);
         if (episode->lesson)
             add_d(oracle, turn, hp_prompt_new_with_lesson(agent, turn->parent, episode->lesson),
-                  oracle->settings->w_traj, INFINITY, advantage);
+                  stage_get(oracle->stage, "w_traj"), INFINITY, advantage);
         add_sample(oracle, turn, advantage);
     }
 }
@@ -81,7 +82,7 @@ static void add_recovery(Oracle *oracle, const HpTurn *turn)
     g_autofree double *advantage = g_new0(double, turn->reply->ids->len);
     const char *gold = cues_right_action(turn->parent->observation);
     add_d(oracle, turn, hp_prompt_new_hinted(oracle->rig->agent, turn->parent, gold),
-          oracle->settings->w_rec, oracle->settings->d_clip, advantage);
+          stage_get(oracle->stage, "w_rec"), stage_get(oracle->stage, "d_clip"), advantage);
     add_sample(oracle, turn, advantage);
 }
 
@@ -97,10 +98,9 @@ static void add_rehearsal(Oracle *oracle, const HpTurn *turn)
     oracle->n_tokens += (double)sequence.n_response;
 }
 
-static GArray *expected_gradient(const Rig *twin, const HpStageSettings *settings,
-                                 const GPtrArray *trees)
+static GArray *expected_gradient(const Rig *twin, const Stage *stage, const GPtrArray *trees)
 {
-    Oracle oracle = {twin, settings, 0};
+    Oracle oracle = {twin, stage, 0};
     g_autoptr(GPtrArray) rollouts = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(GPtrArray) recovered = rig_list_turns(trees, HP_EPISODE_RECOVERY);
     for (size_t i = 0; i < rollouts->len; i++)
@@ -109,7 +109,8 @@ static GArray *expected_gradient(const Rig *twin, const HpStageSettings *setting
         if (((const HpTurn *)recovered->pdata[i])->action)
             add_recovery(&oracle, recovered->pdata[i]);
     g_autoptr(GPtrArray) rehearsed = rig_list_turns(trees, HP_EPISODE_HINTED);
-    g_assert_cmpfloat(rehearsed->len, ==, settings->rehearsal * (double)hp_tally(rollouts).turns);
+    g_assert_cmpfloat(rehearsed->len, ==,
+                      stage_get(stage, "rehearsal") * (double)hp_tally(rollouts).turns);
     for (size_t i = 0; i < rehearsed->len; i++)
         add_rehearsal(&oracle, rehearsed->pdata[i]);
     GArray *gradient = rig_read(twin, HP_STATE_GRADIENT);
@@ -149,23 +150,23 @@ static void test_gradient(gconstpointer data)
     options.kernels = "portable";
     g_autoptr(Stage) stage = stage_new("pivotopd", options);
     stage_expose_gradient(stage);
-    HpStageSettings *settings = &stage->settings;
-    settings->tasks = c->tasks;
-    settings->candidates = 2;
-    settings->w_prev = c->w_prev;
-    settings->w_traj = c->w_traj;
-    settings->w_rec = c->w_rec;
-    settings->rehearsal = c->rehearsal;
-    settings->steps = 1; /* too few to spend any on teaching hints */
-    settings->d_clip = 0.25;
-    settings->correct = c->correct;
+
+    stage->settings.tasks = c->tasks;
+    stage_set(stage, "candidates", 2);
+    stage_set(stage, "w_prev", c->w_prev);
+    stage_set(stage, "w_traj", c->w_traj);
+    stage_set(stage, "w_rec", c->w_rec);
+    stage_set(stage, "rehearsal", c->rehearsal);
+    stage->settings.steps = 1; /* too few to spend any on teaching hints */
+    stage_set(stage, "d_clip", 0.25);
+    stage_set_text(stage, "correct", c->correct ? "true" : "false");
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_true(c->w_prev == 0 || metric(result, "share_prev") > 0.01);
     g_assert_true(c->w_traj == 0 || metric(result, "share_traj") > 0.01);
     g_assert_true(c->w_rec == 0 || metric(result, "share_rec") > 0.01);
 
     g_autoptr(Rig) twin = rig_new(options);
-    g_autoptr(GArray) expected = expected_gradient(twin, settings, result->trees);
+    g_autoptr(GArray) expected = expected_gradient(twin, stage, result->trees);
     g_autoptr(GArray) gradient = rig_read(stage->rig, HP_STATE_MOMENT1);
     g_assert_cmpfloat(relative_error(gradient, expected), <, 1e-5);
 }
@@ -175,9 +176,9 @@ static void test_gradient(gconstpointer data)
 static void test_every_pivot_is_corrected_once(void)
 {
     g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){0});
-    stage->settings.correct = true;
-    stage->settings.recovery_turns = 0;
-    stage->settings.group = 1;
+    stage_set_text(stage, "correct", "true");
+    stage_set(stage, "recovery_turns", 0);
+    stage_set(stage, "group", 1);
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_autoptr(GPtrArray) played = rig_list_turns(result->trees, HP_EPISODE_ROLLOUT);
     g_autoptr(GPtrArray) written = rig_list_turns(result->trees, HP_EPISODE_RECOVERY);
@@ -203,7 +204,7 @@ static void run_briefly(Stage *stage)
     stage->settings.steps = 3;
     stage->settings.tasks = 4;
     stage->settings.updates = 2;
-    stage->settings.kl_weight = 0.01;
+    stage_set(stage, "kl_weight", 0.01);
     stage_run(stage);
 }
 
@@ -220,8 +221,10 @@ static void test_equals_grpo(gconstpointer lora)
     RigOptions options = {.lora = lora != NULL};
     g_autoptr(Stage) grpo = stage_new("grpo", options);
     g_autoptr(Stage) pivotopd = stage_new("pivotopd", options);
-    pivotopd->settings.w_prev = pivotopd->settings.w_traj = pivotopd->settings.w_rec = 0;
-    pivotopd->settings.rehearsal = 1; /* with no use for hints, it rehearses none */
+    stage_set(pivotopd, "w_prev", 0);
+    stage_set(pivotopd, "w_traj", 0);
+    stage_set(pivotopd, "w_rec", 0);
+    stage_set(pivotopd, "rehearsal", 1); /* with no use for hints, it rehearses none */
     run_briefly(grpo);
     run_briefly(pivotopd);
     check_same_weights(grpo, pivotopd);
@@ -235,7 +238,8 @@ static void test_seed_fixes_the_weights(void)
     g_autoptr(Stage) a = stage_new("pivotopd", (RigOptions){0});
     g_autoptr(Stage) b =
         stage_new("pivotopd", (RigOptions){.quirks = "replay", .n_threads = 2, .live_episodes = 3});
-    a->settings.rehearsal = b->settings.rehearsal = 0.5;
+    stage_set(a, "rehearsal", 0.5);
+    stage_set(b, "rehearsal", 0.5);
     run_briefly(a);
     run_briefly(b);
     check_same_weights(a, b);
@@ -244,18 +248,19 @@ static void test_seed_fixes_the_weights(void)
 static void test_hints_teach(gconstpointer hints)
 {
     g_autoptr(Stage) stage = stage_new("sft", (RigOptions){.context = "window"});
-    stage->settings.episodes = 240;
-    stage->settings.noise = stage->settings.hinted = 1; /* it learns to obey, but not to play */
+    stage_set(stage, "episodes", 240);
+    stage_set(stage, "noise", 1);
+    stage_set(stage, "hinted", 1); /* it learns to obey, but not to play */
     stage->settings.optimiser.lr = 1e-2;
     stage_run(stage);
     double before = rig_success(stage->rig);
 
     stage_follow(stage, "pivotopd");
-    stage->settings.hints = hints;
-    stage->settings.group = 1;  /* so rewards teach nothing */
-    stage->settings.w_prev = 0; /* under any hint, prevention tells which turns were wrong */
+    stage_set_text(stage, "hints", hints);
+    stage_set(stage, "group", 1);  /* so rewards teach nothing */
+    stage_set(stage, "w_prev", 0); /* under any hint, prevention tells which turns were wrong */
     stage->settings.steps = 60;
-    stage->settings.rehearsal = 1;
+    stage_set(stage, "rehearsal", 1);
     stage->settings.optimiser.lr = 3e-3;
     stage->settings.tasks = 48;
     g_autoptr(HpStepResult) first = stage_step(stage);

@@ -59,8 +59,9 @@ static Stage *pivotq_new(const char *quirks, size_t n_trials, double error_rate)
 {
     Stage *stage = stage_new("pivotq", (RigOptions){.quirks = quirks, .temperature = 8});
     stage->settings.tasks = CUES_N_TASKS;
-    stage->settings.group = stage->settings.candidates = 1;
-    stage->settings.trials = n_trials;
+    stage_set(stage, "group", 1);
+    stage_set(stage, "candidates", 1);
+    stage_set(stage, "trials", n_trials);
     stage->context.teacher->error_rate = error_rate;
     return stage;
 }
@@ -93,7 +94,7 @@ static void test_outcomes_decide(gconstpointer quirks)
 static size_t count_harmful(size_t n_trials)
 {
     g_autoptr(Stage) stage = pivotq_new("", n_trials, 1);
-    stage->settings.w_wins = 1;
+    stage_set(stage, "w_wins", 1);
     g_autoptr(HpStore) store = stage_store_new(stage);
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
     g_autoptr(GPtrArray) advised = list_advised(result->trees);
@@ -118,8 +119,8 @@ static void test_a_wrong_teacher_is_overruled(void)
 static void test_repairs_go_on_until_a_win(void)
 {
     g_autoptr(Stage) stage = pivotq_new("", 1, 0);
-    stage->settings.repairs = 3;
-    stage->settings.w_wins = 1;
+    stage_set(stage, "repairs", 3);
+    stage_set(stage, "w_wins", 1);
     g_autoptr(HpStore) store = stage_store_new(stage);
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
     g_assert_cmpfloat(metric(result, "success"), <, 0.6);
@@ -139,7 +140,7 @@ static void test_repairs_go_on_until_a_win(void)
 static void test_calls_keep_to_their_limit(void)
 {
     g_autoptr(Stage) stage = pivotq_new("", 1, 0);
-    stage->settings.repairs = 3;
+    stage_set(stage, "repairs", 3);
     stage->context.teacher->max_calls = 5;
     g_autoptr(HpStore) store = stage_store_new(stage);
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
@@ -151,9 +152,9 @@ static void test_calls_keep_to_their_limit(void)
 static void test_repaired_wins_are_replayed(void)
 {
     g_autoptr(Stage) stage = pivotq_new("", 1, 0);
-    stage->settings.repairs = 3;
-    stage->settings.w_wins = 1;
-    stage->settings.replay_wins = 2;
+    stage_set(stage, "repairs", 3);
+    stage_set(stage, "w_wins", 1);
+    stage_set(stage, "replay_wins", 2);
     g_autoptr(HpStore) store = stage_store_new(stage);
     g_autoptr(HpStepResult) first = stage_step_stored(stage);
     g_autoptr(GPtrArray) kept = hp_wins_draw(store, 0, 1, CUES_N_TASKS, hp_random_seed(1), NULL);
@@ -163,7 +164,9 @@ static void test_repaired_wins_are_replayed(void)
 
     /* With no task of its own, a step trains on those alone. */
     g_autoptr(GPtrArray) no_trees = hp_trees_new();
-    g_autoptr(GPtrArray) replayed = hp_wins_new(&stage->context, no_trees, NULL, NULL);
+    g_autoptr(GPtrArray) replayed = hp_wins_new(
+        &stage->context, (HpWinsSettings){.w_wins = 1, .discount = 0.95, .replay_wins = 2},
+        no_trees, NULL, NULL);
     g_assert_cmpuint(replayed->len, ==, 2);
     for (size_t i = 0; i < replayed->len; i++) {
         const HpPair *win = replayed->pdata[i];
@@ -176,7 +179,7 @@ static void test_repaired_wins_are_replayed(void)
 static void test_broken_tasks_are_passed_over(void)
 {
     g_autoptr(Stage) stage = pivotq_new("flaky", 2, 0);
-    stage->settings.w_wins = 1;
+    stage_set(stage, "w_wins", 1);
     g_autoptr(HpStore) store = stage_store_new(stage);
     g_autoptr(HpStepResult) result = stage_step_stored(stage);
     g_assert_cmpfloat(metric(result, "errors"), ==, CUES_N_TASKS / 2.0);

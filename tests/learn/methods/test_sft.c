@@ -1,6 +1,6 @@
 /* The warm start: its loss, what it teaches, and data that leaves nothing to train on. */
 #include "agent/prompt.h"
-#include "learn/stage.h"
+#include "learn/stage_rig.h"
 #include "support/files.h"
 
 #include <math.h>
@@ -35,8 +35,8 @@ static void test_loss(void)
 {
     g_autoptr(Stage) stage = stage_new("sft", (RigOptions){.quirks = "long", .temperature = 0.7});
     g_autoptr(Rig) untrained = rig_new((RigOptions){.quirks = "long"});
-    stage->settings.noise = 0.3;
-    stage->settings.hinted = 2;
+    stage_set(stage, "noise", 0.3);
+    stage_set(stage, "hinted", 2);
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_autoptr(GPtrArray) shown = rig_list_turns(result->trees, HP_EPISODE_DEMONSTRATION);
     g_autoptr(GPtrArray) hinted = rig_list_turns(result->trees, HP_EPISODE_HINTED);
@@ -103,7 +103,7 @@ static void test_learns(gconstpointer hinted)
 static void test_each_task_once_a_pass(void)
 {
     g_autoptr(Stage) stage = stage_new("sft", (RigOptions){0});
-    stage->settings.episodes = CUES_N_TASKS;
+    stage_set(stage, "episodes", CUES_N_TASKS);
     stage->settings.steps = 5;
     const char *const *train = hp_env_get_tasks(stage->rig->env, "train", NULL, NULL);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -6,10 +6,10 @@ static Stage *unsure_new(const char *quirks, uint64_t seed)
 {
     Stage *stage = stage_new("agentq", (RigOptions){.quirks = quirks, .temperature = 8});
     stage->context.seed = seed;
-    stage->settings.selection = "unsure";
-    stage->settings.search.critic = "none";
+    stage_set_text(stage, "selection", "unsure");
+    stage->search.critic = "none";
     stage->settings.tasks = CUES_N_TASKS;
-    stage->settings.w_wins = 0.5;
+    stage_set(stage, "w_wins", 0.5);
     return stage;
 }
 
@@ -40,7 +40,7 @@ static void test_only_lost_tasks_are_searched(gconstpointer quirks)
     for (size_t i = 0; i < result->trees->len; i++) {
         const GPtrArray *episodes = ((const HpTree *)result->trees->pdata[i])->episodes;
         g_assert_cmpint(episodes->len == 1, ==, is_won(episodes->pdata[0]));
-        g_assert_cmpuint(episodes->len, <=, stage->settings.search.rollouts);
+        g_assert_cmpuint(episodes->len, <=, stage->search.rollouts);
         n_first_won += is_won(episodes->pdata[0]);
         n_tries += episodes->len;
     }
@@ -69,11 +69,12 @@ static void test_learns_from_rewards_alone(void)
         g_autoptr(Stage) stage = stage_new("agentq", (RigOptions){.quirks = "untaught"});
         g_autoptr(HpStore) store = stage_store_new(stage);
         stage->context.seed = seed;
-        stage->settings.selection = "unsure";
-        stage->settings.search.critic = "none";
-        stage->settings.w_wins = 0.5;
-        stage->settings.beta = stage->settings.buffer = 1;
-        stage->settings.replay_wins = 4;
+        stage_set_text(stage, "selection", "unsure");
+        stage->search.critic = "none";
+        stage_set(stage, "w_wins", 0.5);
+        stage_set(stage, "beta", 1);
+        stage_set(stage, "buffer", 1);
+        stage_set(stage, "replay_wins", 4);
         stage->settings.steps = 40;
         stage->settings.optimiser.lr = 1e-2;
         g_assert_cmpfloat(rig_success(stage->rig), <, 0.5);

@@ -1,23 +1,29 @@
 /* Replies from a hosted model. It can't be held to a list of actions, so it is shown the list, and
  * what it names is matched against that. */
+#include "agent/agent.h"
 #include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/resolve.h"
 #include "agent/style.h"
-#include "agent/writer.h"
 
 typedef struct {
     HpEpisode *episode;
     void *owner;
 } Pending;
 
+typedef struct {
+    HpClient *client;
+    GHashTable *pending; /* Pending: the replies that it awaits */
+} State;
+
 static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
+    const State *state = agent->state;
     const HpTurn *last = hp_episode_get_last(episode);
     g_auto(GStrv) barred = g_steal_pointer(&episode->next_barred);
     Pending *pending = g_memdup2(&(Pending){episode, owner}, sizeof *pending);
-    g_hash_table_add(agent->pending, pending);
-    hp_client_ask(agent->client,
+    g_hash_table_add(state->pending, pending);
+    hp_client_ask(state->client,
                   (HpQuestion){.messages = hp_hosted_prompt_new(agent, last, barred),
                                .tools = agent->style->chats ? hp_tree_tools_new(last->tree) : NULL,
                                .temperature = temperature,
@@ -47,25 +53,70 @@ static HpTurn *turn_new(const HpAgent *agent, HpEpisode *episode, const HpAnswer
 
 static bool next(const HpAgent *agent, void **owner, HpTurn **turn, GError **error)
 {
+    const State *state = agent->state;
     g_autoptr(HpAnswer) answer = NULL;
     *owner = NULL;
-    if (!hp_client_wait(agent->client, &answer, error)) {
-        g_hash_table_remove_all(agent->pending);
+    if (!hp_client_wait(state->client, &answer, error)) {
+        g_hash_table_remove_all(state->pending);
         return false;
     }
     if (answer) {
         const Pending *pending = answer->owner;
         *owner = pending->owner;
         *turn = turn_new(agent, pending->episode, answer);
-        g_hash_table_remove(agent->pending, pending);
+        g_hash_table_remove(state->pending, pending);
     }
     return true;
 }
 
 static void cancel(const HpAgent *agent)
 {
-    hp_client_cancel(agent->client);
-    g_hash_table_remove_all(agent->pending);
+    const State *state = agent->state;
+    hp_client_cancel(state->client);
+    g_hash_table_remove_all(state->pending);
 }
 
-const HpReplyWriter hp_hosted_writer = {begin, next, cancel};
+/* The server computes its tokens, and the account has the bill. */
+static uint64_t count_computed(G_GNUC_UNUSED const HpAgent *agent)
+{
+    return 0;
+}
+
+static void clear_cache(G_GNUC_UNUSED const HpAgent *agent)
+{
+}
+
+static void state_free(void *data)
+{
+    State *state = data;
+    hp_client_free(state->client);
+    g_hash_table_unref(state->pending);
+    g_free(state);
+}
+
+static const HpAgentOps hosted_ops = {
+    .constrained_decoding = "listed",
+    .begin = begin,
+    .next = next,
+    .cancel = cancel,
+    .count_computed = count_computed,
+    .clear_cache = clear_cache,
+    .state_free = state_free,
+};
+
+HpAgent *hp_agent_new_hosted(const char *spec, HpAccount *account, const HpEnv *env,
+                             const HpAgentSettings *settings, GError **error)
+{
+    g_autoptr(HpAgent) agent = hp_agent_new_with(&hosted_ops, env, settings, error);
+    HpClient *client = agent ? hp_client_new(spec, account, error) : NULL;
+    if (!client)
+        return NULL;
+    State state = {client, g_hash_table_new_full(NULL, NULL, g_free, NULL)};
+    agent->state = g_memdup2(&state, sizeof state);
+    return g_steal_pointer(&agent);
+}
+
+HpClient *hp_agent_get_client(const HpAgent *agent)
+{
+    return agent->ops == &hosted_ops ? ((const State *)agent->state)->client : NULL;
+}

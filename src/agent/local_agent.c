@@ -1,6 +1,7 @@
 /* Replies from the engine: each draft has one generation there at a time. */
+#include "agent/agent.h"
 #include "agent/draft.h"
-#include "agent/writer.h"
+#include "agent/style.h"
 
 static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
@@ -33,4 +34,37 @@ static void cancel(const HpAgent *agent)
         hp_draft_free(finished->data);
 }
 
-const HpReplyWriter hp_engine_writer = {begin, next, cancel};
+static uint64_t count_computed(const HpAgent *agent)
+{
+    return hp_engine_info(agent->engine).forward_tokens;
+}
+
+static void clear_cache(const HpAgent *agent)
+{
+    hp_engine_clear_cache(agent->engine);
+}
+
+static const HpAgentOps local_ops = {
+    .has_logprobs = true,
+    .constrained_decoding = "constrained",
+    .begin = begin,
+    .next = next,
+    .cancel = cancel,
+    .count_computed = count_computed,
+    .clear_cache = clear_cache,
+};
+
+HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
+                      const HpAgentSettings *settings, GError **error)
+{
+    HpAgent *agent = hp_agent_new_with(&local_ops, env, settings, error);
+    if (!agent)
+        return NULL;
+    agent->engine = engine;
+    agent->model = model;
+    if (env && agent->style->chats && settings->constrain) {
+        agent->lexicon = hp_lexicon_new(model);
+        agent->unenforced = json_object();
+    }
+    return agent;
+}

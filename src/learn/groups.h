@@ -1,0 +1,19 @@
+/* Groups of attempts at each task, and the advantage of each attempt over its group. */
+#pragma once
+
+#include "learn/batch.h"
+
+/* Draws the step's tasks, plays group_size attempts at each, and logs how they went. The result
+ * then has a tree for each task, whose episodes are those attempts. keep_states makes it cheaper to
+ * go back to their turns, as a method that branches or asks the expert does. */
+bool hp_groups_play(const HpStepContext *context, size_t group_size, bool keep_states,
+                    HpStepResult *result, GError **error);
+/* A new array that lends the attempts, less those that ended in an error and so have no reward. */
+GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees);
+
+/* Adds every turn of those attempts to the batch, with `weight` times its episode's advantage (see
+ * hp_group_advantages). Returns whether the rewards differed in any group. */
+bool hp_groups_add_advantages(HpBatch *batch, bool normalise, double weight, HpStepResult *result);
+/* After an update: tells the user if it was for want of different rewards that nothing was trained.
+ */
+void hp_groups_note_equal_rewards(HpStepResult *result);

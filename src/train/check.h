@@ -1,0 +1,12 @@
+/* What is wrong with an environment or a recipe, before a long run finds out. Both reports have
+ * lists of "faults", "warnings" and "notes". docs/reference.md describes the command. */
+#pragma once
+
+#include "base/json.h"
+
+/* Plays n_episodes of each split. */
+json_t *hp_check_env_new(const char *spec, GStrv overrides, size_t n_episodes, GError **error);
+/* The same for the recipe's environment. It then tries each stage for `seconds` at most, and
+ * forecasts the run (forecast.h). */
+json_t *hp_check_recipe_new(const char *path, GStrv overrides, size_t n_episodes, double seconds,
+                            GError **error);
