@@ -1,17 +1,17 @@
 # `make sanitize` runs none of these.
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ${HAIRPIN_SANITIZE})
 
-# bench/NAME.c becomes the program bench_NAME. docs/environments.md says how to run them.
+# bench/NAME.c becomes the program bench_NAME.
 foreach(name browser environment exec searchqa webshop_grow webshop_search)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE env)
 endforeach()
 
-# docs/serving.md describes this one.
+# docs/models.md describes this one.
 add_executable(bench_serve serve.c)
 target_link_libraries(bench_serve PRIVATE cli)
 
-# These are run by bench/peers, which docs/benchmarks.md describes.
+# These are run by bench/peers, which docs/testing.md describes.
 add_custom_target(bench_peers DEPENDS hairpin)
 foreach(name whole_step long_episode first_token products gpu_rates)
   add_executable(bench_${name} ${name}.c)
@@ -19,6 +19,6 @@ foreach(name whole_step long_episode first_token products gpu_rates)
   add_dependencies(bench_peers bench_${name})
 endforeach()
 
-# docs/report.md describes this one.
+# docs/evaluating.md describes this one.
 add_executable(bench_report report.c)
 target_link_libraries(bench_report PRIVATE analysis)

@@ -1,4 +1,4 @@
-# libhairpin, what is installed, and the Debian package. docs/install.md describes them. No file
+# libhairpin, what is installed, and the Debian package. No file
 # holds the prefix, so `cmake --install --prefix` needs no new build, and the result can be moved.
 include(GNUInstallDirs)
 set(share ${CMAKE_INSTALL_DATADIR}/hairpin)

@@ -1,4 +1,4 @@
-# PivotOPD on your own site, from tasks that each have a solution. docs/browser.md gives the format.
+# PivotOPD on your own site, from tasks that each have a solution. docs/environments.md gives the format.
 # Name your file of tasks: env=site:PATH,pages=short
 # Training repeats actions for real. Run a test copy of the site, and then add replay=true.
 model: HuggingFaceTB/SmolLM2-135M-Instruct

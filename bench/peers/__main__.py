@@ -1,4 +1,4 @@
-"""Times hairpin and its peers in turn. docs/benchmarks.md describes the method."""
+"""Times hairpin and its peers in turn. docs/testing.md describes the method."""
 
 import argparse
 import os

@@ -1,5 +1,5 @@
 /* Where episodes went wrong. They are added one at a time, and only those that are to be replayed
- * stay in memory. docs/blame.md describes the report. */
+ * stay in memory. docs/runs.md describes the report. */
 #pragma once
 
 #include "analysis/replays.h"

@@ -10,6 +10,6 @@
  *   "traits"    the keys and texts that entrants must share to be pooled, and "seed", which they
  *               must not. Without traits, it stands alone
  *   "training" and "cost", which are passed on
- * docs/compare.md describes the result. It fails unless all played the same tasks, and, without
+ * docs/runs.md describes the result. It fails unless all played the same tasks, and, without
  * `any_env`, in the same environment. */
 json_t *hp_comparison_new(const json_t *entrants, bool any_env, GError **error);

@@ -2,7 +2,7 @@
  *
  * Register each environment, and then hand the command line to hairpin_main. Link the library with
  * `pkg-config --cflags --libs hairpin`; it can't be opened with dlopen, since it starts your
- * program again to watch over child processes. docs/install.md has a whole example. */
+ * program again to watch over child processes. docs/your-environment.md has a whole example. */
 #ifndef HAIRPIN_H
 #define HAIRPIN_H
 

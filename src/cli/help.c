@@ -125,7 +125,7 @@ char *hp_reference_dup(void)
 {
     GString *text = g_string_new(
         "# Reference\n\n"
-        "This page is the output of `hairpin --reference`. [runs.md](runs.md) explains recipes, "
+        "This page is the output of `hairpin --reference`. [runs.md](runs.md) explains metrics, "
         "runs and the JSON.\n\n"
         "## Commands\n\n"
         "Every command takes `--json` and `--help`. Results go to standard output, and progress to "

@@ -185,10 +185,10 @@ static void test_scale_page_is_current(void)
         }
         g_string_append_c(table, '\n');
     }
-    g_autofree char *path = hp_test_source_path("docs/scale.md"), *page = NULL;
+    g_autofree char *path = hp_test_source_path("docs/hardware.md"), *page = NULL;
     g_assert_true(g_file_get_contents(path, &page, NULL, NULL));
     if (!strstr(page, table->str))
-        g_test_fail_printf("docs/scale.md should have these rows:\n%s", table->str);
+        g_test_fail_printf("docs/hardware.md should have these rows:\n%s", table->str);
 }
 
 /* The budget asks for more than the card has, which changes nothing. */

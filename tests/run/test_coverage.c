@@ -124,7 +124,7 @@ static void simulate(const double *level, double spread, size_t n_trials, HpRand
     }
 }
 
-/* One seed can't show how seeds differ, and two hardly can. docs/compare.md gives the shortfall. */
+/* One seed can't show how seeds differ, and two hardly can. docs/evaluating.md has the figures. */
 static bool is_promised(const Design *design, double spread)
 {
     return design->n_seeds >= 3 || (design->n_seeds == 1 && spread == 0);

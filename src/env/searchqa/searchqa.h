@@ -1,4 +1,4 @@
-/* Question answering with a search engine, in Search-R1's protocol. See docs/searchqa.md. */
+/* Question answering with a search engine, in Search-R1's protocol. See docs/environments.md. */
 #pragma once
 
 #include "env/backend.h"

@@ -1,4 +1,4 @@
-/* The file of a site's tasks: a JSON object on each line, whose keys docs/browser.md gives. */
+/* The file of a site's tasks: a JSON object on each line, whose keys docs/environments.md gives. */
 #pragma once
 
 #include "base/json.h"

@@ -77,7 +77,7 @@ static bool add_tree(World *world, const char *folder, const char *name, const c
         if (!g_file_test(needed[i], G_FILE_TEST_IS_DIR))
             return hp_fail(error, HP_ERROR_INPUT,
                            "%s needs the folder %s. For published releases, run "
-                           "tools/install-swe.sh %s; otherwise see docs/swe.md",
+                           "tools/install-swe.sh %s; otherwise see docs/environments.md",
                            records, needed[i], records);
     const char *secrets[] = {records, folder, g_get_home_dir()};
     for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++)

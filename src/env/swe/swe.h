@@ -1,4 +1,4 @@
-/* Repairing a repository from a shell, on SWE-bench's instances. See docs/swe.md. */
+/* Repairing a repository from a shell, on SWE-bench's instances. See docs/environments.md. */
 #pragma once
 
 #include "env/backend.h"

@@ -7,7 +7,7 @@
 enum { MB = 1 << 20, MAX_TEST_OUTPUT_MB = 64, STATUS_DIGITS = 3 };
 
 #define CHECK                                                                                      \
-    "refuse() { echo \"$1. docs/swe.md says how to make a tree\" >&2; exit 1; }\n"                 \
+    "refuse() { echo \"$1. docs/environments.md says how to make a tree\" >&2; exit 1; }\n"        \
     "[[ -d .git && $(git cat-file --batch-all-objects --batch-check | grep -c ' commit ') = 1 ]] " \
     "|| refuse 'it must be a git repository with just one commit'\n"                               \
     "[[ ! $(git status --porcelain) ]] || refuse 'it has changes that are not committed'\n"        \
