@@ -130,13 +130,15 @@ char *hp_reference_dup(void)
         "## Commands\n\n"
         "Every command takes `--json` and `--help`. Results go to standard output, and progress to "
         "standard error.\nThe exit status is 0 when done, 1 on a failure and 2 for a wrong command "
-        "line or recipe.\n`RUN` is a run's folder. Except in `resume` it may be `RUN@STAGE`, where "
-        "`STAGE` counts from 0 or is `start`.\n");
+        "line or recipe.\n`RUN` is a run's folder, and names the weights that validation accepted. "
+        "Except in `resume` it may be `RUN@STAGE`,\nwhere `STAGE` counts from 0 or is `start`, "
+        "`last` or `best`.\n");
     for (size_t i = 0; hp_command_at(i); i++)
         append_command_section(text, hp_command_at(i));
-    g_string_append(text, "\n## Keys\n\nA recipe needs `model` (or `from`), `env`, and `stages` "
-                          "that each have a `method`.\nOn the command line, a stage's key is "
-                          "written as in `stages.1.steps=5`.\n");
+    g_string_append(
+        text, "\n## Keys\n\nA recipe needs `model` (or `from`), and `env` or `logs`. Any `stages` "
+              "each need a `method`.\nOn the command line, a stage's key is "
+              "written as in `stages.1.steps=5`.\n");
     for (size_t i = 0; hp_option_at(i); i++) {
         const HpOption *option = hp_option_at(i);
         if (hp_option_starts_group(i))
