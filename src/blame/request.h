@@ -19,7 +19,7 @@ typedef struct {
     bool only_recovery;
 } HpBlameRequest;
 
-/* Returns the report that docs/blame.md describes, and sets whether its episodes are conversations.
+/* Returns the report that docs/runs.md describes, and sets whether its episodes are conversations.
  * Work that was cut short is still reported, since it has been paid for. */
 json_t *hp_blame_request_run(const HpBlameRequest *request, bool *chats, GError **error);
 /* Fails, saying why, if the report is of such work. */
