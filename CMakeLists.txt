@@ -31,12 +31,13 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
                   glib-2.0 jansson yaml-0.1 sqlite3 libpcre2-8 libcurl libarchive)
 find_library(CIVETWEB civetweb REQUIRED)
+find_library(WSLAY wslay REQUIRED)
 
 include(cmake/rooms.cmake)
 
 room(base PkgConfig::DEPS ${CIVETWEB} Threads::Threads m)
 room(chat base)
-room(net chat)
+room(net chat ${WSLAY})
 room(kernels base)
 # The same scratch memory holds floats and packed values in turn.
 target_compile_options(kernels PRIVATE -fno-strict-aliasing)

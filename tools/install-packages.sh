@@ -26,6 +26,7 @@ build)
     need libcurl4-openssl-dev pkg-config libcurl
     need libarchive-dev pkg-config libarchive
     need libcivetweb-dev cc -E -include civetweb.h -x c /dev/null
+    need libwslay-dev cc -E -include wslay/wslay.h -x c /dev/null
     ;;
 deb)
     need dpkg-dev command -v dpkg-shlibdeps

@@ -9,7 +9,7 @@ mkdir -p "$1"
 build=$(realpath "$1")
 root=$build/root
 libraries=(libglib2.0-dev libjansson-dev libyaml-dev libsqlite3-dev libpcre2-dev
-           libcurl4-openssl-dev libarchive-dev libcivetweb-dev)
+           libcurl4-openssl-dev libarchive-dev libcivetweb-dev libwslay-dev)
 
 if ! echo "${libraries[*]}" | cmp -s - "$root/unpacked"; then
     mkdir -p "$build"/apt/{lists,archives}/partial

@@ -1,5 +1,6 @@
-/* libcurl makes the connection, with its proxies and its checks of certificates. Distributions
- * still build it without WebSockets, so the frames are made here. */
+/* libcurl makes the connection, with its proxies and its checks of certificates, and wslay makes
+ * and reads the frames. Neither of the libraries that are linked anyway can: Debian 12 builds
+ * libcurl without WebSockets, and civetweb's client has no proxies or deadlines. */
 #include "net/websocket.h"
 
 #include "net/curl.h"
@@ -8,11 +9,10 @@
 #include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <wslay/wslay.h>
 
 #define ACCEPT_SUFFIX "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
-enum { TEXT = 1, CLOSE = 8, PING = 9, PONG = 10, OPCODE = 0x0f, FINAL = 0x80, MASKED = 0x80 };
-enum { LENGTH = 0x7f, LENGTH_IN_2 = 126, LENGTH_IN_8 = 127 };
 enum { MAX_HEAD_BYTES = 1 << 16, MAX_UNCLAIMED = 16, PONG_SECONDS = 10 };
 
 struct HpWebSocket {
@@ -22,9 +22,11 @@ struct HpWebSocket {
     pthread_t listener;
     bool listens;
     pthread_mutex_t lock; /* for `curl` and what follows */
-    GString *unread, *fragments;
-    GQueue messages; /* of GString */
-    GError *end;     /* why nothing more will come */
+    wslay_event_context_ptr frames;
+    GString *unread, *unsent; /* bytes on their way to and from `frames` */
+    size_t n_taken;           /* of `unread`, by `frames` */
+    GQueue messages;          /* of GString */
+    GError *end;              /* why nothing more will come */
 };
 
 static bool wait_for(const HpWebSocket *socket, short events, int64_t deadline, GError **error)
@@ -51,28 +53,35 @@ static bool send_bytes(HpWebSocket *socket, const GString *bytes, int64_t deadli
     return true;
 }
 
-static bool send_frame(HpWebSocket *socket, int opcode, const char *payload, size_t size_bytes,
-                       int64_t deadline, GError **error)
+static ssize_t give_bytes(G_GNUC_UNUSED wslay_event_context_ptr frames, const uint8_t *bytes,
+                          size_t size_bytes, G_GNUC_UNUSED int flags, void *data)
 {
-    g_autoptr(GString) frame = g_string_new(NULL);
-    size_t n_length = size_bytes < LENGTH_IN_2 ? 0 : size_bytes <= UINT16_MAX ? 2 : 8;
-    size_t length = n_length == 0 ? size_bytes : n_length == 2 ? LENGTH_IN_2 : LENGTH_IN_8;
-    g_string_append_c(frame, (char)(FINAL | opcode));
-    g_string_append_c(frame, (char)(MASKED | length));
-    while (n_length-- > 0)
-        g_string_append_c(frame, (char)(size_bytes >> 8 * n_length));
-    char mask[4];
-    g_assert_true(getentropy(mask, sizeof mask) == 0);
-    g_string_append_len(frame, mask, sizeof mask);
-    for (size_t i = 0; i < size_bytes; i++)
-        g_string_append_c(frame, (char)(payload[i] ^ mask[i % sizeof mask]));
-    return send_bytes(socket, frame, deadline, error);
+    g_string_append_len(((HpWebSocket *)data)->unsent, (const char *)bytes, (gssize)size_bytes);
+    return (ssize_t)size_bytes;
+}
+
+static int draw_mask(G_GNUC_UNUSED wslay_event_context_ptr frames, uint8_t *mask, size_t size_bytes,
+                     G_GNUC_UNUSED void *data)
+{
+    return getentropy(mask, size_bytes);
+}
+
+/* Sends all that wslay has queued, its own pongs and closes included. */
+static bool send_frames(HpWebSocket *socket, int64_t deadline, GError **error)
+{
+    g_string_truncate(socket->unsent, 0);
+    if (wslay_event_send(socket->frames) != 0)
+        return hp_fail(error, HP_ERROR_IO, "can't be sent a frame");
+    return send_bytes(socket, socket->unsent, deadline, error);
 }
 
 bool hp_websocket_send(HpWebSocket *socket, const char *text, int64_t deadline, GError **error)
 {
     pthread_mutex_lock(&socket->lock);
-    bool sent = send_frame(socket, TEXT, text, strlen(text), deadline, error);
+    struct wslay_event_msg message = {WSLAY_TEXT_FRAME, (const uint8_t *)text, strlen(text)};
+    bool sent = wslay_event_queue_msg(socket->frames, &message) == 0
+                    ? send_frames(socket, deadline, error)
+                    : hp_fail(error, HP_ERROR_IO, "closed the connection");
     pthread_mutex_unlock(&socket->lock);
     return sent;
 }
@@ -99,60 +108,62 @@ static bool read_bytes(HpWebSocket *socket)
     return size > 0 || end_with(socket, HP_ERROR_IO, "closed the connection");
 }
 
-static void take_payload(HpWebSocket *socket, int first_byte, const char *payload, size_t size)
+static ssize_t take_bytes(wslay_event_context_ptr frames, uint8_t *bytes, size_t max_bytes,
+                          G_GNUC_UNUSED int flags, void *data)
 {
-    int opcode = first_byte & OPCODE;
-    int64_t deadline = g_get_monotonic_time() + PONG_SECONDS * G_TIME_SPAN_SECOND;
-    if (opcode == CLOSE || opcode == PING)
-        send_frame(socket, opcode == PING ? PONG : CLOSE, payload, size, deadline, NULL);
-    if (opcode == CLOSE) {
-        g_autofree char *why =
-            size > 2 ? g_utf8_make_valid(payload + 2, (gssize)MIN(size - 2, 123)) : NULL;
+    HpWebSocket *socket = data;
+    size_t size_bytes = MIN(max_bytes, socket->unread->len - socket->n_taken);
+    if (size_bytes == 0) {
+        wslay_event_set_error(frames, WSLAY_ERR_WOULDBLOCK);
+        return -1;
+    }
+    memcpy(bytes, socket->unread->str + socket->n_taken, size_bytes);
+    socket->n_taken += size_bytes;
+    return (ssize_t)size_bytes;
+}
+
+static void take_message(G_GNUC_UNUSED wslay_event_context_ptr frames,
+                         const struct wslay_event_on_msg_recv_arg *message, void *data)
+{
+    enum { STATUS_BYTES = 2 }; /* before the reason of a close */
+    HpWebSocket *socket = data;
+    const char *text = (const char *)message->msg;
+    gssize size = (gssize)message->msg_length;
+    if (message->opcode == WSLAY_CONNECTION_CLOSE) {
+        g_autofree char *why = size > STATUS_BYTES
+                                   ? g_utf8_make_valid(text + STATUS_BYTES, size - STATUS_BYTES)
+                                   : NULL;
         g_autofree char *cause = g_strjoin(": ", "closed the connection", why, NULL);
         end_with(socket, HP_ERROR_IO, cause);
     }
-    if (opcode >= CLOSE)
+    if (socket->end || wslay_is_ctrl_frame(message->opcode))
         return;
-    g_string_append_len(socket->fragments, payload, (gssize)size);
-    if (!(first_byte & FINAL))
-        return;
-    g_queue_push_tail(&socket->messages, socket->fragments);
-    socket->fragments = g_string_new(NULL);
+    g_queue_push_tail(&socket->messages, g_string_new_len(text, size));
     if (socket->messages.length > MAX_UNCLAIMED)
         end_with(socket, HP_ERROR_INPUT, "sent messages that nothing asked for");
 }
 
-/* Returns whether a whole frame was there to take. */
-static bool take_frame(HpWebSocket *socket)
+/* Hands wslay the bytes that have been read, and sends whatever it answers them with. */
+static void take_frames(HpWebSocket *socket)
 {
-    const guchar *bytes = (const guchar *)socket->unread->str;
-    if (socket->end || socket->unread->len < 2)
-        return false;
-    uint64_t size = bytes[1] & LENGTH;
-    size_t head = 2 + (size == LENGTH_IN_2 ? 2 : size == LENGTH_IN_8 ? 8 : 0);
-    if (socket->unread->len < head)
-        return false;
-    for (size_t i = 2; i < head; i++)
-        size = (i > 2 ? size << 8 : 0) | bytes[i];
-    if (bytes[1] & MASKED)
-        return end_with(socket, HP_ERROR_INPUT, "sent a malformed frame");
-    if (size > HP_WEBSOCKET_MAX_BYTES - socket->fragments->len)
-        return end_with(socket, HP_ERROR_INPUT, "sent a message of more than 100 MiB");
-    if (socket->unread->len < head + size)
-        return false;
-    take_payload(socket, bytes[0], socket->unread->str + head, size);
-    g_string_erase(socket->unread, 0, (gssize)(head + size));
-    return true;
+    socket->n_taken = 0;
+    bool is_sound = wslay_event_recv(socket->frames) == 0;
+    g_string_truncate(socket->unread, 0);
+    send_frames(socket, g_get_monotonic_time() + PONG_SECONDS * G_TIME_SPAN_SECOND, NULL);
+    if (is_sound && wslay_event_want_read(socket->frames))
+        return;
+    bool is_too_big =
+        wslay_event_get_status_code_sent(socket->frames) == WSLAY_CODE_MESSAGE_TOO_BIG;
+    end_with(socket, HP_ERROR_INPUT,
+             is_too_big ? "sent a message of more than 100 MiB" : "sent a malformed frame");
 }
 
 /* Takes in some of what has come. Returns whether there may be more. */
 static bool take_in(HpWebSocket *socket)
 {
-    while (take_frame(socket))
-        ;
+    take_frames(socket);
     bool any = read_bytes(socket);
-    while (take_frame(socket))
-        ;
+    take_frames(socket);
     return any;
 }
 
@@ -229,12 +240,24 @@ static bool upgrade(HpWebSocket *socket, const char *url, int64_t deadline, GErr
     return check_upgrade(head, key, error);
 }
 
+static void start_frames(HpWebSocket *socket)
+{
+    static const struct wslay_event_callbacks callbacks = {.recv_callback = take_bytes,
+                                                           .send_callback = give_bytes,
+                                                           .genmask_callback = draw_mask,
+                                                           .on_msg_recv_callback = take_message};
+    if (wslay_event_context_client_init(&socket->frames, &callbacks, socket) != 0)
+        g_error("out of memory");
+    wslay_event_config_set_max_recv_msg_length(socket->frames, HP_WEBSOCKET_MAX_BYTES);
+}
+
 HpWebSocket *hp_websocket_open(const char *url, int64_t deadline, GError **error)
 {
     g_autoptr(HpWebSocket) socket = g_new0(HpWebSocket, 1);
     pthread_mutex_init(&socket->lock, NULL);
     socket->unread = g_string_new(NULL);
-    socket->fragments = g_string_new(NULL);
+    socket->unsent = g_string_new(NULL);
+    start_frames(socket);
     socket->curl = hp_curl_new(url, NULL, socket->detail);
     curl_easy_setopt(socket->curl, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(socket->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
@@ -266,7 +289,8 @@ void hp_websocket_free(HpWebSocket *socket)
     for (GString *message = NULL; (message = g_queue_pop_head(&socket->messages));)
         g_string_free(message, TRUE);
     g_string_free(socket->unread, TRUE);
-    g_string_free(socket->fragments, TRUE);
+    g_string_free(socket->unsent, TRUE);
+    wslay_event_context_free(socket->frames);
     g_clear_error(&socket->end);
     pthread_mutex_destroy(&socket->lock);
     g_free(socket);

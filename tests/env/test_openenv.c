@@ -32,8 +32,8 @@ static void send_frame(int socket, int first_byte, const char *payload, uint64_t
     g_string_append_c(frame, (char)(n_length == 0 ? size : n_length == 2 ? 126 : 127));
     while (n_length-- > 0)
         g_string_append_c(frame, (char)(size >> 8 * n_length));
-    if (payload)
-        g_string_append_len(frame, payload, (gssize)size);
+    /* Without a payload, the frame breaks off after its first byte. */
+    g_string_append_len(frame, payload ? payload : "{", payload ? (gssize)size : 1);
     send(socket, frame->str, frame->len, MSG_NOSIGNAL);
 }
 
@@ -92,7 +92,7 @@ static void answer_step(int socket, const json_t *guess, json_int_t secret)
     else if (number == GARBAGE)
         send_frame(socket, 0x81, "oops", 4);
     else if (number == HUGE_FRAME)
-        send_frame(socket, 0x81, NULL, UINT64_MAX);
+        send_frame(socket, 0x81, NULL, INT64_MAX);
     else if (number == secret)
         send_hint(socket, "Right.", secret, json_true(), true);
     else if (number != SILENCE)

@@ -109,7 +109,9 @@ static bool check_frames(const char *bytes, size_t size_bytes)
     for (size_t n = 0; n < MAX_UNCLAIMED; n++) {
         g_autoptr(GString) expected = next_message_new(&at, end);
         g_autoptr(GString) message = hp_websocket_receive(socket, deadline, &error);
-        g_assert_true(!message == !expected);
+        /* wslay refuses more than that reader does, such as reserved bits and text that is no
+         * UTF-8. */
+        g_assert_true(expected || !message);
         if (!hp_fuzz_outcome(message, &error, NULL))
             return n > 0;
         g_assert_true(g_string_equal(message, expected));
@@ -119,8 +121,8 @@ static bool check_frames(const char *bytes, size_t size_bytes)
 
 static void add_frames(GPtrArray *seeds)
 {
-    static const char frames[] = "\x81\x02hi\x01\x03one\x89\x01?\x00\x7e\x00\x03two\x8a\x00"
-                                 "\x80\x7f\0\0\0\0\0\0\0\x05three\x88\x06\x03\xe8over";
+    static const char frames[] = "\x81\x02hi\x01\x03one\x89\x01?\x00\x03two\x8a\x00"
+                                 "\x80\x05three\x88\x06\x03\xe8over";
     g_ptr_array_add(seeds, g_string_new_len(frames, sizeof frames - 1));
 }
 

@@ -1,3 +1,6 @@
+/* No library that Debian ships is as good here. jansson can't stream, and YAJL stops at the NaN
+ * that Python has written into published data. json-c allows NaN, but builds the whole file in
+ * memory. So this only finds where each value ends, and jansson parses those that are wanted. */
 #include "env/data/json_stream.h"
 
 #include <stdint.h>
