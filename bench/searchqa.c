@@ -11,16 +11,16 @@
 enum { N_COLUMNS = 4 };
 
 /* Adds 1 to `one` if the queries find a support, and to `all` if they find them all. */
-static void count(HpQaInquiry inquiry, char **queries, unsigned *one, unsigned *all)
+static void count(HpQaSession session, char **queries, unsigned *one, unsigned *all)
 {
-    for (; *queries && inquiry.n_searches < HP_QA_MAX_SEARCHES; queries++)
-        hp_qa_inquiry_search(&inquiry, *queries, NULL);
+    for (; *queries && session.n_searches < HP_QA_MAX_SEARCHES; queries++)
+        hp_qa_session_search(&session, *queries, NULL);
     unsigned n_found = 0;
-    for (char **id = inquiry.question->supports; *id; id++)
-        n_found += hp_qa_inquiry_has_seen(&inquiry, *id);
+    for (char **id = session.question->supports; *id; id++)
+        n_found += hp_qa_session_has_seen(&session, *id);
     *one += n_found > 0;
-    *all += n_found > 0 && n_found == g_strv_length(inquiry.question->supports);
-    hp_qa_inquiry_clear(&inquiry);
+    *all += n_found > 0 && n_found == g_strv_length(session.question->supports);
+    hp_qa_session_clear(&session);
 }
 
 static bool measure(const HpQaSource *source, bool is_stemmed, GError **error)
@@ -39,13 +39,13 @@ static bool measure(const HpQaSource *source, bool is_stemmed, GError **error)
         if (!g_hash_table_contains(rows, question->kind))
             g_hash_table_insert(rows, question->kind, g_new0(unsigned, N_COLUMNS));
         unsigned *row = g_hash_table_lookup(rows, question->kind);
-        HpQaInquiry inquiry = {.library = &library, .question = question};
+        HpQaSession session = {.library = &library, .question = question};
         g_auto(GStrv) queries = hp_qa_expert_queries_new(&library, question);
         row[0]++;
         double start = cpu_seconds();
-        count(inquiry, (char *[]){question->text, NULL}, &row[1], &row[2]);
+        count(session, (char *[]){question->text, NULL}, &row[1], &row[2]);
         seconds += cpu_seconds() - start;
-        count(inquiry, queries, &unused, &row[3]);
+        count(session, queries, &unused, &row[3]);
     }
     g_autofree void **kinds = g_hash_table_get_keys_as_array(rows, NULL);
     for (void **kind = kinds; *kind; kind++) {

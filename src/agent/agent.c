@@ -54,7 +54,7 @@ void hp_agent_free(HpAgent *agent)
         return;
     if (agent->state)
         agent->ops->state_free(agent->state);
-    hp_lexicon_free(agent->lexicon);
+    hp_sorted_vocab_free(agent->vocab);
     json_decref(agent->unenforced);
 
     g_free(agent);

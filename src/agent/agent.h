@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     bool (*score)(void *data, const GPtrArray *episodes, GError **error);
     void *data;
-} HpReferee;
+} HpRewardModel;
 
 /* Read-only once it plays, but for `unenforced` and `state`, which its one thread updates. */
 struct HpAgent {
@@ -67,12 +67,14 @@ struct HpAgent {
     const HpStyle *style;
     const HpContext *context;
 
-    HpLexicon *lexicon; /* if it is held to tools; else NULL */
-    json_t *unenforced; /* with a lexicon: hp_tools_find_unenforced of the tools met so far */
-    bool is_reader;     /* the turns that it is shown hold another model's ids */
+    HpSortedVocab *vocab; /* if it is held to tools; else NULL */
+    json_t *
+        unenforced; /* with a sorted vocabulary: hp_tools_find_unenforced of the tools met so far */
+    bool is_reader; /* the turns that it is shown hold another model's ids */
 
-    HpReferee referee;
-    const char *briefing; /* a paragraph that ends the system prompt, for a teacher; or NULL */
+    HpRewardModel reward_model;
+    const char
+        *extra_instructions; /* a paragraph that ends the system prompt, for a teacher; or NULL */
 };
 
 /* The engine, model and environment are lent for the agent's life. An agent that only reads logs

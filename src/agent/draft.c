@@ -205,9 +205,9 @@ static bool plan_calls(HpDraft *draft, bool is_listed)
         hp_episode_fail(draft->turn->episode, error);
         return false;
     }
-    if (!agent->lexicon || is_listed || json_array_size(tools) == 0)
+    if (!agent->vocab || is_listed || json_array_size(tools) == 0)
         return true;
-    draft->generation.guide = hp_call_guide_new(agent->lexicon, tools, false);
+    draft->generation.guide = hp_call_guide_new(agent->vocab, tools, false);
     if (agent->unenforced && draft->turn->depth == 1)
         hp_tools_find_unenforced(tools, agent->unenforced);
     return true;
@@ -278,7 +278,8 @@ static void open_line(HpDraft *draft, const HpLine *line)
     generation->should_stop = line->is_action || is_last(draft->agent, line) ? NULL : ends_line;
 }
 
-/* Found by its ids, since a tokenizer that normalises may not give the action's bytes back. */
+/* The listed action that the reply took. It is found by its ids, since a tokenizer that normalises
+ * may not give the action's bytes back. */
 static const char *chosen_action(const HpDraft *draft)
 {
     const GArray *reply = draft->turn->reply->ids;
@@ -300,7 +301,8 @@ static void shorten(HpReply *reply, guint n_ids)
     g_array_set_size(reply->mask_starts, n_ids + 1);
 }
 
-/* Gives the action the masks of the whole list, so that training weighs it against every rival. */
+/* Where some actions were barred from sampling, this gives the reply the masks of the whole list,
+ * so that training weighs it against every rival. */
 static void unbar(HpDraft *draft)
 {
     HpReply *reply = draft->turn->reply;

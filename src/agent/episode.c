@@ -1,4 +1,4 @@
-/* The episode tree, and the way back to the environment's state at any of its turns. */
+/* The episode tree, and how the environment's state at any of its turns is restored. */
 #include "agent/episode.h"
 
 const char *hp_episode_kind_name(HpEpisodeKind kind)
@@ -139,7 +139,8 @@ static bool check_record(const HpTurn *turn, const HpStep *step, GError **error)
                    turn->observation, turn->env_reward);
 }
 
-/* The first reset makes the record that later ones are held to. */
+/* The first reset fills in the root. Any later one must give the same start, or replays would be of
+ * another episode. */
 static HpEnvState *reset(HpTree *tree, GError **error)
 {
     HpStep first;
@@ -217,7 +218,7 @@ HpEnvState *hp_turn_restore(HpTurn *turn, GError **error)
 
 /* ---- Episodes ---- */
 
-HpEpisode *hp_episode_new_aside(HpTurn *from)
+HpEpisode *hp_episode_new_detached(HpTurn *from)
 {
     HpEpisode *episode = g_new0(HpEpisode, 1);
     episode->from = from;
@@ -227,7 +228,7 @@ HpEpisode *hp_episode_new_aside(HpTurn *from)
 
 HpEpisode *hp_episode_branch(HpTurn *from, HpEpisodeKind kind)
 {
-    HpEpisode *episode = hp_episode_new_aside(from);
+    HpEpisode *episode = hp_episode_new_detached(from);
     episode->kind = kind;
     episode->index = from->tree->episodes->len;
     g_ptr_array_add(from->tree->episodes, episode);

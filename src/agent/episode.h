@@ -49,7 +49,7 @@ struct HpTurn {
 
     char *observation; /* NULL at a root that was never reached, as the reset failed */
     char **actions;    /* admissible next, or NULL for any text */
-    double reward;     /* this and `success` are the referee's, if the agent has one */
+    double reward;     /* this and `success` are the reward model's, if the agent has one */
     double env_reward; /* what a replay must earn */
     bool done, success;
     HpEnvState *state; /* a clone to branch from, or NULL */
@@ -89,7 +89,7 @@ struct HpEpisode {
     char *lesson;       /* the teacher's, or NULL */
     HpEnd end;
     char *error;   /* the cause of HP_END_ERROR or HP_END_TRUNCATED */
-    bool unjudged; /* its HP_END_ERROR is only that the referee gave no answer */
+    bool unjudged; /* its HP_END_ERROR is only that the reward model gave no answer */
 };
 
 struct HpTree {
@@ -99,12 +99,11 @@ struct HpTree {
     uint64_t seed;   /* what the environment is reset with */
     char *goal;      /* NULL until the root is reached */
     HpTurn *root;
-    GPtrArray *episodes; /* HpEpisode */
-    size_t n_pairs;      /* that its turns are marked with */
-    size_t n_replays,
-        n_lost;           /* of ways back to a turn after the root: all, and those that failed */
-    char *why_lost;       /* the last time */
-    pthread_mutex_t lock; /* of those three, and of the root until it is reached */
+    GPtrArray *episodes;      /* HpEpisode */
+    size_t n_pairs;           /* that its turns are marked with */
+    size_t n_replays, n_lost; /* restores of a turn after the root: all, and those that failed */
+    char *why_lost;           /* the last time */
+    pthread_mutex_t lock;     /* of those three, and of the root until it is reached */
 };
 
 /* The environment is first reset when a turn is restored. It must outlive the tree. */
@@ -119,7 +118,7 @@ GPtrArray *hp_trees_list(const GPtrArray *trees, HpEpisodeKind kind);
 /* Adds an episode with no turns yet to the tree of `from`. */
 HpEpisode *hp_episode_branch(HpTurn *from, HpEpisodeKind kind);
 /* The same, but the tree doesn't list it, and the caller frees it. */
-HpEpisode *hp_episode_new_aside(HpTurn *from);
+HpEpisode *hp_episode_new_detached(HpTurn *from);
 void hp_episode_free(HpEpisode *episode);
 /* Bars every listed action but those, which must be listed, from the episode's next turn. */
 void hp_episode_allow_only(HpEpisode *episode, const char *const *actions);

@@ -9,14 +9,14 @@
 
 #include <string.h>
 
-/* ---- The lexicon ---- */
+/* ---- The sorted vocabulary ---- */
 
 typedef struct {
     const char *bytes;
     HpToken id;
 } Word;
 
-struct HpLexicon {
+struct HpSortedVocab {
     const HpModel *model;
     GStringChunk *strings;
     const char **bytes; /* by id; NULL for one that no call may hold */
@@ -36,33 +36,33 @@ static bool may_be_in_call(const HpModel *model, HpToken id, const GString *byte
            g_str_equal(bytes->str, HP_CALL_OPEN) || g_str_equal(bytes->str, HP_CALL_CLOSE);
 }
 
-HpLexicon *hp_lexicon_new(const HpModel *model)
+HpSortedVocab *hp_sorted_vocab_new(const HpModel *model)
 {
-    HpLexicon *lexicon = g_new(HpLexicon, 1);
-    *lexicon =
-        (HpLexicon){model, g_string_chunk_new(1 << 16), g_new0(const char *, model->n_tokens),
-                    g_array_new(FALSE, FALSE, sizeof(Word))};
+    HpSortedVocab *vocab = g_new(HpSortedVocab, 1);
+    *vocab =
+        (HpSortedVocab){model, g_string_chunk_new(1 << 16), g_new0(const char *, model->n_tokens),
+                        g_array_new(FALSE, FALSE, sizeof(Word))};
     g_autoptr(GString) bytes = g_string_new(NULL);
     for (HpToken id = 0; (size_t)id < model->n_tokens; id++) {
         hp_tokenizer_decode_bytes(model->tokenizer, &id, 1, g_string_truncate(bytes, 0));
         if (!may_be_in_call(model, id, bytes))
             continue;
-        Word word = {g_string_chunk_insert(lexicon->strings, bytes->str), id};
-        lexicon->bytes[id] = word.bytes;
-        g_array_append_val(lexicon->words, word);
+        Word word = {g_string_chunk_insert(vocab->strings, bytes->str), id};
+        vocab->bytes[id] = word.bytes;
+        g_array_append_val(vocab->words, word);
     }
-    g_array_sort(lexicon->words, by_bytes);
-    return lexicon;
+    g_array_sort(vocab->words, by_bytes);
+    return vocab;
 }
 
-void hp_lexicon_free(HpLexicon *lexicon)
+void hp_sorted_vocab_free(HpSortedVocab *vocab)
 {
-    if (!lexicon)
+    if (!vocab)
         return;
-    g_string_chunk_free(lexicon->strings);
-    g_free((void *)lexicon->bytes);
-    g_array_unref(lexicon->words);
-    g_free(lexicon);
+    g_string_chunk_free(vocab->strings);
+    g_free((void *)vocab->bytes);
+    g_array_unref(vocab->words);
+    g_free(vocab);
 }
 
 /* ---- A reply, a byte at a time ---- */
@@ -76,14 +76,14 @@ typedef enum {
 typedef struct {
     Part part;
     size_t n_matched; /* bytes of OPENING; its newline counts as matched where none is needed */
-    HpReader call;
+    HpSchemaReader call;
 } Place;
 
 static const char OPENING[] = "\n" HP_CALL_OPEN;
 
 typedef struct {
     HpGuide guide;
-    const HpLexicon *lexicon;
+    const HpSortedVocab *vocab;
     GPtrArray *shapes;
     const HpShape *call;
     Place place;
@@ -138,7 +138,7 @@ static bool may_close_string(const Place *place)
 {
     if (place->part != IN_CALL || !hp_reader_is_in_text(&place->call))
         return false;
-    HpReader closed = place->call;
+    HpSchemaReader closed = place->call;
     return hp_reader_take(&closed, '"');
 }
 
@@ -169,8 +169,8 @@ static const HpToken *allow(HpGuide *base, size_t *n_allowed)
 {
     CallGuide *guide = (CallGuide *)base;
     const Place *place = &guide->place;
-    const HpModel *model = guide->lexicon->model;
-    const GArray *words = guide->lexicon->words;
+    const HpModel *model = guide->vocab->model;
+    const GArray *words = guide->vocab->words;
     g_array_set_size(guide->allowed, 0);
     bool is_free =
         place->part == IN_CONTENT ||
@@ -189,7 +189,7 @@ static const HpToken *allow(HpGuide *base, size_t *n_allowed)
 static bool take(HpGuide *base, HpToken id)
 {
     CallGuide *guide = (CallGuide *)base;
-    const char *bytes = guide->lexicon->bytes[id];
+    const char *bytes = guide->vocab->bytes[id];
     Place after = guide->place;
     bool fits = bytes || after.part == IN_CONTENT || guide->allowed->len > 0;
     for (; fits && bytes && *bytes; bytes++)
@@ -221,12 +221,12 @@ static const HpShape *add_call_shape(GPtrArray *shapes, const json_t *tools)
                                  "}\n" HP_CALL_CLOSE);
 }
 
-HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool must_call)
+HpGuide *hp_call_guide_new(const HpSortedVocab *vocab, const json_t *tools, bool must_call)
 {
     CallGuide *guide = g_new(CallGuide, 1);
     GPtrArray *shapes = hp_shapes_new();
     *guide = (CallGuide){{allow, take},
-                         lexicon,
+                         vocab,
                          shapes,
                          add_call_shape(shapes, tools),
                          {must_call ? IN_TAG : IN_CONTENT, .n_matched = 1},

@@ -7,15 +7,15 @@
 #include "model/model.h"
 
 /* A model's tokens in the order of their bytes. Slow to make, so keep it. The model is lent. */
-typedef struct HpLexicon HpLexicon;
+typedef struct HpSortedVocab HpSortedVocab;
 
-HpLexicon *hp_lexicon_new(const HpModel *model);
-void hp_lexicon_free(HpLexicon *lexicon);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpLexicon, hp_lexicon_free)
+HpSortedVocab *hp_sorted_vocab_new(const HpModel *model);
+void hp_sorted_vocab_free(HpSortedVocab *vocab);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpSortedVocab, hp_sorted_vocab_free)
 
 /* For one generation, as its `guide`. `tools` are in the form of chat/conversation.h, at least one,
  * and are used only during the call. With must_call, the reply starts with a call. */
-HpGuide *hp_call_guide_new(const HpLexicon *lexicon, const json_t *tools, bool must_call);
+HpGuide *hp_call_guide_new(const HpSortedVocab *vocab, const json_t *tools, bool must_call);
 /* For another generation. It shares the compiled schemas. */
 HpGuide *hp_call_guide_dup(const HpGuide *guide);
 void hp_call_guide_free(HpGuide *guide);

@@ -18,9 +18,9 @@ static bool next(const HpAgent *agent, void **owner, HpTurn **turn, G_GNUC_UNUSE
     if (!finished)
         return true;
     HpDraft *draft = finished->data;
-    HpGeneration *sequel = hp_draft_next(draft);
-    if (sequel) {
-        hp_engine_submit(agent->engine, sequel);
+    HpGeneration *next_part = hp_draft_next(draft);
+    if (next_part) {
+        hp_engine_submit(agent->engine, next_part);
     } else {
         *owner = hp_draft_get_owner(draft);
         *turn = hp_draft_finish(draft);
@@ -63,7 +63,7 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     agent->engine = engine;
     agent->model = model;
     if (env && agent->style->chats && settings->constrain) {
-        agent->lexicon = hp_lexicon_new(model);
+        agent->vocab = hp_sorted_vocab_new(model);
         agent->unenforced = json_object();
     }
     return agent;

@@ -39,7 +39,7 @@ static uint64_t ids_key(const HpAgent *agent, bool variant)
     const uint64_t traits[] = {(uintptr_t)agent->model->chat,
                                (uintptr_t)agent->style,
                                (uintptr_t)agent->context,
-                               (uintptr_t)agent->briefing,
+                               (uintptr_t)agent->extra_instructions,
                                agent->settings.list_actions,
                                agent->is_reader,
                                variant};
@@ -79,7 +79,8 @@ static char *message_new(const HpAgent *agent, const HpTurn *turn, bool opens, b
     if (observed)
         g_string_append(text, turn->observation);
 
-    /* A transcript keeps old lists, as it would otherwise not extend the prompt before it. */
+    /* A transcript keeps the lists of actions of earlier turns. Otherwise a prompt would not start
+     * with the one before it, and could not reuse its cache. */
     bool append_only = observed && !agent->context->windowed;
     if (agent->settings.list_actions && turn->actions && (is_current || append_only)) {
         g_autofree char *list = g_strjoinv("; ", turn->actions);
@@ -106,7 +107,7 @@ static void add_system(const Page *page)
     const HpAgent *agent = page->agent;
     g_autofree char *system =
         g_strconcat(hp_env_get_instruction(agent->env), agent->style->instruction,
-                    agent->briefing ? "\n\n" : NULL, agent->briefing, NULL);
+                    agent->extra_instructions ? "\n\n" : NULL, agent->extra_instructions, NULL);
     if (page->ids)
         hp_chat_begin(agent->model->chat, system, page->ids);
     else
@@ -123,8 +124,9 @@ static void add_user(const Page *page, const char *message, const char *note)
         add_text(page, "user", message, note);
 }
 
-/* Another writer's reply, in its own words if they fit the agent's style. */
-static char *retold_dup(const HpAgent *agent, const HpTurn *turn)
+/* The text of a reply that another model wrote: its own if that fits the agent's style, and else
+ * its action written in that style. */
+static char *restyled_dup(const HpAgent *agent, const HpTurn *turn)
 {
     g_autofree char *parsed = hp_style_parse(agent->style, turn->text);
     if (!turn->action || (agent->style->n_lines > 1 && g_strcmp0(parsed, turn->action) == 0))
@@ -143,7 +145,7 @@ static void add_reply(const Page *page, const HpTurn *turn)
     g_autoptr(GArray) reply =
         is_own ? g_array_ref(turn->reply->ids) : g_array_new(FALSE, FALSE, sizeof(HpToken));
     if (!is_own) {
-        g_autofree char *text = retold_dup(agent, turn);
+        g_autofree char *text = restyled_dup(agent, turn);
         hp_tokenizer_encode(agent->model->tokenizer, text, reply);
     }
     hp_chat_open_assistant(agent->model->chat, false, page->ids);
@@ -197,15 +199,16 @@ static void add_conversation(const Page *page, const HpTurn *after, const char *
 
 /* ---- Conversations ---- */
 
-static void add_briefing(const HpAgent *agent, json_t *messages)
+static void add_extra_instructions(const HpAgent *agent, json_t *messages)
 {
     json_t *first = json_array_get(messages, 0);
-    if (agent->briefing && hp_message_is(first, "system"))
+    if (agent->extra_instructions && hp_message_is(first, "system"))
         json_object_set_new(
             first, "content",
-            json_sprintf("%s\n\n%s", hp_message_get_content(first), agent->briefing));
-    else if (agent->briefing)
-        json_array_insert_new(messages, 0, hp_json_message_new("system", agent->briefing));
+            json_sprintf("%s\n\n%s", hp_message_get_content(first), agent->extra_instructions));
+    else if (agent->extra_instructions)
+        json_array_insert_new(messages, 0,
+                              hp_json_message_new("system", agent->extra_instructions));
 }
 
 /* Appends the ids of the turn's own messages, and returns whether those have a question. */
@@ -216,7 +219,7 @@ static bool render_turn(const HpAgent *agent, const HpTurn *turn, HpChatPart par
     part.is_first = !turn->parent;
     part.tools = json_object_get(added, "tools");
     if (part.is_first)
-        add_briefing(agent, messages);
+        add_extra_instructions(agent, messages);
     hp_chat_render_part(agent->model->chat, messages, part, ids);
     return hp_chat_has_question(messages);
 }
@@ -291,7 +294,7 @@ json_t *hp_hosted_prompt_new(const HpAgent *agent, const HpTurn *after, char **b
         /* Actions keep no ids of calls, so results are matched with those by their order. */
         g_autoptr(json_t) conversation = hp_conversation_new(after);
         json_t *messages = json_object_get(conversation, "messages");
-        add_briefing(agent, messages);
+        add_extra_instructions(agent, messages);
         for (size_t i = 0; i < json_array_size(messages); i++)
             json_object_del(json_array_get(messages, i), "tool_call_id");
         return json_incref(messages);
@@ -320,6 +323,6 @@ GArray *hp_prompt_new_hinted(const HpAgent *agent, const HpTurn *after, const ch
 GArray *hp_prompt_new_with_lesson(const HpAgent *agent, const HpTurn *after, const char *lesson)
 {
     HpAgent briefed = *agent;
-    briefed.briefing = lesson;
+    briefed.extra_instructions = lesson;
     return hp_prompt_new(&briefed, after);
 }

@@ -4,7 +4,7 @@
 #include "agent/rollout.h"
 
 #include "agent/agent.h"
-#include "agent/errands.h"
+#include "agent/async_calls.h"
 #include "base/cluster.h"
 
 enum { WATCH_INTERVAL_US = 100 * 1000 };
@@ -13,7 +13,7 @@ typedef struct {
     const HpAgent *agent;
     const HpRollout *options;
     GHashTable *players; /* of the live episodes */
-    HpErrands *errands;  /* NULL unless the environment waits */
+    HpAsyncCalls *calls; /* NULL unless the environment waits */
     size_t n_writing;
     HpTally through;
 } Table;
@@ -65,8 +65,8 @@ static void act(void *data)
 
 static void move(Table *table, Player *player)
 {
-    if (table->errands) {
-        hp_errands_start(table->errands, act, player);
+    if (table->calls) {
+        hp_async_calls_start(table->calls, act, player);
     } else {
         act(player);
         begin_turn(table, player);
@@ -81,11 +81,12 @@ static void join(Table *table, HpEpisode *episode)
     move(table, player);
 }
 
-/* Moves on those whom the environment has answered, or else lets the writer work. */
+/* Continues the episodes whose environment has answered. If there are none, it lets the model work
+ * on replies. */
 static bool advance(Table *table, GError **error)
 {
     gint64 wait_us = table->n_writing ? 0 : WATCH_INTERVAL_US;
-    Player *answered = table->errands ? hp_errands_collect(table->errands, wait_us) : NULL;
+    Player *answered = table->calls ? hp_async_calls_collect(table->calls, wait_us) : NULL;
     if (answered)
         begin_turn(table, answered);
     if (answered || table->n_writing == 0)
@@ -106,8 +107,9 @@ static bool play(const HpAgent *agent, const GPtrArray *episodes, const HpRollou
                  GError **error)
 {
     g_autoptr(GHashTable) players = g_hash_table_new_full(NULL, NULL, player_free, NULL);
-    g_autoptr(HpErrands) errands = hp_env_has(agent->env, HP_ENV_WAITS) ? hp_errands_new() : NULL;
-    Table table = {agent, rollout, players, .errands = errands};
+    g_autoptr(HpAsyncCalls) calls =
+        hp_env_has(agent->env, HP_ENV_WAITS) ? hp_async_calls_new() : NULL;
+    Table table = {agent, rollout, players, .calls = calls};
     for (size_t n_joined = 0;;) {
         while (n_joined < episodes->len &&
                g_hash_table_size(players) < agent->settings.live_episodes)
@@ -132,8 +134,11 @@ bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout
     for (size_t i = 0; i < episodes->len; i++)
         if (((const HpEpisode *)episodes->pdata[i])->end == HP_END_OPEN)
             g_ptr_array_add(open, episodes->pdata[i]);
-    return play(agent, episodes, rollout, error) &&
-           (!agent->referee.score || agent->referee.score(agent->referee.data, open, error));
+    if (!play(agent, episodes, rollout, error))
+        return false;
+    if (!agent->reward_model.score)
+        return true;
+    return agent->reward_model.score(agent->reward_model.data, open, error);
 }
 
 GPtrArray *hp_evaluation_trees_new(const HpEnv *env, const char *const *tasks, size_t n_tasks,

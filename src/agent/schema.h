@@ -33,19 +33,19 @@ typedef struct {
 typedef struct {
     size_t depth;
     HpFrame frames[HP_MAX_NESTING];
-} HpReading;
+} HpParseStack;
 
 /* Holds no resource, so a copy tries a byte out. The shapes must outlive it. */
 typedef struct {
     size_t depth; /* 0 once the value is whole */
     size_t n_readings;
-    HpReading readings[HP_MAX_READINGS];
-} HpReader;
+    HpParseStack readings[HP_MAX_READINGS];
+} HpSchemaReader;
 
-HpReader hp_reader_start(const HpShape *shape);
+HpSchemaReader hp_reader_start(const HpShape *shape);
 /* Like an assignment, but it copies only the part that is in use. */
-void hp_reader_copy(HpReader *to, const HpReader *from);
+void hp_reader_copy(HpSchemaReader *to, const HpSchemaReader *from);
 /* After a refusal the reader is of no use. */
-bool hp_reader_take(HpReader *reader, char byte);
+bool hp_reader_take(HpSchemaReader *reader, char byte);
 /* Whether it is inside a string that may hold any text, and not in an escape. */
-bool hp_reader_is_in_text(const HpReader *reader);
+bool hp_reader_is_in_text(const HpSchemaReader *reader);

@@ -219,7 +219,7 @@ enum { FIRST = START + 1, MEMBER, KEY, COLON, GAP, VALUE, NEXT, SPACE };
 #define OTHER_KEY UINT32_MAX /* in `label` */
 
 /* Opens a value, for the byte to start. The frame below then goes on at `phase`. */
-static Verdict push(HpReading *reading, HpFrame opened, uint32_t phase)
+static Verdict push(HpParseStack *reading, HpFrame opened, uint32_t phase)
 {
     if (reading->depth == HP_MAX_NESTING)
         return REFUSED;
@@ -239,7 +239,7 @@ static bool is_satisfiable(const HpShape *choice)
     return choice && choice->parts->len > 0;
 }
 
-static Verdict read_array(HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_array(HpParseStack *reading, HpFrame *frame, char byte)
 {
     const HpShape *shape = frame->shape;
     const HpShape *item =
@@ -293,7 +293,7 @@ static bool may_declared_follow(const HpFrame *frame)
 
 /* The key has parted from every declared one, and is any string from here. An escape at that place
  * could spell a declared key after all. */
-static Verdict read_other_key(HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_other_key(HpParseStack *reading, HpFrame *frame, char byte)
 {
     if (byte == '\\' ||
         (frame->n_matched && memchr(label_at(frame, frame->label)->text, '\\', frame->n_matched)))
@@ -303,7 +303,7 @@ static Verdict read_other_key(HpReading *reading, HpFrame *frame, char byte)
     return push(reading, key, COLON);
 }
 
-static Verdict read_key(HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_key(HpParseStack *reading, HpFrame *frame, char byte)
 {
     bool is_open = is_satisfiable(frame->shape->rest);
     if (!match(frame, byte))
@@ -318,7 +318,7 @@ static Verdict read_key(HpReading *reading, HpFrame *frame, char byte)
 }
 
 /* Opens the value after the label that has been matched, and forgets that match. */
-static Verdict push_labelled(HpReading *reading, HpFrame *frame)
+static Verdict push_labelled(HpParseStack *reading, HpFrame *frame)
 {
     const HpShape *shape = frame->shape;
     const HpShape *value = frame->label == OTHER_KEY
@@ -328,7 +328,7 @@ static Verdict push_labelled(HpReading *reading, HpFrame *frame)
     return push(reading, (HpFrame){.shape = value}, NEXT);
 }
 
-static Verdict read_object(HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_object(HpParseStack *reading, HpFrame *frame, char byte)
 {
     if (byte == '}' && (frame->phase == FIRST || frame->phase == NEXT))
         return find_missing(frame) == UINT32_MAX ? LAST : REFUSED;
@@ -353,7 +353,7 @@ static Verdict read_object(HpReading *reading, HpFrame *frame, char byte)
     }
 }
 
-static Verdict read_labelled(HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_labelled(HpParseStack *reading, HpFrame *frame, char byte)
 {
     if (frame->phase == NEXT) {
         *frame = (HpFrame){.shape = frame->shape->rest};
@@ -366,7 +366,7 @@ static Verdict read_labelled(HpReading *reading, HpFrame *frame, char byte)
 
 /* ---- Readings ---- */
 
-static void copy_reading(HpReading *to, const HpReading *from)
+static void copy_reading(HpParseStack *to, const HpParseStack *from)
 {
     to->depth = from->depth;
     memmove(to->frames, from->frames, from->depth * sizeof *from->frames);
@@ -382,11 +382,11 @@ static bool may_start_with(const HpShape *shape, char byte)
                                     : read_number(&frame, byte)) != REFUSED;
 }
 
-static bool advance(HpReader *reader, HpReading *reading, char byte);
+static bool advance(HpSchemaReader *reader, HpParseStack *reading, char byte);
 
 /* The reading goes on with the first alternative that takes the byte, and the reader gets a new one
  * for each other. Where there is no room for it, that alternative is closed to the model. */
-static Verdict read_choice(HpReader *reader, HpReading *reading, HpFrame *frame, char byte)
+static Verdict read_choice(HpSchemaReader *reader, HpParseStack *reading, HpFrame *frame, char byte)
 {
     const GPtrArray *alternatives = frame->shape->parts;
     const HpShape *first = NULL;
@@ -397,7 +397,7 @@ static Verdict read_choice(HpReader *reader, HpReading *reading, HpFrame *frame,
         if (!first) {
             first = shape;
         } else if (reader->n_readings < HP_MAX_READINGS) {
-            HpReading *fork = &reader->readings[reader->n_readings];
+            HpParseStack *fork = &reader->readings[reader->n_readings];
             copy_reading(fork, reading);
             fork->frames[fork->depth - 1].shape = shape;
             reader->n_readings += advance(reader, fork, byte);
@@ -407,7 +407,7 @@ static Verdict read_choice(HpReader *reader, HpReading *reading, HpFrame *frame,
     return first ? HANDED : REFUSED;
 }
 
-static Verdict read_top(HpReader *reader, HpReading *reading, char byte)
+static Verdict read_top(HpSchemaReader *reader, HpParseStack *reading, char byte)
 {
     HpFrame *frame = &reading->frames[reading->depth - 1];
     switch (frame->shape->kind) {
@@ -428,7 +428,7 @@ static Verdict read_top(HpReader *reader, HpReading *reading, char byte)
     }
 }
 
-static bool advance(HpReader *reader, HpReading *reading, char byte)
+static bool advance(HpSchemaReader *reader, HpParseStack *reading, char byte)
 {
     while (reading->depth > 0) {
         Verdict verdict = read_top(reader, reading, byte);
@@ -440,21 +440,21 @@ static bool advance(HpReader *reader, HpReading *reading, char byte)
 }
 
 /* Readings that took a value by different alternatives are the same again after it. */
-static bool is_among(const HpReading *reading, const HpReading *others, size_t n_others)
+static bool is_among(const HpParseStack *reading, const HpParseStack *others, size_t n_others)
 {
-    for (const HpReading *other = others; other < others + n_others; other++)
+    for (const HpParseStack *other = others; other < others + n_others; other++)
         if (other->depth == reading->depth &&
             memcmp(other->frames, reading->frames, reading->depth * sizeof(HpFrame)) == 0)
             return true;
     return false;
 }
 
-HpReader hp_reader_start(const HpShape *shape)
+HpSchemaReader hp_reader_start(const HpShape *shape)
 {
-    return (HpReader){1, 1, {{1, {{.shape = shape}}}}};
+    return (HpSchemaReader){1, 1, {{1, {{.shape = shape}}}}};
 }
 
-void hp_reader_copy(HpReader *to, const HpReader *from)
+void hp_reader_copy(HpSchemaReader *to, const HpSchemaReader *from)
 {
     to->depth = from->depth;
     to->n_readings = from->n_readings;
@@ -462,11 +462,11 @@ void hp_reader_copy(HpReader *to, const HpReader *from)
         copy_reading(&to->readings[i], &from->readings[i]);
 }
 
-bool hp_reader_take(HpReader *reader, char byte)
+bool hp_reader_take(HpSchemaReader *reader, char byte)
 {
     size_t n_old = reader->n_readings, n_kept = 0;
     for (size_t i = 0; i < reader->n_readings; i++) {
-        HpReading *reading = &reader->readings[i];
+        HpParseStack *reading = &reader->readings[i];
         /* Those after the old ones were made by this byte, and have taken it. */
         if ((i >= n_old || advance(reader, reading, byte)) &&
             !is_among(reading, reader->readings, n_kept))
@@ -477,10 +477,10 @@ bool hp_reader_take(HpReader *reader, char byte)
     return n_kept > 0;
 }
 
-bool hp_reader_is_in_text(const HpReader *reader)
+bool hp_reader_is_in_text(const HpSchemaReader *reader)
 {
     for (size_t i = 0; i < reader->n_readings; i++) {
-        const HpReading *reading = &reader->readings[i];
+        const HpParseStack *reading = &reader->readings[i];
         const HpFrame *top = reading->depth ? &reading->frames[reading->depth - 1] : NULL;
         if (top && top->shape->kind == STRING && top->phase == TEXT && !top->label)
             return true;

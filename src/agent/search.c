@@ -139,8 +139,8 @@ static void drop(HpNode *node)
     hp_node_close(node);
 }
 
-/* An episode broke on its way on from the visit's node. If the way back there is lost, so is the
- * whole branch, from the first turn that no replay reaches. */
+/* An episode broke on its way on from the visit's node. If that node's state can't be restored
+ * either, the whole branch is dropped, from the first turn that no replay reaches. */
 static void report_loss(const Visit *visit, const HpEpisode *broken)
 {
     HpNode *lost = NULL;
@@ -342,16 +342,17 @@ static bool roll_out(Rounds *rounds, const GArray *visits, GError **error)
     const HpAgentSettings *settings = &rounds->agent->settings;
     g_autoptr(GPtrArray) episodes = g_ptr_array_new();
     g_autoptr(GPtrArray) usual = g_ptr_array_new();
-    g_autoptr(GPtrArray) steady = g_ptr_array_new();
+    g_autoptr(GPtrArray) as_in_evaluation = g_ptr_array_new();
     for (size_t i = 0; i < visits->len; i++) {
         HpTurn *turn = g_array_index(visits, Visit, i).node->turn;
         HpEpisodeKind kind = rounds->plan->best_of_n ? HP_EPISODE_ROLLOUT : HP_EPISODE_SEARCH;
         HpEpisode *episode = turn->parent ? turn->episode : hp_episode_branch(turn, kind);
         g_ptr_array_add(episodes, episode);
-        g_ptr_array_add(rounds->plan->where_unsure && turn->parent ? steady : usual, episode);
+        g_ptr_array_add(rounds->plan->where_unsure && turn->parent ? as_in_evaluation : usual,
+                        episode);
     }
     if (!play(rounds, usual, 0, settings->temperature, error) ||
-        !play(rounds, steady, 0, settings->eval_temperature, error))
+        !play(rounds, as_in_evaluation, 0, settings->eval_temperature, error))
         return false;
     for (size_t i = 0; i < visits->len; i++)
         take_rollout(rounds->plan, &g_array_index(visits, Visit, i), episodes->pdata[i]);
@@ -390,7 +391,8 @@ static void add_visits(const Rounds *rounds, HpSearch *search, const GPtrArray *
     }
 }
 
-/* Sorts the live searches by what they are due, and lets go of those that are over. */
+/* Sorts the live searches into those that need an expansion and those that need a rollout, and
+ * drops those that are over. */
 static void select_nodes(Rounds *rounds, GArray *to_expand, GArray *to_roll_out)
 {
     for (guint i = 0; i < rounds->live->len;) {

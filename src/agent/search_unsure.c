@@ -9,7 +9,8 @@ enum { N_AT_ONCE = 3 };
 #define PER_TURN 0.85
 /* A branch at the root only starts again, and says little of where the first try went wrong. */
 #define AT_ROOT 0.5
-/* For each branch that the node has had, and for lying off the first try. */
+/* A node's priority is multiplied by this for each branch that it has had, and again if it is not
+ * on the first try's path. */
 #define PER_EXPANSION 0.25
 
 static double reply_probability(const HpReply *reply)
@@ -28,7 +29,8 @@ static double priority(const HpSearch *search, const HpNode *node, size_t max_ch
         return 0;
     const HpTurn *taken = ((const HpNode *)node->children->pdata[0])->turn;
     size_t n_detours = node->n_expansions + (taken->episode != search->rollouts->pdata[0]);
-    /* Even a turn that the policy was sure of comes up in the end. */
+    /* A floor on the priority, so that even a turn that the policy was sure of is tried in the
+     * end. */
     return (1.001 - reply_probability(taken->reply)) * pow(PER_TURN, (double)node->turn->depth) *
            (node->parent ? 1 : AT_ROOT) * pow(PER_EXPANSION, (double)n_detours);
 }

@@ -13,7 +13,7 @@ static GHashTable *natives;
 typedef struct {
     const HairpinEnv *own;
     void *inner;
-    HpAnswer *first, *last;
+    HpEnvReply *first, *last;
 } State;
 
 /* ---- States ---- */
@@ -53,7 +53,7 @@ static bool take_step(State *state, const HairpinStep *own, HpStep *step, GError
                                         hp_json_string_new(own->observation), "reward", own->reward,
                                         "done", own->done, "success", own->success, "actions",
                                         texts_new(own->actions), "expert", texts_new(own->expert));
-    HpAnswer *answer = hp_answer_new(NULL, reply, state->last, false, error);
+    HpEnvReply *answer = hp_answer_new(NULL, reply, state->last, false, error);
     if (!answer)
         return false;
     hp_answer_unref(state->last);

@@ -1,5 +1,5 @@
-/* Our side of a child process: its pipes, and the line to its keeper. */
-#include "base/child_keeper.h"
+/* Our side of a child process: its pipes, and the line to its supervisor. */
+#include "base/child_supervisor.h"
 #include "base/secrets.h"
 
 #include <errno.h>
@@ -19,17 +19,18 @@ enum { MAX_UNREAD_BYTES = 64 << 20, CHUNK_BYTES = 1 << 16 };
 enum { KEPT_ERROR_BYTES = 8 * HP_CHILD_TAIL_BYTES };
 
 struct HpChild {
-    pid_t keeper;
+    pid_t supervisor;
     int ends[N_ENDS]; /* -1 once closed; the line closes when the child has ended */
     int status;
     GString *unread, *errors;
 };
 
-/* Any program that can start children can also be their keeper. glibc passes main's arguments. */
+/* Any program that can start children can also be their supervisor. glibc passes main's
+ * arguments. */
 __attribute__((constructor)) static void keep_if_asked(int argc, char **argv)
 {
-    if (argc > 2 && g_str_equal(argv[0], HP_KEEPER_NAME))
-        hp_keeper_run(argv[1], argv + 2);
+    if (argc > 2 && g_str_equal(argv[0], HP_SUPERVISOR_NAME))
+        hp_supervisor_run(argv[1], argv + 2);
 }
 
 int64_t hp_deadline_in(double seconds)
@@ -67,22 +68,22 @@ static void place_descriptors(posix_spawn_file_actions_t *actions, const HpChild
     int errors = theirs[setup->merges_errors ? OUTPUT : ERRORS];
     int plain[] = {theirs[INPUT], theirs[OUTPUT], errors};
     int aside[] = {-1, errors, errors, theirs[INPUT], theirs[OUTPUT]};
-    int n_own = setup->talks_on_3_and_4 ? 5 : 3, sources[HP_KEEPER_LINE + 1];
-    int spare = HP_KEEPER_LINE + 1;
-    for (int i = 0; i <= HP_KEEPER_LINE; i++) {
+    int n_own = setup->talks_on_3_and_4 ? 5 : 3, sources[HP_SUPERVISOR_LINE + 1];
+    int spare = HP_SUPERVISOR_LINE + 1;
+    for (int i = 0; i <= HP_SUPERVISOR_LINE; i++) {
         if (i < n_own)
             sources[i] = setup->talks_on_3_and_4 ? aside[i] : plain[i];
         else if (i - n_own < (int)setup->n_shared)
             sources[i] = setup->shared[i - n_own];
         else
-            sources[i] = i == HP_KEEPER_LINE ? theirs[LINE] : -1;
+            sources[i] = i == HP_SUPERVISOR_LINE ? theirs[LINE] : -1;
         spare = MAX(spare, sources[i] + 1);
     }
     /* By way of spare numbers, since one's source may be another's place. */
-    for (int i = 0; i <= HP_KEEPER_LINE; i++)
+    for (int i = 0; i <= HP_SUPERVISOR_LINE; i++)
         if (sources[i] >= 0)
             posix_spawn_file_actions_adddup2(actions, sources[i], spare + i);
-    for (int i = 0; i <= HP_KEEPER_LINE; i++) {
+    for (int i = 0; i <= HP_SUPERVISOR_LINE; i++) {
         if (sources[i] >= 0)
             posix_spawn_file_actions_adddup2(actions, spare + i, i);
         else if (i == STDIN_FILENO)
@@ -90,31 +91,31 @@ static void place_descriptors(posix_spawn_file_actions_t *actions, const HpChild
         else
             posix_spawn_file_actions_addclose(actions, i);
     }
-    posix_spawn_file_actions_addclosefrom_np(actions, HP_KEEPER_LINE + 1);
+    posix_spawn_file_actions_addclosefrom_np(actions, HP_SUPERVISOR_LINE + 1);
 }
 
-static GStrv keeper_variables_new(const HpChildSetup *setup)
+static GStrv supervisor_variables_new(const HpChildSetup *setup)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     for (char **own = environ; *own; own++)
-        if (!g_str_has_prefix(*own, HP_KEEPER_MARK))
+        if (!g_str_has_prefix(*own, HP_SUPERVISOR_MARK))
             g_strv_builder_add(builder, *own);
     const char *const *given = setup->environment ? setup->environment : (void *)environ;
     for (; *given; given++) {
-        g_autofree char *marked = g_strconcat(HP_KEEPER_MARK, *given, NULL);
+        g_autofree char *marked = g_strconcat(HP_SUPERVISOR_MARK, *given, NULL);
         g_strv_builder_add(builder, marked);
     }
     return g_strv_builder_end(builder);
 }
 
 /* Returns 0 or an errno. */
-static int spawn_keeper(HpChild *child, const HpChildSetup *setup, const int theirs[N_ENDS])
+static int spawn_supervisor(HpChild *child, const HpChildSetup *setup, const int theirs[N_ENDS])
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, HP_KEEPER_NAME, setup->folder ? setup->folder : ".", NULL);
+    g_strv_builder_add_many(builder, HP_SUPERVISOR_NAME, setup->folder ? setup->folder : ".", NULL);
     g_strv_builder_addv(builder, (const char **)setup->argv);
     g_auto(GStrv) argv = g_strv_builder_end(builder);
-    g_auto(GStrv) variables = keeper_variables_new(setup);
+    g_auto(GStrv) variables = supervisor_variables_new(setup);
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -126,7 +127,7 @@ static int spawn_keeper(HpChild *child, const HpChildSetup *setup, const int the
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
     int cause =
-        posix_spawn(&child->keeper, "/proc/self/exe", &actions, &attributes, argv, variables);
+        posix_spawn(&child->supervisor, "/proc/self/exe", &actions, &attributes, argv, variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
@@ -145,7 +146,7 @@ HpChild *hp_child_start(const HpChildSetup *setup, GError **error)
     g_autoptr(HpChild) child = g_new(HpChild, 1);
     *child = (HpChild){0, {-1, -1, -1, -1}, 0, g_string_new(NULL), g_string_new(NULL)};
     int theirs[N_ENDS] = {-1, -1, -1, -1};
-    int cause = open_ends(child->ends, theirs) ? spawn_keeper(child, setup, theirs) : errno;
+    int cause = open_ends(child->ends, theirs) ? spawn_supervisor(child, setup, theirs) : errno;
     for (int i = 0; i < N_ENDS; i++)
         close_end(&theirs[i]);
     if (!cause && !(cause = hear(child, ECHILD)))
@@ -162,8 +163,8 @@ void hp_child_free(HpChild *child)
     /* A fork in another thread may hold a copy of the line, so closing it would not be enough. */
     if (child->ends[LINE] >= 0)
         shutdown(child->ends[LINE], SHUT_RDWR);
-    if (child->keeper > 0)
-        TEMP_FAILURE_RETRY(waitpid(child->keeper, NULL, 0));
+    if (child->supervisor > 0)
+        TEMP_FAILURE_RETRY(waitpid(child->supervisor, NULL, 0));
     for (int i = 0; i < N_ENDS; i++)
         close_end(&child->ends[i]);
     g_string_free(child->unread, TRUE);

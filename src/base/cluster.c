@@ -68,11 +68,11 @@ static GPtrArray *meet(Header own, const void *part, bool to_leader)
 {
     size_t n = cluster.n_ranks;
     g_autofree Header *headers = g_new(Header, n);
-    g_autofree HpParcel *out = g_new(HpParcel, n);
-    g_autofree HpParcel *in = g_new(HpParcel, n);
+    g_autofree HpRankBuffer *out = g_new(HpRankBuffer, n);
+    g_autofree HpRankBuffer *in = g_new(HpRankBuffer, n);
     for (size_t rank = 0; rank < n; rank++) {
-        out[rank] = (HpParcel){&own, sizeof own};
-        in[rank] = (HpParcel){&headers[rank], sizeof own};
+        out[rank] = (HpRankBuffer){&own, sizeof own};
+        in[rank] = (HpRankBuffer){&headers[rank], sizeof own};
     }
     cluster.exchange(out, in);
 
@@ -84,8 +84,8 @@ static GPtrArray *meet(Header own, const void *part, bool to_leader)
         bool sends = has_failed ? own.code >= 0 : !to_leader || rank == 0;
         bool receives = has_failed ? headers[rank].code >= 0 : !to_leader || hp_is_leader();
         size_t size_bytes = receives ? headers[rank].size_bytes : 0;
-        out[rank] = (HpParcel){(void *)part, sends ? own.size_bytes : 0};
-        in[rank] = (HpParcel){g_malloc0(size_bytes + 1), size_bytes};
+        out[rank] = (HpRankBuffer){(void *)part, sends ? own.size_bytes : 0};
+        in[rank] = (HpRankBuffer){g_malloc0(size_bytes + 1), size_bytes};
         g_ptr_array_add(parts, in[rank].data);
     }
     cluster.exchange(out, in);
@@ -98,7 +98,7 @@ static GPtrArray *gather(const void *part, size_t size_bytes, bool to_leader)
     return is_alone() ? NULL : meet((Header){size_bytes, .code = -1}, part, to_leader);
 }
 
-void hp_cluster_exchange(const HpParcel *out, const HpParcel *in)
+void hp_cluster_exchange(const HpRankBuffer *out, const HpRankBuffer *in)
 {
     g_autoptr(GPtrArray) present = gather(NULL, 0, false);
     if (present)

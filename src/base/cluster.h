@@ -12,13 +12,13 @@
 typedef struct {
     void *data;
     size_t size_bytes; /* below 2 GiB; 0 sends nothing */
-} HpParcel;
+} HpRankBuffer;
 
 typedef struct {
     size_t rank, n_ranks;
     size_t local_rank, n_local; /* among those on this host */
     /* Sends out[r] to rank r and fills in[r] from it, for every r. Both ends know the size. */
-    void (*exchange)(const HpParcel *out, const HpParcel *in);
+    void (*exchange)(const HpRankBuffer *out, const HpRankBuffer *in);
 } HpCluster;
 
 void hp_cluster_start(HpCluster started);
@@ -55,7 +55,7 @@ json_t *hp_cluster_collect_take(json_t *own);
 bool hp_cluster_check_same(const json_t *own, const char *what, GError **error);
 
 /* The parcels are arrays of n_ranks. */
-void hp_cluster_exchange(const HpParcel *out, const HpParcel *in);
+void hp_cluster_exchange(const HpRankBuffer *out, const HpRankBuffer *in);
 
 /* ---- Failure ---- */
 

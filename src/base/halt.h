@@ -2,7 +2,7 @@
  *
  * Once a halt is asked for, the engine and the environments give up what they are doing, and return
  * results that are well formed but wrong. So whoever asks for one must check hp_halt_has_cut before
- * acting on any result in a way that lasts. There is no way back. Any thread may call these. */
+ * acting on any result in a way that lasts. A halt can't be undone. Any thread may call these. */
 #pragma once
 
 #include <stdbool.h>

@@ -7,8 +7,8 @@
 #include "chat/call_check.h"
 #include "chat/calls.h"
 #include "run/messages.h"
-#include "teacher/dossier.h"
 #include "teacher/judge.h"
+#include "teacher/transcript.h"
 
 #include <math.h>
 #include <string.h>
@@ -124,11 +124,11 @@ static json_t *first_pivot_new(const HpTrace *trace)
                      "distance", distance, "after", seen_new(pivot));
 }
 
-static json_t *parting_new(const HpTrace *trace)
+static json_t *divergence_new(const HpTrace *trace)
 {
-    return json_pack("{s:I, s:I, s:I, s:b}", "turn", (json_int_t)trace->parting.turn->depth,
-                     "won_line", (json_int_t)trace->parting.won_number, "won_turn",
-                     (json_int_t)trace->parting.won_turn, "exact", trace->parting.is_exact);
+    return json_pack("{s:I, s:I, s:I, s:b}", "turn", (json_int_t)trace->divergence.turn->depth,
+                     "won_line", (json_int_t)trace->divergence.won_number, "won_turn",
+                     (json_int_t)trace->divergence.won_turn, "exact", trace->divergence.is_exact);
 }
 
 /* Whether pivots come from comparing trials, for want of a distance and of a teacher. */
@@ -155,8 +155,8 @@ static json_t *row_new(const HpBlame *blame, const HpTrace *trace, size_t number
         json_object_set_new(row, "replayed", json_false());
     if (by_distance)
         json_object_set_new(row, "stalls", json_integer((json_int_t)count_stalls(trace)));
-    if (trace->parting.turn)
-        json_object_set_new(row, "parting", parting_new(trace));
+    if (trace->divergence.turn)
+        json_object_set_new(row, "parting", divergence_new(trace));
     if (trace->pivots->len > 0)
         json_object_update_new(row, first_pivot_new(trace));
     return row;
@@ -219,10 +219,10 @@ static void add_row(HpBlame *blame, Case *one, const HpVerdict *verdict, const H
 {
     if (review && !hp_trace_knows_distances(one->trace))
         adopt_pivots(one->trace, review);
-    HpTurn *parting = one->trace->parting.turn;
-    if (parting && goes_by_trials(blame)) {
-        parting->gold = g_strdup(one->trace->parting.won_action);
-        g_ptr_array_add(one->trace->pivots, parting);
+    HpTurn *divergence = one->trace->divergence.turn;
+    if (divergence && goes_by_trials(blame)) {
+        divergence->gold = g_strdup(one->trace->divergence.won_action);
+        g_ptr_array_add(one->trace->pivots, divergence);
     }
     one->row = row_new(blame, one->trace, one->number);
     json_array_append_new(blame->rows, one->row);
@@ -265,8 +265,9 @@ static bool write_pair(HpBlame *blame, Case one, GError **error)
     json_t *prompt = json_object_get(before, "messages"), *tools = json_object_get(before, "tools");
     if (json_array_size(prompt) == 0)
         return true;
-    /* After another conversation, the won trial's reply may use what this one never learnt. */
-    if (goes_by_trials(blame) && !one.trace->parting.is_exact) {
+    /* Where the two trials' conversations differed before this turn, the won one's reply may rest
+     * on facts that the lost one never saw. */
+    if (goes_by_trials(blame) && !one.trace->divergence.is_exact) {
         blame->n_inexact++;
         return true;
     }

@@ -18,7 +18,7 @@ static bool accept_entry(void *data, HpLogEntry *entry, G_GNUC_UNUSED HpLogRow *
             json_array_append(known, tool);
     }
     if (entry->rejected)
-        hp_log_entry_remark(entry, "are preferences, of which only the chosen side is read");
+        hp_log_entry_note(entry, "are preferences, of which only the chosen side is read");
     return true;
 }
 
@@ -46,8 +46,8 @@ HpLoggedEpisodes *hp_logged_episodes_open(const char *path, const char *tools_pa
         return NULL;
     if (episodes->survey.rows->len == 0 && !env && !hp_log_check_skipped(episodes->log, error))
         return NULL;
-    episodes->partings = hp_partings_new(episodes->log, episodes->survey.rows, error);
-    return episodes->partings ? g_steal_pointer(&episodes) : NULL;
+    episodes->divergences = hp_divergences_new(episodes->log, episodes->survey.rows, error);
+    return episodes->divergences ? g_steal_pointer(&episodes) : NULL;
 }
 
 void hp_logged_episodes_free(HpLoggedEpisodes *episodes)
@@ -56,13 +56,13 @@ void hp_logged_episodes_free(HpLoggedEpisodes *episodes)
         return;
     hp_log_free(episodes->log);
     hp_log_survey_clear(&episodes->survey);
-    g_clear_pointer(&episodes->partings, g_array_unref);
+    g_clear_pointer(&episodes->divergences, g_array_unref);
     json_decref(episodes->known_tools);
     json_decref(episodes->faults);
     g_free(episodes);
 }
 
-/* The turn, counted from 1, that the reply at that index is. */
+/* The number of the turn, counted from 1, whose reply is the message at that index. */
 static size_t turn_at(const json_t *messages, size_t index)
 {
     size_t turn = 0;
@@ -71,26 +71,26 @@ static size_t turn_at(const json_t *messages, size_t index)
     return turn;
 }
 
-static bool add_parting(const HpLoggedEpisodes *episodes, const HpParting *parting,
-                        const json_t *messages, HpTrace *trace, GError **fault)
+static bool add_divergence(const HpLoggedEpisodes *episodes, const HpDivergence *divergence,
+                           const json_t *messages, HpTrace *trace, GError **fault)
 {
-    HpLogPlace place = g_array_index(episodes->survey.rows, HpLogRow, parting->won).place;
+    HpLogPlace place = g_array_index(episodes->survey.rows, HpLogRow, divergence->won).place;
     g_auto(HpLogEntry) won = {0};
     if (!hp_log_fetch(episodes->log, place, &won, fault))
         return false;
-    g_autofree char *text = hp_reply_text_dup(json_array_get(won.messages, parting->won_at));
-    trace->parting.turn =
-        trace->episode->turns->pdata[MAX(turn_at(messages, parting->lost_at), 1) - 1];
-    trace->parting.won_action = hp_style_parse(hp_style_find("tools"), text);
-    trace->parting.won_number = place.number;
-    trace->parting.won_turn = turn_at(won.messages, parting->won_at);
-    trace->parting.is_exact = parting->is_exact;
+    g_autofree char *text = hp_reply_text_dup(json_array_get(won.messages, divergence->won_at));
+    trace->divergence.turn =
+        trace->episode->turns->pdata[MAX(turn_at(messages, divergence->lost_at), 1) - 1];
+    trace->divergence.won_action = hp_style_parse(hp_style_find("tools"), text);
+    trace->divergence.won_number = place.number;
+    trace->divergence.won_turn = turn_at(won.messages, divergence->won_at);
+    trace->divergence.is_exact = divergence->is_exact;
     return true;
 }
 
-/* `parting` may be NULL. */
+/* `divergence` may be NULL. */
 static HpTrace *trace_new(const HpLoggedEpisodes *episodes, const HpLogRow *row,
-                          const HpParting *parting, uint64_t seed, GError **fault)
+                          const HpDivergence *divergence, uint64_t seed, GError **fault)
 {
     g_auto(HpLogEntry) entry = {0};
     if (!hp_log_fetch(episodes->log, row->place, &entry, fault))
@@ -102,7 +102,7 @@ static HpTrace *trace_new(const HpLoggedEpisodes *episodes, const HpLogRow *row,
         return g_steal_pointer(&trace);
     trace->has_outcome = row->outcome == HP_OUTCOME_WON || row->outcome == HP_OUTCOME_LOST;
     hp_episode_get_last(trace->episode)->success = row->outcome == HP_OUTCOME_WON;
-    if (parting && !add_parting(episodes, parting, entry.messages, trace, fault))
+    if (divergence && !add_divergence(episodes, divergence, entry.messages, trace, fault))
         return NULL;
     return g_steal_pointer(&trace);
 }
@@ -110,7 +110,7 @@ static HpTrace *trace_new(const HpLoggedEpisodes *episodes, const HpLogRow *row,
 bool hp_logged_episodes_next(HpLoggedEpisodes *episodes, uint64_t seed, HpTrace **trace,
                              size_t *number, GError **fault)
 {
-    const GArray *rows = episodes->survey.rows, *partings = episodes->partings;
+    const GArray *rows = episodes->survey.rows, *divergences = episodes->divergences;
     const HpLogRow *row =
         episodes->next_row < rows->len ? &g_array_index(rows, HpLogRow, episodes->next_row) : NULL;
     const json_t *unread = json_array_get(episodes->faults, episodes->next_fault);
@@ -123,13 +123,14 @@ bool hp_logged_episodes_next(HpLoggedEpisodes *episodes, uint64_t seed, HpTrace 
     }
     if (!row)
         return false;
-    const HpParting *parting = NULL;
-    if (episodes->next_parting < partings->len &&
-        g_array_index(partings, HpParting, episodes->next_parting).lost == episodes->next_row)
-        parting = &g_array_index(partings, HpParting, episodes->next_parting++);
+    const HpDivergence *divergence = NULL;
+    if (episodes->next_divergence < divergences->len &&
+        g_array_index(divergences, HpDivergence, episodes->next_divergence).lost ==
+            episodes->next_row)
+        divergence = &g_array_index(divergences, HpDivergence, episodes->next_divergence++);
     episodes->next_row++;
     *number = row->place.number;
-    *trace = trace_new(episodes, row, parting, seed, fault);
+    *trace = trace_new(episodes, row, divergence, seed, fault);
     return true;
 }
 

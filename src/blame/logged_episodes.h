@@ -8,15 +8,15 @@
 typedef struct {
     HpLog *log;
     HpLogSurvey survey;
-    /* Whether traces get the log's outcomes and partings. It starts as true if there is no
+    /* Whether traces get the log's outcomes and divergences. It starts as true if there is no
      * environment, and may be cleared before the first is read. */
     bool uses_outcomes;
     json_t *known_tools; /* those that any line declares, each as it first came */
 
     const HpEnv *env;
-    GArray *partings; /* HpParting */
-    json_t *faults;   /* {"line", "error"} of each record that could not be read */
-    size_t next_row, next_parting, next_fault;
+    GArray *divergences; /* HpDivergence */
+    json_t *faults;      /* {"line", "error"} of each record that could not be read */
+    size_t next_row, next_divergence, next_fault;
 } HpLoggedEpisodes;
 
 /* `tools_path`, `min_reward` and `env` may each be NULL. The environment is lent. */

@@ -175,7 +175,7 @@ static bool read_roles(const HpBlameRequest *request, const HpTarget *source, co
                        HpLoggedEpisodes *log, Roles *roles, GError **error)
 {
     *roles = (Roles){request->policy || !source->store ? request->policy : request->source,
-                     request->teacher, .judge = source->recipe.standards.judge};
+                     request->teacher, .judge = source->recipe.teacher_settings.judge};
     /* A run's teacher is opened only where it has work, since that may load a model. */
     if (source->store && !roles->teacher && !is_named(source->recipe.teacher, "expert") &&
         lacks_distance(env))
@@ -237,7 +237,7 @@ static json_t *report_new(HpModelPool *pool, const HpBlameRequest *request, cons
     if ((!source->store && !log) || !read_roles(request, source, env, log, &roles, error))
         return NULL;
     roles.replays = env && roles.policy && request->n_replays > 0;
-    pool->teacher_factory.standards.judge = roles.judge;
+    pool->teacher_factory.settings.judge = roles.judge;
     HpAgent *student = open_student(pool, request, roles, env, error);
     if (!student || !hp_judge_appoint(student, &pool->teacher_factory, &pool->judge, error))
         return NULL;

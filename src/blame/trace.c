@@ -10,7 +10,7 @@ void hp_trace_free(HpTrace *trace)
         return;
     g_ptr_array_unref(trace->pivots);
     g_array_unref(trace->distances);
-    g_free(trace->parting.won_action);
+    g_free(trace->divergence.won_action);
     hp_tree_free(trace->tree);
     g_free(trace);
 }

@@ -18,8 +18,8 @@ typedef struct {
         HpTurn *turn;                /* at which it parts from a won trial of its task; or NULL */
         char *won_action;            /* what that trial did there */
         size_t won_number, won_turn; /* that trial's line, and its turn */
-        bool is_exact;               /* see HpParting */
-    } parting;
+        bool is_exact;               /* see HpDivergence */
+    } divergence;
 } HpTrace;
 
 void hp_trace_free(HpTrace *trace);

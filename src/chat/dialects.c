@@ -143,8 +143,8 @@ static void add_call(const Message *message, json_t *call)
     const json_t *tool = hp_tools_find(reading->entry->tools, hp_json_get_string(function, "name"));
     if (key && reading->is_padded &&
         hp_arguments_unpad(json_object_get(function, key), json_object_get(tool, "parameters")))
-        hp_log_entry_remark(reading->entry,
-                            "have null arguments that Arrow padded them with, which are taken out");
+        hp_log_entry_note(reading->entry,
+                          "have null arguments that Arrow padded them with, which are taken out");
     if (reading->is_plain_text && !hp_json_get_given(function, "name"))
         json_object_set_new(function, "name", json_string("act"));
     /* A Responses item has an id of its own too, which no result refers to. */
@@ -167,7 +167,7 @@ static void note_rest_of_calls(const Message *message)
 {
     for (size_t i = 0; i < json_array_size(message->calls); i++) {
         json_t *call = json_array_get(message->calls, i);
-        hp_reading_hoist(message->reading, call, "function");
+        hp_reading_flatten(message->reading, call, "function");
         if (hp_call_get_arguments_key(call))
             json_object_del(call, hp_call_get_arguments_key(call));
         json_object_del(call, "name");
@@ -255,7 +255,7 @@ static bool sort_parts(const Message *message, json_t *parts, Kind speaker, GErr
         json_t *part = json_array_get(parts, i);
         Kind kind = find_kind(part_types, hp_json_get_string(part, "type"));
         if (kind == REASONING) {
-            hp_log_entry_remark(reading->entry, HP_REMARK_REASONING);
+            hp_log_entry_note(reading->entry, HP_NOTE_REASONING);
         } else if (kind == CALL && speaker == ASSISTANT) {
             if (!has_calls)
                 add_call(message, part);
@@ -311,7 +311,7 @@ static bool add_reply(const Message *message, json_t *content, bool stands_alone
                                            "thinking_blocks", "reasoning_details"};
     for (size_t i = 0; i < G_N_ELEMENTS(thoughts); i++)
         if (!hp_json_is_empty(hp_reading_take(reading, message->given, thoughts[i])))
-            hp_log_entry_remark(reading->entry, HP_REMARK_REASONING);
+            hp_log_entry_note(reading->entry, HP_NOTE_REASONING);
     double weight = 1;
     if (!read_weight(message, &weight, error))
         return false;
@@ -339,7 +339,7 @@ static bool add_lone_call(const Message *message, json_t *content, GError **erro
     const char *thought_end = text && *text == '<' ? strstr(text, "</think>") : NULL;
     g_autoptr(json_t) rest = thought_end ? json_string(thought_end + strlen("</think>")) : NULL;
     if (rest)
-        hp_log_entry_remark(message->reading->entry, HP_REMARK_REASONING);
+        hp_log_entry_note(message->reading->entry, HP_NOTE_REASONING);
     if (content) {
         add_calls(message, rest ? rest : content);
     } else {
@@ -378,11 +378,11 @@ static void unwrap(HpReading *reading, json_t *given)
     if (json_object_get(given, "lc")) {
         const json_t *path = hp_reading_take(reading, given, "id");
         json_object_set(given, "type", json_array_get(path, json_array_size(path) - 1));
-        hp_reading_hoist(reading, given, "kwargs");
+        hp_reading_flatten(reading, given, "kwargs");
     } else if (!json_object_get(given, "role") && !json_object_get(given, "content")) {
-        hp_reading_hoist(reading, given, "data");
+        hp_reading_flatten(reading, given, "data");
     }
-    hp_reading_hoist(reading, given, "additional_kwargs");
+    hp_reading_flatten(reading, given, "additional_kwargs");
 }
 
 static bool has_content(const json_t *given)
@@ -408,9 +408,9 @@ static bool read_message(const Message *message, GError **error)
         return hp_fail(error, HP_ERROR_INPUT,
                        "has the role \"%.40s\", not system, user, assistant or tool", role);
     if (speaker == REASONING || speaker == EXIT) {
-        hp_log_entry_remark(reading->entry,
-                            speaker == EXIT ? "have a message with the role exit, which is left out"
-                                            : HP_REMARK_REASONING);
+        hp_log_entry_note(reading->entry,
+                          speaker == EXIT ? "have a message with the role exit, which is left out"
+                                          : HP_NOTE_REASONING);
         json_object_clear(given);
         return true;
     }

@@ -15,7 +15,7 @@ void hp_log_entry_clear(HpLogEntry *entry)
     *entry = (HpLogEntry){0};
 }
 
-void hp_log_entry_remark(HpLogEntry *entry, const char *phrase)
+void hp_log_entry_note(HpLogEntry *entry, const char *phrase)
 {
     json_object_set(entry->remarks, phrase, json_true());
 }

@@ -32,9 +32,9 @@ typedef struct {
 void hp_log_entry_clear(HpLogEntry *entry);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpLogEntry, hp_log_entry_clear)
 
-#define HP_REMARK_REASONING "have reasoning, which is left out"
+#define HP_NOTE_REASONING "have reasoning, which is left out"
 
-void hp_log_entry_remark(HpLogEntry *entry, const char *phrase);
+void hp_log_entry_note(HpLogEntry *entry, const char *phrase);
 
 /* The same for all spellings of a message. Ids and weights have no part in it. */
 uint64_t hp_message_hash(const json_t *message);

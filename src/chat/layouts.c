@@ -131,7 +131,7 @@ static bool take_tools(HpReading *reading, json_t *record, const json_t *fallbac
     entry->tools =
         read_tools(hp_reading_decode(reading, given), &reading->is_padded, &has_built_in, error);
     if (has_built_in)
-        hp_log_entry_remark(entry, "list a provider's built-in tool, which is left out");
+        hp_log_entry_note(entry, "list a provider's built-in tool, which is left out");
     if (entry->tools && json_array_size(entry->tools) == 0)
         json_array_extend(entry->tools, (json_t *)fallback);
     return entry->tools;
@@ -165,7 +165,7 @@ static bool add_field(HpReading *reading, json_t *record, const char *key, const
                        role ? ", or a string" : "");
     /* OpenTelemetry has an output message for each of the model's choices. */
     if (g_str_equal(key, "gen_ai.output.messages") && json_array_size(list) > 1) {
-        hp_log_entry_remark(reading->entry, "have several choices, of which the first is read");
+        hp_log_entry_note(reading->entry, "have several choices, of which the first is read");
         while (json_array_size(list) > 1)
             json_array_remove(list, json_array_size(list) - 1);
     }
@@ -354,10 +354,10 @@ static bool read_object(HpReading *reading, json_t *record, const HpLogOptions *
     /* A span has its messages among its attributes, and a logged request in its body. */
     static const char *const wrappers[] = {"attributes", "request", "body"};
     for (size_t i = 0; i < G_N_ELEMENTS(wrappers) && !find_layout(record, false); i++)
-        hp_reading_hoist(reading, record, wrappers[i]);
+        hp_reading_flatten(reading, record, wrappers[i]);
     json_t *input = json_object_get(record, "input");
     if (json_object_get(input, "messages")) {
-        hp_reading_hoist(reading, record, "input");
+        hp_reading_flatten(reading, record, "input");
         json_object_set(record, "input", hp_reading_take(reading, record, "messages"));
     }
     if (options->wants_pairs)

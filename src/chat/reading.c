@@ -27,7 +27,7 @@ json_t *hp_reading_decode(HpReading *reading, json_t *value)
     return decoded ? decoded : value;
 }
 
-void hp_reading_hoist(HpReading *reading, json_t *object, const char *key)
+void hp_reading_flatten(HpReading *reading, json_t *object, const char *key)
 {
     if (!json_is_object(json_object_get(object, key)))
         return;

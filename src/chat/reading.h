@@ -24,7 +24,7 @@ json_t *hp_reading_decode(HpReading *reading, json_t *value);
 
 /* Moves the keys of the object under `key`, if there is one, up into `object`, which keeps its own.
  */
-void hp_reading_hoist(HpReading *reading, json_t *object, const char *key);
+void hp_reading_flatten(HpReading *reading, json_t *object, const char *key);
 
 /* Names the object's remaining keys as not read, unless they are empty or mere bookkeeping. */
 void hp_reading_note_rest(HpReading *reading, json_t *object);

@@ -127,7 +127,7 @@ static gssize find_due_reply(const Outline *trial, const Outline *other, gssize 
     return (gssize)replies[MIN(due + n_waited, trial->replies->len - 1)];
 }
 
-static bool part(const Outline *lost, const Outline *won, HpParting *parting)
+static bool part(const Outline *lost, const Outline *won, HpDivergence *divergence)
 {
     size_t n_shared = 0;
     while (n_shared < MIN(lost->hashes->len, won->hashes->len) &&
@@ -146,14 +146,14 @@ static bool part(const Outline *lost, const Outline *won, HpParting *parting)
         lost_at = lost_call == NOWHERE ? find_due_reply(lost, won, won_call, n_shared) : lost_call;
         won_at = won_call == NOWHERE ? find_due_reply(won, lost, lost_call, n_shared) : won_call;
     }
-    *parting = (HpParting){lost->row, won->row, (size_t)lost_at, (size_t)won_at, is_exact};
+    *divergence = (HpDivergence){lost->row, won->row, (size_t)lost_at, (size_t)won_at, is_exact};
     return true;
 }
 
-bool hp_trials_part(const json_t *lost, const json_t *won, HpParting *parting)
+bool hp_trials_part(const json_t *lost, const json_t *won, HpDivergence *divergence)
 {
     g_auto(Outline) lost_outline = outline_trial(lost, 0), won_outline = outline_trial(won, 0);
-    return part(&lost_outline, &won_outline, parting);
+    return part(&lost_outline, &won_outline, divergence);
 }
 
 /* ---- A log's trials ---- */
@@ -167,20 +167,20 @@ static bool fetch_outline(const HpLog *log, const GArray *rows, size_t row, Outl
     return ok;
 }
 
-static void add_best_parting(const Outline *lost, const GArray *winners, GArray *partings)
+static void add_best_divergence(const Outline *lost, const GArray *winners, GArray *divergences)
 {
-    HpParting best = {0}, parting = {0};
+    HpDivergence best = {0}, divergence = {0};
     bool found = false;
     for (size_t i = 0; i < winners->len; i++) {
-        if (!part(lost, &g_array_index(winners, Outline, i), &parting))
+        if (!part(lost, &g_array_index(winners, Outline, i), &divergence))
             continue;
-        if (!found || parting.lost_at > best.lost_at ||
-            (parting.lost_at == best.lost_at && parting.is_exact > best.is_exact))
-            best = parting;
+        if (!found || divergence.lost_at > best.lost_at ||
+            (divergence.lost_at == best.lost_at && divergence.is_exact > best.is_exact))
+            best = divergence;
         found = true;
     }
     if (found)
-        g_array_append_val(partings, best);
+        g_array_append_val(divergences, best);
 }
 
 static bool is_won(const GArray *rows, size_t row)
@@ -190,7 +190,7 @@ static bool is_won(const GArray *rows, size_t row)
 
 /* `trials` are the n rows of one task, the won ones first. */
 static bool add_task(const HpLog *log, const GArray *rows, const size_t *trials, size_t n,
-                     GArray *partings, GError **error)
+                     GArray *divergences, GError **error)
 {
     if (!is_won(rows, trials[0]) || is_won(rows, trials[n - 1]))
         return true;
@@ -204,7 +204,7 @@ static bool add_task(const HpLog *log, const GArray *rows, const size_t *trials,
         if (is_won(rows, trials[i])) {
             g_array_append_val(winners, outline);
         } else {
-            add_best_parting(&outline, winners, partings);
+            add_best_divergence(&outline, winners, divergences);
             outline_clear(&outline);
         }
         if (!ok)
@@ -224,11 +224,11 @@ static int by_task_then_outcome(const void *a, const void *b, void *rows)
 
 static int by_lost_row(const void *a, const void *b)
 {
-    size_t first = ((const HpParting *)a)->lost, second = ((const HpParting *)b)->lost;
+    size_t first = ((const HpDivergence *)a)->lost, second = ((const HpDivergence *)b)->lost;
     return (first > second) - (first < second);
 }
 
-GArray *hp_partings_new(const HpLog *log, const GArray *rows, GError **error)
+GArray *hp_divergences_new(const HpLog *log, const GArray *rows, GError **error)
 {
     const HpLogRow *row = (const HpLogRow *)rows->data;
     g_autoptr(GArray) trials = g_array_new(FALSE, FALSE, sizeof(size_t));
@@ -236,14 +236,14 @@ GArray *hp_partings_new(const HpLog *log, const GArray *rows, GError **error)
         if (!row[i].is_preference && (is_won(rows, i) || row[i].outcome == HP_OUTCOME_LOST))
             g_array_append_val(trials, i);
     g_array_sort_with_data(trials, by_task_then_outcome, (void *)rows);
-    g_autoptr(GArray) partings = g_array_new(FALSE, FALSE, sizeof(HpParting));
+    g_autoptr(GArray) divergences = g_array_new(FALSE, FALSE, sizeof(HpDivergence));
     const size_t *trial = (const size_t *)trials->data;
     for (size_t first = 0, end = 0; first < trials->len; first = end) {
         while (end < trials->len && row[trial[end]].task == row[trial[first]].task)
             end++;
-        if (!add_task(log, rows, trial + first, end - first, partings, error))
+        if (!add_task(log, rows, trial + first, end - first, divergences, error))
             return NULL;
     }
-    g_array_sort(partings, by_lost_row);
-    return g_steal_pointer(&partings);
+    g_array_sort(divergences, by_lost_row);
+    return g_steal_pointer(&divergences);
 }

@@ -1,7 +1,7 @@
 /* hairpin blame: the turn at which each episode of a run or a log went wrong. It changes no run. */
 #include "blame/request.h"
-#include "cli/blame_print.h"
 #include "cli/command.h"
+#include "cli/print.h"
 
 enum { MAX_COUNT = 1000000, MAX_REPLAYS = 1000 };
 

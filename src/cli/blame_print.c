@@ -1,4 +1,4 @@
-#include "cli/blame_print.h"
+/* A blame report as text for people. */
 
 #include "blame/replays.h"
 #include "cli/print.h"
@@ -39,14 +39,14 @@ static const char *why_no_pivot(const json_t *row)
                                                                : "no turn set it back";
 }
 
-static void print_parting(const json_t *row)
+static void print_divergence(const json_t *row)
 {
-    const json_t *parting = json_object_get(row, "parting");
-    if (parting)
+    const json_t *divergence = json_object_get(row, "parting");
+    if (divergence)
         printf("   parts from the won trial %.0f at turn %.0f of %.0f%s\n",
-               hp_json_get_number(parting, "won_line"), hp_json_get_number(parting, "turn"),
+               hp_json_get_number(divergence, "won_line"), hp_json_get_number(divergence, "turn"),
                hp_json_get_number(row, "turns"),
-               json_is_true(json_object_get(parting, "exact")) ? "" : ", going by their calls");
+               json_is_true(json_object_get(divergence, "exact")) ? "" : ", going by their calls");
 }
 
 static void print_pivot(const json_t *row)
@@ -70,7 +70,7 @@ static void print_episode(const json_t *row, bool chats)
     const char *task = hp_json_get_string(row, "task");
     print_text(title, task ? task : "a conversation");
     print_score(row);
-    print_parting(row);
+    print_divergence(row);
     double n_turns = hp_json_get_number(row, "turns");
     if (!json_is_integer(json_object_get(row, "pivot"))) {
         printf("   %s; %.0f of its %.0f turns repeated an earlier one\n", why_no_pivot(row),

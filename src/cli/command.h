@@ -28,7 +28,7 @@ typedef struct {
     bool operand_optional;
     bool many_operands;  /* takes one or more, and the help adds "..." */
     unsigned keys;       /* the HpKeyGroup bits of the `key=value` arguments that it takes */
-    bool shares_out;     /* its work, among the ranks of an MPI job */
+    bool uses_ranks;     /* shares its work among the ranks of an MPI job */
     const char *summary; /* one sentence */
     const HpFlag *flags; /* ends with a row of zeros; may be NULL */
     /* Prints results to standard output, where a failed write is caught afterwards, and progress to
@@ -60,3 +60,6 @@ bool hp_flag_count(const HpArguments *arguments, const char *name, uint64_t min,
 void hp_print_json_take(json_t *value);
 /* Fails if anything that was printed to standard output could not be written. */
 bool hp_flush_results(GError **error);
+
+/* The commands, by index; NULL past the last. */
+const HpCommand *hp_command_at(size_t index);

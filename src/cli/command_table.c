@@ -1,4 +1,5 @@
-#include "cli/command_table.h"
+/* The table of commands. */
+#include "cli/command.h"
 
 static const HpCommand *const commands[] = {
     &hp_command_train, &hp_command_resume, &hp_command_eval,   &hp_command_compare,

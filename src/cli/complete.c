@@ -1,6 +1,7 @@
-#include "cli/complete.h"
+/* Completion for shells, from the tables of commands and options. */
+#include "cli/help.h"
 
-#include "cli/command_table.h"
+#include "cli/command.h"
 #include "env/registry.h"
 #include "recipe/keys.h"
 #include "recipe/shipped.h"

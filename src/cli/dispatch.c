@@ -3,10 +3,8 @@
 #include "base/cluster.h"
 #include "base/progress.h"
 #include "base/spelling.h"
-#include "cli/command_table.h"
-#include "cli/complete.h"
+#include "cli/command.h"
 #include "cli/help.h"
-#include "cli/man.h"
 #include "train/ranks.h"
 
 #include <signal.h>
@@ -26,7 +24,9 @@ static bool run_command(const HpCommand *command, char **words, GError **error)
         return false;
     if (arguments.help)
         return print_take(hp_help_dup(command));
-    return (!command->shares_out || hp_ranks_join(error)) && command->run(&arguments, error);
+    if (command->uses_ranks && !hp_ranks_join(error))
+        return false;
+    return command->run(&arguments, error);
 }
 
 static bool run(char **words, GError **error)

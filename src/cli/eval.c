@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "eval/evaluate.h"
-#include "eval/search_table.h"
+#include "eval/search_evaluation.h"
 #include "run/evaluation.h"
 
 enum { MAX_TRIES = 1000 };
@@ -91,6 +91,6 @@ const HpCommand hp_command_eval = {
             {"judge", "TEACHER",
              "also have it say which episodes were won, and print how often it is right"},
             {0}},
-    .shares_out = true,
+    .uses_ranks = true,
     .run = run_eval,
 };

@@ -1,6 +1,6 @@
 #include "cli/help.h"
 
-#include "cli/command_table.h"
+#include "cli/command.h"
 
 enum { WIDTH = 100, NAME_WIDTH = 28 };
 
@@ -22,6 +22,20 @@ char *hp_usage_dup(const HpCommand *command)
 bool hp_recipe_key_starts_group(size_t index)
 {
     return index == 0 || hp_recipe_key_at(index - 1)->group != hp_recipe_key_at(index)->group;
+}
+
+void hp_append_key_groups(GString *text, const HpCommand *command, const char *opening,
+                          const char *separator, const char *closing)
+{
+    const char *before = opening;
+    for (unsigned group = 1; group < HP_KEYS_ALL; group <<= 1) {
+        if (command->keys & group) {
+            g_string_append_printf(text, "%s%s", before, hp_key_group_title(group));
+            before = separator;
+        }
+    }
+    if (command->keys)
+        g_string_append(text, closing);
 }
 
 /* ---- --help ---- */
@@ -101,14 +115,7 @@ static void append_command_section(GString *text, const HpCommand *command)
         g_autofree char *name = hp_flag_usage_dup(flag);
         g_string_append_printf(text, "- `%s`: %s\n", name, flag->help);
     }
-    const char *before = "\nIt takes the keys under ";
-    for (unsigned group = 1; group < HP_KEYS_ALL; group <<= 1) {
-        if (command->keys & group) {
-            g_string_append_printf(text, "%s*%s*", before, hp_key_group_title(group));
-            before = ", ";
-        }
-    }
-    g_string_append(text, command->keys ? ".\n" : "");
+    hp_append_key_groups(text, command, "\nIt takes the keys under *", "*, *", "*.\n");
 }
 
 char *hp_reference_dup(void)

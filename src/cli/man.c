@@ -1,6 +1,6 @@
-#include "cli/man.h"
+/* The man page, from the tables of commands and options. */
 
-#include "cli/command_table.h"
+#include "cli/command.h"
 #include "cli/help.h"
 
 static const char HEAD[] =
@@ -53,14 +53,7 @@ static void append_command(GString *page, const HpCommand *command)
     g_string_append(page, ".SS\n");
     append_line(page, true, usage);
     append_line(page, false, command->summary);
-    const char *before = "It takes the keys under: ";
-    for (unsigned group = 1; group < HP_KEYS_ALL; group <<= 1) {
-        if (command->keys & group) {
-            g_string_append_printf(page, "%s%s", before, hp_key_group_title(group));
-            before = "; ";
-        }
-    }
-    g_string_append(page, command->keys ? ".\n" : "");
+    hp_append_key_groups(page, command, "It takes the keys under: ", "; ", ".\n");
     for (const HpFlag *flag = command->flags; flag && flag->name; flag++) {
         g_autofree char *name = hp_flag_usage_dup(flag);
         append_item(page, name, flag->help);

@@ -27,3 +27,6 @@ void hp_print_warnings(const json_t *summary);
 void hp_print_verdict(const json_t *summary);
 /* One of hp_read_episodes. */
 void hp_print_episode(const json_t *episode);
+
+/* Lists at most n_listed of the lost episodes, replayed ones first, and then the totals. */
+void hp_print_blame(const json_t *report, bool chats, size_t n_listed);

@@ -15,6 +15,6 @@ const HpCommand hp_command_resume = {
     .operand = "RUN",
     .keys = HP_KEYS_OF_RESUME,
     .summary = "Go on with a run that was stopped, to the weights that it would have reached.",
-    .shares_out = true,
+    .uses_ranks = true,
     .run = run_resume,
 };

@@ -44,7 +44,7 @@ static bool score_entry(void *data, HpLogEntry *entry, GError **fault)
     if (!hp_chat_check(chat, entry->messages, entry->tools, fault))
         return false;
     if (entry->rejected)
-        hp_log_entry_remark(entry, "are preferences, of which only the chosen side is read");
+        hp_log_entry_note(entry, "are preferences, of which only the chosen side is read");
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_chat_render(chat, entry->messages, entry->tools, ids);
     size_t max_context = hp_engine_info(scoring->policy->engine).max_context;

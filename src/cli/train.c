@@ -42,6 +42,6 @@ const HpCommand hp_command_train = {
                           "the run's folder, which must be new or empty (default: runs/NAME-1, "
                           "after the recipe, or the next free number)"},
                          {0}},
-    .shares_out = true,
+    .uses_ranks = true,
     .run = run_train,
 };

@@ -148,6 +148,9 @@ bool hp_train_and_print(HpDriver *driver, HpStore *store, bool json, GError **er
         hp_progress_note("%zu ranks share the work; progress within a step is that of the first",
                          hp_cluster()->n_ranks);
     HpRunCallbacks callbacks = {{report, &view}, went_back, began, stepped, validated, finished};
-    return hp_driver_run(driver, store, callbacks, error) &&
-           (!hp_is_leader() || print_ending(store, json, error));
+    if (!hp_driver_run(driver, store, callbacks, error))
+        return false;
+    if (!hp_is_leader())
+        return true;
+    return print_ending(store, json, error);
 }

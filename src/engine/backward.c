@@ -8,7 +8,7 @@ typedef struct {
     size_t index;
     const HpLayer *layer;
     const HpTape *tape;
-    HpInheritance inheritance;
+    HpPendingGradients pending;
     const int32_t *zeros; /* one for each row */
 } Layer;
 
@@ -18,20 +18,20 @@ static HpOuter gradient_of(const Layer *at, const HpWeight *weight, const float 
 }
 
 /* dx = add + the gradient of the projection's input x, given that of its output. */
-static void unproject(const Layer *at, size_t which, const float *x, const float *dy,
-                      const float *add, float *dx)
+static void linear_backward(const Layer *at, size_t which, const float *x, const float *dy,
+                            const float *add, float *dx)
 {
     HpEngine *engine = at->pass->engine;
     const HpProjection *projection = &at->layer->projections[which];
     HpLinear op = {.x = dy,
                    .n_rows = at->pass->n_rows,
-                   .weight = hp_weights_turned(engine, projection->weight),
+                   .weight = hp_weights_transposed(engine, projection->weight),
                    .add = add,
-                   .is_turned = hp_reads_turned(engine)};
+                   .is_transposed = hp_reads_transposed(engine)};
     op.y = dx;
     if (projection->down) {
-        op.down = hp_weights_turned(engine, projection->up);
-        op.up = hp_weights_turned(engine, projection->down);
+        op.down = hp_weights_transposed(engine, projection->up);
+        op.up = hp_weights_transposed(engine, projection->down);
         op.scale = hp_adapter_scale(engine);
         op.low = engine->buffers.dlow;
     }
@@ -54,8 +54,8 @@ static void unproject(const Layer *at, size_t which, const float *x, const float
 }
 
 /* dx = add + the gradient of the norm's input x, given that of its output. */
-static void unnormalise(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows,
-                        const float *dy, const float *add, float *dx)
+static void rms_norm_backward(HpEngine *engine, const HpWeight *weight, const float *x,
+                              size_t n_rows, const float *dy, const float *add, float *dx)
 {
     HpNorm op = hp_norm_of(engine, weight, x, n_rows);
     op.dy = dy;
@@ -71,25 +71,26 @@ static void mlp_backward(const Layer *at)
     const HpBuffers *b = &engine->buffers;
     const HpTape *tape = at->tape;
     size_t n_rows = at->pass->n_rows;
-    hp_activate(at->pass, tape);
-    unproject(at, HP_DOWN, b->activated, b->dx, NULL, b->dwide);
+    hp_swiglu(at->pass, tape);
+    linear_backward(at, HP_DOWN, b->activated, b->dx, NULL, b->dwide);
     engine->kernels->swiglu_backward(engine->device,
                                      &(HpSwiglu){.gate = tape->gate,
                                                  .up = tape->up,
                                                  .n = n_rows * engine->config.intermediate,
                                                  .dy = b->dwide});
-    hp_normalise(engine, at->layer->mlp_norm, tape->middle, n_rows, b->normed);
-    unproject(at, HP_GATE, b->normed, tape->gate, NULL, b->dnormed);
-    unproject(at, HP_UP, b->normed, tape->up, b->dnormed, b->dnormed);
-    unnormalise(engine, at->layer->mlp_norm, tape->middle, n_rows, b->dnormed, b->dx, b->dx);
+    hp_rms_norm(engine, at->layer->mlp_norm, tape->middle, n_rows, b->normed);
+    linear_backward(at, HP_GATE, b->normed, tape->gate, NULL, b->dnormed);
+    linear_backward(at, HP_UP, b->normed, tape->up, b->dnormed, b->dnormed);
+    rms_norm_backward(engine, at->layer->mlp_norm, tape->middle, n_rows, b->dnormed, b->dx, b->dx);
 }
 
-/* Starts the chunk's rows of dk or dv from what later chunks left for them. */
-static void inherit(const Layer *at, float *gradients)
+/* Later chunks have already run, and attended to this chunk's keys and values. This starts the
+ * chunk's rows of dk or dv from the gradients that they left. */
+static void load_pending_gradients(const Layer *at, float *gradients)
 {
     HpEngine *engine = at->pass->engine;
     size_t width = hp_key_width(engine), row_bytes = width * sizeof(float);
-    HpInheritance from = at->inheritance;
+    HpPendingGradients from = at->pending;
     float *waiting = gradients + (engine->plan.chunk_tokens + from.first_position) * width;
     engine->kernels->zero(engine->device, gradients, at->pass->n_rows * row_bytes);
     engine->kernels->copy_rows(
@@ -106,38 +107,39 @@ static void attention_backward(const Layer *at, const float *x)
     const HpBuffers *b = &engine->buffers;
     const HpTape *tape = at->tape;
     size_t n_rows = at->pass->n_rows;
-    unproject(at, HP_O, tape->attended, b->dx, NULL, b->dwide);
+    linear_backward(at, HP_O, tape->attended, b->dx, NULL, b->dwide);
     HpAttention op = hp_attention_of(at->pass, at->index, tape);
     op.dout = b->dwide;
     op.dq = b->dq;
     op.dk = b->dk[at->index];
     op.dv = b->dv[at->index];
     op.spare = b->spare;
-    inherit(at, op.dk);
-    inherit(at, op.dv);
+    load_pending_gradients(at, op.dk);
+    load_pending_gradients(at, op.dv);
     engine->kernels->attention_backward(engine->device, &op);
-    hp_rotate(at->pass, op.dq, op.dk, true);
+    hp_apply_rope(at->pass, op.dq, op.dk, true);
     if (config->qk_norm) {
-        unnormalise(engine, at->layer->q_norm, tape->raw_q, n_rows * config->n_heads, op.dq, NULL,
-                    op.dq);
-        unnormalise(engine, at->layer->k_norm, tape->raw_k, n_rows * config->n_kv_heads, op.dk,
-                    NULL, op.dk);
+        rms_norm_backward(engine, at->layer->q_norm, tape->raw_q, n_rows * config->n_heads, op.dq,
+                          NULL, op.dq);
+        rms_norm_backward(engine, at->layer->k_norm, tape->raw_k, n_rows * config->n_kv_heads,
+                          op.dk, NULL, op.dk);
     }
-    hp_normalise(engine, at->layer->input_norm, x, n_rows, b->normed);
-    unproject(at, HP_Q, b->normed, op.dq, NULL, b->dnormed);
-    unproject(at, HP_K, b->normed, op.dk, b->dnormed, b->dnormed);
-    unproject(at, HP_V, b->normed, op.dv, b->dnormed, b->dnormed);
-    unnormalise(engine, at->layer->input_norm, x, n_rows, b->dnormed, b->dx, b->dx);
+    hp_rms_norm(engine, at->layer->input_norm, x, n_rows, b->normed);
+    linear_backward(at, HP_Q, b->normed, op.dq, NULL, b->dnormed);
+    linear_backward(at, HP_K, b->normed, op.dk, b->dnormed, b->dnormed);
+    linear_backward(at, HP_V, b->normed, op.dv, b->dnormed, b->dnormed);
+    rms_norm_backward(engine, at->layer->input_norm, x, n_rows, b->dnormed, b->dx, b->dx);
 }
 
-void hp_backward(const HpPass *pass, HpInheritance inheritance)
+void hp_backward(const HpPass *pass, HpPendingGradients pending)
 {
     HpEngine *engine = pass->engine;
     const HpBuffers *b = &engine->buffers;
     g_autofree int32_t *zeros = g_new0(int32_t, pass->n_rows);
     for (size_t i = engine->config.n_layers; i-- > 0;) {
-        Layer at = {pass, i, &engine->layers[i], &b->tapes[i], inheritance, zeros};
-        /* The one tape still holds the last layer's. */
+        Layer at = {pass, i, &engine->layers[i], &b->tapes[i], pending, zeros};
+        /* With recomputation all layers share one tape, which still holds the last layer's
+         * activations. */
         if (engine->plan.recompute && i + 1 < engine->config.n_layers)
             hp_forward_layer(pass, i, at.tape, b->x[i], b->x[i + 1]);
         mlp_backward(&at);

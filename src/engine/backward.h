@@ -8,8 +8,8 @@
 typedef struct {
     const int32_t *rows;
     size_t first_position, n;
-} HpInheritance;
+} HpPendingGradients;
 
-/* Follows hp_forward(pass, true), with the gradient of its output in buffers.dx and key_rows set in
- * the spans. Adds to the weights' gradients, and to those that wait for the chunk's ancestors. */
-void hp_backward(const HpPass *pass, HpInheritance inheritance);
+/* Follows hp_forward_taped, with the gradient of its output in buffers.dx and key_rows set in the
+ * spans. Adds to the weights' gradients, and to those that wait for the chunk's ancestors. */
+void hp_backward(const HpPass *pass, HpPendingGradients pending);

@@ -2,16 +2,16 @@
 
 #include <string.h>
 
-struct HpPage {
-    HpPage *parent; /* NULL at position 0 */
-    HpPage *first_child, *next_sibling;
+struct HpCachePage {
+    HpCachePage *parent; /* NULL at position 0 */
+    HpCachePage *first_child, *next_sibling;
     HpToken tokens[HP_PAGE_TOKENS];
     size_t n_filled, n_pins;
     GList link; /* in the cache's queue, while unpinned */
 };
 
 struct HpCache {
-    HpPage *pages, *first_root;
+    HpCachePage *pages, *first_root;
     size_t n_pages, n_touched;
     /* A page is unpinned before its parent, so the head of this queue has no children. */
     GQueue unpinned;
@@ -20,7 +20,7 @@ struct HpCache {
 HpCache *hp_cache_new(size_t n_pages)
 {
     HpCache *cache = g_new(HpCache, 1);
-    *cache = (HpCache){.pages = g_new(HpPage, n_pages), .n_pages = n_pages, .n_touched = 1};
+    *cache = (HpCache){.pages = g_new(HpCachePage, n_pages), .n_pages = n_pages, .n_touched = 1};
     return cache;
 }
 
@@ -43,35 +43,35 @@ size_t hp_cache_n_unpinned(const HpCache *cache)
     return cache->n_pages - cache->n_touched + cache->unpinned.length;
 }
 
-static void pin(HpCache *cache, HpPage *page)
+static void pin(HpCache *cache, HpCachePage *page)
 {
     for (; page && page->n_pins++ == 0; page = page->parent)
         g_queue_unlink(&cache->unpinned, &page->link);
 }
 
-static void unpin(HpCache *cache, HpPage *page)
+static void unpin(HpCache *cache, HpCachePage *page)
 {
     for (; page && --page->n_pins == 0; page = page->parent)
         g_queue_push_tail_link(&cache->unpinned, &page->link);
 }
 
-static void move_to(HpCache *cache, HpPath *path, HpPage *page, size_t length)
+static void move_to(HpCache *cache, HpPath *path, HpCachePage *page, size_t length)
 {
     pin(cache, page);
     unpin(cache, path->page);
     *path = (HpPath){page, length};
 }
 
-static HpPage **children_of(HpCache *cache, HpPage *parent)
+static HpCachePage **children_of(HpCache *cache, HpCachePage *parent)
 {
     return parent ? &parent->first_child : &cache->first_root;
 }
 
-static HpPage *evict(HpCache *cache)
+static HpCachePage *evict(HpCache *cache)
 {
     g_assert(cache->unpinned.length > 0);
-    HpPage *page = g_queue_pop_head_link(&cache->unpinned)->data;
-    HpPage **link = children_of(cache, page->parent);
+    HpCachePage *page = g_queue_pop_head_link(&cache->unpinned)->data;
+    HpCachePage **link = children_of(cache, page->parent);
     while (*link != page)
         link = &(*link)->next_sibling;
     *link = page->next_sibling;
@@ -79,19 +79,20 @@ static HpPage *evict(HpCache *cache)
 }
 
 /* An empty page, pinned once. */
-static HpPage *take_page(HpCache *cache, HpPage *parent)
+static HpCachePage *take_page(HpCache *cache, HpCachePage *parent)
 {
-    HpPage *page =
+    HpCachePage *page =
         cache->n_touched < cache->n_pages ? &cache->pages[cache->n_touched++] : evict(cache);
-    HpPage **siblings = children_of(cache, parent);
-    *page = (HpPage){.parent = parent, .next_sibling = *siblings, .n_pins = 1, .link.data = page};
+    HpCachePage **siblings = children_of(cache, parent);
+    *page =
+        (HpCachePage){.parent = parent, .next_sibling = *siblings, .n_pins = 1, .link.data = page};
     *siblings = page;
     pin(cache, parent);
     return page;
 }
 
 /* The parent of the page that the path's next token belongs in. */
-static HpPage *next_parent(HpPath path)
+static HpCachePage *next_parent(HpPath path)
 {
     return path.length % HP_PAGE_TOKENS ? path.page->parent : path.page;
 }
@@ -103,7 +104,8 @@ bool hp_path_follow(HpCache *cache, HpPath *path, HpToken token)
         path->length++;
         return true;
     }
-    for (HpPage *page = *children_of(cache, next_parent(*path)); page; page = page->next_sibling) {
+    for (HpCachePage *page = *children_of(cache, next_parent(*path)); page;
+         page = page->next_sibling) {
         if (slot < page->n_filled && page->tokens[slot] == token &&
             (slot == 0 || memcmp(page->tokens, path->page->tokens, slot * sizeof token) == 0)) {
             move_to(cache, path, page, path->length + 1);
@@ -113,7 +115,7 @@ bool hp_path_follow(HpCache *cache, HpPath *path, HpToken token)
     return false;
 }
 
-static int32_t number_of(const HpCache *cache, const HpPage *page)
+static int32_t number_of(const HpCache *cache, const HpCachePage *page)
 {
     return (int32_t)(page - cache->pages);
 }
@@ -123,7 +125,7 @@ HpPlace hp_path_append(HpCache *cache, HpPath *path, HpToken token)
     size_t slot = path->length % HP_PAGE_TOKENS;
     HpPlace place = {.is_new_page = slot == 0 || slot < path->page->n_filled};
     if (place.is_new_page) {
-        HpPage *page = take_page(cache, next_parent(*path));
+        HpCachePage *page = take_page(cache, next_parent(*path));
         if (slot > 0) {
             memcpy(page->tokens, path->page->tokens, slot * sizeof token);
             place.fork =
@@ -144,7 +146,7 @@ void hp_path_cut(HpCache *cache, HpPath *path, size_t length)
 {
     if (length >= path->length)
         return;
-    HpPage *page = path->page;
+    HpCachePage *page = path->page;
     for (size_t n = hp_path_n_pages(*path); n > hp_path_n_pages((HpPath){NULL, length}); n--)
         page = page->parent;
     move_to(cache, path, page, length);
@@ -159,6 +161,6 @@ HpPath hp_path_copy(HpCache *cache, HpPath path)
 void hp_path_list_pages(const HpCache *cache, HpPath path, int32_t *pages)
 {
     size_t n = hp_path_n_pages(path);
-    for (const HpPage *page = path.page; page; page = page->parent)
+    for (const HpCachePage *page = path.page; page; page = page->parent)
         pages[--n] = number_of(cache, page);
 }

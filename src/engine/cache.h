@@ -8,12 +8,12 @@
 #include "kernels/kernels.h"
 
 typedef struct HpCache HpCache;
-typedef struct HpPage HpPage;
+typedef struct HpCachePage HpCachePage;
 
 /* The first `length` tokens of a sequence, which end in `page`. Zeroed, it is empty. A path keeps
  * its pages pinned until it is cut to 0. */
 typedef struct {
-    HpPage *page;
+    HpCachePage *page;
     size_t length;
 } HpPath;
 

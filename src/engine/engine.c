@@ -1,7 +1,6 @@
 /* Making an engine and taking it apart. */
 #include "base/machine.h"
 #include "engine/plan.h"
-#include "engine/rope.h"
 #include "engine/weights.h"
 #include "kernels/choose.h"
 

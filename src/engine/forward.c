@@ -11,14 +11,14 @@ HpNorm hp_norm_of(const HpEngine *engine, const HpWeight *weight, const float *x
                     .eps = engine->config.norm_eps};
 }
 
-void hp_normalise(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows, float *y)
+void hp_rms_norm(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows, float *y)
 {
     HpNorm op = hp_norm_of(engine, weight, x, n_rows);
     op.y = y;
     engine->kernels->norm(engine->device, &op);
 }
 
-void hp_activate(const HpPass *pass, const HpTape *tape)
+void hp_swiglu(const HpPass *pass, const HpTape *tape)
 {
     HpEngine *engine = pass->engine;
     engine->kernels->swiglu(engine->device,
@@ -28,14 +28,14 @@ void hp_activate(const HpPass *pass, const HpTape *tape)
                                         .y = engine->buffers.activated});
 }
 
-void hp_rotate(const HpPass *pass, float *q, float *k, bool back)
+void hp_apply_rope(const HpPass *pass, float *q, float *k, bool inverse)
 {
     HpEngine *engine = pass->engine;
     HpRope op = {.n_rows = pass->n_rows,
                  .head_dim = engine->config.head_dim,
                  .positions = pass->positions,
                  .table = engine->rope_table,
-                 .back = back};
+                 .inverse = inverse};
     op.x = q;
     op.n_heads = engine->config.n_heads;
     engine->kernels->rope(engine->device, &op);
@@ -56,7 +56,7 @@ HpAttention hp_attention_of(const HpPass *pass, size_t layer, const HpTape *tape
                          .n_heads = engine->config.n_heads,
                          .q = tape->q,
                          .out = tape->attended,
-                         .log_sum = tape->log_sum};
+                         .log_sum_exp = tape->log_sum_exp};
 }
 
 typedef struct {
@@ -67,7 +67,8 @@ typedef struct {
 } Layer;
 
 /* y = add + the projection of x. */
-static void project(const Layer *at, size_t which, const float *x, const float *add, float *y)
+static void linear_forward(const Layer *at, size_t which, const float *x, const float *add,
+                           float *y)
 {
     HpEngine *engine = at->pass->engine;
     const HpProjection *projection = &at->layer->projections[which];
@@ -86,25 +87,25 @@ static void project(const Layer *at, size_t which, const float *x, const float *
     engine->kernels->linear(engine->device, &op);
 }
 
-/* Sets the tape's `attended`. */
-static void attend(const Layer *at, const float *x)
+/* The layer's attention, up to its output projection. The result is the tape's `attended`. */
+static void attention_forward(const Layer *at, const float *x)
 {
     const HpPass *pass = at->pass;
     const HpTape *tape = at->tape;
     HpEngine *engine = pass->engine;
     const HpBuffers *buffers = &engine->buffers;
     const HpModelConfig *config = &engine->config;
-    hp_normalise(engine, at->layer->input_norm, x, pass->n_rows, buffers->normed);
-    project(at, HP_Q, buffers->normed, NULL, config->qk_norm ? tape->raw_q : tape->q);
-    project(at, HP_K, buffers->normed, NULL, config->qk_norm ? tape->raw_k : buffers->k);
-    project(at, HP_V, buffers->normed, NULL, buffers->v);
+    hp_rms_norm(engine, at->layer->input_norm, x, pass->n_rows, buffers->normed);
+    linear_forward(at, HP_Q, buffers->normed, NULL, config->qk_norm ? tape->raw_q : tape->q);
+    linear_forward(at, HP_K, buffers->normed, NULL, config->qk_norm ? tape->raw_k : buffers->k);
+    linear_forward(at, HP_V, buffers->normed, NULL, buffers->v);
     if (config->qk_norm) {
-        hp_normalise(engine, at->layer->q_norm, tape->raw_q, pass->n_rows * config->n_heads,
-                     tape->q);
-        hp_normalise(engine, at->layer->k_norm, tape->raw_k, pass->n_rows * config->n_kv_heads,
-                     buffers->k);
+        hp_rms_norm(engine, at->layer->q_norm, tape->raw_q, pass->n_rows * config->n_heads,
+                    tape->q);
+        hp_rms_norm(engine, at->layer->k_norm, tape->raw_k, pass->n_rows * config->n_kv_heads,
+                    buffers->k);
     }
-    hp_rotate(pass, tape->q, buffers->k, false);
+    hp_apply_rope(pass, tape->q, buffers->k, false);
     HpAttention attention = hp_attention_of(pass, at->index, tape);
     engine->kernels->store(engine->device,
                            &(HpCaching){attention.pages, buffers->k, buffers->v, pass->slots,
@@ -113,27 +114,27 @@ static void attend(const Layer *at, const float *x)
     engine->kernels->attention(engine->device, &attention);
 }
 
-/* The rest of the layer, in which no row depends on another. y may be x, and both may be `middle`.
- */
-static void transform(const Layer *at, const float *attended, const float *x, float *y)
+/* The rest of the layer: the output projection and the MLP, in which no row depends on another. y
+ * may be x, and both may be `middle`. */
+static void finish_layer(const Layer *at, const float *attended, const float *x, float *y)
 {
     HpEngine *engine = at->pass->engine;
     const HpBuffers *buffers = &engine->buffers;
     const HpTape *tape = at->tape;
-    project(at, HP_O, attended, x, tape->middle);
-    hp_normalise(engine, at->layer->mlp_norm, tape->middle, at->pass->n_rows, buffers->normed);
-    project(at, HP_GATE, buffers->normed, NULL, tape->gate);
-    project(at, HP_UP, buffers->normed, NULL, tape->up);
-    hp_activate(at->pass, tape);
-    project(at, HP_DOWN, buffers->activated, tape->middle, y);
+    linear_forward(at, HP_O, attended, x, tape->middle);
+    hp_rms_norm(engine, at->layer->mlp_norm, tape->middle, at->pass->n_rows, buffers->normed);
+    linear_forward(at, HP_GATE, buffers->normed, NULL, tape->gate);
+    linear_forward(at, HP_UP, buffers->normed, NULL, tape->up);
+    hp_swiglu(at->pass, tape);
+    linear_forward(at, HP_DOWN, buffers->activated, tape->middle, y);
 }
 
 void hp_forward_layer(const HpPass *pass, size_t layer, const HpTape *tape, const float *x,
                       float *y)
 {
     Layer at = {pass, layer, &pass->engine->layers[layer], tape};
-    attend(&at, x);
-    transform(&at, tape->attended, x, y);
+    attention_forward(&at, x);
+    finish_layer(&at, tape->attended, x, y);
 }
 
 static float *embed(const HpPass *pass, bool for_backward)
@@ -157,8 +158,8 @@ const float *hp_forward_taped(const HpPass *pass)
     return buffers->x[n_layers];
 }
 
-/* Transforms the choices' rows of x alone. */
-static void transform_some(Layer at, float *x, const HpChoice *choices, size_t n)
+/* The same for only those rows of x from which a token is chosen. */
+static void finish_layer_for_choices(Layer at, float *x, const HpChoice *choices, size_t n)
 {
     HpEngine *engine = at.pass->engine;
     const HpTape *tape = at.tape;
@@ -172,7 +173,7 @@ static void transform_some(Layer at, float *x, const HpChoice *choices, size_t n
                                                          hp_query_width(engine), NULL});
     engine->kernels->copy_rows(engine->device,
                                &(HpRows){tape->middle, x, NULL, rows, n, hidden, NULL});
-    transform(&at, tape->q, tape->middle, tape->middle);
+    finish_layer(&at, tape->q, tape->middle, tape->middle);
     engine->kernels->copy_rows(engine->device,
                                &(HpRows){x, tape->middle, rows, NULL, n, hidden, NULL});
 }
@@ -186,11 +187,11 @@ const float *hp_forward(const HpPass *pass, const HpChoice *choices, size_t n_ch
     for (size_t i = 0; i < last; i++)
         hp_forward_layer(pass, i, tape, x, x);
     Layer at = {pass, last, &engine->layers[last], tape};
-    attend(&at, x);
+    attention_forward(&at, x);
     if (n_choices >= pass->n_rows || pass->recurs)
-        transform(&at, tape->attended, x, x);
+        finish_layer(&at, tape->attended, x, x);
     else if (n_choices > 0)
-        transform_some(at, x, choices, n_choices);
+        finish_layer_for_choices(at, x, choices, n_choices);
     hp_submit(engine, pass->recurs);
     return x;
 }

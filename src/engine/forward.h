@@ -25,10 +25,9 @@ const float *hp_forward_taped(const HpPass *pass);
 void hp_forward_layer(const HpPass *pass, size_t layer, const HpTape *tape, const float *x,
                       float *y);
 HpNorm hp_norm_of(const HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows);
-void hp_normalise(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows,
-                  float *y);
-void hp_activate(const HpPass *pass, const HpTape *tape);
-void hp_rotate(const HpPass *pass, float *q, float *k, bool back);
+void hp_rms_norm(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows, float *y);
+void hp_swiglu(const HpPass *pass, const HpTape *tape);
+void hp_apply_rope(const HpPass *pass, float *q, float *k, bool inverse);
 HpAttention hp_attention_of(const HpPass *pass, size_t layer, const HpTape *tape);
 
 static inline float hp_adapter_scale(const HpEngine *engine)

@@ -64,7 +64,8 @@ static void append(Running *running, HpToken token, float logp)
         finish(running, HP_STOP_CALLER);
 }
 
-/* After a halt. The model could have chosen it too, so the reply stays well formed. */
+/* After a halt, this picks the token that ends the reply soonest, without running the model. It is
+ * an allowed token, so the reply stays well formed. */
 static HpToken quickest_choice(const Running *running)
 {
     if (running->n_allowed > 0)
@@ -144,7 +145,8 @@ static int32_t feed(HpPass *pass, Running *running)
         int32_t shared = hp_pass_find(pass, *path);
         if (shared >= 0)
             return shared;
-        /* The cache keeps keys and values, but not the state that the head reads. */
+        /* The last token must be computed even if it is cached: the cache keeps keys and values,
+         * but not the hidden state that the output head reads. */
         hp_path_cut(pass->engine->cache, path, length - 1);
     }
     if (hp_pass_room(pass) > 0)
@@ -203,7 +205,8 @@ HpGeneration *hp_engine_advance(HpEngine *engine)
     if (engine->finished.length == 0 && is_busy(engine)) {
         admit(engine);
         retire(engine);
-        /* What finished without the model is returned first, so that its sequel joins the pass. */
+        /* What finished without the model is returned first, so that the caller's next generation
+         * can join the pass. */
         if (engine->finished.length == 0) {
             run_pass(engine);
             retire(engine);

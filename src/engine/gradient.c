@@ -1,6 +1,7 @@
-/* The backward pass over a token tree of any size. The tree is cut into chunks, which run last
- * first: by its turn, a chunk has the gradients that its descendants' attention sent to it. The
- * cuts depend only on the tree and chunk_tokens, so the sums have one order. */
+/* The backward pass over a token tree of any size. The tree is cut into chunks, which run from the
+ * last to the first. So when a chunk runs, its descendants have already sent it the gradients of
+ * its keys and values. The cuts depend only on the tree and chunk_tokens, so the sums have one
+ * order. */
 #include "base/halt.h"
 #include "engine/backward.h"
 #include "engine/forward.h"
@@ -34,7 +35,7 @@ static size_t chunk_end(const HpTokenTree *tree, const HpPlan *plan, size_t firs
     return end;
 }
 
-/* Puts the ancestors of a node in the cache, and the path on them. */
+/* Makes sure that the node's ancestors are in the cache, and moves the path to the last of them. */
 static void reach(Training *training, size_t node)
 {
     HpPass *pass = training->pass;
@@ -78,7 +79,7 @@ static void add_span(Training *training, size_t node, size_t n)
 static float choice_gradient(void *data, const HpChoice *choice)
 {
     const Training *training = data;
-    const HpTarget *target = choice->owner;
+    const HpTargetToken *target = choice->owner;
     return training->gradient(training->data, target->sequence, target->index, choice->logp);
 }
 
@@ -102,8 +103,8 @@ static void train_chunk(Training *training, size_t first, size_t end)
     hp_head_run(engine, x, (HpChoice *)training->choices->data, training->choices->len,
                 &(HpChoiceGradient){choice_gradient, training});
     hp_token_tree_report(tree, training->choices);
-    hp_backward(pass, (HpInheritance){training->key_rows + least_depth, least_depth,
-                                      next_depth - least_depth});
+    hp_backward(pass, (HpPendingGradients){training->key_rows + least_depth, least_depth,
+                                           next_depth - least_depth});
     g_array_set_size(training->choices, 0);
     hp_pass_clear(pass);
     hp_path_cut(engine->cache, &training->path, 0);

@@ -101,11 +101,12 @@ static void all_logits_backward(const Block *block)
     HpEngine *engine = block->engine;
     const HpBuffers *b = &engine->buffers;
     const HpWeight *head = engine->head;
-    engine->kernels->linear(engine->device, &(HpLinear){.y = b->dpicked,
-                                                        .x = b->logits,
-                                                        .n_rows = block->n,
-                                                        .weight = hp_weights_turned(engine, head),
-                                                        .is_turned = hp_reads_turned(engine)});
+    engine->kernels->linear(engine->device,
+                            &(HpLinear){.y = b->dpicked,
+                                        .x = b->logits,
+                                        .n_rows = block->n,
+                                        .weight = hp_weights_transposed(engine, head),
+                                        .is_transposed = hp_reads_transposed(engine)});
     if (head->gradient)
         engine->kernels->outer(engine->device,
                                &(HpOuter){head->gradient, b->logits, b->picked_normed, block->n,
@@ -119,7 +120,7 @@ static void block_forward(Block *block, const float *x)
     const HpBuffers *b = &engine->buffers;
     engine->kernels->copy_rows(engine->device, &(HpRows){b->picked, x, NULL, block->rows, block->n,
                                                          engine->config.hidden, NULL});
-    hp_normalise(engine, engine->final_norm, b->picked, block->n, b->picked_normed);
+    hp_rms_norm(engine, engine->final_norm, b->picked, block->n, b->picked_normed);
     if (block->is_masked)
         masked_logits(block);
     else

@@ -100,8 +100,8 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
     g_array_append_val(pass->ends, held);
 }
 
-/* With so few rows a product waits for its weights, and a launch for the host, so the padding costs
- * next to nothing. */
+/* With so few rows, the time goes on reading the weights and on launching kernels, so the padding
+ * costs next to nothing. */
 void hp_pass_pad(HpPass *pass)
 {
     enum { LEAST_ROWS = 16, ROWS_APART = 64, MOST_ROWS = 256 };

@@ -89,7 +89,7 @@ static void take_weights(Walk *walk)
     for (size_t i = 0; joins_adapters && i < engine->config.n_layers; i++)
         for (size_t j = 0; j < HP_N_PROJECTIONS; j++)
             take_adapted(walk, &engine->layers[i].projections[j]);
-    double largest_unturned = 0;
+    double largest_not_transposed = 0;
     for (size_t i = 0; i < engine->weights->len; i++) {
         HpWeight *weight = engine->weights->pdata[i];
         if (weight->is_vector) {
@@ -99,17 +99,17 @@ static void take_weights(Walk *walk)
         if (joins_adapters && (weight->is_adapted || weight->is_adapter))
             continue;
         weight->packed = take_matrix(walk, weight->rows, weight->cols);
-        weight->turned = (HpMatrix){0};
-        if (!engine->n_trained || hp_reads_turned(engine) ||
+        weight->transposed = (HpMatrix){0};
+        if (!engine->n_trained || hp_reads_transposed(engine) ||
             (weight == engine->embedding && weight != engine->head))
             continue;
         if (engine->plan.both_packings || weight->is_adapter || weight == engine->head)
-            weight->turned = take_matrix(walk, weight->cols, weight->rows);
+            weight->transposed = take_matrix(walk, weight->cols, weight->rows);
         else
-            largest_unturned =
-                MAX(largest_unturned, matrix_bytes(engine, weight->cols, weight->rows));
+            largest_not_transposed =
+                MAX(largest_not_transposed, matrix_bytes(engine, weight->cols, weight->rows));
     }
-    engine->buffers.turned = take_bytes(walk, largest_unturned);
+    engine->buffers.transposed = take_bytes(walk, largest_not_transposed);
     for (size_t i = 0; i < G_N_ELEMENTS(engine->states); i++)
         engine->states[i] =
             take(walk, 1,
@@ -126,7 +126,7 @@ static HpTape take_tape(Walk *walk)
     tape.raw_q = take(walk, rows * config->qk_norm, hp_query_width(engine));
     tape.raw_k = take(walk, rows * config->qk_norm, hp_key_width(engine));
     tape.attended = take(walk, rows, hp_query_width(engine));
-    tape.log_sum = take(walk, rows, config->n_heads);
+    tape.log_sum_exp = take(walk, rows, config->n_heads);
     tape.middle = take(walk, rows, config->hidden);
     tape.gate = take(walk, rows, config->intermediate);
     tape.up = take(walk, rows, config->intermediate);
@@ -219,8 +219,9 @@ static size_t least_pages(const HpEngine *engine)
     return n_pages;
 }
 
-/* False when nothing is left to give up. What the options ask for is never given up. */
-static bool concede(HpEngine *engine)
+/* Gives up one more thing to save memory, and returns false when nothing is left. What the options
+ * ask for is never given up. */
+static bool shrink_plan(HpEngine *engine)
 {
     HpPlan *plan = &engine->plan;
     bool chooses_context = !engine->options.max_context;
@@ -258,7 +259,8 @@ static size_t wanted_pages(HpEngine *engine, size_t n_affordable)
     return n_pages;
 }
 
-/* What another engine of this process, such as the student's, may yet need doesn't count. */
+/* Free memory, less what another engine of this process, such as the student's, has reserved and
+ * not yet taken. */
 static double unclaimed_bytes(const HpGpu *gpu)
 {
     double bytes = (double)gpu->free_bytes() - (double)gpu->promised_bytes();
@@ -300,13 +302,13 @@ bool hp_plan_choose(HpEngine *engine, GError **error)
                  .chunk_tokens = options->chunk_tokens ? options->chunk_tokens : usual_chunk,
                  .head_rows = is_gpu ? HP_MAX_HEAD_ROWS : CPU_HEAD_ROWS,
                  .recompute = options->recompute,
-                 .both_packings = !hp_reads_turned(engine)};
+                 .both_packings = !hp_reads_transposed(engine)};
     double budget = budget_bytes(engine);
     double bytes = 0;
     do {
         plan->n_pages = least_pages(engine);
         bytes = walk_all(engine, false).bytes;
-    } while (bytes > budget && concede(engine));
+    } while (bytes > budget && shrink_plan(engine));
     if (bytes > budget)
         return refuse(engine, bytes, budget, error);
     size_t affordable = plan->n_pages + (size_t)((budget - bytes) / (double)hp_page_bytes(engine));

@@ -1,4 +1,5 @@
-#include "engine/rope.h"
+/* The angles of rotary position embeddings. */
+#include "engine/weights.h"
 
 #include <math.h>
 
@@ -7,8 +8,8 @@ static double scale_frequency(const HpModelConfig *config, double frequency)
 {
     if (config->rope.factor == 0)
         return frequency;
-    double turns = config->rope.original_context * frequency / (2 * G_PI);
-    double kept = (turns - config->rope.low_freq_factor) /
+    double n_periods = config->rope.original_context * frequency / (2 * G_PI);
+    double kept = (n_periods - config->rope.low_freq_factor) /
                   (config->rope.high_freq_factor - config->rope.low_freq_factor);
     kept = CLAMP(kept, 0, 1);
     return frequency * (kept + (1 - kept) / config->rope.factor);

@@ -9,7 +9,7 @@ enum { ROUND_FLOATS = 1 << 22 }; /* of all ranks' pieces together */
 typedef struct {
     size_t n_ranks, piece_floats;
     float *sent, *received; /* a piece for each rank */
-    HpParcel *out, *in;
+    HpRankBuffer *out, *in;
 } Rounds;
 
 static Rounds rounds_begin(void)
@@ -19,8 +19,8 @@ static Rounds rounds_begin(void)
                     piece_floats,
                     g_new(float, ROUND_FLOATS),
                     g_new0(float, ROUND_FLOATS),
-                    g_new(HpParcel, n),
-                    g_new(HpParcel, n)};
+                    g_new(HpRankBuffer, n),
+                    g_new(HpRankBuffer, n)};
 }
 
 static void rounds_clear(Rounds *rounds)
@@ -32,7 +32,8 @@ static void rounds_clear(Rounds *rounds)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rounds, rounds_clear)
 
-/* The first rank's is empty only once all are. */
+/* The part of a rank's shard that a round works on. The first rank's shard is the longest, so its
+ * piece is empty only once all are. */
 static HpShare piece_of(const HpEngine *engine, const Rounds *rounds, size_t rank, size_t round)
 {
     HpShare shard = hp_share_of(engine->n_trained, rank);
@@ -44,9 +45,9 @@ static size_t length(HpShare share)
     return share.end - share.first;
 }
 
-static HpParcel parcel(float *values, HpShare share)
+static HpRankBuffer buffer_of(float *values, HpShare share)
 {
-    return (HpParcel){values, length(share) * sizeof *values};
+    return (HpRankBuffer){values, length(share) * sizeof *values};
 }
 
 static void sum_through_host(HpEngine *engine)
@@ -56,8 +57,8 @@ static void sum_through_host(HpEngine *engine)
         HpShare own = piece_of(engine, &rounds, hp_cluster()->rank, round);
         for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
             HpShare piece = piece_of(engine, &rounds, rank, round);
-            rounds.out[rank] = parcel(rounds.sent + rank * rounds.piece_floats, piece);
-            rounds.in[rank] = parcel(rounds.received + rank * rounds.piece_floats, own);
+            rounds.out[rank] = buffer_of(rounds.sent + rank * rounds.piece_floats, piece);
+            rounds.in[rank] = buffer_of(rounds.received + rank * rounds.piece_floats, own);
             if (length(piece) > 0)
                 hp_engine_read(engine, HP_STATE_GRADIENT, piece.first, length(piece),
                                rounds.out[rank].data);
@@ -101,9 +102,9 @@ void hp_shards_spread_weights(HpEngine *engine)
         if (length(own) > 0)
             hp_engine_read(engine, HP_STATE_WEIGHTS, own.first, length(own), rounds.sent);
         for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
-            rounds.out[rank] = parcel(rounds.sent, own);
-            rounds.in[rank] = parcel(rounds.received + rank * rounds.piece_floats,
-                                     piece_of(engine, &rounds, rank, round));
+            rounds.out[rank] = buffer_of(rounds.sent, own);
+            rounds.in[rank] = buffer_of(rounds.received + rank * rounds.piece_floats,
+                                        piece_of(engine, &rounds, rank, round));
         }
         hp_cluster_exchange(rounds.out, rounds.in);
         for (size_t rank = 0; rank < rounds.n_ranks; rank++) {
@@ -120,15 +121,15 @@ void hp_shards_spread_weights(HpEngine *engine)
 static void gather_other_shards(const HpEngine *engine, size_t offset, size_t n, float *values)
 {
     size_t n_ranks = hp_cluster()->n_ranks;
-    g_autofree HpParcel *out = g_new0(HpParcel, n_ranks);
-    g_autofree HpParcel *in = g_new0(HpParcel, n_ranks);
+    g_autofree HpRankBuffer *out = g_new0(HpRankBuffer, n_ranks);
+    g_autofree HpRankBuffer *in = g_new0(HpRankBuffer, n_ranks);
     HpShare own = hp_overlap(hp_own_shard(engine), offset, n);
     for (size_t rank = 0; rank < n_ranks; rank++) {
         if (rank == hp_cluster()->rank)
             continue;
         HpShare part = hp_overlap(hp_share_of(engine->n_trained, rank), offset, n);
-        out[rank] = parcel(values + (own.first - offset), own);
-        in[rank] = parcel(values + (part.first - offset), part);
+        out[rank] = buffer_of(values + (own.first - offset), own);
+        in[rank] = buffer_of(values + (part.first - offset), part);
     }
     hp_cluster_exchange(out, in);
 }

@@ -10,11 +10,11 @@ typedef struct {
     char *name;
     size_t rows, cols;
     bool is_vector, is_trained, is_adapter;
-    bool is_adapted; /* it has an adapter */
-    float *values;   /* of a vector or a trained matrix */
-    float *gradient; /* if it is trained */
-    HpMatrix packed; /* of a matrix */
-    HpMatrix turned; /* its transpose, unless the plan has no room or no use for it */
+    bool is_adapted;     /* it has an adapter */
+    float *values;       /* of a vector or a trained matrix */
+    float *gradient;     /* if it is trained */
+    HpMatrix packed;     /* of a matrix */
+    HpMatrix transposed; /* its transpose, unless the plan has no room or no use for it */
 } HpWeight;
 
 /* All but `weight` may be NULL. `down` and `up` are the adapter's A and B. */
@@ -32,7 +32,7 @@ typedef struct {
 /* What a layer's backward pass needs from its forward pass. */
 typedef struct {
     float *q, *raw_q, *raw_k; /* raw: before the heads' own norm */
-    float *attended, *log_sum, *middle, *gate, *up;
+    float *attended, *log_sum_exp, *middle, *gate, *up;
     float *low[HP_N_PROJECTIONS];
 } HpTape;
 
@@ -63,7 +63,7 @@ typedef struct {
     /* For each layer: a row for each token of the chunk, and then one for each position, where the
      * gradients of the chunk's ancestors wait for their own chunk. */
     float **dk, **dv;
-    void *turned; /* room for any layer's matrix, without both_packings */
+    void *transposed; /* room for any layer's matrix, without both_packings */
 } HpBuffers;
 
 struct HpEngine {
@@ -81,7 +81,7 @@ struct HpEngine {
     size_t n_trained;
     float *states[HP_STATE_MOMENT2 + 1];
     /* The trained matrices' packings lag behind their values until they are next needed. */
-    bool packed_is_stale, turned_is_stale, frozen_are_turned;
+    bool packed_is_stale, transposed_is_stale, frozen_are_transposed;
 
     HpBuffers buffers;
     float *rope_table;
@@ -94,7 +94,7 @@ struct HpEngine {
     gint64 phase_us[HP_N_PHASES];
 };
 
-/* Has a GPU start on the operations so far. */
+/* Tells a GPU to start on the operations that have been queued so far. */
 static inline void hp_submit(HpEngine *engine, bool recurs)
 {
     if (engine->kernels->gpu)

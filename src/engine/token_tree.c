@@ -32,7 +32,7 @@ static int compare_entries(const void *left, const void *right)
 
 static int compare_targets(const void *left, const void *right)
 {
-    const HpTarget *a = left, *b = right;
+    const HpTargetToken *a = left, *b = right;
     return (a->node > b->node) - (a->node < b->node);
 }
 
@@ -65,7 +65,7 @@ HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, si
     g_assert(engine->running.length == 0);
     HpTokenTree *tree = g_new(HpTokenTree, 1);
     *tree = (HpTokenTree){sequences, g_array_new(FALSE, FALSE, sizeof(HpBranch)),
-                          g_array_new(FALSE, FALSE, sizeof(HpTarget)), 0};
+                          g_array_new(FALSE, FALSE, sizeof(HpTargetToken)), 0};
     g_autoptr(GArray) entries = sorted_entries_new(engine, sequences, n);
     g_autofree size_t *node_at = g_new0(size_t, engine->plan.max_context);
     for (size_t i = 0; i < entries->len; i++) {
@@ -78,7 +78,8 @@ HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, si
             node_at[position] = tree->n_nodes++;
         const HpSequence *sequence = &sequences[entry->sequence];
         for (size_t index = 0; sequence->n_prompt + index <= entry->length; index++) {
-            HpTarget target = {node_at[sequence->n_prompt + index - 1], entry->sequence, index};
+            HpTargetToken target = {node_at[sequence->n_prompt + index - 1], entry->sequence,
+                                    index};
             if (n_allowed(sequence, index) != 1)
                 g_array_append_val(tree->targets, target);
         }
@@ -121,7 +122,7 @@ static size_t first_target_from(const HpTokenTree *tree, size_t node)
     size_t low = 0, high = tree->targets->len;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (g_array_index(tree->targets, HpTarget, middle).node < node)
+        if (g_array_index(tree->targets, HpTargetToken, middle).node < node)
             low = middle + 1;
         else
             high = middle;
@@ -132,7 +133,8 @@ static size_t first_target_from(const HpTokenTree *tree, size_t node)
 size_t hp_token_tree_next_target(const HpTokenTree *tree, size_t node)
 {
     size_t i = first_target_from(tree, node);
-    return i < tree->targets->len ? g_array_index(tree->targets, HpTarget, i).node : tree->n_nodes;
+    return i < tree->targets->len ? g_array_index(tree->targets, HpTargetToken, i).node
+                                  : tree->n_nodes;
 }
 
 void hp_token_tree_add_choices(const HpTokenTree *tree, size_t first_node, size_t n,
@@ -140,7 +142,7 @@ void hp_token_tree_add_choices(const HpTokenTree *tree, size_t first_node, size_
 {
     size_t end = first_target_from(tree, first_node + n);
     for (size_t i = first_target_from(tree, first_node); i < end; i++) {
-        HpTarget *target = &g_array_index(tree->targets, HpTarget, i);
+        HpTargetToken *target = &g_array_index(tree->targets, HpTargetToken, i);
         const HpSequence *sequence = &tree->sequences[target->sequence];
         HpChoice choice = {.row = (int32_t)(first_row + target->node - first_node),
                            .n_allowed = n_allowed(sequence, target->index),
@@ -158,7 +160,7 @@ void hp_token_tree_report(const HpTokenTree *tree, const GArray *choices)
 {
     for (size_t i = 0; i < choices->len; i++) {
         const HpChoice *choice = &g_array_index(choices, HpChoice, i);
-        const HpTarget *target = choice->owner;
+        const HpTargetToken *target = choice->owner;
         if (tree->sequences[target->sequence].logp)
             tree->sequences[target->sequence].logp[target->index] = choice->logp;
     }

@@ -15,12 +15,12 @@ typedef struct {
 /* A response token that its mask doesn't force, and the node that predicts it. */
 typedef struct {
     size_t node, sequence, index;
-} HpTarget;
+} HpTargetToken;
 
 typedef struct {
     const HpSequence *sequences;
     GArray *branches; /* HpBranch, in order of node */
-    GArray *targets;  /* HpTarget, in order of node */
+    GArray *targets;  /* HpTargetToken, in order of node */
     size_t n_nodes;
 } HpTokenTree;
 
@@ -36,8 +36,8 @@ size_t hp_token_tree_depth(const HpTokenTree *tree, size_t node);
 /* The node of the first target at or after `node`; n_nodes if there is none. */
 size_t hp_token_tree_next_target(const HpTokenTree *tree, size_t node);
 
-/* Appends an HpChoice, owned by its HpTarget, for each target of n nodes that lie in consecutive
- * rows. */
+/* Appends an HpChoice, owned by its HpTargetToken, for each target of n nodes that lie in
+ * consecutive rows. */
 void hp_token_tree_add_choices(const HpTokenTree *tree, size_t first_node, size_t n,
                                size_t first_row, GArray *choices);
 /* Writes the choices' log-probs to the sequences that want them. */

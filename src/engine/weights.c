@@ -144,36 +144,37 @@ bool hp_weights_load(HpEngine *engine, HpWeightSource source, GError **error)
 
 void hp_weights_changed(HpEngine *engine)
 {
-    engine->packed_is_stale = engine->turned_is_stale = true;
+    engine->packed_is_stale = engine->transposed_is_stale = true;
     g_assert(engine->running.length == 0);
     hp_cache_clear(engine->cache);
 }
 
 void hp_weights_prepare(HpEngine *engine, bool for_backward)
 {
-    bool turns = for_backward && engine->turned_is_stale;
-    for (size_t i = 0; (engine->packed_is_stale || turns) && i < engine->weights->len; i++) {
+    bool transposes = for_backward && engine->transposed_is_stale;
+    for (size_t i = 0; (engine->packed_is_stale || transposes) && i < engine->weights->len; i++) {
         const HpWeight *weight = engine->weights->pdata[i];
         if (engine->packed_is_stale && weight->is_trained && !weight->is_vector)
             engine->kernels->pack(engine->device,
                                   &(HpPack){weight->packed, weight->values, 0, weight->rows});
-        if (turns && weight->turned.data && (weight->is_trained || !engine->frozen_are_turned))
-            engine->kernels->transpose(engine->device, weight->turned, weight->packed);
+        if (transposes && weight->transposed.data &&
+            (weight->is_trained || !engine->frozen_are_transposed))
+            engine->kernels->transpose(engine->device, weight->transposed, weight->packed);
     }
     engine->packed_is_stale = false;
-    if (turns) {
-        engine->turned_is_stale = false;
-        engine->frozen_are_turned = true;
+    if (transposes) {
+        engine->transposed_is_stale = false;
+        engine->frozen_are_transposed = true;
     }
 }
 
-HpMatrix hp_weights_turned(HpEngine *engine, const HpWeight *weight)
+HpMatrix hp_weights_transposed(HpEngine *engine, const HpWeight *weight)
 {
-    if (weight->turned.data)
-        return weight->turned;
-    if (hp_reads_turned(engine))
+    if (weight->transposed.data)
+        return weight->transposed;
+    if (hp_reads_transposed(engine))
         return (HpMatrix){weight->packed.data, weight->cols, weight->rows, weight->packed.pitch};
-    HpMatrix turned = {engine->buffers.turned, weight->cols, weight->rows, 0};
-    engine->kernels->transpose(engine->device, turned, weight->packed);
-    return turned;
+    HpMatrix transposed = {engine->buffers.transposed, weight->cols, weight->rows, 0};
+    engine->kernels->transpose(engine->device, transposed, weight->packed);
+    return transposed;
 }

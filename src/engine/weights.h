@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/state.h"
+#include "model/config.h"
 
 /* Lists the weights, layers and trained parameters. Takes no device memory. */
 void hp_weights_describe(HpEngine *engine);
@@ -13,11 +14,14 @@ void hp_weights_changed(HpEngine *engine);
 void hp_weights_prepare(HpEngine *engine, bool for_backward);
 
 /* Whether the kernels multiply by a transpose as it lies, and so need no second packing. */
-static inline bool hp_reads_turned(const HpEngine *engine)
+static inline bool hp_reads_transposed(const HpEngine *engine)
 {
     return !engine->kernels->transpose;
 }
 
-/* A matrix's transpose, for an HpLinear whose is_turned is hp_reads_turned. Unless the matrix is an
- * adapter's, it may be valid only until the next call. */
-HpMatrix hp_weights_turned(HpEngine *engine, const HpWeight *weight);
+/* A matrix's transpose, for an HpLinear whose is_transposed is hp_reads_transposed. Unless the
+ * matrix is an adapter's, it may be valid only until the next call. */
+HpMatrix hp_weights_transposed(HpEngine *engine, const HpWeight *weight);
+
+/* For each of the first n positions, head_dim / 2 cosines and then as many sines. */
+float *hp_rope_table_new(const HpModelConfig *config, size_t n_positions);

@@ -1,4 +1,5 @@
-/* What an environment implements. To add one, write its HpEnvOps and list it in registry.c. */
+/* What an environment implements. To add one, write its HpEnvOps and list it in builtin.h.
+ * docs/contributing.md shows how. */
 #pragma once
 
 #include "env/env.h"
@@ -44,7 +45,7 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
 const HpEnvSettings *hp_env_get_settings(const HpEnv *env);
 void hp_env_add_traits(HpEnv *env, unsigned traits);
 /* Adds HP_ENV_CANNOT_DUP. The reason is a sentence for the user. */
-void hp_env_forgo_dup(HpEnv *env, const char *reason);
+void hp_env_disable_dup(HpEnv *env, const char *reason);
 void hp_env_add_note(HpEnv *env, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* For `open`. Both copy their strings. A task may be added to several splits, in any order, with

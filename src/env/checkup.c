@@ -1,7 +1,6 @@
 #include "env/checkup.h"
 
 #include "env/conformance.h"
-#include "env/seed_check.h"
 
 #include <math.h>
 

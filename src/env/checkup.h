@@ -8,3 +8,7 @@
  * there is anything to learn. The report has "faults" and "warnings", which are lists of sentences,
  * and "play": the "player", and the "episodes" that were played, "ended" and "won". */
 json_t *hp_env_checkup_new(const HpEnv *env, size_t n_episodes, unsigned max_turns, uint64_t seed);
+
+/* Plays short scripts several times each, for a few seconds at most, so that hp_env_divergence_dup
+ * can tell. It does nothing unless the environment has effects and may be replayed. */
+void hp_env_probe_seed(const HpEnv *env, unsigned max_turns, uint64_t seed);

@@ -265,11 +265,14 @@ static bool check_turn(Trial *trial, HpEnvState *state, const HpStep *step, Repl
     const char *fault = faults[how];
     if (how == CLONED && hp_env_has(trial->env, HP_ENV_HAS_EFFECTS))
         fault = "a snapshot leaves something out: restored in another process, the episode differs";
-    return (trial->suite->strictness != EVERYTHING ||
-            check_same_take(text_dup(state, step), trial->texts, trial, fault, error)) &&
-           check_same_take(outcome_dup(step), trial->outcomes, trial, fault, error) &&
-           (how == UNASKED ||
-            check_same_take(answers_dup(state, step), trial->answers, trial, fault, error));
+    bool compares_text = trial->suite->strictness == EVERYTHING;
+    if (compares_text && !check_same_take(text_dup(state, step), trial->texts, trial, fault, error))
+        return false;
+    if (!check_same_take(outcome_dup(step), trial->outcomes, trial, fault, error))
+        return false;
+    if (how == UNASKED)
+        return true;
+    return check_same_take(answers_dup(state, step), trial->answers, trial, fault, error);
 }
 
 static bool replay(Trial *trial, Replay how, GError **error)
@@ -305,7 +308,7 @@ static bool replay_elsewhere(Trial *trial, GError **error)
 
 static void relax(Trial *trial, const GError *fault)
 {
-    static const char *const upshots[] = {
+    static const char *const consequences[] = {
         [EVERYTHING] = "Training goes back by snapshots and doesn't mind, but blame can't follow a "
                        "log or a run",
         [ALL_BUT_TEXT] = "Its snapshots could therefore not be checked",
@@ -313,7 +316,7 @@ static void relax(Trial *trial, const GError *fault)
     Suite *suite = trial->suite;
     g_ptr_array_add(suite->remarks,
                     g_strdup_printf("task %s, turn %u: %s. %s.", trial->task, trial->turn,
-                                    fault->message, upshots[suite->strictness]));
+                                    fault->message, consequences[suite->strictness]));
     suite->strictness++;
 }
 
@@ -356,9 +359,13 @@ static bool check_distances(Trial *trial, GError **error)
 
 static bool check_replays(Trial *trial, bool is_last, GError **error)
 {
-    if (!hp_env_has(trial->env, HP_ENV_HAS_EFFECTS))
-        return replay(trial, ASKED, error) && replay(trial, UNASKED, error) &&
-               (!hp_env_can_dup(trial->env) || replay(trial, CLONED, error));
+    if (!hp_env_has(trial->env, HP_ENV_HAS_EFFECTS)) {
+        if (!replay(trial, ASKED, error) || !replay(trial, UNASKED, error))
+            return false;
+        if (!hp_env_can_dup(trial->env))
+            return true;
+        return replay(trial, CLONED, error);
+    }
     if (is_last && trial->suite->remarks && trial->suite->strictness == EVERYTHING)
         g_usleep(G_USEC_PER_SEC); /* for a clock that shows whole seconds */
     return replay_outside(trial, error);

@@ -154,7 +154,7 @@ bool hp_env_has(const HpEnv *env, HpEnvTrait trait)
     return env->traits & trait;
 }
 
-void hp_env_forgo_dup(HpEnv *env, const char *reason)
+void hp_env_disable_dup(HpEnv *env, const char *reason)
 {
     env->traits |= HP_ENV_CANNOT_DUP;
     env->why_no_dup = g_string_chunk_insert(env->strings, reason);

@@ -57,7 +57,7 @@ typedef enum {
 
 bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
 
-/* Fails, saying why, if the way back to an earlier turn would repeat real effects unasked. */
+/* Fails, saying why, if going back to an earlier turn would repeat real effects unasked. */
 bool hp_env_check_branching(const HpEnv *env, GError **error);
 
 /* How many states can be in play at once: at least 1, and SIZE_MAX if there is no limit. A reset

@@ -169,8 +169,8 @@ static Matches find_matches(const HpEnv *env, const Training *training, const Sp
 static size_t compare_starts(const HpEnv *env, const Training *training, const Split *split,
                              const char *name, double seconds, json_t *report)
 {
-    bool is_vouched_for = hp_env_has(env, HP_ENV_HAS_DISTINCT_TASKS);
-    bool plays = !is_vouched_for && training->chance > 0 &&
+    bool is_known_distinct = hp_env_has(env, HP_ENV_HAS_DISTINCT_TASKS);
+    bool plays = !is_known_distinct && training->chance > 0 &&
                  g_hash_table_size(training->by_start) >= MIN_TELLING_STARTS;
     Matches matches = find_matches(env, training, split, plays ? seconds : 0);
     if (matches.n_tasks == 0)
@@ -180,7 +180,7 @@ static size_t compare_starts(const HpEnv *env, const Training *training, const S
         n_same > expected + 4 * sqrt(expected) + (training->is_whole ? 0 : SLACK);
     bool are_copies = 2 * matches.n_identical > matches.n_played &&
                       n_same >= leaking_share * split->openings->len;
-    bool is_leak = !is_vouched_for && (is_beyond_chance || are_copies);
+    bool is_leak = !is_known_distinct && (is_beyond_chance || are_copies);
 
     g_autoptr(GString) finding = g_string_new(is_leak ? "The splits overlap: " : "");
     g_string_append_printf(
@@ -199,7 +199,7 @@ static size_t compare_starts(const HpEnv *env, const Training *training, const S
         g_string_append(finding,
                         " Give each problem one task, in one split. If these do differ, in what "
                         "is hidden, say \"distinct_tasks\": true with the list of tasks.");
-    bool is_harmless = is_vouched_for || (expected > 0 && matches.n_identical == 0);
+    bool is_harmless = is_known_distinct || (expected > 0 && matches.n_identical == 0);
     json_array_append_new(json_object_get(report, is_leak       ? "faults"
                                                   : is_harmless ? "notes"
                                                                 : "warnings"),

@@ -1,24 +1,12 @@
 #include "env/registry.h"
 
 #include "base/secrets.h"
-#include "env/alfworld/alfworld.h"
-#include "env/booking/booking.h"
-#include "env/exec/exec.h"
-#include "env/household/household.h"
-#include "env/miniwob/miniwob.h"
-#include "env/openenv/openenv.h"
-#include "env/searchqa/searchqa.h"
-#include "env/site/site.h"
-#include "env/swe/swe.h"
-#include "env/webshop/webshop.h"
+#include "env/builtin.h"
 
 #include <string.h>
 
-static const HpEnvOps *const ENVIRONMENTS[] = {
-    &hp_household_ops, &hp_alfworld_ops, &hp_webshop_ops, &hp_searchqa_ops, &hp_swe_ops,
-    &hp_booking_ops,   &hp_miniwob_ops,  &hp_site_ops,    &hp_exec_ops,     &hp_openenv_ops,
-};
-
+#define ADDRESS(name) &hp_##name##_ops,
+static const HpEnvOps *const ENVIRONMENTS[] = {HP_BUILTIN_ENVS(ADDRESS)};
 enum { N_BUILT_IN = G_N_ELEMENTS(ENVIRONMENTS) };
 static GSList *added;
 

@@ -1,4 +1,6 @@
-#include "env/seed_check.h"
+/* Looks for chance that the seed doesn't fix. It often shows only after a well-formed action, and
+ * then only now and again, so a few replays of random play miss it. */
+#include "env/checkup.h"
 
 #include "base/random.h"
 #include "chat/calls.h"

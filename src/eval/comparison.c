@@ -116,7 +116,7 @@ static const Entrant *find_same_seed(const GPtrArray *group, const Entrant *entr
     return NULL;
 }
 
-/* Pooling a seed with itself would claim a certainty that isn't there. */
+/* A group may not hold one seed twice, since its interval would then be too narrow. */
 static void join_group(Field *field, Entrant *entrant)
 {
     const Entrant *twin = NULL;
@@ -161,7 +161,7 @@ static HpScores scores_new(const Field *field, const GPtrArray *group, bool swee
     return scores;
 }
 
-/* A file without settings may be of a run. */
+/* A saved file that records no settings may come from a trained run, whose seed is then unknown. */
 static bool covers_seeds(const GPtrArray *group)
 {
     const Entrant *first = group->pdata[0];

@@ -51,7 +51,7 @@ static json_t *play(HpModelPool *pool, const HpAgent *agent, const GPtrArray *ta
         return NULL;
     g_autoptr(json_t) evaluation = json_object();
     g_autoptr(GPtrArray) trees = hp_trees_new();
-    /* A seed has 32 bits, so no try repeats one of another eval_seed. */
+    /* eval_seed has 32 bits and the try's number goes above them, so no two tries share a seed. */
     for (uint64_t i = 0; i < n_tries; i++)
         if (!try_tasks(agent, tasks, pool->recipe->eval_seed + (i << 32), watcher, evaluation,
                        judge ? trees : NULL, error))
@@ -156,8 +156,9 @@ json_t *hp_eval_new(const HpEvalRequest *request, GError **error)
         env ? hp_sample_tasks(env, recipe->eval_split, recipe->eval_tasks, error) : NULL;
     g_autoptr(HpModelPool) pool = hp_model_pool_new(recipe);
     HpAgent *agent = tasks ? hp_model_pool_open_agent(pool, target, env, error) : NULL;
-    /* With --judge alone, a rubric is that one's, to be checked against the environment. */
-    bool appoints = !request->judge || recipe->standards.judge;
+    /* With --judge and no key `judge`, any rubric is for the judge that is being checked, and the
+     * environment still gives the rewards. */
+    bool appoints = !request->judge || recipe->teacher_settings.judge;
     if (!agent ||
         (appoints && !hp_judge_appoint(agent, &pool->teacher_factory, &pool->judge, error)))
         return NULL;

@@ -22,7 +22,7 @@ static json_t *text_new(const HpKey *key, const char *text)
     return text ? hp_json_string_new(respelt ? respelt : text) : NULL;
 }
 
-/* The tasks themselves are compared, not how many were asked for. */
+/* Whether a key bears on a result. eval_tasks doesn't, since the tasks themselves are compared. */
 static bool bears(const HpRecipeKey *row, unsigned groups)
 {
     return g_str_equal(row->key.name, "hosted.max_tokens") ||
@@ -79,7 +79,8 @@ static void add_changed(json_t *settings, const json_t *planned)
     }
 }
 
-/* The keys are those that `resume` would go on with, which a run from before one existed lacks. */
+/* Adds a stage's settings. For a run of format 2, they include the values that stand in for later
+ * keys (hp_plan_upgrade). */
 static void add_stage(json_t *settings, json_t *digests, const HpStore *store, int stage)
 {
     g_autofree char *prefix = g_strdup_printf("stages.%d.", stage);
@@ -119,7 +120,8 @@ static json_t *traits_new(const json_t *result, const char *seed_key)
 /* ---- Origins ---- */
 
 /* The end of the training that was spent on the weights. Validation's choices in two seeds may be
- * from different steps and stages. They are one recipe's all the same, and cost all of it. */
+ * from different steps and stages. Both still count as the same recipe, at the cost of all its
+ * training. */
 static const HpPosition *last_position(const HpTarget *target)
 {
     return target->is_validations_choice ? hp_store_last_checkpoint(target->store)
@@ -322,8 +324,9 @@ static json_t *public_result_new(json_t *result)
     return hp_public_json_new(result);
 }
 
-/* Weights that no seed trained are repeated by the draws of evaluation alone. */
-static void make_entrant(json_t *result, const char *name)
+/* Adds what comparison.h asks for. Results of untrained weights differ only by eval_seed, so that
+ * counts as their seed. */
+static void prepare_for_comparison(json_t *result, const char *name)
 {
     json_t *settings = json_object_get(result, "settings");
     json_object_set_new(result, "name", hp_json_string_new(name));
@@ -348,6 +351,6 @@ json_t *hp_result_load(const char *operand, GError **error)
     if (!result || !check_result(result, operand, error))
         return NULL;
     json_t *entrant = public_result_new(result);
-    make_entrant(entrant, operand);
+    prepare_for_comparison(entrant, operand);
     return entrant;
 }

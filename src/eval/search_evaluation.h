@@ -19,3 +19,6 @@ json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
                                  const GPtrArray *tasks, uint64_t seed,
                                  const HpSearchSettings *settings, HpWatcher watcher,
                                  GError **error);
+
+/* `evaluation` is hp_search_evaluation_new's. */
+char *hp_search_table_new(const json_t *evaluation);

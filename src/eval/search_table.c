@@ -1,4 +1,5 @@
-#include "eval/search_table.h"
+/* An evaluation with search, as lines for a person. */
+#include "eval/search_evaluation.h"
 
 #include "run/evaluation.h"
 

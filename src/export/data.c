@@ -22,9 +22,10 @@ static bool write_line_take(Export *export, json_t *value, GError **error)
     g_autofree char *line = hp_json_spaced_dup(value);
     json_decref(value);
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, line, -1);
-    return !g_hash_table_add(export->written, digest) ||
-           (hp_writer_add(export->writer, line, strlen(line), error) &&
-            hp_writer_add(export->writer, "\n", 1, error));
+    if (!g_hash_table_add(export->written, digest))
+        return true; /* the line repeats another */
+    return hp_writer_add(export->writer, line, strlen(line), error) &&
+           hp_writer_add(export->writer, "\n", 1, error);
 }
 
 static json_t *prompt_new(const Export *export, const GArray *ids, GError **error)
@@ -180,7 +181,8 @@ static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *ep
     return write_line_take(export, g_steal_pointer(&line), error);
 }
 
-/* One whose reset failed doesn't show it. */
+/* Whether any episode is a conversation. All are checked, since one whose reset failed has no
+ * observation to tell by. */
 static bool any_chats(const json_t *episodes)
 {
     for (size_t i = 0; i < json_array_size(episodes); i++)

@@ -9,7 +9,7 @@
 
 /* ---- What may be published ---- */
 
-/* A run makes the paths of folders absolute, so this is none. */
+/* A run stores folders as absolute paths, so a name of this form can't be a local path. */
 static bool is_hub_name(const char *name)
 {
     return name && g_regex_match_simple("^[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_][A-Za-z0-9_.-]*$",

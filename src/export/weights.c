@@ -53,7 +53,8 @@ static bool expect(const Export *job, char *name, size_t rows, size_t cols, GHas
     return hp_tensors_check(job->weights, name, rows, cols, error);
 }
 
-/* A tensor that is missing, or that nothing uses, would leave the base model answering. */
+/* A tensor that is missing, or that nothing uses, would silently give the base model in place of
+ * the trained one. */
 static bool check_trained(const Export *job, GError **error)
 {
     size_t rank = job->trained->lora_rank;
@@ -111,9 +112,11 @@ static bool write_tensor(const Export *job, const HpTensors *source, const HpTen
     for (size_t row = 0; row < tensor->rows; row += piece_rows) {
         size_t n = MIN(piece_rows, tensor->rows - row);
         if (!hp_tensors_read(source, tensor->name, tensor->rows, tensor->cols, row, n, values,
-                             error) ||
-            (is_adapted(job, tensor) && !add_adapter(job, tensor, row, n, values, error)) ||
-            !hp_tensor_writer_add(writer, values, n * tensor->cols, error))
+                             error))
+            return false;
+        if (is_adapted(job, tensor) && !add_adapter(job, tensor, row, n, values, error))
+            return false;
+        if (!hp_tensor_writer_add(writer, values, n * tensor->cols, error))
             return false;
     }
     return true;
@@ -196,8 +199,9 @@ static bool write_tokenizer(const Export *job, GError **error)
             return false;
     g_autofree char *jinja = hp_chat_jinja_dup(job->base->chat);
     g_autofree char *path = g_build_filename(job->folder, "chat_template.jinja", NULL);
-    return !jinja || (hp_write_file(path, jinja, strlen(jinja), error) &&
-                      replace_in_config(job, jinja, error));
+    if (!jinja)
+        return true;
+    return hp_write_file(path, jinja, strlen(jinja), error) && replace_in_config(job, jinja, error);
 }
 
 /* ---- The two formats ---- */

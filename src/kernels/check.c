@@ -1,7 +1,7 @@
 #include "kernels/check.h"
 
 #include "kernels/cpu/device.h"
-#include "kernels/trials.h"
+#include "kernels/test_cases.h"
 
 #include <math.h>
 

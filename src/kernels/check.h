@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "kernels/kernels.h"
 
-/* The tests hold every set to a slack of 1. A card that no test has met gets more. */
+/* The tests hold every set to a slack of 1. The check at start-up allows more, since no test may
+ * have run on that GPU. */
 enum { HP_GPU_SLACK = 2 };
 
 /* Runs every operation on both. Fails with HP_ERROR_NUMERIC, naming the operation, at the first

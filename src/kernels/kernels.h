@@ -20,7 +20,7 @@ enum {
 
 typedef struct HpDevice HpDevice;
 
-/* Weights in the kernel set's own layout, which its zeroed memory is a valid instance of. */
+/* A matrix, packed in the kernel set's own layout. Zeroed memory is a valid matrix of zeros. */
 typedef struct {
     void *data;
     size_t n_out, n_in;
@@ -47,18 +47,20 @@ typedef struct {
     const float *bias, *add; /* optional; add may be y */
     HpMatrix down, up;       /* optional: an adapter, which on a GPU comes from place_adapted */
     float scale;
-    float *low;     /* out, n_rows x rank, with an adapter */
-    bool is_turned; /* for a GPU only: each matrix's data is that of its transpose */
+    float *low;         /* out, n_rows x rank, with an adapter */
+    bool is_transposed; /* for a GPU only: each matrix's data is that of its transpose */
 } HpLinear;
 
-/* sum += dy' x: the gradient of a matrix. */
+/* sum += dy' x, a sum of outer products: the gradient of a linear layer's weight. Here and above, '
+ * is the transpose. */
 typedef struct {
     float *sum; /* n_out x n_in */
     const float *dy, *x;
     size_t n_rows, n_out, n_in;
 } HpOuter;
 
-/* y = weight x / rms(x). Backward: dx = add + the gradient for dy; dweight grows by its own. */
+/* RMS norm: y = weight x / rms(x). Backward sets dx = add + the gradient of x, and adds the
+ * weight's gradient to dweight. */
 typedef struct {
     const float *x, *weight;
     size_t n_rows, width;
@@ -76,13 +78,14 @@ typedef struct {
     const float *dy;
 } HpSwiglu;
 
-/* Turns each head of each row in place. Turning back gives the gradient. */
+/* Rotary position embedding (RoPE) of each head of each row, in place. The inverse rotation gives
+ * the gradient. */
 typedef struct {
     float *x;
     size_t n_rows, n_heads, head_dim;
     const int32_t *positions;
     const float *table; /* for each position, head_dim / 2 cosines and then as many sines */
-    bool back;
+    bool inverse;
 } HpRope;
 
 /* Pairs row to_rows[i] of `to` with row from_rows[i] of `from`; NULL stands for i. */
@@ -129,16 +132,16 @@ typedef struct {
     const HpSpan *spans; /* they cover the rows in order, but for any padding on a GPU */
     size_t n_spans, n_rows, n_heads;
     const float *q;
-    float *out, *log_sum; /* log_sum has one value for each row and head */
-    /* Backward reads out and log_sum, sets dq, adds to dk and dv, and may overwrite spare, which
-     * is as large as dq. */
+    float *out, *log_sum_exp; /* log_sum_exp has one value for each row and head */
+    /* Backward reads out and log_sum_exp, sets dq, adds to dk and dv, and may overwrite spare,
+     * which is as large as dq. */
     const float *dout;
     float *dq, *dk, *dv, *spare;
 } HpAttention;
 
 enum { HP_PICK_SAMPLE = -1, HP_PICK_LIKELIEST = -2 };
 
-/* One choice among n logits. */
+/* One softmax over n logits, from which a token is sampled or scored. */
 typedef struct {
     size_t offset, n;
     size_t n_padding; /* logits after the n that take no part */

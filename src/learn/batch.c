@@ -110,7 +110,8 @@ HpObjective hp_batch_get_objective(const HpBatch *batch)
 
 HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight)
 {
-    /* With a hint in its prompt, the model would learn to lean on what it never gets in use. */
+    /* This guards against training under a hinted prompt, which would teach the model to rely on
+     * hints that it never gets in use. */
     g_autoptr(GArray) plain = hp_prompt_new(batch->context->agent, turn->parent);
     if (plain->len != turn->prompt->len ||
         memcmp(plain->data, turn->prompt->data, plain->len * sizeof(HpToken)) != 0)

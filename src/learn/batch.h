@@ -54,7 +54,7 @@ HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double 
 /* As hp_engine_score, with the weights that the stage began with. */
 void hp_score_as_reference(const HpStepContext *context, const HpSequence *sequences, size_t n);
 
-/* Takes the step's updates with hp_optimise, dealing whole tasks out to them. Each loss is a mean
- * over its update's tokens, weightless ones included. An update with no weight is left out. Each
- * turn is marked with its tokens and their weights. */
+/* Takes the step's updates with hp_optimise, each on a share of the tasks. Each loss is a mean over
+ * its update's tokens, weightless ones included. An update with no weight is left out. Each turn is
+ * marked with its tokens and their weights. */
 bool hp_batch_update(HpBatch *batch, HpStepResult *result, GError **error);

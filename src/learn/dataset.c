@@ -121,7 +121,8 @@ static HpShare own_positions(const HpStepContext *context)
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const HpDataset *dataset = context->dataset;
-    /* They come again when training ends, but a long run should not keep them until then. */
+    /* The notes on the log are shown at the first step, so that the user need not wait for the
+     * run's final warnings. */
     g_autoptr(json_t) report =
         context->step == 0 && hp_is_leader() ? hp_dataset_report_new(dataset) : NULL;
     const json_t *notes = json_object_get(report, "notes");

@@ -7,11 +7,11 @@
 typedef struct {
     HpEpisode *episode;
     HpEnvState *state; /* NULL once it is over */
-} Lead;
+} Demonstration;
 
-static void lead_clear(void *data)
+static void demonstration_clear(void *data)
 {
-    g_clear_pointer(&((Lead *)data)->state, hp_env_state_free);
+    g_clear_pointer(&((Demonstration *)data)->state, hp_env_state_free);
 }
 
 static const char *draw_noise(const HpEpisode *episode, double noise)
@@ -21,40 +21,46 @@ static const char *draw_noise(const HpEpisode *episode, double noise)
     return hp_random_uniform(&random) < noise ? hp_random_action(last, random) : NULL;
 }
 
-static void follow_advice(const HpAgent *agent, Lead *lead, char **named, double noise)
+static void follow_advice(const HpAgent *agent, Demonstration *demonstration, char **named,
+                          double noise)
 {
-    g_autofree const char **accepted = hp_advice_resolve(named, hp_episode_get_last(lead->episode));
-    const char *random = accepted[0] ? draw_noise(lead->episode, noise) : NULL;
+    g_autofree const char **accepted =
+        hp_advice_resolve(named, hp_episode_get_last(demonstration->episode));
+    const char *random = accepted[0] ? draw_noise(demonstration->episode, noise) : NULL;
     HpTurn *turn =
-        accepted[0] ? hp_script_turn(agent, lead->episode, random ? random : accepted[0]) : NULL;
-    bool is_played = turn && hp_turn_play(turn, lead->state, true);
+        accepted[0] ? hp_script_turn(agent, demonstration->episode, random ? random : accepted[0])
+                    : NULL;
+    bool is_played = turn && hp_turn_play(turn, demonstration->state, true);
     if (is_played && random)
         turn->gold = g_strdup(accepted[0]);
-    if (!is_played || !hp_episode_goes_on(lead->episode, agent->settings.max_turns))
-        lead_clear(lead);
+    if (!is_played || !hp_episode_goes_on(demonstration->episode, agent->settings.max_turns))
+        demonstration_clear(demonstration);
 }
 
-static bool lead_together(const HpStepContext *context, const HpTeacher *teacher,
-                          void *const *episodes, size_t n_episodes, double noise, GError **error)
+static bool demonstrate_together(const HpStepContext *context, const HpTeacher *teacher,
+                                 void *const *episodes, size_t n_episodes, double noise,
+                                 GError **error)
 {
-    g_autoptr(GArray) leads = g_array_new(FALSE, FALSE, sizeof(Lead));
-    g_array_set_clear_func(leads, lead_clear);
+    g_autoptr(GArray) demonstrations = g_array_new(FALSE, FALSE, sizeof(Demonstration));
+    g_array_set_clear_func(demonstrations, demonstration_clear);
     for (size_t i = 0; i < n_episodes; i++) {
-        Lead lead = {episodes[i], hp_episode_restore(episodes[i])};
-        if (lead.state && !hp_episode_goes_on(lead.episode, context->agent->settings.max_turns))
-            lead_clear(&lead);
-        g_array_append_val(leads, lead);
+        Demonstration demonstration = {episodes[i], hp_episode_restore(episodes[i])};
+        if (demonstration.state &&
+            !hp_episode_goes_on(demonstration.episode, context->agent->settings.max_turns))
+            demonstration_clear(&demonstration);
+        g_array_append_val(demonstrations, demonstration);
     }
     while (true) {
         g_autoptr(GPtrArray) open = g_ptr_array_new();
         g_autoptr(GArray) advice = hp_advice_array_new();
-        for (size_t i = 0; i < leads->len; i++) {
-            Lead *lead = &g_array_index(leads, Lead, i);
-            if (!lead->state)
+        for (size_t i = 0; i < demonstrations->len; i++) {
+            Demonstration *demonstration = &g_array_index(demonstrations, Demonstration, i);
+            if (!demonstration->state)
                 continue;
-            HpAdvice question = {.turn = hp_episode_get_last(lead->episode), .state = lead->state};
+            HpAdvice question = {.turn = hp_episode_get_last(demonstration->episode),
+                                 .state = demonstration->state};
             g_array_append_val(advice, question);
-            g_ptr_array_add(open, lead);
+            g_ptr_array_add(open, demonstration);
         }
         if (open->len == 0)
             return true;
@@ -76,8 +82,8 @@ bool hp_demonstrate(const HpStepContext *context, const HpTeacher *teacher, cons
     const HpAgent *agent = context->agent;
     size_t width = MIN(agent->settings.live_episodes, hp_env_max_states(agent->env));
     for (size_t i = 0; i < episodes->len; i += width)
-        if (!lead_together(context, teacher, episodes->pdata + i, MIN(width, episodes->len - i),
-                           noise, error))
+        if (!demonstrate_together(context, teacher, episodes->pdata + i,
+                                  MIN(width, episodes->len - i), noise, error))
             return false;
     return true;
 }

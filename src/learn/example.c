@@ -28,13 +28,13 @@ void hp_example_of_preference(const HpLogEntry *entry, HpExample *example)
     example->n_given[HP_CHOSEN] = example->n_given[HP_REJECTED] = n;
 }
 
-void hp_example_of_trials(const HpLogEntry *won, const HpLogEntry *lost, const HpParting *parting,
-                          HpExample *example)
+void hp_example_of_trials(const HpLogEntry *won, const HpLogEntry *lost,
+                          const HpDivergence *divergence, HpExample *example)
 {
     hp_example_of_conversation(won, example);
     example->sides[HP_REJECTED] = json_incref(lost->messages);
-    example->n_given[HP_CHOSEN] = parting->won_at;
-    example->n_given[HP_REJECTED] = parting->lost_at;
+    example->n_given[HP_CHOSEN] = divergence->won_at;
+    example->n_given[HP_REJECTED] = divergence->lost_at;
 }
 
 double hp_example_get_weight(const HpExample *example, HpSide side, size_t index)

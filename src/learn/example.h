@@ -19,8 +19,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpExample, hp_example_clear)
 void hp_example_of_conversation(const HpLogEntry *entry, HpExample *example);
 void hp_example_of_preference(const HpLogEntry *entry, HpExample *example);
 /* The won trial is chosen and the lost one rejected, each from where they part to its end. */
-void hp_example_of_trials(const HpLogEntry *won, const HpLogEntry *lost, const HpParting *parting,
-                          HpExample *example);
+void hp_example_of_trials(const HpLogEntry *won, const HpLogEntry *lost,
+                          const HpDivergence *divergence, HpExample *example);
 
 /* Whether every side has a reply to train on. */
 bool hp_example_is_useful(const HpExample *example);

@@ -83,8 +83,12 @@ bool hp_groups_add_advantages(HpBatch *batch, bool normalise, double weight, HpS
     return n_equal < result->trees->len;
 }
 
-void hp_groups_note_equal_rewards(HpStepResult *result)
+bool hp_groups_update(HpBatch *batch, bool rewards_differ, HpStepResult *result, GError **error)
 {
-    if (result->made_no_update && result->notes->len == 0 && hp_mean_get(result->success) < 1)
+    if (!hp_batch_update(batch, result, error))
+        return false;
+    bool is_unexplained = result->made_no_update && result->notes->len == 0;
+    if (is_unexplained && !rewards_differ && hp_mean_get(result->success) < 1)
         hp_step_result_note(result, "nothing was trained: in every group, the rewards were equal");
+    return true;
 }

@@ -14,6 +14,6 @@ GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees);
 /* Adds every turn of those attempts to the batch, with `weight` times its episode's advantage (see
  * hp_group_advantages). Returns whether the rewards differed in any group. */
 bool hp_groups_add_advantages(HpBatch *batch, bool normalise, double weight, HpStepResult *result);
-/* After an update: tells the user if it was for want of different rewards that nothing was trained.
- */
-void hp_groups_note_equal_rewards(HpStepResult *result);
+
+/* As hp_batch_update, and tells the user if equal rewards left nothing to train on. */
+bool hp_groups_update(HpBatch *batch, bool rewards_differ, HpStepResult *result, GError **error);

@@ -3,13 +3,13 @@
 #include "agent/draft.h"
 #include "agent/prompt.h"
 #include "base/cluster.h"
-#include "learn/obedience.h"
+#include "learn/hint_examples.h"
 #include "learn/tasks.h"
 
 enum { MOST_STEPS = 16, LEAST_UPDATES = 4 };
 #define EXAMPLES_PER_TURN 0.5
-/* A hint is followed if it leaves at most this share of the policy's surprise at a random action.
- */
+/* The policy counts as following hints if a hint cuts its negative log-prob (surprise) of a random
+ * action to at most this share. */
 #define SURPRISE_LEFT 0.05
 
 /* A listed action, or else the one that the episode took at another turn. NULL if there is none. */
@@ -28,9 +28,9 @@ static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double 
     HpRandom random = hp_episode_random(episode, 0, "obedience");
     const HpTurn *at = episode->turns->pdata[hp_random_below(&random, episode->turns->len)];
     const char *action = draw_action(at, random);
-    HpEpisode *aside = hp_episode_new_aside(at->parent);
-    aside->next_hint = g_strdup(action);
-    HpTurn *turn = action ? hp_script_turn(agent, aside, action) : NULL;
+    HpEpisode *detached = hp_episode_new_detached(at->parent);
+    detached->next_hint = g_strdup(action);
+    HpTurn *turn = action ? hp_script_turn(agent, detached, action) : NULL;
     g_autoptr(GArray) hinted = turn ? hp_prompt_new_hinted(agent, at->parent, action) : NULL;
     for (size_t side = 0; turn && side < 2; side++) {
         g_autofree float *logp = g_new(float, turn->reply->ids->len);
@@ -40,7 +40,7 @@ static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double 
             surprise[side] -= logp[i];
     }
     g_clear_pointer(&turn, hp_turn_free);
-    hp_episode_free(aside);
+    hp_episode_free(detached);
 }
 
 bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *episodes,
@@ -73,10 +73,11 @@ bool hp_hint_practice(const HpStepContext *context, const GPtrArray *episodes, H
             continue;
         for (size_t j = 0; j < episode->turns->len; j++) {
             hp_batch_add(batch, episode->turns->pdata[j], 1);
-            hp_obedience_add(context->agent, episode->turns->pdata[j], EXAMPLES_PER_TURN, batch);
+            hp_hint_examples_add(context->agent, episode->turns->pdata[j], EXAMPLES_PER_TURN,
+                                 batch);
         }
     }
-    hp_obedience_add_for_chats(context->agent, EXAMPLES_PER_TURN, batch);
+    hp_hint_examples_add_for_chats(context->agent, EXAMPLES_PER_TURN, batch);
     hp_step_result_note(result, "the student doesn't follow hints yet, so this step teaches that");
     return hp_batch_update(batch, result, error);
 }

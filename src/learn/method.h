@@ -29,8 +29,8 @@ typedef struct {
     HpDataKind kind;
     bool needs_reference;
     HpStepFunction *step;
-    /* Sets the loss on the examples that hp_dataset_read_held_out gives, under the present weights.
-     */
+    /* Sets the loss on the examples that hp_dataset_read_held_out gives, under the present
+     * weights. */
     bool (*measure_held_out)(const HpStepContext *context, HpMean *loss, GError **error);
 } HpDataMethod;
 
@@ -83,8 +83,8 @@ bool hp_method_key_at(const HpMethod *method, size_t index, HpKey *key);
 bool hp_method_find_key(const HpMethod *method, const char *name, HpKey *key);
 /* Gives every key its default. */
 void hp_stage_init(HpStageSettings *stage, const HpMethod *method);
-/* The field of a key that is a count, for forecasts of a stage's cost; NULL if it has no such key.
- */
+/* The field of a key that is a count, for forecasts of a stage's cost; NULL if it has no such
+ * key. */
 size_t *hp_stage_find_count(const HpStageSettings *stage, const char *name);
 
 /* ---- What follows from them ---- */

@@ -14,7 +14,7 @@ typedef enum { HP_CHOSEN, HP_REJECTED, HP_N_SIDES } HpSide;
 
 typedef struct {
     char *task;
-    size_t group;              /* of those that are dealt out together, to an update and a rank */
+    size_t group;              /* pairs of one group go to the same update and rank */
     double weight;             /* of a win, which has a chosen side alone */
     bool is_stored;            /* it was read from the store */
     GArray *sides[HP_N_SIDES]; /* HpMove, in the order played: one turn, or an episode's */

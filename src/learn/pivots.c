@@ -1,7 +1,7 @@
 /* PivotOPD's steps that need no log-probs: review, resolve and detect. */
 #include "learn/pivots.h"
 
-#include "learn/favourite.h"
+#include "learn/likeliest_advice.h"
 #include "learn/tasks.h"
 
 const char *hp_hint_choose(bool is_shuffled, const HpTurn *turn, const char *gold, HpRandom random)
@@ -48,7 +48,7 @@ static bool review(const HpStepContext *context, const GPtrArray *episodes, size
         counts->n_failed_reviews += g_array_index(reviews, HpReview, i).failed;
     for (size_t i = 0; marks && reviews && i < reviews->len; i++) {
         GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
-        if (!hp_advice_put_favourite_first(context->agent, candidates, true, error))
+        if (!hp_advice_put_likeliest_first(context->agent, candidates, true, error))
             return false;
         for (size_t j = 0; j < candidates->len; j++) {
             const HpAdvice *candidate = &g_array_index(candidates, HpAdvice, j);

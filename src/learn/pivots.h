@@ -14,8 +14,8 @@ typedef struct {
     double n_failed_reviews;
 } HpPivotCounts;
 
-/* Chooses turns, and sets the gold action of each that is pivotal.
- * Returns a new array that lends those turns: every episode's first before any second. */
+/* Chooses turns, and sets the gold action of each that is pivotal. Returns a new array that lends
+ * those turns: every episode's first before any second. */
 GPtrArray *hp_pivots_find(const HpStepContext *context, HpPivotSettings settings,
                           const GPtrArray *episodes, HpPivotCounts *counts, HpStepResult *result,
                           GError **error);

@@ -105,12 +105,13 @@ static float constant_gradient(void *data, size_t sequence, G_GNUC_UNUSED size_t
     return (float)update->dlogp[sequence];
 }
 
-static void deal(const Training *training, const GPtrArray *all, size_t index, GPtrArray *dealt)
+static void select_for_update(const Training *training, const GPtrArray *all, size_t index,
+                              GPtrArray *selected)
 {
     for (size_t i = 0; all && i < all->len; i++) {
         HpPair *pair = all->pdata[i];
         if (pair->group % training->context->settings->updates == index)
-            g_ptr_array_add(dealt, pair);
+            g_ptr_array_add(selected, pair);
     }
 }
 
@@ -138,12 +139,12 @@ static size_t backward(void *data, size_t index, double *loss)
     Training *training = data;
     const HpAgent *agent = training->context->agent;
     g_autoptr(GPtrArray) pairs = g_ptr_array_new();
-    deal(training, training->pairs, index, pairs);
+    select_for_update(training, training->pairs, index, pairs);
     size_t n_pairs = pairs->len, n_of_all = hp_cluster_count(n_pairs, NULL);
     Update update = {.training = training};
     for (size_t i = 0; i < n_pairs; i++)
         update.n_of_pairs += count_moves(pairs->pdata[i]);
-    deal(training, training->wins, index, pairs);
+    select_for_update(training, training->wins, index, pairs);
     g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
     const HpSequence *sequences = (const HpSequence *)moves->data;
     hp_engine_score(agent->engine, sequences, update.n_of_pairs);

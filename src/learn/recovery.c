@@ -3,7 +3,7 @@
 #include "agent/resolve.h"
 #include "agent/style.h"
 #include "base/cluster.h"
-#include "learn/favourite.h"
+#include "learn/likeliest_advice.h"
 #include "learn/pivots.h"
 
 typedef enum {
@@ -75,7 +75,7 @@ static bool ask_for_hints(Recoveries *all, GError **error)
         g_array_append_val(advice, question);
     }
     if (!hp_teacher_advise(all->context->teacher, advice, error) ||
-        !hp_advice_put_favourite_first(all->context->agent, advice, false, error))
+        !hp_advice_put_likeliest_first(all->context->agent, advice, false, error))
         return false;
 
     for (size_t i = 0; i < asking->len; i++) {

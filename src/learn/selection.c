@@ -107,7 +107,7 @@ static bool accept_entry(void *data, HpLogEntry *entry, HpLogRow *row, GError **
                        "expected \"chosen\" and \"rejected\", or a \"reward\" or \"success\" by "
                        "which to pair trials");
     if (kind == HP_DATA_CONVERSATIONS && entry->rejected)
-        hp_log_entry_remark(entry, "are preferences, of which only the chosen side is read");
+        hp_log_entry_note(entry, "are preferences, of which only the chosen side is read");
     g_auto(HpExample) example = {0};
     make_example(kind, entry, &example);
     row->hash = hp_example_hash(&example);
@@ -177,18 +177,18 @@ static bool fetch(const HpSelection *selection, const HpSelected *selected, HpEx
     const HpTrialPair *pair = &g_array_index(selection->pairs, HpTrialPair, selected->trials - 1);
     if (!hp_log_fetch(selection->log, pair->lost, &lost, error))
         return false;
-    hp_example_of_trials(&entry, &lost, &pair->parting, example);
+    hp_example_of_trials(&entry, &lost, &pair->divergence, example);
     return true;
 }
 
-static bool add_trial_pair(Selecting *selecting, const HpLogRow *rows, HpParting parting,
+static bool add_trial_pair(Selecting *selecting, const HpLogRow *rows, HpDivergence divergence,
                            GError **error)
 {
     HpSelection *selection = selecting->selection;
-    HpTrialPair pair = {rows[parting.lost].place, parting};
+    HpTrialPair pair = {rows[divergence.lost].place, divergence};
     g_array_append_val(selection->pairs, pair);
-    HpSelected selected = {.group = rows[parting.won].task,
-                           .place = rows[parting.won].place,
+    HpSelected selected = {.group = rows[divergence.won].task,
+                           .place = rows[divergence.won].place,
                            .trials = selection->pairs->len};
     g_auto(HpExample) example = {0};
     if (!fetch(selection, &selected, &example, error))
@@ -213,16 +213,17 @@ static bool select_preferences(Selecting *selecting, const HpLogSurvey *survey, 
         else
             n_lost += rows[i].outcome == HP_OUTCOME_LOST;
     }
-    g_autoptr(GArray) partings = hp_partings_new(selecting->selection->log, survey->rows, error);
-    if (!partings)
+    g_autoptr(GArray) divergences =
+        hp_divergences_new(selecting->selection->log, survey->rows, error);
+    if (!divergences)
         return false;
     hp_log_totals_count_as(totals, "lost trial(s)",
-                           "are each paired with a won trial of their task", partings->len);
+                           "are each paired with a won trial of their task", divergences->len);
     hp_log_totals_count_as(totals, "lost trial(s)",
                            "part from no won trial of their task, and are left out",
-                           n_lost - partings->len);
-    for (size_t i = 0; i < partings->len; i++)
-        if (!add_trial_pair(selecting, rows, g_array_index(partings, HpParting, i), error))
+                           n_lost - divergences->len);
+    for (size_t i = 0; i < divergences->len; i++)
+        if (!add_trial_pair(selecting, rows, g_array_index(divergences, HpDivergence, i), error))
             return false;
     return true;
 }

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     HpLogPlace lost;
-    HpParting parting;
+    HpDivergence divergence;
 } HpTrialPair;
 
 typedef struct {

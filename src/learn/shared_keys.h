@@ -9,8 +9,8 @@ extern const HpKey hp_normalise_key[];  /* bool */
 extern const HpKey hp_discount_key[];   /* double */
 extern const HpKey hp_candidates_key[]; /* size_t */
 
-/* PPO's clipped surrogate loss, with a KL penalty. A kl_weight above 0 needs the reference weights.
- */
+/* PPO's clipped surrogate loss, with a KL penalty. A kl_weight above 0 needs the reference
+ * weights. */
 typedef struct {
     double clip, kl_weight;
 } HpPpoSettings;

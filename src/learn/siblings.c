@@ -37,22 +37,22 @@ static int sign(double gap)
     return (gap > ROUNDING) - (gap < -ROUNDING);
 }
 
-HpConcord hp_siblings_concord(const GArray *siblings)
+HpAgreement hp_siblings_agreement(const GArray *siblings)
 {
-    HpConcord concord = {0};
+    HpAgreement agreement = {0};
     for (size_t i = 0; i < siblings->len; i++) {
         HpSiblings two = g_array_index(siblings, HpSiblings, i);
-        int agreement =
+        int product =
             sign(two.winner->value - two.loser->value) * sign(two.winner->score - two.loser->score);
-        concord.n += agreement != 0;
-        concord.n_agreed += agreement > 0;
+        agreement.n += product != 0;
+        agreement.n_agreed += product > 0;
     }
-    return concord;
+    return agreement;
 }
 
-bool hp_concord_beats_chance(HpConcord concord)
+bool hp_agreement_beats_chance(HpAgreement agreement)
 {
-    return concord.n > 0 && hp_estimate_rate(concord.n_agreed, concord.n).low > 0.5;
+    return agreement.n > 0 && hp_estimate_rate(agreement.n_agreed, agreement.n).low > 0.5;
 }
 
 static double blend(const HpNode *node, double outcome, double alpha)

@@ -15,11 +15,11 @@ GArray *hp_siblings_new(const GPtrArray *searches);
  * whose order the two agree. */
 typedef struct {
     size_t n, n_agreed;
-} HpConcord;
+} HpAgreement;
 
-HpConcord hp_siblings_concord(const GArray *siblings);
+HpAgreement hp_siblings_agreement(const GArray *siblings);
 /* Whether the 95% interval of that share lies above a half. */
-bool hp_concord_beats_chance(HpConcord concord);
+bool hp_agreement_beats_chance(HpAgreement agreement);
 
 /* A new array of those whose values differ by more than theta, the winner first. A value is
  * alpha * outcome + (1 - alpha) * score, or the outcome alone where no critic has ranked them.

@@ -45,18 +45,18 @@ static bool log_searches(const HpStepContext *context, HpStepSearch *found, bool
     return hp_tasks_log_outcomes(context, rollouts, result, error);
 }
 
-/* Collective. Logs how the critic did, and returns whether the critic's word alone may make a pair.
- */
-static bool assess_critic(const HpCritic *critic, HpConcord concord, HpStepResult *result)
+/* Collective. Logs how the critic did, and returns whether the critic's word alone may make a
+ * pair. */
+static bool assess_critic(const HpCritic *critic, HpAgreement agreement, HpStepResult *result)
 {
     if (!critic->teacher)
         return false;
-    HpConcord of_all = {.n = hp_cluster_count(concord.n, NULL)};
-    of_all.n_agreed = hp_cluster_count(concord.n_agreed, NULL);
-    bool trusted = hp_critic_is_expert(critic) || hp_concord_beats_chance(of_all);
+    HpAgreement of_all = {.n = hp_cluster_count(agreement.n, NULL)};
+    of_all.n_agreed = hp_cluster_count(agreement.n_agreed, NULL);
+    bool trusted = hp_critic_is_expert(critic) || hp_agreement_beats_chance(of_all);
     hp_metric_add(result, "rankings", critic->n_asked);
     hp_metric_add(result, "unreadable_rankings", critic->n_unanswered);
-    hp_metric_add_mean(result, "critic_vs_outcomes", concord.n_agreed, concord.n);
+    hp_metric_add_mean(result, "critic_vs_outcomes", agreement.n_agreed, agreement.n);
     hp_metric_add_mean(result, "critic_vs_expert", critic->n_agreed, critic->n_compared);
     hp_metric_add_mean(result, "chance_vs_expert", critic->n_by_chance, critic->n_compared);
     hp_metric_add_shared(result, "critic_trusted", trusted);
@@ -76,7 +76,7 @@ bool hp_step_search(const HpStepContext *context, bool where_unsure, HpStepSearc
     if (!found->searches || !log_searches(context, found, where_unsure, result, error))
         return false;
     found->siblings = hp_siblings_new(found->searches);
-    found->trusts_critic = assess_critic(&critic, hp_siblings_concord(found->siblings), result);
+    found->trusts_critic = assess_critic(&critic, hp_siblings_agreement(found->siblings), result);
     return true;
 }
 

@@ -65,7 +65,7 @@ bool hp_tasks_log_outcomes(const HpStepContext *context, const GPtrArray *episod
     hp_metric_add(result, hp_metric_name(HP_METRIC_EPISODES), n);
     hp_metric_add(result, hp_metric_name(HP_METRIC_TRUNCATED), (double)tally.truncated);
     hp_metric_add(result, hp_metric_name(HP_METRIC_ERRORS), (double)tally.errors);
-    if (context->agent->referee.score)
+    if (context->agent->reward_model.score)
         hp_metric_add(result, "unjudged", (double)tally.unjudged);
 
     const HpEpisode *first = episodes->len ? episodes->pdata[0] : NULL;
@@ -77,7 +77,8 @@ bool hp_tasks_check_trainable(const HpStepContext *context, bool has_work, const
                               const char *place, HpStepResult *result, GError **error)
 {
     *context->n_untrainable = hp_cluster_any(has_work) ? 0 : *context->n_untrainable + 1;
-    /* The leader always has an episode, and its failure reaches the others. */
+    /* Only the leader goes on to fail. It always has an episode to name as the cause, and its error
+     * reaches the other ranks. */
     if (*context->n_untrainable == 0 || !hp_is_leader())
         return true;
     g_assert(cause);

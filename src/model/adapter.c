@@ -52,7 +52,8 @@ static bool is_off(const json_t *value)
            g_strcmp0(json_string_value(value), "none") == 0;
 }
 
-/* PiSSA and its kind also change the base's weights. */
+/* Whether the adapter's initialisation is supported. PiSSA and its like are not, since they also
+ * change the base's weights. */
 static bool is_plain_start(const json_t *value)
 {
     static const char *const starts[] = {"gaussian", "eva", "orthogonal", NULL};
@@ -257,7 +258,8 @@ static bool is_targeted(const json_t *config, const HpTensor *tensor)
     return json_array_size(layers) == 0;
 }
 
-/* A tensor that is missing, or that nothing uses, would leave the base model answering. */
+/* A tensor that is missing, or that nothing uses, would silently give the base model in place of
+ * the adapted one. */
 bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GError **error)
 {
     g_autoptr(GArray) layout = hp_model_layout_new(&model->config);

@@ -1,4 +1,5 @@
-#include "recipe/adapter.h"
+/* What the key `adapter` means for the other keys. */
+#include "recipe/recipe.h"
 
 #include "base/progress.h"
 #include "model/adapter.h"

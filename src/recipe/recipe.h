@@ -51,3 +51,7 @@ bool hp_recipe_inherit(HpRecipe *recipe, const HpStore *store, unsigned groups, 
 json_t *hp_recipe_settings_new(const HpRecipe *recipe);
 /* That form of one value. */
 char *hp_value_absolute_dup(HpKeyType type, const char *text);
+
+/* If the recipe names an adapter, sets the keys that follow from it (its rank and alpha, its whole
+ * path, and its base unless there is a model). */
+bool hp_recipe_adopt_adapter(HpRecipe *recipe, GError **error);

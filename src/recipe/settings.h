@@ -16,7 +16,7 @@ typedef struct {
     HpSearchSettings search;
     HpHostedSettings hosted;
     HpEnvSettings env_settings;
-    HpTeacherSettings standards;
+    HpTeacherSettings teacher_settings;
     const char *env, *teacher, *from;
     const char *logs, *validations; /* a new run hands these on to its stages */
     double teacher_errors, max_minutes;

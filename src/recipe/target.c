@@ -2,7 +2,6 @@
 
 #include "base/progress.h"
 #include "base/secrets.h"
-#include "recipe/adapter.h"
 #include "recipe/recipe.h"
 #include "recipe/resolved.h"
 #include "run/summary.h"

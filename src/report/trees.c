@@ -156,16 +156,16 @@ static void add_strata(GArray *strata, Stratum stratum, GArray *trees)
 }
 
 /* That which has trees left and has had the least room; NULL if there is none. */
-static Stratum *find_neediest(GArray *strata)
+static Stratum *find_least_filled(GArray *strata)
 {
-    Stratum *neediest = NULL;
+    Stratum *least_filled = NULL;
     for (size_t i = 0; i < strata->len; i++) {
         Stratum *stratum = &g_array_index(strata, Stratum, i);
         if (stratum->n_tried < stratum->trees->len && stratum->n_misses < MAX_MISSES &&
-            (!neediest || stratum->n_bytes < neediest->n_bytes))
-            neediest = stratum;
+            (!least_filled || stratum->n_bytes < least_filled->n_bytes))
+            least_filled = stratum;
     }
-    return neediest;
+    return least_filled;
 }
 
 bool hp_report_trees_append(const HpReportRun *runs, size_t n_runs, size_t max_bytes, GString *text,
@@ -180,7 +180,7 @@ bool hp_report_trees_append(const HpReportRun *runs, size_t n_runs, size_t max_b
         add_strata(strata, (Stratum){i, runs[i].store, .turns_query = query}, runs[i].trees);
     }
     size_t start = text->len, limit = start + max_bytes;
-    for (Stratum *stratum = NULL; (stratum = find_neediest(strata));) {
+    for (Stratum *stratum = NULL; (stratum = find_least_filled(strata));) {
         HpStoredTree *tree = stratum->trees->pdata[stratum->n_tried++];
         size_t before = text->len;
         g_string_append(text, before > start ? ",\n" : "");

@@ -15,8 +15,8 @@ bool hp_checkpoint_save_empty(const char *folder, GError **error);
 void hp_checkpoint_help_save(const HpEngine *engine, bool with_moments);
 
 /* Fails with HP_ERROR_INPUT if a file is missing or is not as it was saved, and with another code
- * if that can't be told. Of a checkpoint without checksums, only the files' sizes are checked.
- */
+ * if that can't be told. A run that was upgraded to format 2 may have checkpoints without
+ * checksums. Only their files' sizes are checked. */
 bool hp_checkpoint_verify(const char *folder, bool with_moments, GError **error);
 /* The checksum that the weights were saved with; NULL if the folder has none. */
 json_t *hp_checkpoint_checksum_new(const char *folder);

@@ -139,19 +139,27 @@ static bool rewind_to_usable(HpStore *store, char **damage, GError **error)
         return false;
     HpPosition start = {HP_STAGE_START, .finished = true};
     HpPosition kept = n ? *hp_store_checkpoint_at(store, n - 1) : start;
-    return !*damage ||
-           (hp_tables_rewind(store->database, kept, hp_store_count_earlier_stages(store), error) &&
-            (n > 0 || hp_database_script(store->database, "DELETE FROM checkpoints", error)));
+    if (!*damage)
+        return true;
+    if (!hp_tables_rewind(store->database, kept, hp_store_count_earlier_stages(store), error))
+        return false;
+    if (n > 0)
+        return true;
+    return hp_database_script(store->database, "DELETE FROM checkpoints", error);
 }
 
 bool hp_store_recover(HpStore *store, bool has_weights, char **damage, GError **error)
 {
     *damage = NULL;
-    /* The sweep comes first too, since a commit may need the room. */
-    if (store->database &&
-        (!sweep(store, error) || (has_weights && !rewind_to_usable(store, damage, error)) ||
-         !hp_store_read_checkpoints(store, error)))
-        return false;
+    if (store->database) {
+        /* Leftovers of a crash go first, since a commit may need their room on the disk. */
+        if (!sweep(store, error))
+            return false;
+        if (has_weights && !rewind_to_usable(store, damage, error))
+            return false;
+        if (!hp_store_read_checkpoints(store, error))
+            return false;
+    }
     size_t n_kept = hp_cluster_count(store->database ? store->checkpoints->len : 0, NULL);
     g_array_set_size(store->checkpoints, (guint)n_kept);
     return hp_store_commit(store, error);

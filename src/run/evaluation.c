@@ -98,7 +98,7 @@ json_t *hp_evaluation_new(const HpAgent *agent, const GPtrArray *episodes)
         json_array_append_new(outcomes, outcome_new(agent->env, episodes->pdata[i]));
     }
     bool constrained =
-        agent->lexicon || (agent->settings.constrain && hp_cluster_any(actions_listed));
+        agent->vocab || (agent->settings.constrain && hp_cluster_any(actions_listed));
     const char *held = agent->ops->constrained_decoding;
     return json_pack("{s:s, s:o}", "decoding", constrained ? held : "free", "outcomes",
                      hp_cluster_merge_take(outcomes));

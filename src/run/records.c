@@ -148,9 +148,10 @@ bool hp_record_evaluation(HpStore *store, int stage, const json_t *evaluation,
     g_autoptr(json_t) values =
         json_pack("[i, O, O]", stage, json_object_get(evaluation, "decoding"),
                   json_object_get(evaluation, "outcomes"));
-    return (!database || hp_database_run_take(database, "INSERT INTO evaluations VALUES (?,?,?)",
-                                              json_incref(values), error)) &&
-           add_trees(database, stage, NULL, trees, error);
+    if (database && !hp_database_run_take(database, "INSERT INTO evaluations VALUES (?,?,?)",
+                                          json_incref(values), error))
+        return false;
+    return add_trees(database, stage, NULL, trees, error);
 }
 
 json_t *hp_read_evaluation(HpStore *store, int stage, GError **error)

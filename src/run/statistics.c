@@ -77,7 +77,7 @@ typedef struct {
     double mean;
     double by_tasks, by_seeds; /* as the tasks' means show it, and the seeds' */
     double residual;           /* what both hold */
-    double doubt;              /* by_seeds squared, over its degrees of freedom */
+    double satterthwaite_term; /* by_seeds squared, over its degrees of freedom */
 } Spread;
 
 static Spread measure_spread(HpScores scores)
@@ -118,7 +118,7 @@ static double seed_margin(Spread first, Spread second)
     double by_seeds = first.by_seeds + second.by_seeds, residual = first.residual + second.residual;
     if (by_seeds <= residual)
         return 0;
-    double freedom = by_seeds * by_seeds / (first.doubt + second.doubt);
+    double freedom = by_seeds * by_seeds / (first.satterthwaite_term + second.satterthwaite_term);
     return hp_student_95(freedom) * sqrt(by_seeds - residual * residual / by_seeds);
 }
 

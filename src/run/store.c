@@ -217,7 +217,9 @@ bool hp_store_move_model(HpStore *store, const char *model, GError **error)
     json_object_set_new(json_object_get(store->plan, "settings"), "model",
                         hp_json_string_new(model));
     g_autofree char *recipe = g_build_filename(store->folder, HP_RECIPE_FILE, NULL);
-    return !store->database || (rewrite_plan(store, error) && hp_remove_tree(recipe, error));
+    if (!store->database)
+        return true;
+    return rewrite_plan(store, error) && hp_remove_tree(recipe, error);
 }
 
 /* An older format is upgraded inside the first transaction, so with the first commit or not at all.
@@ -226,9 +228,11 @@ static bool begin_writing(HpStore *store, GError **error)
 {
     int format = store->format;
     store->format = HP_FORMAT;
-    return hp_database_script(store->database, "BEGIN", error) &&
-           (format == HP_FORMAT ||
-            (hp_tables_upgrade(store->database, format, error) && rewrite_plan(store, error)));
+    if (!hp_database_script(store->database, "BEGIN", error))
+        return false;
+    if (format == HP_FORMAT)
+        return true;
+    return hp_tables_upgrade(store->database, format, error) && rewrite_plan(store, error);
 }
 
 static bool read_run(HpStore *store, GError **error)
@@ -322,11 +326,15 @@ HpStore *hp_store_open(const char *folder, bool write, GError **error)
     }
     g_autoptr(HpStore) store = store_new(folder);
     bool leads = write && hp_is_leader();
-    bool opened = (!leads || lock(store, error)) && read_run(store, error) &&
-                  (!leads || begin_writing(store, error));
+    if (leads && !lock(store, error))
+        return NULL;
+    if (!read_run(store, error))
+        return NULL;
+    if (leads && !begin_writing(store, error))
+        return NULL;
     if (write && !leads)
         g_clear_pointer(&store->database, hp_database_free);
-    return opened ? g_steal_pointer(&store) : NULL;
+    return g_steal_pointer(&store);
 }
 
 /* ---- Transactions ---- */
@@ -343,7 +351,10 @@ bool hp_store_undo_step(HpStore *store, GError **error)
 
 bool hp_store_commit(HpStore *store, GError **error)
 {
-    return hp_cluster_check(error) &&
-           (!store->database || (hp_store_read_checkpoints(store, error) &&
-                                 hp_database_script(store->database, "COMMIT; BEGIN", error)));
+    if (!hp_cluster_check(error))
+        return false;
+    if (!store->database)
+        return true;
+    return hp_store_read_checkpoints(store, error) &&
+           hp_database_script(store->database, "COMMIT; BEGIN", error);
 }

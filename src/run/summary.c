@@ -30,7 +30,7 @@ static void add_numbers(json_t *sum, json_t *part)
         add_take(sum, key, json_real(hp_json_get_number(sum, key) + json_number_value(value)));
 }
 
-/* Null if a step didn't count them. */
+/* Null if a step didn't count them, as in a run that was upgraded to format 2. */
 static json_t *sum_calls(const json_t *history, HpMetricId metric)
 {
     double sum = 0;

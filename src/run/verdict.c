@@ -40,7 +40,7 @@ static void append_place(GString *text, const json_t *summary, const json_t *pla
 }
 
 /* The run's last validation that had a rival; NULL if there is none. */
-static const json_t *last_contest(const json_t *summary)
+static const json_t *last_comparison(const json_t *summary)
 {
     for (int stage = last_stage(summary); stage >= 0; stage--) {
         const json_t *all = json_object_get(stage_at(summary, stage), "validations");
@@ -76,13 +76,14 @@ static void append_scores(GString *text, const json_t *decision)
 
 char *hp_weights_choice_dup(const json_t *summary)
 {
-    const json_t *weights = json_object_get(summary, "weights"), *contest = last_contest(summary);
-    const json_t *decision = json_object_get(contest, "decision");
+    const json_t *weights = json_object_get(summary, "weights"),
+                 *comparison = last_comparison(summary);
+    const json_t *decision = json_object_get(comparison, "decision");
     const json_t *rival = json_object_get(decision, "rival");
     GString *text = g_string_new("The run stands for ");
     append_place(text, summary, weights);
-    bool won_it = contest && is_same_place(weights, contest);
-    if (!won_it && !(contest && is_same_place(weights, rival))) {
+    bool won_it = comparison && is_same_place(weights, comparison);
+    if (!won_it && !(comparison && is_same_place(weights, rival))) {
         bool is_over = json_is_true(json_object_get(summary, "finished"));
         g_string_append(text, stage_of(weights) == HP_STAGE_START && !is_over
                                   ? ", since no later ones have been validated yet."
@@ -91,7 +92,7 @@ char *hp_weights_choice_dup(const json_t *summary)
     }
     g_string_append(text, won_it ? ", which did at least as well in validation as "
                                  : ", which validation preferred to ");
-    append_place(text, summary, won_it ? rival : contest);
+    append_place(text, summary, won_it ? rival : comparison);
     g_string_append(text, ": ");
     append_scores(text, decision);
     return g_string_free(g_string_append_c(text, '.'), FALSE);

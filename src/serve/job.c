@@ -16,7 +16,7 @@ typedef struct {
 } Choice;
 
 struct HpJob {
-    const HpWorkshop *workshop;
+    const HpJobContext *job_context;
     const HpRequest *request;
     char *id;
     json_int_t created;
@@ -41,7 +41,7 @@ static bool read_tokens(Choice *choice, size_t n_text)
     bool is_complete = false;
     for (size_t i = choice->n_read; !is_complete && i < n_text; i++) {
         g_autoptr(GString) token = g_string_new(NULL);
-        hp_tokenizer_decode_bytes(choice->job->workshop->model->tokenizer,
+        hp_tokenizer_decode_bytes(choice->job->job_context->model->tokenizer,
                                   &g_array_index(reply->ids, HpToken, i), 1, token);
         is_complete = hp_output_add(choice->output, token, g_array_index(reply->logp, float, i));
     }
@@ -78,19 +78,19 @@ static void finished(void *data, HpStop stop)
 
 /* ---- Starting and stopping ---- */
 
-static GArray *prompt_new(const HpWorkshop *workshop, const HpRequest *request, GError **error)
+static GArray *prompt_new(const HpJobContext *job_context, const HpRequest *request, GError **error)
 {
-    const HpChat *chat = workshop->model->chat;
+    const HpChat *chat = job_context->model->chat;
     if (!hp_chat_check(chat, request->messages, request->tools, error))
         return NULL;
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_chat_render_prompt(chat, request->messages, json_array_size(request->messages),
                           request->tools, NULL, prompt);
-    if (prompt->len < workshop->max_context)
+    if (prompt->len < job_context->max_context)
         return g_steal_pointer(&prompt);
     g_set_error(error, HP_ERROR, HP_ERROR_LIMIT,
                 "the model's maximum context length is %zu tokens, but the prompt has %u",
-                workshop->max_context, prompt->len);
+                job_context->max_context, prompt->len);
     return NULL;
 }
 
@@ -123,7 +123,7 @@ static char *unenforced_dup(const json_t *tools)
 /* `guide` is copied, and may be NULL. */
 static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
 {
-    const HpWorkshop *workshop = job->workshop;
+    const HpJobContext *job_context = job->job_context;
     const HpRequest *request = job->request;
     Choice *choice = &job->choices[index];
     HpGeneration generation = {
@@ -132,8 +132,8 @@ static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
         .max_tokens = MIN(request->max_tokens, MAX_REPLY_TOKENS / request->n_choices),
         .random = hp_random_fork(hp_random_seed(request->seed), index),
         .guide = guide ? hp_call_guide_dup(guide) : NULL,
-        .stop_ids = workshop->model->stop_ids,
-        .n_stop_ids = workshop->model->n_stop_ids,
+        .stop_ids = job_context->model->stop_ids,
+        .n_stop_ids = job_context->model->n_stop_ids,
         .should_stop = should_stop,
         .data = choice,
         .reply = hp_reply_new(),
@@ -142,16 +142,16 @@ static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
     *choice = (Choice){{generation, finished, .n_of_request = &job->n_submitted},
                        job,
                        .output = hp_output_new(request, index)};
-    hp_batcher_add(workshop->batcher, &choice->item);
+    hp_batcher_add(job_context->batcher, &choice->item);
 }
 
-HpJob *hp_job_start(const HpWorkshop *workshop, const HpRequest *request, GError **error)
+HpJob *hp_job_start(const HpJobContext *job_context, const HpRequest *request, GError **error)
 {
-    g_autoptr(GArray) prompt = prompt_new(workshop, request, error);
+    g_autoptr(GArray) prompt = prompt_new(job_context, request, error);
     if (!prompt || !check_strict(request->callable, error))
         return NULL;
     HpJob *job = g_new(HpJob, 1);
-    *job = (HpJob){workshop,
+    *job = (HpJob){job_context,
                    request,
                    g_strdup_printf("chatcmpl-%08x%08x", g_random_int(), g_random_int()),
                    g_get_real_time() / G_USEC_PER_SEC,
@@ -162,8 +162,8 @@ HpJob *hp_job_start(const HpWorkshop *workshop, const HpRequest *request, GError
                    .n_running = request->n_choices};
     HpGuide *guide = NULL;
     if (json_array_size(request->callable) > 0 &&
-        (workshop->constrain || request->must_call || request->is_strict)) {
-        guide = hp_call_guide_new(workshop->lexicon, request->callable, request->must_call);
+        (job_context->constrain || request->must_call || request->is_strict)) {
+        guide = hp_call_guide_new(job_context->vocab, request->callable, request->must_call);
         job->unenforced = unenforced_dup(request->callable);
     }
     for (size_t i = 0; i < request->n_choices; i++)
@@ -244,7 +244,7 @@ static json_t *envelope_take(const HpJob *job, json_t *choices, json_t *usage)
 {
     return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o*}", "id", job->id, "object",
                      job->request->streams ? "chat.completion.chunk" : "chat.completion", "created",
-                     job->created, "model", hp_json_string_new(job->workshop->name), "choices",
+                     job->created, "model", hp_json_string_new(job->job_context->name), "choices",
                      choices, "usage", usage);
 }
 

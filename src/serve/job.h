@@ -10,17 +10,17 @@
 typedef struct {
     const char *name; /* of the model, for clients */
     const HpModel *model;
-    const HpLexicon *lexicon;
+    const HpSortedVocab *vocab;
     HpBatcher *batcher;
     size_t max_context;
     bool constrain; /* hold every call to the tools' schemas */
-} HpWorkshop;
+} HpJobContext;
 
 typedef struct HpJob HpJob;
 
 /* Both are lent. A prompt that leaves no room for a reply is an HP_ERROR_LIMIT, and a strict tool
  * whose schema can't be kept to an HP_ERROR_UNSUPPORTED. */
-HpJob *hp_job_start(const HpWorkshop *workshop, const HpRequest *request, GError **error);
+HpJob *hp_job_start(const HpJobContext *job_context, const HpRequest *request, GError **error);
 /* Stops what is still being written, and waits for the batch to let go of it. Freeing does too. */
 void hp_job_stop(HpJob *job);
 void hp_job_free(HpJob *job);

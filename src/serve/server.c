@@ -14,7 +14,7 @@
 #define COMPLETIONS_PATH "/v1/chat/completions"
 
 enum {
-    PULSE_MS = 250,
+    HEARTBEAT_MS = 250,
     N_THREADS = 512,
     N_CROWD = 384, /* slow clients, which still leave threads for a full batch */
     CLIENT_TIMEOUT_SECONDS = 30,
@@ -36,8 +36,8 @@ enum {
 
 struct HpServer {
     HpServerSettings settings;
-    HpWorkshop workshop;
-    HpLexicon *lexicon;
+    HpJobContext job_context;
+    HpSortedVocab *vocab;
     HpWatchdog *watchdog;
     /* As JSON and then as tokens, a body can take a hundred times its size. Large ones take turns.
      */
@@ -83,9 +83,9 @@ static void refuse(const HpServer *server, HpExchange *exchange, Refusal refusal
 
 /* Only a write shows that a client has hung up, so a quiet response gets bytes that mean nothing:
  * a comment between events, or white space before JSON. */
-static void feel_pulse(HpExchange *exchange, bool streams)
+static void check_client_is_there(HpExchange *exchange, bool streams)
 {
-    if (g_get_monotonic_time() - exchange->sent_us >= PULSE_MS * G_TIME_SPAN_MILLISECOND)
+    if (g_get_monotonic_time() - exchange->sent_us >= HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND)
         hp_exchange_send(exchange, HTTP_OK, streams ? HP_EVENTS_TYPE : HP_JSON_TYPE,
                          streams ? ":\n\n" : " ");
 }
@@ -94,12 +94,12 @@ static void feel_pulse(HpExchange *exchange, bool streams)
 static bool follow(const HpServer *server, HpExchange *exchange, HpJob *job, bool streams)
 {
     while (!exchange->has_left && !server->is_stopping) {
-        bool has_ended = hp_job_wait(job, PULSE_MS);
+        bool has_ended = hp_job_wait(job, HEARTBEAT_MS);
         if (streams)
             hp_exchange_send_events_take(exchange, hp_job_take_chunks(job));
         if (has_ended)
             return true;
-        feel_pulse(exchange, streams);
+        check_client_is_there(exchange, streams);
     }
     return false;
 }
@@ -167,7 +167,7 @@ static Admission admit(const HpServer *server, const GString *body)
     HpRequest *request =
         value ? hp_request_new(value, server->settings.temperature, &param, &admission.error)
               : NULL;
-    admission.job = request ? hp_job_start(&server->workshop, request, &admission.error) : NULL;
+    admission.job = request ? hp_job_start(&server->job_context, request, &admission.error) : NULL;
     if (admission.job) {
         admission.request = request;
         return admission;
@@ -276,7 +276,7 @@ static void describe(const HpServer *server, HpExchange *exchange, bool as_list)
     json_t *model =
         json_pack("{s:o, s:s, s:I, s:s, s:I}", "id", hp_json_string_new(server->settings.name),
                   "object", "model", "created", server->started, "owned_by", "hairpin",
-                  "max_model_len", (json_int_t)server->workshop.max_context);
+                  "max_model_len", (json_int_t)server->job_context.max_context);
     hp_exchange_send_json_take(exchange, HTTP_OK,
                                as_list ? json_pack("{s:s, s:[o]}", "object", "list", "data", model)
                                        : model);
@@ -349,16 +349,16 @@ HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServer
     g_autoptr(HpServer) server = g_new0(HpServer, 1);
     server->settings = *settings;
     server->started = g_get_real_time() / G_USEC_PER_SEC;
-    server->lexicon = hp_lexicon_new(model);
-    server->workshop = (HpWorkshop){settings->name, model, server->lexicon,
-                                    .max_context = hp_engine_info(engine).max_context,
-                                    .constrain = settings->constrain};
-    server->workshop.batcher = hp_batcher_new(engine);
+    server->vocab = hp_sorted_vocab_new(model);
+    server->job_context = (HpJobContext){settings->name, model, server->vocab,
+                                         .max_context = hp_engine_info(engine).max_context,
+                                         .constrain = settings->constrain};
+    server->job_context.batcher = hp_batcher_new(engine);
     double timeout_seconds = settings->client_timeout_seconds;
     server->watchdog =
         hp_watchdog_new(timeout_seconds > 0 ? timeout_seconds : CLIENT_TIMEOUT_SECONDS, N_CROWD);
     pthread_mutex_init(&server->large_body_lock, NULL);
-    bool ok = server->workshop.batcher
+    bool ok = server->job_context.batcher
                   ? start_listening(server, error)
                   : hp_fail(error, HP_ERROR_LIMIT, "the system refused a thread");
     return ok ? g_steal_pointer(&server) : NULL;
@@ -372,8 +372,8 @@ void hp_server_free(HpServer *server)
     if (server->context)
         mg_stop(server->context);
     hp_watchdog_free(server->watchdog);
-    hp_batcher_free(server->workshop.batcher);
-    hp_lexicon_free(server->lexicon);
+    hp_batcher_free(server->job_context.batcher);
+    hp_sorted_vocab_free(server->vocab);
     g_free(server->first_complaint);
     g_free(server->url);
     g_free(server);

@@ -21,7 +21,7 @@ struct HpWatchdog {
 
     pthread_mutex_t lock; /* of what follows, and of the watches */
     GHashTable *watches;  /* "ADDRESS:PORT" of the client -> HpWatch */
-    size_t n_waiting;     /* in the last patrol */
+    size_t n_waiting;     /* in the last check_connections */
     bool is_closing;
 };
 
@@ -98,7 +98,7 @@ static gboolean is_gone(G_GNUC_UNUSED void *client, void *data, G_GNUC_UNUSED vo
     return !was_seen && watch->n_handlers == 0;
 }
 
-static void patrol(HpWatchdog *watchdog)
+static void check_connections(HpWatchdog *watchdog)
 {
     bool is_crowded = watchdog->n_waiting >= watchdog->n_crowd;
     gint64 limit_us = is_crowded ? MIN(watchdog->limit_us, CROWDED_LIMIT_US) : watchdog->limit_us;
@@ -124,7 +124,7 @@ static void *run(void *data)
     for (bool is_closing = false; !is_closing;) {
         g_usleep(TICK_US);
         pthread_mutex_lock(&watchdog->lock);
-        patrol(watchdog);
+        check_connections(watchdog);
         is_closing = watchdog->is_closing;
         pthread_mutex_unlock(&watchdog->lock);
     }

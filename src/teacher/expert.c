@@ -82,8 +82,8 @@ static bool advise_all(G_GNUC_UNUSED const HpTeacher *teacher, GArray *advice, G
     return true;
 }
 
-/* The expert only accepts actions or doesn't, so there are two places. If the way back to the node
- * is lost there is no answer, and the search finds out why when it next goes there. */
+/* The expert only accepts actions or doesn't, so there are two places. If the node's state can't be
+ * restored there is no answer, and the search finds out why when it next goes there. */
 bool hp_expert_rank(HpRanking *ranking, GError **error)
 {
     g_autoptr(HpEnvState) state = hp_turn_restore(ranking->turn, NULL);

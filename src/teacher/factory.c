@@ -2,17 +2,16 @@
 
 #include "agent/style.h"
 #include "teacher/expert.h"
-#include "teacher/hosted.h"
 #include "teacher/local.h"
 
 static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAgent *model)
 {
     HpTeacher *teacher = hp_teacher_new(&hp_local_teacher, name, student);
-    teacher->voice = g_memdup2(model, sizeof *model);
-    teacher->voice->settings.constrain = true;
-    teacher->voice->is_reader = model != student;
-    if (model->style->chats && !model->lexicon)
-        teacher->voice->lexicon = teacher->lexicon = hp_lexicon_new(model->model);
+    teacher->agent = g_memdup2(model, sizeof *model);
+    teacher->agent->settings.constrain = true;
+    teacher->agent->is_reader = model != student;
+    if (model->style->chats && !model->vocab)
+        teacher->agent->vocab = teacher->vocab = hp_sorted_vocab_new(model->model);
     return teacher;
 }
 
@@ -51,8 +50,8 @@ HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student,
         return hp_teacher_new(&hp_expert_teacher, spec, student);
     HpTeacher *teacher = open_model(spec, student, teacher_factory, error);
     if (teacher && teacher_factory)
-        teacher->standards = teacher_factory->standards;
-    if (teacher && teacher->voice)
-        teacher->voice->briefing = teacher->standards.instructions;
+        teacher->settings = teacher_factory->settings;
+    if (teacher && teacher->agent)
+        teacher->agent->extra_instructions = teacher->settings.instructions;
     return teacher;
 }

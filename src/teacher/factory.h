@@ -10,11 +10,13 @@ typedef struct {
     const HpAgent *(*open_local)(void *data, const char *spec, const HpAgent *student,
                                  GError **error);
     void *data;
-    HpTeacherSettings standards;
+    HpTeacherSettings settings;
 } HpTeacherFactory;
 
 /* `spec` is "expert", "self", a hosted model's address or else a local model, and only the last two
- * need the teacher_factory, whose standards it keeps. The student is lent for the teacher's life.
- */
+ * need the teacher_factory, whose settings it keeps. The student is lent for the teacher's life. */
 HpTeacher *hp_teacher_open(const char *spec, const HpAgent *student,
                            const HpTeacherFactory *teacher_factory, GError **error);
+
+/* A hosted model as a teacher. */
+extern const HpTeacherOps hp_hosted_teacher;

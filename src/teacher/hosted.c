@@ -1,11 +1,11 @@
-/* Each question shows the episode's dossier, and asks for a JSON object. */
-#include "teacher/hosted.h"
+/* Each question shows the episode's transcript, and asks for a JSON object. */
+#include "teacher/factory.h"
 
 #include "agent/conversation.h"
 #include "agent/resolve.h"
 #include "chat/calls.h"
 #include "net/hosted/completion.h"
-#include "teacher/dossier.h"
+#include "teacher/transcript.h"
 
 #include <math.h>
 
@@ -45,7 +45,8 @@ typedef struct {
 
 static void ask(const HpTeacher *teacher, Query query)
 {
-    json_t *messages = hp_dossier_messages_take(teacher, query.judges, query.record, query.request);
+    json_t *messages =
+        hp_transcript_messages_take(teacher, query.judges, query.record, query.request);
     const HpTurn *last = query.last;
     HpRandom salt = hp_random_fork(last->tree->random, last->episode ? last->episode->index : 0);
     hp_client_ask(teacher->client,
@@ -158,7 +159,7 @@ static void take_advice(const HpAnswer *answer)
 
 static void ask_for_action(const HpTeacher *teacher, const HpTurn *last, HpAdvice *advice)
 {
-    json_t *record = hp_dossier_new(last), *action = action_schema_new(last);
+    json_t *record = hp_transcript_new(last), *action = action_schema_new(last);
     if (last->actions && !hp_turn_chats(last)) {
         json_object_set_new(record, "allowed_next", strings_new(last->actions));
         json_object_set_new(action, "enum", strings_new(last->actions));
@@ -213,7 +214,7 @@ static void take_review(const HpAnswer *answer)
 static void ask_for_review(const HpTeacher *teacher, HpReview *review, size_t max_candidates)
 {
     const HpTurn *last = hp_episode_get_last(review->episode);
-    json_t *record = hp_dossier_new(last);
+    json_t *record = hp_transcript_new(last);
     json_object_set_new(record, "outcome", json_string(last->success ? "won" : "lost"));
     json_t *mistake = hp_object_schema_take(json_pack(
         "{s:o, s:o}", "turn", numbers_schema_new(review->episode->from->depth + 1, last->depth),
@@ -223,7 +224,7 @@ static void ask_for_review(const HpTeacher *teacher, HpReview *review, size_t ma
         "{\"mistakes\": "
         "[{\"turn\": number, \"action\": %s}], \"lesson\": one "
         "short sentence of advice for a second try}.",
-        hp_turn_chats(last) || teacher->standards.rubric
+        hp_turn_chats(last) || teacher->settings.rubric
             ? "break a rule, or do what made the outcome worse"
             : "set itself back, so that finishing took longer or became impossible",
         max_candidates, teacher->names_earliest ? "earliest" : "most decisive",
@@ -293,12 +294,12 @@ static bool rank(const HpTeacher *teacher, GArray *rankings, GError **error)
     for (size_t i = 0; i < rankings->len; i++) {
         HpRanking *ranking = &g_array_index(rankings, HpRanking, i);
         size_t n = ranking->candidates->len;
-        json_t *record = hp_dossier_new(ranking->turn), *candidates = json_array();
+        json_t *record = hp_transcript_new(ranking->turn), *candidates = json_array();
         for (size_t j = 0; j < n; j++)
             json_array_append_new(
                 candidates,
                 json_pack("{s:I, s:o}", "number", (json_int_t)j + 1, "action",
-                          hp_dossier_action_new(
+                          hp_transcript_action_new(
                               ranking->turn, ((HpTurn *)ranking->candidates->pdata[j])->action)));
         json_object_set_new(record, "candidates", candidates);
         json_t *properties =
@@ -352,7 +353,7 @@ static void ask_for_verdict(const HpTeacher *teacher, const HpTurn *last, HpVerd
     g_autofree char *request =
         g_strconcat(hp_verdict_get_question(last), " Give {\"done\": true or false}.", NULL);
     ask(teacher,
-        (Query){last, hp_dossier_new(last), json_pack("{s:{s:s}}", "done", "type", "boolean"),
+        (Query){last, hp_transcript_new(last), json_pack("{s:{s:s}}", "done", "type", "boolean"),
                 request, verdict, .judges = true});
 }
 
@@ -360,7 +361,7 @@ static void ask_for_score(const HpTeacher *teacher, const HpTurn *last, HpVerdic
 {
     json_t *properties =
         json_pack("{s:{s:s}, s:{s:s}}", "reason", "type", "string", "score", "type", "number");
-    ask(teacher, (Query){last, hp_dossier_new(last), properties,
+    ask(teacher, (Query){last, hp_transcript_new(last), properties,
                          "How well does the agent's work meet the rubric? Give {\"reason\": one "
                          "short sentence, \"score\": a number from 0 for the worst to 1 for the "
                          "best, to which you convert any other scale}.",
@@ -369,7 +370,7 @@ static void ask_for_score(const HpTeacher *teacher, const HpTurn *last, HpVerdic
 
 static bool judge(const HpTeacher *teacher, GArray *verdicts, GError **error)
 {
-    bool scores = teacher->standards.rubric;
+    bool scores = teacher->settings.rubric;
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
         const HpTurn *last = hp_episode_get_last(verdict->episode);

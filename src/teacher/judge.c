@@ -53,9 +53,9 @@ static bool score(void *data, const GPtrArray *played, GError **error)
 bool hp_judge_appoint(HpAgent *agent, const HpTeacherFactory *teacher_factory, HpTeacher **judge,
                       GError **error)
 {
-    const char *spec = teacher_factory->standards.judge;
+    const char *spec = teacher_factory->settings.judge;
     *judge = NULL;
-    if (!spec && teacher_factory->standards.rubric)
+    if (!spec && teacher_factory->settings.rubric)
         return hp_fail(error, HP_ERROR_USAGE,
                        "a rubric needs a judge: set judge=URL#MODEL, or to a model, a run or self");
     if (!spec || g_str_equal(spec, "none"))
@@ -65,6 +65,6 @@ bool hp_judge_appoint(HpAgent *agent, const HpTeacherFactory *teacher_factory, H
                        "judge must be self, a model, a run, URL#MODEL or none, not %s", spec);
     *judge = hp_teacher_open(spec, agent, teacher_factory, error);
     if (*judge)
-        agent->referee = (HpReferee){score, *judge};
+        agent->reward_model = (HpRewardModel){score, *judge};
     return *judge;
 }

@@ -3,7 +3,7 @@
 
 #include "teacher/factory.h"
 
-/* Opens the judge that the teacher_factory's standards name, and makes it the agent's referee.
+/* Opens the judge that the teacher_factory's settings name, and makes it the agent's reward model.
  * *judge is the caller's to free once the agent has stopped playing, and NULL if they name none. */
 bool hp_judge_appoint(HpAgent *agent, const HpTeacherFactory *teacher_factory, HpTeacher **judge,
                       GError **error);

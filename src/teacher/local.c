@@ -7,7 +7,7 @@
 #include "agent/prompt.h"
 #include "agent/resolve.h"
 #include "agent/style.h"
-#include "teacher/dossier.h"
+#include "teacher/transcript.h"
 
 #include <math.h>
 
@@ -18,19 +18,19 @@ static const double telling_odds = 10;
 
 static bool advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
-    const HpAgent *voice = teacher->voice;
+    const HpAgent *agent = teacher->agent;
     g_autoptr(GPtrArray) asides = g_ptr_array_new_with_free_func((GDestroyNotify)hp_episode_free);
     size_t n_begun = 0;
     /* The latest starts first, and an episode's first turns hold the prefixes of its others. */
     for (size_t i = advice->len; i-- > 0;) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
-        g_ptr_array_add(asides, hp_episode_new_aside(one->turn));
-        n_begun += voice->ops->begin(voice, asides->pdata[asides->len - 1], 0, one);
+        g_ptr_array_add(asides, hp_episode_new_detached(one->turn));
+        n_begun += agent->ops->begin(agent, asides->pdata[asides->len - 1], 0, one);
     }
     while (n_begun > 0) {
         void *owner = NULL;
         HpTurn *turn = NULL;
-        if (!voice->ops->next(voice, &owner, &turn, error))
+        if (!agent->ops->next(agent, &owner, &turn, error))
             return false;
         if (!owner)
             continue;
@@ -47,58 +47,58 @@ static bool advise(const HpTeacher *teacher, GArray *advice, GError **error)
 typedef struct {
     GArray *prompt, *replies[2];
     float *logp[2];
-} Contest;
+} BinaryChoice;
 
-static void contest_clear(void *data)
+static void choice_clear(void *data)
 {
-    Contest *contest = data;
-    g_array_unref(contest->prompt);
+    BinaryChoice *choice = data;
+    g_array_unref(choice->prompt);
     for (size_t i = 0; i < 2; i++) {
-        g_array_unref(contest->replies[i]);
-        g_free(contest->logp[i]);
+        g_array_unref(choice->replies[i]);
+        g_free(choice->logp[i]);
     }
 }
 
-static GArray *contests_new(void)
+static GArray *choices_new(void)
 {
-    GArray *contests = g_array_new(FALSE, FALSE, sizeof(Contest));
-    g_array_set_clear_func(contests, contest_clear);
-    return contests;
+    GArray *choices = g_array_new(FALSE, FALSE, sizeof(BinaryChoice));
+    g_array_set_clear_func(choices, choice_clear);
+    return choices;
 }
 
-static void add_contest_take(const HpAgent *voice, GArray *contests, GArray *prompt,
-                             const char *first, const char *second)
+static void add_choice_take(const HpAgent *agent, GArray *choices, GArray *prompt,
+                            const char *first, const char *second)
 {
-    Contest contest = {prompt, .replies = {hp_local_answer_ids_new(voice, first),
-                                           hp_local_answer_ids_new(voice, second)}};
-    g_array_append_val(contests, contest);
+    BinaryChoice choice = {prompt, .replies = {hp_local_answer_ids_new(agent, first),
+                                               hp_local_answer_ids_new(agent, second)}};
+    g_array_append_val(choices, choice);
 }
 
-static void score_contests(const HpAgent *voice, GArray *contests)
+static void score_choices(const HpAgent *agent, GArray *choices)
 {
     g_autoptr(GArray) sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
-    for (size_t i = 0; i < 2 * (size_t)contests->len; i++) {
-        Contest *contest = &g_array_index(contests, Contest, i / 2);
-        const GArray *prompt = contest->prompt, *reply = contest->replies[i % 2];
-        if (prompt->len + reply->len > hp_engine_info(voice->engine).max_context)
+    for (size_t i = 0; i < 2 * (size_t)choices->len; i++) {
+        BinaryChoice *choice = &g_array_index(choices, BinaryChoice, i / 2);
+        const GArray *prompt = choice->prompt, *reply = choice->replies[i % 2];
+        if (prompt->len + reply->len > hp_engine_info(agent->engine).max_context)
             continue;
-        contest->logp[i % 2] = g_new(float, reply->len);
+        choice->logp[i % 2] = g_new(float, reply->len);
         HpSequence sequence = {(const HpToken *)prompt->data, (const HpToken *)reply->data,
-                               prompt->len, reply->len, .logp = contest->logp[i % 2]};
+                               prompt->len, reply->len, .logp = choice->logp[i % 2]};
         g_array_append_val(sequences, sequence);
     }
-    hp_engine_score(voice->engine, (const HpSequence *)sequences->data, sequences->len);
+    hp_engine_score(agent->engine, (const HpSequence *)sequences->data, sequences->len);
 }
 
 /* For the first reply against the second. NAN if the context had no room for one. */
-static double log_odds(const Contest *contest)
+static double log_odds(const BinaryChoice *choice)
 {
     double sums[2] = {0};
     for (size_t i = 0; i < 2; i++) {
-        if (!contest->logp[i])
+        if (!choice->logp[i])
             return NAN;
-        for (size_t j = 0; j < contest->replies[i]->len; j++)
-            sums[i] += contest->logp[i][j];
+        for (size_t j = 0; j < choice->replies[i]->len; j++)
+            sums[i] += choice->logp[i][j];
     }
     return sums[0] - sums[1];
 }
@@ -111,7 +111,7 @@ static bool disagrees(const HpAdvice *advice, const HpTurn *turn)
 }
 
 /* The earliest telling turns. A lost episode that has none gets the nearest to one. */
-static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *contests,
+static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *choices,
                               size_t max_candidates)
 {
     const GPtrArray *turns = review->episode->turns;
@@ -120,7 +120,7 @@ static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *
     for (size_t i = 0, k = 0; i < turns->len && review->candidates->len < max_candidates; i++) {
         if (!disagrees(&advice[i], turns->pdata[i]))
             continue;
-        double odds = log_odds(&g_array_index(contests, Contest, k++));
+        double odds = log_odds(&g_array_index(choices, BinaryChoice, k++));
         if (odds > log(telling_odds))
             hp_review_add_take(review, turns->pdata[i], g_strdupv(advice[i].actions));
         if (odds > nearest_odds) {
@@ -133,10 +133,10 @@ static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *
         hp_review_add_take(review, turns->pdata[nearest], g_strdupv(advice[nearest].actions));
 }
 
-static void weigh_turns(const HpAgent *voice, HpReview *review, HpAdvice *advice,
+static void weigh_turns(const HpAgent *agent, HpReview *review, HpAdvice *advice,
                         size_t max_candidates)
 {
-    g_autoptr(GArray) contests = contests_new();
+    g_autoptr(GArray) choices = choices_new();
     const GPtrArray *turns = review->episode->turns;
     review->failed = turns->len > 0;
     for (size_t i = 0; i < turns->len; i++) {
@@ -146,12 +146,12 @@ static void weigh_turns(const HpAgent *voice, HpReview *review, HpAdvice *advice
             continue;
         const char *goal = turn->tree->goal, *taken = turn->action ? turn->action : "";
         bool is_first = turn->depth == 1;
-        g_autofree char *own = hp_style_write(voice->style, goal, advice[i].actions[0], is_first);
-        g_autofree char *theirs = hp_style_write(voice->style, goal, taken, is_first);
-        add_contest_take(voice, contests, hp_prompt_new(voice, turn->parent), own, theirs);
+        g_autofree char *own = hp_style_write(agent->style, goal, advice[i].actions[0], is_first);
+        g_autofree char *theirs = hp_style_write(agent->style, goal, taken, is_first);
+        add_choice_take(agent, choices, hp_prompt_new(agent, turn->parent), own, theirs);
     }
-    score_contests(voice, contests);
-    choose_candidates(review, advice, contests, max_candidates);
+    score_choices(agent, choices);
+    choose_candidates(review, advice, choices, max_candidates);
 }
 
 /* An episode at a time, so that its prompts are still cached when they are scored. */
@@ -167,7 +167,7 @@ static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_can
         }
         if (!advise(teacher, advice, error))
             return false;
-        weigh_turns(teacher->voice, review, (HpAdvice *)advice->data, max_candidates);
+        weigh_turns(teacher->agent, review, (HpAdvice *)advice->data, max_candidates);
     }
     return true;
 }
@@ -178,19 +178,19 @@ static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_can
  * system prompt of its own, or beside a rubric, must be set apart from what the judge is told. */
 static GArray *verdict_prompt_new(const HpTeacher *teacher, const HpTurn *last)
 {
-    if (!teacher->standards.rubric && !hp_turn_chats(last)) {
-        HpAgent unbriefed = *teacher->voice;
-        unbriefed.briefing = NULL;
+    if (!teacher->settings.rubric && !hp_turn_chats(last)) {
+        HpAgent unbriefed = *teacher->agent;
+        unbriefed.extra_instructions = NULL;
         return hp_prompt_new_with_note(&unbriefed, last, "\nIs the task done? Say Yes or No.");
     }
     g_autofree char *request =
-        g_strconcat(teacher->standards.rubric ? "Does the agent's work meet the rubric?"
-                                              : hp_verdict_get_question(last),
+        g_strconcat(teacher->settings.rubric ? "Does the agent's work meet the rubric?"
+                                             : hp_verdict_get_question(last),
                     " Say Yes or No.", NULL);
     g_autoptr(json_t) messages =
-        hp_dossier_messages_take(teacher, true, hp_dossier_new(last), request);
+        hp_transcript_messages_take(teacher, true, hp_transcript_new(last), request);
     GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_prompt(teacher->voice->model->chat, messages, json_array_size(messages), NULL,
+    hp_chat_render_prompt(teacher->agent->model->chat, messages, json_array_size(messages), NULL,
                           NULL, prompt);
     return prompt;
 }
@@ -203,10 +203,10 @@ static bool judge(const HpTeacher *teacher, GArray *verdicts, G_GNUC_UNUSED GErr
         const HpTurn *last = hp_episode_get_last(verdict->episode);
         if (!last->observation)
             continue;
-        g_autoptr(GArray) contests = contests_new();
-        add_contest_take(teacher->voice, contests, verdict_prompt_new(teacher, last), "Yes", "No");
-        score_contests(teacher->voice, contests);
-        double odds = log_odds(&g_array_index(contests, Contest, 0));
+        g_autoptr(GArray) choices = choices_new();
+        add_choice_take(teacher->agent, choices, verdict_prompt_new(teacher, last), "Yes", "No");
+        score_choices(teacher->agent, choices);
+        double odds = log_odds(&g_array_index(choices, BinaryChoice, 0));
         verdict->answered = !isnan(odds);
         verdict->won = odds > 0;
         if (verdict->answered)

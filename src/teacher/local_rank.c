@@ -4,8 +4,8 @@
 #include "agent/prompt.h"
 #include "agent/style.h"
 #include "chat/calls.h"
-#include "teacher/dossier.h"
 #include "teacher/local.h"
+#include "teacher/transcript.h"
 
 #include <string.h>
 
@@ -37,7 +37,7 @@ static char *candidate_line_dup(const HpTurn *turn, const char *action)
 {
     if (!hp_turn_chats(turn))
         return g_strdup(action);
-    g_autoptr(json_t) shown = hp_dossier_action_new(turn, action);
+    g_autoptr(json_t) shown = hp_transcript_action_new(turn, action);
     return hp_json_spaced_dup(shown);
 }
 
@@ -120,7 +120,7 @@ static void take_answer(Question *question)
 
 bool hp_local_rank(const HpTeacher *teacher, GArray *rankings, G_GNUC_UNUSED GError **error)
 {
-    const HpAgent *agent = teacher->voice;
+    const HpAgent *agent = teacher->agent;
     g_autofree Question *questions = g_new(Question, rankings->len);
     for (size_t i = 0; i < rankings->len; i++) {
         HpRanking *ranking = &g_array_index(rankings, HpRanking, i);

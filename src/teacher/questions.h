@@ -7,7 +7,7 @@
 typedef struct {
     HpTurn *turn;
     char **actions;    /* best first; NULL if it gave no answer */
-    bool failed;       /* the way back to the state is lost */
+    bool failed;       /* the state could not be restored */
     HpEnvState *state; /* lent, if the asker has one at `turn`: the expert then opens no other */
 } HpAdvice;
 

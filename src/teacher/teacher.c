@@ -1,7 +1,7 @@
 /* What is the same for every kind of teacher: limits on its calls, and what they cost. */
 #include "teacher/teacher.h"
 
-#include "teacher/errors.h"
+#include "teacher/noise.h"
 
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student)
 {
@@ -17,9 +17,9 @@ void hp_teacher_free(HpTeacher *teacher)
         return;
     if (teacher->owns_client)
         hp_client_free(teacher->client);
-    hp_lexicon_free(teacher->lexicon);
+    hp_sorted_vocab_free(teacher->vocab);
     json_decref(teacher->spent);
-    g_free(teacher->voice);
+    g_free(teacher->agent);
     g_free(teacher->name);
     g_free(teacher);
 }
@@ -46,22 +46,22 @@ static bool check_vocabulary(const HpModel *own, const HpModel *student, GError 
 
 bool hp_teacher_check_scores(const HpTeacher *teacher, GError **error)
 {
-    if (!teacher->voice || !teacher->voice->is_reader)
+    if (!teacher->agent || !teacher->agent->is_reader)
         return hp_fail(error, HP_ERROR_USAGE,
                        "the teacher must score the student's tokens, which takes a second local "
                        "model, not %s: set teacher=MODEL or teacher=RUN",
                        teacher->name);
-    return check_vocabulary(teacher->voice->model, teacher->student->model, error);
+    return check_vocabulary(teacher->agent->model, teacher->student->model, error);
 }
 
 /* ---- What questions cost ---- */
 
-HpEffort hp_teacher_effort(const HpTeacher *teacher)
+HpUsage hp_teacher_usage(const HpTeacher *teacher)
 {
     uint64_t n_computed =
-        teacher->voice ? hp_engine_info(teacher->voice->engine).forward_tokens : 0;
-    return (HpEffort){g_get_monotonic_time(),
-                      teacher->client ? hp_client_count_billed(teacher->client) : n_computed};
+        teacher->agent ? hp_engine_info(teacher->agent->engine).forward_tokens : 0;
+    return (HpUsage){g_get_monotonic_time(),
+                     teacher->client ? hp_client_count_billed(teacher->client) : n_computed};
 }
 
 static const char *const duty_names[] = {"review", "advise", "rank", "judge", "score"};
@@ -79,9 +79,9 @@ static void add_spent(const HpTeacher *teacher, HpDuty duty, const char *unit, d
     json_object_set_new(sums, unit, json_real(hp_json_get_number(sums, unit) + amount));
 }
 
-void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpEffort before)
+void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpUsage before)
 {
-    HpEffort now = hp_teacher_effort(teacher);
+    HpUsage now = hp_teacher_usage(teacher);
     add_spent(teacher, duty, "seconds", (double)(now.time_us - before.time_us) / G_USEC_PER_SEC);
     add_spent(teacher, duty, "tokens", (double)(now.n_tokens - before.n_tokens));
 }
@@ -125,10 +125,10 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
         HpReview review = {.episode = episodes->pdata[i], .candidates = hp_advice_array_new()};
         g_array_append_val(reviews, review);
     }
-    HpEffort before = hp_teacher_effort(teacher);
+    HpUsage before = hp_teacher_usage(teacher);
     GArray asked = affordable(teacher, HP_DUTY_REVIEW, reviews);
     if (!teacher->ops->review(teacher, &asked, max_candidates, error) ||
-        !hp_errors_spoil_reviews(teacher, &asked, error))
+        !hp_noise_corrupt_reviews(teacher, &asked, error))
         return NULL;
     for (size_t i = asked.len; i < reviews->len; i++)
         g_array_index(reviews, HpReview, i).failed = true;
@@ -138,19 +138,19 @@ GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
 
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
 {
-    HpEffort before = hp_teacher_effort(teacher);
+    HpUsage before = hp_teacher_usage(teacher);
     GArray asked = affordable(teacher, HP_DUTY_ADVISE, advice);
     if (!teacher->ops->advise(teacher, &asked, error))
         return false;
-    hp_errors_spoil_advice(teacher, &asked);
+    hp_noise_corrupt_advice(teacher, &asked);
     hp_teacher_charge(teacher, HP_DUTY_ADVISE, before);
     return true;
 }
 
 bool hp_teacher_rank(const HpTeacher *teacher, GArray *rankings, GError **error)
 {
-    HpEffort before = hp_teacher_effort(teacher);
-    bool is_free = teacher->voice && !teacher->voice->is_reader; /* the student itself */
+    HpUsage before = hp_teacher_usage(teacher);
+    bool is_free = teacher->agent && !teacher->agent->is_reader; /* the student itself */
     GArray asked = is_free ? *rankings : affordable(teacher, HP_DUTY_RANK, rankings);
     if (!teacher->ops->rank(teacher, &asked, error))
         return false;
@@ -171,15 +171,15 @@ GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GE
         HpVerdict verdict = {.episode = episodes->pdata[i]};
         g_array_append_val(verdicts, verdict);
     }
-    HpEffort before = hp_teacher_effort(teacher);
+    HpUsage before = hp_teacher_usage(teacher);
     if (!teacher->ops->judge(teacher, verdicts, error))
         return NULL;
     hp_teacher_charge(teacher, HP_DUTY_JUDGE, before);
     add_spent(teacher, HP_DUTY_JUDGE, "calls", verdicts->len);
     for (size_t i = 0; i < verdicts->len; i++) {
         HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
-        if (teacher->standards.rubric)
-            verdict->won = verdict->answered && verdict->score >= teacher->standards.pass_score;
+        if (teacher->settings.rubric)
+            verdict->won = verdict->answered && verdict->score >= teacher->settings.pass_score;
         else
             verdict->score = verdict->won;
     }

@@ -6,8 +6,8 @@
 #include "agent/search.h"
 #include "teacher/questions.h"
 
-/* What the user asks of episodes. recipe/keys.c describes each field. A text may be NULL, and
- * one that was given as a file has been read by now. */
+/* What a recipe tells teachers and judges. recipe/keys.c describes each field. A text may be NULL,
+ * and one that was given as a file has been read by now. */
 typedef struct {
     const char *judge, *rubric, *instructions;
     const char *rubric_file, *instructions_file;
@@ -39,13 +39,13 @@ struct HpTeacher {
     const HpTeacherOps *ops;
     char *name;
     const HpAgent *student;
-    HpAgent *voice;     /* of a local teacher: the model, held to the listed actions. Else NULL. */
-    HpLexicon *lexicon; /* the voice's, if its model had none */
-    HpClient *client;   /* of a hosted one. Else NULL. */
+    HpAgent *agent; /* of a local teacher: its model, held to the listed actions. Else NULL. */
+    HpSortedVocab *vocab; /* the agent's, if its model had none */
+    HpClient *client;     /* of a hosted one. Else NULL. */
     bool owns_client;
-    HpTeacherSettings standards; /* zeroed in the expert */
-    bool names_earliest;         /* in a review, the earliest mistakes, and not the most decisive */
-    double error_rate;           /* see errors.h */
+    HpTeacherSettings settings; /* zeroed in the expert */
+    bool names_earliest;        /* in a review, the earliest mistakes, and not the most decisive */
+    double error_rate;          /* see noise.h */
     /* A duty's name -> its "seconds" and "tokens", until it is cleared. All but "score" also have
      * "calls": the episodes and states that were asked about. */
     json_t *spent;
@@ -66,11 +66,11 @@ size_t hp_duty_count_calls(const json_t *spent, HpDuty duty);
 typedef struct {
     gint64 time_us;
     uint64_t n_tokens;
-} HpEffort;
+} HpUsage;
 
-HpEffort hp_teacher_effort(const HpTeacher *teacher);
+HpUsage hp_teacher_usage(const HpTeacher *teacher);
 /* Adds what it has spent since `before` to a duty. */
-void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpEffort before);
+void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpUsage before);
 
 size_t hp_teacher_count_calls_left(const HpTeacher *teacher);
 /* Counts as many of n calls as are left towards a duty, and returns that number. */

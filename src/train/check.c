@@ -5,7 +5,6 @@
 #include "env/overlap.h"
 #include "run/evaluation.h"
 #include "run/warnings.h"
-#include "train/forecast.h"
 
 static void describe(json_t *report, const HpEnv *env)
 {

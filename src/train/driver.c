@@ -203,7 +203,7 @@ bool hp_driver_watch_wait(void *data, GError **error)
     return hp_driver_watch(data, "asking a hosted model", &(HpTally){0}, 0, error);
 }
 
-bool hp_driver_check_uncut(HpDriver *driver, GError **error)
+bool hp_driver_check_halt(HpDriver *driver, GError **error)
 {
     if (!hp_halt_has_cut())
         return true;

@@ -68,8 +68,8 @@ bool hp_driver_open_data(HpDriver *driver, size_t stage, GError **error);
 HpStepContext hp_driver_step_context(const HpDriver *driver, size_t stage);
 /* A copy of the trained weights if the stage needs them as its reference; else NULL. */
 float *hp_driver_reference_dup(const HpDriver *driver, const HpStageSettings *stage);
-/* Gives the policy a checkpoint's weights. Without with_moments, the optimiser's stay as they are.
- */
+/* Gives the policy a checkpoint's weights. Without with_moments, the optimiser's stay as they
+ * are. */
 bool hp_driver_load(HpDriver *driver, HpPosition position, bool with_moments, GError **error);
 
 /* An HpWatcher's `report` and an HpAccount's `goes_on`. Their data is the driver, and they set
@@ -79,7 +79,7 @@ bool hp_driver_watch(void *data, const char *phase, const HpTally *through, size
 bool hp_driver_watch_wait(void *data, GError **error);
 /* Follows any work. If a halt (base/halt.h) has cut that short, it fails as the watcher does, in
  * place of any error that the work gave. */
-bool hp_driver_check_uncut(HpDriver *driver, GError **error);
+bool hp_driver_check_halt(HpDriver *driver, GError **error);
 
 /* Collective: the leader's, so that every rank comes to the same end. */
 double hp_leader_seconds_since(gint64 start_us);

@@ -1,4 +1,5 @@
-#include "train/forecast.h"
+/* What a recipe will take of the machine and of hosted models, and whether there is that much. */
+#include "train/check.h"
 
 #include "base/file.h"
 #include "base/machine.h"

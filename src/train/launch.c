@@ -3,8 +3,8 @@
 #include "base/cluster.h"
 #include "base/progress.h"
 #include "env/overlap.h"
-#include "recipe/adapter.h"
 #include "recipe/pin.h"
+#include "recipe/recipe.h"
 #include "recipe/resolved.h"
 #include "recipe/shipped.h"
 #include "run/checkpoint.h"
@@ -107,7 +107,7 @@ static bool check_splits(HpLaunch *launch, GError **error)
     return hp_cluster_check(error);
 }
 
-/* They are said now, so that the user can stop, and again at the end. */
+/* Warnings are printed now, so that the user can stop the run, and again at its end. */
 static bool find_warnings(HpLaunch *launch, GError **error)
 {
     const HpRecipe *recipe = &launch->recipe;

@@ -8,7 +8,7 @@
 
 /* ---- The run's limits ---- */
 
-/* A model that is its own critic costs no calls. */
+/* Whether the stage uses up max_teacher_calls. A model that is its own critic doesn't. */
 static bool makes_calls(const HpDriver *driver, const HpStageSettings *stage)
 {
     HpNeeds needs = hp_stage_needs(stage);
@@ -24,9 +24,9 @@ static void share_from_leader(HpSpending *spending)
     hp_cluster_sum(&spending->seconds, 1);
 }
 
-/* Each stage may take an equal part of what is left, so one that ends early leaves the next more.
- */
-bool hp_allowance_recall(HpDriver *driver, int stage, GError **error)
+/* The run's limits are shared among its stages. Each may take an equal part of what is left, so one
+ * that ends early leaves the next more. */
+bool hp_budget_load(HpDriver *driver, int stage, GError **error)
 {
     HpSpending earlier = {0};
     driver->spent = (HpSpending){0};
@@ -59,7 +59,7 @@ static double share_of(double spent, double allowed)
     return spent >= allowed ? 1 : spent / allowed;
 }
 
-double hp_allowance_spent_share(const HpDriver *driver)
+double hp_budget_spent_share(const HpDriver *driver)
 {
     HpSpending spent = driver->spent, allowed = driver->allowed;
     return fmax(
@@ -67,7 +67,7 @@ double hp_allowance_spent_share(const HpDriver *driver)
         fmax(share_of(spent.calls, allowed.calls), share_of(spent.seconds, allowed.seconds)));
 }
 
-void hp_allowance_hand_out(const HpDriver *driver)
+void hp_budget_limit_calls(const HpDriver *driver)
 {
     size_t n_calls = SIZE_MAX;
     if (isfinite(driver->allowed.calls)) {
@@ -96,7 +96,7 @@ bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, G
         step = hp_plateau_find(validations, steps);
     }
     step = hp_cluster_count(step, NULL);
-    /* Half as long as from one validation to the next. */
+    /* The cooldown takes half as many steps as lie between two validations. */
     size_t n_apart = hp_stage_n_steps(settings) / settings->validations;
     if (step > 0)
         *cooldown = (HpCooldown){step, step + CLAMP(n_apart / 2, 1, step)};

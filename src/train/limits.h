@@ -5,13 +5,12 @@
 #include "train/driver.h"
 
 /* Collective. Sets what the stage has spent so far, and what it is allowed. */
-bool hp_allowance_recall(HpDriver *driver, int stage, GError **error);
-/* Of the allowance that is nearest to its end; 0 if there is none. */
-double hp_allowance_spent_share(const HpDriver *driver);
+bool hp_budget_load(HpDriver *driver, int stage, GError **error);
+/* The spent share of whichever limit is nearest to its end; 0 if there is none. */
+double hp_budget_spent_share(const HpDriver *driver);
 /* Tells the teacher and the critic how many calls this rank may still make. */
-void hp_allowance_hand_out(const HpDriver *driver);
+void hp_budget_limit_calls(const HpDriver *driver);
 
 /* Collective. Sets `cooldown` for a stage with stop_early, and leaves it zeroed while that
- * improves.
- */
+ * improves. */
 bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, GError **error);

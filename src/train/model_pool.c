@@ -61,7 +61,7 @@ HpModelPool *hp_model_pool_new(const HpRecipe *recipe)
     HpModelPool *pool = g_new(HpModelPool, 1);
     *pool = (HpModelPool){recipe,
                           {.settings = recipe->hosted, .note = hp_progress_note},
-                          {&pool->account, find_teacher, pool, recipe->standards},
+                          {&pool->account, find_teacher, pool, recipe->teacher_settings},
                           g_ptr_array_new_with_free_func((GDestroyNotify)hp_policy_free),
                           g_ptr_array_new_with_free_func((GDestroyNotify)hp_agent_free),
                           .locals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
@@ -85,7 +85,7 @@ void hp_model_pool_report_bill(const HpModelPool *pool, json_t *result)
 {
     if (!pool->account.is_used)
         return;
-    /* Without a result this rank has failed, and can't meet the others. */
+    /* Without a result this rank has failed, and must not enter a collective call. */
     json_t *bill = hp_bill_json_new(pool->account.bill);
     bill = result ? hp_cluster_merge_take(bill) : bill;
     hp_progress_note(

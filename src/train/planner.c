@@ -36,8 +36,7 @@ static const char *improver_name(const HpRecipe *recipe, const HpEnv *env, const
     return has_teacher(recipe, pilot) ? "pivotq" : "agentq";
 }
 
-/* A stage with nothing to learn hands over to the next, or to the verdict, since it has no patience
- * to run out of. */
+/* Planned stages get patience=0, so that one with nothing to learn doesn't stop the run. */
 static bool add_stage(HpRecipe *recipe, const char *method, GError **error)
 {
     size_t index = recipe->n_stages;

@@ -100,7 +100,11 @@ static bool watch(void *data, const char *phase, G_GNUC_UNUSED const HpTally *th
 {
     Probe *probe = data;
     bool trains = probe->trees && g_str_equal(phase, "update");
-    return goes_on(probe, error) && (!trains || check_time_to_train(probe, probe->trees, 1, error));
+    if (!goes_on(probe, error))
+        return false;
+    if (!trains)
+        return true;
+    return check_time_to_train(probe, probe->trees, 1, error);
 }
 
 static double count_stored_bytes(const Probe *probe)
@@ -123,8 +127,9 @@ static void begin(Probe *probe)
     g_timer_start(probe->timer);
 }
 
-/* Slowness is no fault. Returns whether it was one. */
-static bool complain(const Probe *probe, const char *subject, const GError *error)
+/* Adds the error to the report: as a warning if the trial only ran out of time, and else as a
+ * fault. Returns whether it is a fault. */
+static bool report_failure(const Probe *probe, const char *subject, const GError *error)
 {
     g_autofree char *sentence =
         g_strdup_printf(probe->is_late ? "%s was not tried in full: %s." : "%s failed: %s.",
@@ -220,17 +225,17 @@ static bool try_teacher(Probe *probe, const char *role, const HpTeacher *teacher
     if (ask(teacher, teacher == probe->driver->judge, episodes, &answered, &error) &&
         bill->failed > probe->bill.failed)
         g_set_error(&error, HP_ERROR, HP_ERROR_SERVICE, "it did not answer a question");
-    /* Nothing says that a server which is still silent will ever answer. */
+    /* With a hosted teacher, running out of time is a fault, since its server may never answer. */
     probe->is_late &= !teacher->client;
     if (error)
-        return !complain(probe, subject, error);
+        return !report_failure(probe, subject, error);
     if (!answered)
         json_array_append_new(json_object_get(probe->report, "warnings"),
                               json_sprintf("%s gave an answer that could not be read.", subject));
     return true;
 }
 
-/* On one turn of the student's. */
+/* Lets the student play one turn, and asks each teacher about it. */
 static bool try_teachers(Probe *probe)
 {
     const HpDriver *driver = probe->driver;
@@ -242,14 +247,14 @@ static bool try_teachers(Probe *probe)
         hp_tree_new(driver->env, tasks[0], hp_random_seed(driver->recipe->seed));
     HpEpisode *episode = hp_episode_branch(tree->root, HP_EPISODE_ROLLOUT);
     HpAgent unjudged = *driver->agent;
-    unjudged.referee = (HpReferee){0};
+    unjudged.reward_model = (HpRewardModel){0};
     HpRollout rollout = {"probe", unjudged.settings.temperature, 1, .watcher = {watch, probe}};
     g_autoptr(GError) error = NULL;
     begin(probe);
     if (hp_rollout(&unjudged, tree->episodes, &rollout, &error) && episode->error)
         g_set_error(&error, HP_ERROR, HP_ERROR_INPUT, "in %s: %s", tree->task, episode->error);
     if (error)
-        return !complain(probe, "The first turn", error);
+        return !report_failure(probe, "The first turn", error);
     return try_teacher(probe, "teacher", driver->teacher, tree->episodes) &&
            try_teacher(probe, "critic", driver->critic == driver->teacher ? NULL : driver->critic,
                        tree->episodes) &&
@@ -346,7 +351,7 @@ static bool try_stage(Probe *probe, size_t index)
     g_autoptr(GError) error = NULL;
     begin(probe);
     if (!take_step(probe, index, &stage, &search, result, &error) &&
-        complain(probe, subject, error))
+        report_failure(probe, subject, error))
         return false;
     Cost cost = measure(probe);
     warn_of_endings(probe, subject, result->trees);
@@ -358,8 +363,8 @@ static bool try_stage(Probe *probe, size_t index)
     double n_updates = (double)hp_stage_n_steps(whole) * (double)whole->updates;
     cost.seconds += (n_updates / scale - 1) *
                     (after.seconds[HP_PHASE_UPDATE] - probe->engine.seconds[HP_PHASE_UPDATE]);
-    /* So few attempts often end alike, and then train nothing. Training would compute them again.
-     */
+    /* A trial's few attempts often have equal rewards, and then nothing is trained. A real step
+     * would train on them, so this adds the estimated cost of that. */
     if (policy->ops->has_weights && !error &&
         after.backward_tokens == probe->engine.backward_tokens) {
         HpBackwardTime time =
@@ -398,9 +403,9 @@ static void try_evaluation(Probe *probe)
     g_autoptr(GPtrArray) trees =
         hp_evaluate(driver->agent, (const char *const *)tasks->pdata, n_tried,
                     driver->recipe->eval_seed, (HpWatcher){watch, probe}, &error);
-    if ((!trees ||
-         !hp_record_evaluation(probe->store, HP_STAGE_START, evaluation, trees, &error)) &&
-        complain(probe, "The evaluation", error))
+    bool is_done =
+        trees && hp_record_evaluation(probe->store, HP_STAGE_START, evaluation, trees, &error);
+    if (!is_done && report_failure(probe, "The evaluation", error))
         return;
     warn_of_endings(probe, "The evaluation", trees);
     warn_of_cut_replies(probe, "The evaluation", trees);

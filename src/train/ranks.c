@@ -20,7 +20,7 @@ static bool is_one_of_several(void)
 #include <mpi.h>
 
 /* An error in any call ends the whole job, which is MPI's default. */
-static void exchange(const HpParcel *out, const HpParcel *in)
+static void exchange(const HpRankBuffer *out, const HpRankBuffer *in)
 {
     size_t n_ranks = hp_cluster()->n_ranks;
     g_autofree MPI_Request *requests = g_new(MPI_Request, 2 * n_ranks);

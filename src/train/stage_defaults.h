@@ -1,7 +1,6 @@
 /* The defaults of a stage that depend on the rest of the recipe, or on what the driver has opened.
  * Each function sets those that the recipe leaves out, and a new run stores them like any other
- * key.
- */
+ * key. */
 #pragma once
 
 #include "train/driver.h"

@@ -57,14 +57,14 @@ static bool load_stage(HpDriver *driver, int stage, GError **error)
 /* ---- Training ---- */
 
 /* Reads from the store how far the stage has come, so that a resumed run goes on alike. */
-static bool recall(HpDriver *driver, int stage, GError **error)
+static bool load_progress(HpDriver *driver, int stage, GError **error)
 {
-    return hp_validations_recall(driver, stage, error) && hp_allowance_recall(driver, stage, error);
+    return hp_validations_load(driver, stage, error) && hp_budget_load(driver, stage, error);
 }
 
 static bool train(HpDriver *driver, int stage, GError **error)
 {
-    if (!recall(driver, stage, error))
+    if (!load_progress(driver, stage, error))
         return false;
     /* The run may have stopped between a stage's last checkpoint and its last validation. */
     const HpPosition *saved = hp_store_find_checkpoint(driver->store, stage);
@@ -107,7 +107,7 @@ static bool evaluate(HpDriver *driver, int stage, GError **error)
     g_autoptr(GPtrArray) trees = hp_evaluate(
         driver->agent, (const char *const *)driver->eval_tasks->pdata, driver->eval_tasks->len,
         driver->recipe->eval_seed, driver->callbacks.watcher, error);
-    if (!hp_driver_check_uncut(driver, error) || !trees)
+    if (!hp_driver_check_halt(driver, error) || !trees)
         return false;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
@@ -130,7 +130,8 @@ static bool evaluate_stage(HpDriver *driver, int stage, GError **error)
     return load_stage(driver, stage, error) && evaluate(driver, stage, error);
 }
 
-/* Weights that were accepted inside a stage are not those that its evaluation played. */
+/* A stage's evaluation plays its last weights. If validation accepted earlier ones, from inside a
+ * stage, this evaluates those too. */
 static bool evaluate_accepted(HpDriver *driver, GError **error)
 {
     const HpPosition *chosen = hp_is_leader() ? hp_store_chosen_checkpoint(driver->store) : NULL;
@@ -149,11 +150,12 @@ static bool evaluate_accepted(HpDriver *driver, GError **error)
 
 static const HpPosition the_start = {.stage = HP_STAGE_START, .finished = true};
 
-/* Weights from another run or an adapter are copied, so that this one outlives it. So are any that
- * validation may have to go back to. */
+/* Saves the starting weights where they will be needed. Weights from another run or an adapter are
+ * copied, so that this run doesn't depend on those files. Validation needs the copy too, since it
+ * may prefer the start to all later weights. */
 static bool keep_start(HpDriver *driver, GError **error)
 {
-    if (!recall(driver, HP_STAGE_START, error))
+    if (!load_progress(driver, HP_STAGE_START, error))
         return false;
     bool is_needed =
         driver->recipe->from || driver->recipe->policy.adapter ||
@@ -198,7 +200,8 @@ static bool check_same_tasks(const HpDriver *driver, GError **error)
                change);
 }
 
-/* Collective. What only this process has seen goes into the plan, where later commands find it. */
+/* Collective. Warnings that arose during play are stored in the plan, so that later commands can
+ * show them. */
 static bool keep_warnings(HpDriver *driver, GError **error)
 {
     const json_t *kept = json_object_get(hp_store_get_plan(driver->store), "warnings");

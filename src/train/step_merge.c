@@ -1,4 +1,5 @@
-#include "train/step_merge.h"
+/* Each rank takes a step on its share of the tasks. This puts their results together. */
+#include "train/steps.h"
 
 #include "base/cluster.h"
 

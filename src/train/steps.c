@@ -6,7 +6,6 @@
 #include "run/records.h"
 #include "train/limits.h"
 #include "train/replies.h"
-#include "train/step_merge.h"
 #include "train/validation.h"
 
 static double seconds_since(gint64 start_us)
@@ -134,8 +133,8 @@ static const HpState trained_states[] = {HP_STATE_WEIGHTS, HP_STATE_MOMENT1, HP_
 
 /* Collective. A copy of the weights and moments, so that a step which is interrupted after its
  * first update can be undone. That can happen only where more work follows: further updates, or a
- * held-out loss. NULL for any other step, and for full training, where the copy would be too large.
- */
+ * held-out loss. NULL for any other step, and for full training, where the copy would be too
+ * large. */
 static float *rollback_state_dup(const HpPolicy *policy, const HpStageSettings *settings)
 {
     bool ends_with_first_update = settings->updates == 1 && !settings->data.path;
@@ -194,10 +193,10 @@ static bool take_step(HpDriver *driver, HpStepContext *context, HpPosition *posi
                        driver->teacher_factory->account->bill};
     context->step = position->n_steps;
     json_decref(teaching_new(driver)); /* an evaluation's judge is no part of the step */
-    hp_allowance_hand_out(driver);
+    hp_budget_limit_calls(driver);
 
     bool ok = hp_store_begin_step(driver->store, error) && hp_take_step(context, result, error);
-    ok = hp_driver_check_uncut(driver, error) && ok;
+    ok = hp_driver_check_halt(driver, error) && ok;
     if (hp_cluster_regroup(ok, error)) {
         position->n_steps++;
         return record_step(driver, *position, before, result, error);
@@ -273,18 +272,21 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
     Streaks streaks = {0};
     for (gint64 saved_us = g_get_monotonic_time(); !position.finished;) {
         g_autoptr(HpStepResult) result = hp_step_result_new();
-        context.spent_share = hp_allowance_spent_share(driver);
+        context.spent_share = hp_budget_spent_share(driver);
         if (!take_step(driver, &context, &position, result, error))
             return false;
         position.finished = position.n_steps >= n_steps ||
                             position.n_steps == context.cooldown.end_step ||
-                            hp_allowance_spent_share(driver) >= 1;
+                            hp_budget_spent_share(driver) >= 1;
         g_autofree char *stop_reason =
             position.finished ? NULL : stop_reason_dup(settings, result, &streaks);
         bool validates = hp_validation_is_due(driver, position);
         bool must_save = position.finished || stop_reason || validates;
-        bool is_overdue = seconds_since(saved_us) >= (double)driver->recipe->checkpoint_seconds;
-        if (!must_save && !hp_cluster_any(is_overdue))
+        /* Clocks differ, so the ranks must agree on whether the time for a checkpoint has come. */
+        if (!must_save)
+            must_save = hp_cluster_any(seconds_since(saved_us) >=
+                                       (double)driver->recipe->checkpoint_seconds);
+        if (!must_save)
             continue;
         if (!hp_store_checkpoint(driver->store, driver->policy, position, error))
             return false;

@@ -51,7 +51,7 @@ static json_t *read_validations(const HpDriver *driver, int stage, GError **erro
     return rows ? hp_cluster_merge_take(rows) : NULL;
 }
 
-bool hp_validations_recall(HpDriver *driver, int stage, GError **error)
+bool hp_validations_load(HpDriver *driver, int stage, GError **error)
 {
     g_autoptr(json_t) rows = read_validations(driver, stage, error);
     const json_t *last = json_array_get(rows, json_array_size(rows) - 1);
@@ -61,7 +61,7 @@ bool hp_validations_recall(HpDriver *driver, int stage, GError **error)
     return rows && hp_cluster_check(error);
 }
 
-/* How many of the stage's evenly spaced marks lie behind it, by steps or by budget. */
+/* How many of the stage's evenly spaced validations have come due, by steps or by budget. */
 static size_t count_marks(const HpStageSettings *stage, size_t n_steps, double n_tokens)
 {
     size_t by_steps = stage->validations * n_steps / hp_stage_n_steps(stage);
@@ -97,28 +97,28 @@ bool hp_validation_is_due(const HpDriver *driver, HpPosition position)
 typedef struct {
     HpPosition position;
     json_t *record; /* as for hp_record_validation; NULL if there are no such weights */
-} Entrant;
+} Candidate;
 
 typedef struct {
     HpDriver *driver;
-    Entrant accepted, challenger;
-    const Entrant *loaded; /* whose weights the engine holds */
-} Contest;
+    Candidate accepted, latest;
+    const Candidate *loaded; /* whose weights the engine holds */
+} Comparison;
 
-static void contest_clear(Contest *contest)
+static void comparison_clear(Comparison *comparison)
 {
-    json_decref(contest->accepted.record);
-    json_decref(contest->challenger.record);
+    json_decref(comparison->accepted.record);
+    json_decref(comparison->latest.record);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Contest, contest_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
 
 /* The optimiser's moments stay as they are. */
-static bool load(Contest *contest, const Entrant *entrant, GError **error)
+static bool load(Comparison *comparison, const Candidate *candidate, GError **error)
 {
-    if (contest->loaded == entrant)
+    if (comparison->loaded == candidate)
         return true;
-    contest->loaded = entrant;
-    return hp_driver_load(contest->driver, entrant->position, false, error);
+    comparison->loaded = candidate;
+    return hp_driver_load(comparison->driver, candidate->position, false, error);
 }
 
 static bool watch(void *data, G_GNUC_UNUSED const char *phase, const HpTally *through,
@@ -128,11 +128,12 @@ static bool watch(void *data, G_GNUC_UNUSED const char *phase, const HpTally *th
     return hp_watcher_report(driver->callbacks.watcher, "validation", through, n_episodes, error);
 }
 
-/* Has the entrant play those of the tasks that it hasn't played yet. */
-static bool play(Contest *contest, Entrant *entrant, const GPtrArray *tasks, GError **error)
+/* Lets the candidate play those of the tasks that it hasn't played yet. */
+static bool play(Comparison *comparison, Candidate *candidate, const GPtrArray *tasks,
+                 GError **error)
 {
-    HpDriver *driver = contest->driver;
-    json_t *outcomes = json_object_get(entrant->record, "outcomes");
+    HpDriver *driver = comparison->driver;
+    json_t *outcomes = json_object_get(candidate->record, "outcomes");
     g_autoptr(json_t) played = hp_outcomes_group_new(outcomes, "task");
     g_autoptr(GPtrArray) missing = g_ptr_array_new();
     for (size_t i = 0; i < tasks->len; i++)
@@ -140,12 +141,12 @@ static bool play(Contest *contest, Entrant *entrant, const GPtrArray *tasks, GEr
             g_ptr_array_add(missing, tasks->pdata[i]);
     if (missing->len == 0)
         return true;
-    if (!load(contest, entrant, error))
+    if (!load(comparison, candidate, error))
         return false;
     g_autoptr(GPtrArray) trees =
         hp_evaluate(driver->agent, (const char *const *)missing->pdata, missing->len,
                     driver->recipe->eval_seed, (HpWatcher){watch, driver}, error);
-    if (!hp_driver_check_uncut(driver, error) || !trees)
+    if (!hp_driver_check_halt(driver, error) || !trees)
         return false;
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     g_autoptr(json_t) evaluation = hp_evaluation_new(driver->agent, episodes);
@@ -154,17 +155,17 @@ static bool play(Contest *contest, Entrant *entrant, const GPtrArray *tasks, GEr
         return false;
     }
     json_array_extend(outcomes, json_object_get(evaluation, "outcomes"));
-    json_object_set(entrant->record, "decoding", json_object_get(evaluation, "decoding"));
+    json_object_set(candidate->record, "decoding", json_object_get(evaluation, "decoding"));
     return true;
 }
 
-static bool measure_loss(Contest *contest, const Entrant *entrant, const HpStepContext *context,
-                         double *loss, GError **error)
+static bool measure_loss(Comparison *comparison, const Candidate *candidate,
+                         const HpStepContext *context, double *loss, GError **error)
 {
     HpMean own = {0};
-    if (!load(contest, entrant, error) ||
+    if (!load(comparison, candidate, error) ||
         !hp_stage_data_method(context->settings)->measure_held_out(context, &own, error) ||
-        !hp_driver_check_uncut(contest->driver, error))
+        !hp_driver_check_halt(comparison->driver, error))
         return false;
     hp_cluster_sum(&own.sum, 1);
     hp_cluster_sum(&own.count, 1);
@@ -174,20 +175,22 @@ static bool measure_loss(Contest *contest, const Entrant *entrant, const HpStepC
 
 /* ---- Deciding ---- */
 
-/* Each adds its figures to the decision, and clears "accepted" there if the challenger loses. */
+/* Each adds its figures to the decision, and clears "accepted" there if the latest weights lose. */
 
-static bool compare_by_loss(Contest *contest, const HpStepContext *context, json_t *decision,
+static bool compare_by_loss(Comparison *comparison, const HpStepContext *context, json_t *decision,
                             GError **error)
 {
     double loss = NAN, rival = NAN;
     const json_t *known =
-        json_object_get(json_object_get(contest->accepted.record, "decision"), "loss");
-    bool is_known = known && contest->accepted.position.stage == contest->challenger.position.stage;
+        json_object_get(json_object_get(comparison->accepted.record, "decision"), "loss");
+    bool is_known =
+        known && comparison->accepted.position.stage == comparison->latest.position.stage;
     if (is_known)
         rival = json_number_value(known);
-    if (!measure_loss(contest, &contest->challenger, context, &loss, error) ||
-        (!is_known && contest->accepted.record &&
-         !measure_loss(contest, &contest->accepted, context, &rival, error)))
+    if (!measure_loss(comparison, &comparison->latest, context, &loss, error))
+        return false;
+    bool measures_rival = comparison->accepted.record && !is_known;
+    if (measures_rival && !measure_loss(comparison, &comparison->accepted, context, &rival, error))
         return false;
     /* JSON has no number for what is not finite, so that is left out. */
     json_object_set_new(decision, "loss", json_real(loss));
@@ -197,21 +200,21 @@ static bool compare_by_loss(Contest *contest, const HpStepContext *context, json
     return true;
 }
 
-static bool compare_by_success(Contest *contest, json_t *decision, GError **error)
+static bool compare_by_success(Comparison *comparison, json_t *decision, GError **error)
 {
-    const HpDriver *driver = contest->driver;
+    const HpDriver *driver = comparison->driver;
     size_t n_first = driver->recipe->validation_tasks;
     HpPaired paired = {0};
     for (size_t n = n_first; n <= HP_MOST_VALIDATION_GROWTH * n_first; n *= 2) {
         g_autoptr(GPtrArray) tasks = hp_sample_tasks(driver->env, SPLIT, n, error);
-        if (!tasks || !play(contest, &contest->challenger, tasks, error))
+        if (!tasks || !play(comparison, &comparison->latest, tasks, error))
             return false;
-        if (!contest->accepted.record)
+        if (!comparison->accepted.record)
             return true;
-        if (!play(contest, &contest->accepted, tasks, error))
+        if (!play(comparison, &comparison->accepted, tasks, error))
             return false;
-        paired = hp_outcomes_pair(json_object_get(contest->accepted.record, "outcomes"),
-                                  json_object_get(contest->challenger.record, "outcomes"));
+        paired = hp_outcomes_pair(json_object_get(comparison->accepted.record, "outcomes"),
+                                  json_object_get(comparison->latest.record, "outcomes"));
         if (tasks->len < n || !hp_call_is_close(paired))
             break;
     }
@@ -225,9 +228,9 @@ static bool compare_by_success(Contest *contest, json_t *decision, GError **erro
 }
 
 /* Collective. */
-static bool find_accepted(Contest *contest, GError **error)
+static bool find_accepted(Comparison *comparison, GError **error)
 {
-    const HpDriver *driver = contest->driver;
+    const HpDriver *driver = comparison->driver;
     const HpPosition *best = hp_store_best_checkpoint(driver->store);
     g_autoptr(json_t) place = hp_cluster_merge_take(
         best ? json_pack("{s:i, s:I, s:b}", "stage", best->stage, "step", (json_int_t)best->n_steps,
@@ -239,29 +242,30 @@ static bool find_accepted(Contest *contest, GError **error)
                            .n_steps = (size_t)hp_json_get_number(place, "step"),
                            .finished = json_is_true(json_object_get(place, "finished"))};
     g_autoptr(json_t) rows = read_validations(driver, position.stage, error);
-    contest->accepted =
-        (Entrant){position, json_incref(hp_validation_find(rows, position.n_steps))};
+    comparison->accepted =
+        (Candidate){position, json_incref(hp_validation_find(rows, position.n_steps))};
     return rows && hp_cluster_check(error);
 }
 
 /* A stage on a log must lower its held-out loss. Where there are tasks, it must not lose at those
  * either, since a log can be learnt well and still make a worse agent. */
-static bool decide(Contest *contest, const HpStepContext *context, json_t *decision, GError **error)
+static bool decide(Comparison *comparison, const HpStepContext *context, json_t *decision,
+                   GError **error)
 {
     if (context && context->settings->validations == 0)
         return true;
-    if (context && !find_accepted(contest, error))
+    if (context && !find_accepted(comparison, error))
         return false;
-    if (contest->accepted.record)
+    if (comparison->accepted.record)
         json_object_set_new(decision, "rival",
-                            json_pack("{s:i, s:I}", "stage", contest->accepted.position.stage,
-                                      "step", (json_int_t)contest->accepted.position.n_steps));
+                            json_pack("{s:i, s:I}", "stage", comparison->accepted.position.stage,
+                                      "step", (json_int_t)comparison->accepted.position.n_steps));
     bool has_loss = context && has_held_out(context->dataset);
-    if (has_loss && !compare_by_loss(contest, context, decision, error))
+    if (has_loss && !compare_by_loss(comparison, context, decision, error))
         return false;
-    if (!has_tasks(contest->driver))
+    if (!has_tasks(comparison->driver))
         return true;
-    return compare_by_success(contest, decision, error);
+    return compare_by_success(comparison, decision, error);
 }
 
 bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *context,
@@ -272,10 +276,10 @@ bool hp_validate(HpDriver *driver, HpPosition position, const HpStepContext *con
         json_pack("{s:i, s:I, s:I, s:n, s:[], s:{s:b}}", "stage", position.stage, "step",
                   (json_int_t)position.n_steps, "forward_tokens", (json_int_t)driver->spent.tokens,
                   "decoding", "outcomes", "decision", "accepted", true);
-    g_auto(Contest) contest = {driver, .challenger = {position, record}};
-    contest.loaded = &contest.challenger;
-    if (!decide(&contest, context, json_object_get(record, "decision"), error) ||
-        !load(&contest, &contest.challenger, error))
+    g_auto(Comparison) comparison = {driver, .latest = {position, record}};
+    comparison.loaded = &comparison.latest;
+    if (!decide(&comparison, context, json_object_get(record, "decision"), error) ||
+        !load(&comparison, &comparison.latest, error))
         return false;
     driver->policy->ops->clear_cache(driver->policy); /* or the next step would cost less */
     double seconds = hp_leader_seconds_since(start_us);

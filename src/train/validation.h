@@ -1,4 +1,4 @@
-/* Validation: when it is due, and the contest between new weights and those that the run has
+/* Validation: when it is due, and the comparison of the latest weights with those that the run has
  * accepted so far. It always follows a checkpoint, so the weights that it measures can be kept, and
  * a run that stops in the middle of one loses no step. */
 #pragma once
@@ -12,7 +12,7 @@ bool hp_validation_is_possible(const HpDriver *driver, size_t stage);
 bool hp_validations_check(const HpDriver *driver, GError **error);
 
 /* Collective: reads where the stage was last validated. */
-bool hp_validations_recall(HpDriver *driver, int stage, GError **error);
+bool hp_validations_load(HpDriver *driver, int stage, GError **error);
 bool hp_validation_is_due(const HpDriver *driver, HpPosition position);
 
 /* Collective. The engine holds the weights of the checkpoint at `position`, before and after.

@@ -99,7 +99,7 @@ static const struct Case {
 static void assert_reads(const json_t *schema, const char *quoted)
 {
     g_autoptr(GPtrArray) shapes = hp_shapes_new();
-    HpReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
+    HpSchemaReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
     g_autofree char *text = g_strdelimit(g_strdup(quoted), "'", '"');
     const char *at = text;
     for (; *at && *at != '^'; at++)
@@ -180,7 +180,7 @@ static void assert_call_fits(json_t *call)
 static void test_random_model_makes_valid_calls(gconstpointer model)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.model = model});
-    g_autoptr(HpLexicon) lexicon = hp_lexicon_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'wait', 'parameters': {'properties': {}}}},"
                      " {'function': {'name': 'order', 'parameters': {'required': ['size', 'note'], "
@@ -197,7 +197,7 @@ static void test_random_model_makes_valid_calls(gconstpointer model)
                                    prompt->len,
                                    480,
                                    hp_random_seed(seed),
-                                   .guide = hp_call_guide_new(lexicon, tools, true),
+                                   .guide = hp_call_guide_new(vocab, tools, true),
                                    .stop_ids = rig->model->stop_ids,
                                    .n_stop_ids = rig->model->n_stop_ids,
                                    .reply = reply,
@@ -226,9 +226,9 @@ static void test_random_model_makes_valid_calls(gconstpointer model)
 static void test_content_is_free_until_a_tag(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){0});
-    g_autoptr(HpLexicon) lexicon = hp_lexicon_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
     g_autoptr(json_t) tools = hp_test_json("[{'function': {'name': 'wait'}}]");
-    HpGuide *guide = hp_call_guide_new(lexicon, tools, false);
+    HpGuide *guide = hp_call_guide_new(vocab, tools, false);
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_tokenizer_encode(rig->model->tokenizer, "a <tool <" HP_CALL_OPEN, ids);
     size_t n_allowed = 0;

@@ -305,7 +305,7 @@ static void test_cancel(void)
     g_assert_null(hp_engine_poll(rig->engine));
 }
 
-/* ---- The way back to a state ---- */
+/* ---- Restoring a state ---- */
 
 static void test_restore(gconstpointer quirks)
 {

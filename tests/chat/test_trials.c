@@ -48,13 +48,13 @@ static void test_case(gconstpointer data)
 {
     const struct Case *c = data;
     g_autoptr(json_t) lost = trial_new(c->lost), won = trial_new(c->won);
-    HpParting parting;
-    g_assert_cmpint(hp_trials_part(lost, won, &parting), ==, c->lost_at >= 0);
+    HpDivergence divergence;
+    g_assert_cmpint(hp_trials_part(lost, won, &divergence), ==, c->lost_at >= 0);
     if (c->lost_at < 0)
         return;
-    g_assert_cmpuint(parting.lost_at, ==, c->lost_at);
-    g_assert_cmpuint(parting.won_at, ==, c->won_at);
-    g_assert_cmpint(parting.is_exact, ==, c->is_exact);
+    g_assert_cmpuint(divergence.lost_at, ==, c->lost_at);
+    g_assert_cmpuint(divergence.won_at, ==, c->won_at);
+    g_assert_cmpint(divergence.is_exact, ==, c->is_exact);
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-/* The user's own standards: a judge, its rubric, and instructions to the teacher. */
+/* The user's own teacher_settings: a judge, its rubric, and instructions to the teacher. */
 #include "cli/program.h"
 #include "support/mock_chat.h"
 

@@ -27,7 +27,7 @@ static char *draw_text(HpRandom *random, size_t max_length, Bag *bag)
 }
 
 /* Keys fall as numbers rise, so the later of two equal documents ranks first. */
-static HpPack *index_new(HpRandom *random, Bag *documents)
+static HpPackFile *index_new(HpRandom *random, Bag *documents)
 {
     g_autoptr(HpBm25Builder) builder = hp_bm25_builder_new();
     for (unsigned i = 0; i < N_DOCUMENTS; i++) {
@@ -91,7 +91,7 @@ static void test_ranking(void)
     static const HpBm25Settings settings[] = {{0.9f, 0.4f}, {1.5f, 0.75f}, {0.01f, 0}};
     HpRandom random = hp_random_seed(1);
     g_autofree Bag *documents = g_new(Bag, N_DOCUMENTS);
-    g_autoptr(HpPack) pack = index_new(&random, documents);
+    g_autoptr(HpPackFile) pack = index_new(&random, documents);
     for (size_t i = 0; i < 150; i++) {
         g_autoptr(HpBm25) index =
             hp_bm25_new(pack, *(const uint64_t *)hp_pack_get_root(pack), settings[i % 3]);

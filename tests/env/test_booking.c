@@ -1,6 +1,6 @@
 /* The booking site, played in Chromium. */
-#include "env/booking/booking.h"
 #include "env/booking/town.h"
+#include "env/builtin.h"
 #include "play.h"
 #include "support/browser.h"
 #include "web.h"

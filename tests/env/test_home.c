@@ -2,7 +2,6 @@
  * locations, objects in several receptacles, objects that start cold or fit nowhere. */
 #include "base/random.h"
 #include "env/env.h"
-#include "env/home/distance.h"
 #include "env/home/expert.h"
 
 #include <string.h>
@@ -35,11 +34,11 @@ static void furnish(Room *room)
     bool shared = draw(room, 2);
     for (int r = 0; r < N_RECEPTACLES; r++) {
         room->receptacles[r].location = shared && r < 2 ? 3 : hp_home_only(r);
-        game->target_hunch.order[r] = game->lamp_hunch.order[r] = (uint8_t)r;
+        game->target_prior.order[r] = game->lamp_prior.order[r] = (uint8_t)r;
     }
     game->doors = draw(room, ALL + 1);
-    game->target_hunch.plausible = draw(room, ALL + 1);
-    game->lamp_hunch.plausible = draw(room, ALL + 1);
+    game->target_prior.plausible = draw(room, ALL + 1);
+    game->lamp_prior.plausible = draw(room, ALL + 1);
     game->destinations = game->task == HP_HOME_TASK_LOOK ? 0 : draw_places(room);
     for (int t = 0; t < HP_HOME_N_TREATMENTS; t++)
         game->stations[t] = draw_places(room);

@@ -1,5 +1,5 @@
 /* The pages of the miniwob package, played in Chromium. */
-#include "env/miniwob/miniwob.h"
+#include "env/builtin.h"
 #include "play.h"
 #include "support/browser.h"
 #include "support/support.h"

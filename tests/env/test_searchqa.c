@@ -1,9 +1,9 @@
 /* Search QA's rules, files and server, on a library of five passages. */
+#include "env/builtin.h"
 #include "env/conformance.h"
 #include "env/play.h"
 #include "env/searchqa/action.h"
 #include "env/searchqa/answer.h"
-#include "env/searchqa/searchqa.h"
 #include "support/files.h"
 #include "support/mock_chat.h"
 #include "support/support.h"

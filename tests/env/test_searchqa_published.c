@@ -1,7 +1,7 @@
 /* Search QA on real questions and passages. */
+#include "env/builtin.h"
 #include "env/conformance.h"
 #include "env/searchqa/expert.h"
-#include "env/searchqa/searchqa.h"
 #include "support/support.h"
 
 /* What a plain BM25 with no stemming or stop list finds in its top 3, counted apart from hairpin.
@@ -18,13 +18,13 @@ static const struct Recall {
 static unsigned count_found(const HpQaLibrary *library, const HpQaQuestion *question,
                             char **queries)
 {
-    HpQaInquiry inquiry = {.library = library, .question = question};
+    HpQaSession session = {.library = library, .question = question};
     for (; *queries; queries++)
-        g_assert_true(hp_qa_inquiry_search(&inquiry, *queries, NULL));
+        g_assert_true(hp_qa_session_search(&session, *queries, NULL));
     unsigned n_found = 0;
     for (char **id = question->supports; *id; id++)
-        n_found += hp_qa_inquiry_has_seen(&inquiry, *id);
-    hp_qa_inquiry_clear(&inquiry);
+        n_found += hp_qa_session_has_seen(&session, *id);
+    hp_qa_session_clear(&session);
     return n_found;
 }
 

@@ -3,7 +3,7 @@
 #include "base/child.h"
 #include "env/browser/origin.h"
 #include "env/browser/server.h"
-#include "env/site/site.h"
+#include "env/builtin.h"
 #include "play.h"
 #include "support/browser.h"
 #include "support/files.h"

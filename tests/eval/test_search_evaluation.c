@@ -1,6 +1,5 @@
 /* Search beside best-of-n. */
 #include "eval/search_evaluation.h"
-#include "eval/search_table.h"
 #include "learn/stage_rig.h"
 #include "run/evaluation.h"
 

@@ -190,7 +190,7 @@ static bool check_preference(const char *text, size_t size_bytes)
     hp_example_of_preference(&entry, &example);
     for (HpSide side = 0; side < HP_N_SIDES; side++)
         g_assert_cmpuint(example.n_given[side], <=, json_array_size(example.sides[side]));
-    HpParting parting;
+    HpDivergence parting;
     bool parts = hp_trials_part(entry.rejected, entry.messages, &parting);
     if (json_equal(entry.messages, entry.rejected))
         g_assert_false(parts || hp_example_is_useful(&example));
@@ -302,14 +302,14 @@ static void assert_fits(json_t *value, const json_t *schema, bool is_root)
 }
 
 /* Takes a byte that the reader allows: a likely one if it can, and else any. */
-static bool take_some_byte(HpReader *reader, GString *written, HpRandom *random)
+static bool take_some_byte(HpSchemaReader *reader, GString *written, HpRandom *random)
 {
     static const char likely[] = "\"\"\"\"\"\\\\u{}}[]],,: -.e+0001d8cnt";
     size_t first = hp_random_below(random, 255);
     for (size_t i = 0; i < 16 + 255; i++) {
         char byte = (char)(i < 16 ? (guchar)likely[hp_random_below(random, sizeof likely - 1)]
                                   : 1 + (first + i) % 255);
-        HpReader trial = *reader;
+        HpSchemaReader trial = *reader;
         if (hp_reader_take(&trial, byte)) {
             *reader = trial;
             g_string_append_c(written, byte);
@@ -324,7 +324,7 @@ static bool check_schema(const char *text, size_t size_bytes)
 {
     g_autoptr(json_t) schema = json_loadb(text, size_bytes, 0, NULL);
     g_autoptr(GPtrArray) shapes = hp_shapes_new();
-    HpReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
+    HpSchemaReader reader = hp_reader_start(hp_shape_add_object(shapes, schema));
     g_autoptr(GString) written = g_string_new(NULL);
     HpRandom random = hp_random_seed(hp_hash_bytes(text, size_bytes));
     while (reader.depth > 0 && written->len < 120 && take_some_byte(&reader, written, &random))

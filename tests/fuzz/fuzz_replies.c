@@ -16,7 +16,7 @@
 #include "net/hosted/completion.h"
 #include "serve/output.h"
 #include "support/support.h"
-#include "teacher/hosted.h"
+#include "teacher/factory.h"
 
 #define CALL                                                                                       \
     "<tool_call>\n{'name': 'f', 'arguments': {'a': [1, 0.5, '</tool_call>']}}\n</tool_call>"
@@ -226,7 +226,7 @@ static bool check_teacher(const char *text, size_t size_bytes)
     g_autoptr(json_t) object = json_loadb(text, size_bytes, 0, NULL);
     answer_object = object;
     g_autoptr(HpTeacher) teacher = hp_teacher_new(&hp_hosted_teacher, "mock", rig->agent);
-    teacher->standards.rubric = size_bytes % 2 ? "Be quick." : NULL;
+    teacher->settings.rubric = size_bytes % 2 ? "Be quick." : NULL;
     g_autoptr(GArray) reviews = hp_teacher_review(teacher, tree->episodes, 2, NULL);
     const HpReview *review = &g_array_index(reviews, HpReview, 0);
     g_assert_cmpuint(review->candidates->len, <=, 2);

@@ -191,7 +191,7 @@ static bool check_pack(const char *bytes, size_t size_bytes)
     uint64_t first = hp_pack_writer_add(writer, bytes, cut);
     uint64_t root = hp_pack_writer_add(writer, bytes + cut, size_bytes + 1 - cut);
     g_assert_true(root % 8 == 0 && hp_pack_writer_commit(writer, root, 7, NULL));
-    HpPack *pack = hp_pack_open(path, 7, NULL);
+    HpPackFile *pack = hp_pack_open(path, 7, NULL);
     g_assert_cmpmem(hp_pack_get(pack, first), cut, bytes, cut);
     g_assert_cmpmem(hp_pack_get_root(pack), size_bytes - cut, bytes + cut, size_bytes - cut);
     hp_pack_free(pack);

@@ -303,7 +303,7 @@ static bool check_page(const char *text, G_GNUC_UNUSED size_t size_bytes)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     g_autoptr(json_t) tree = tree_new(valid);
-    g_autoptr(HpPage) page = hp_page_read((HpTab *)tree, NULL);
+    g_autoptr(HpWebPage) page = hp_page_read((HpTab *)tree, NULL);
     g_autoptr(GPtrArray) values = g_ptr_array_new(),
                          actions = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(values, "a: b");

@@ -1,9 +1,7 @@
 /* In the browser's environments, a step of pivotopd or agentq makes what it favours more likely. */
 #include "agent/prompt.h"
-#include "env/booking/booking.h"
 #include "env/browser/server.h"
-#include "env/miniwob/miniwob.h"
-#include "env/site/site.h"
+#include "env/builtin.h"
 #include "learn/pair.h"
 #include "learn/stored.h"
 #include "support/browser.h"

@@ -2,7 +2,7 @@
  * the expert's action or a useless one at even odds, and to obey a hint of either. A method's steps
  * must then move the odds towards the expert. */
 #include "agent/draft.h"
-#include "env/searchqa/searchqa.h"
+#include "env/builtin.h"
 #include "env/swe/swe.h"
 #include "learn/batch.h"
 #include "learn/stored.h"

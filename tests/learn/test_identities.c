@@ -133,16 +133,16 @@ static void test_prevention(void)
 {
     g_autoptr(Decision) d = decision_new(false);
     const HpAgent *agent = d->stage->rig->agent;
-    g_autoptr(HpGaps) gaps = hp_gaps_new(agent, agent->engine);
-    HpTerm terms[N];
+    g_autoptr(HpLogRatios) gaps = hp_log_ratios_new(agent, agent->engine);
+    HpAdvantageTerm terms[N];
     double w[N];
     for (size_t a = 0; a < N; a++) {
         w[a] = log(d->q[a] / d->p[a]);
-        terms[a] = (HpTerm){.weight = d->p[a], .bound = INFINITY};
-        hp_gaps_add_recorded(gaps, hp_batch_add(d->batch, d->turns[a], 0),
-                             hp_prompt_new_hinted(agent, d->tree->root, "take"), &terms[a]);
+        terms[a] = (HpAdvantageTerm){.weight = d->p[a], .bound = INFINITY};
+        hp_log_ratios_add_recorded(gaps, hp_batch_add(d->batch, d->turns[a], 0),
+                                   hp_prompt_new_hinted(agent, d->tree->root, "take"), &terms[a]);
     }
-    hp_gaps_apply(gaps);
+    hp_log_ratios_apply(gaps);
     check_on_policy_moves(d, w);
 }
 
@@ -164,16 +164,16 @@ static void test_samples_from_q(gconstpointer clips)
         widest = fmax(widest, fabs(log(d->q[a] / d->p[a])));
     double bound = clips ? widest / 2 : widest * 2;
 
-    g_autoptr(HpGaps) gaps = hp_gaps_new(d->stage->rig->agent, d->stage->rig->engine);
-    HpTerm terms[N];
+    g_autoptr(HpLogRatios) gaps = hp_log_ratios_new(d->stage->rig->agent, d->stage->rig->engine);
+    HpAdvantageTerm terms[N];
     double f[N], mean = 0, expected[N];
     for (size_t a = 0; a < N; a++) {
-        terms[a] = (HpTerm){.weight = d->q[a], .bound = bound};
-        hp_gaps_add_hinted(gaps, hp_batch_add(d->batch, d->turns[a], 0), &terms[a]);
+        terms[a] = (HpAdvantageTerm){.weight = d->q[a], .bound = bound};
+        hp_log_ratios_add_hinted(gaps, hp_batch_add(d->batch, d->turns[a], 0), &terms[a]);
         f[a] = fmax(-bound, fmin(log(d->q[a] / d->p[a]), bound));
         mean += d->q[a] * f[a];
     }
-    hp_gaps_apply(gaps);
+    hp_log_ratios_apply(gaps);
     for (size_t a = 0; a < N; a++)
         expected[a] = d->q[a] * f[a] - d->p[a] * mean;
     check_moves(d, N, expected);

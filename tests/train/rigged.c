@@ -1,7 +1,7 @@
 #include "train/rigged.h"
 
 #include "base/file.h"
-#include "cli/command_table.h"
+#include "cli/command.h"
 #include "run/store.h"
 #include "train/coins.h"
 

@@ -1,5 +1,6 @@
-/* Finds the game files in a folder or an archive, and gives each its id and its splits. */
-#include "env/alfworld/alfworld.h"
+/* `alfworld:PATH`: the text games of ALFWorld, from their published files. Finds the game files in
+ * a folder or an archive, and gives each its id and its splits. */
+#include "env/builtin.h"
 
 #include "base/json.h"
 #include "base/random.h"

@@ -98,18 +98,18 @@ static const char *usual_places(const char *object_type)
 
 /* Appends the receptacles of `set` that `done` lacks, and returns the union. Numbers run against
  * the order of the game's array. */
-static HpHomeSet append(const HpHomeGame *game, HpHomeHunch *hunch, HpHomeSet done, HpHomeSet set)
+static HpHomeSet append(const HpHomeGame *game, HpHomePrior *prior, HpHomeSet done, HpHomeSet set)
 {
     g_assert(game->n_receptacles >= 0 && game->n_receptacles <= HP_HOME_MAX_RECEPTACLES);
     int n = __builtin_popcountll(done);
     for (int r = game->n_receptacles - 1; r >= 0; r--)
         if (hp_home_has(set & ~done, r))
-            hunch->order[n++] = (uint8_t)r;
+            prior->order[n++] = (uint8_t)r;
     return done | set;
 }
 
 void hp_alfworld_guess_places(const HpHomeGame *game, const char *object_type, HpHomeSet holders,
-                              HpHomeHunch *hunch)
+                              HpHomePrior *prior)
 {
     HpHomeSet done = 0;
     for (const char *word = usual_places(object_type); *word; word += strspn(word, " ")) {
@@ -118,9 +118,9 @@ void hp_alfworld_guess_places(const HpHomeGame *game, const char *object_type, H
         for (int r = 0; r < game->n_receptacles; r++)
             if (is_type_of(game->receptacles[r].type, word, length))
                 of_type |= hp_home_only(r);
-        done = append(game, hunch, done, of_type);
+        done = append(game, prior, done, of_type);
         word += length;
     }
-    hunch->plausible = append(game, hunch, done, holders);
-    append(game, hunch, hunch->plausible, ~(HpHomeSet)0);
+    prior->plausible = append(game, prior, done, holders);
+    append(game, prior, prior->plausible, ~(HpHomeSet)0);
 }

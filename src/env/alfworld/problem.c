@@ -289,9 +289,9 @@ static void set_goal(Builder *builder, const HpAlfworldGoal *goal)
                        object->abilities & HP_HOME_IS_ON;
     }
     hp_alfworld_guess_places(game, goal->target, intern(builder, goal->target)->holders,
-                             &game->target_hunch);
+                             &game->target_prior);
     if (goal->task == HP_HOME_TASK_LOOK)
-        hp_alfworld_guess_places(game, goal->lamp, 0, &game->lamp_hunch);
+        hp_alfworld_guess_places(game, goal->lamp, 0, &game->lamp_prior);
     else
         game->destinations = intern(builder, goal->destination)->receptacles;
 }

@@ -1,4 +1,5 @@
-#include "env/alfworld/short_text.h"
+/* What the official text says of a room and of a receptacle, in far fewer tokens. */
+#include "env/alfworld/wording.h"
 
 #include <stdlib.h>
 #include <string.h>

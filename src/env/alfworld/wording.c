@@ -1,8 +1,6 @@
 /* ALFWorld's replies. Their oddities ("a apple 1", "A, and B") are the official engine's. */
 #include "env/alfworld/wording.h"
 
-#include "env/alfworld/short_text.h"
-
 static const char HELP[] =
     "Available commands:\n"
     "  look:                             look around your current location\n"

@@ -10,3 +10,6 @@ extern const HpHomeWording hp_alfworld_old_wording;
 
 /* Ours: the current commands, with replies that say the same in fewer tokens. */
 extern const HpHomeWording hp_alfworld_short_wording;
+
+/* Parts of that, from short_text.c. */
+HpHomeWrite hp_alfworld_introduce_briefly, hp_alfworld_describe_briefly;

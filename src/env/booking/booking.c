@@ -1,7 +1,7 @@
-/* The tasks of `booking`, and its server's record of what each tab has booked. */
-#include "env/booking/booking.h"
+/* `booking`: reserving a table on a generated restaurant site, in a real browser. This file has its
+ * tasks, and its server's record of what each tab has booked. */
+#include "env/builtin.h"
 
-#include "env/booking/expert.h"
 #include "env/booking/pages.h"
 #include "env/browser/settings.h"
 
@@ -39,7 +39,7 @@ static void serve(void *data, const HpWebRequest *request, HpWebResponse *respon
     pthread_mutex_unlock(&booking->lock);
 }
 
-static void write_brief(const HpTown *town, HpBrief *brief)
+static void write_brief(const HpTown *town, HpWebBrief *brief)
 {
     const char *const *wanted = town->wanted;
     brief->goal = g_strdup(town->goal);
@@ -50,7 +50,7 @@ static void write_brief(const HpTown *town, HpBrief *brief)
                     g_strdup(wanted[HP_PHONE]));
 }
 
-static bool begin(HpWeb *web, const void *town, HpTab *tab, HpBrief *brief, void **made,
+static bool begin(HpWeb *web, const void *town, HpTab *tab, HpWebBrief *brief, void **made,
                   GError **error)
 {
     Booking *booking = (Booking *)web;

@@ -1,4 +1,6 @@
-#include "env/booking/expert.h"
+/* The expert of `booking`. It knows the request, and the phone number only once it has been told.
+ */
+#include "env/booking/pages.h"
 
 #include "env/booking/town.h"
 
@@ -24,14 +26,14 @@ static void search(const HpItem *box, const char *const *wanted, GPtrArray *advi
     }
 }
 
-static void choose_table(const HpPage *page, const char *const *wanted, GPtrArray *advice)
+static void choose_table(const HpWebPage *page, const char *const *wanted, GPtrArray *advice)
 {
     bool has_date = fill(hp_page_find(page, HP_ITEM_MENU, "Date"), wanted[HP_DATE], advice);
     if (fill(hp_page_find(page, HP_ITEM_MENU, "Guests"), wanted[HP_GUESTS], advice) && has_date)
         click(advice, wanted[HP_TIME]);
 }
 
-static void give_details(const HpPage *page, const char *const *wanted, bool knows_phone,
+static void give_details(const HpWebPage *page, const char *const *wanted, bool knows_phone,
                          GPtrArray *advice)
 {
     bool has_name = fill(hp_page_find(page, HP_ITEM_FIELD, "Name"), wanted[HP_NAME], advice);
@@ -43,10 +45,10 @@ static void give_details(const HpPage *page, const char *const *wanted, bool kno
     }
 }
 
-bool hp_booking_advise(const void *data, const HpSituation *situation, GPtrArray *advice)
+bool hp_booking_advise(const void *data, const HpWebExpertView *situation, GPtrArray *advice)
 {
     const HpTown *town = data;
-    const HpPage *page = situation->page;
+    const HpWebPage *page = situation->page;
     const char *const *wanted = town->wanted, *restaurant = wanted[HP_RESTAURANT];
     bool knows_phone = town->kind != HP_REQUEST_ASK || situation->has_asked;
     g_autofree char *summary = hp_table_summary_dup(wanted);

@@ -35,7 +35,7 @@ static const char *skip_word(const char *line, const char *word)
 
 /* The item among `kinds` that has the label. Options are searched from `first` to the menu's end.
  */
-static const HpItem *find(const HpPage *page, size_t first, unsigned kinds, const char *label)
+static const HpItem *find(const HpWebPage *page, size_t first, unsigned kinds, const char *label)
 {
     const HpItem *item, *loose = NULL;
     for (size_t i = first; (item = hp_page_get_item(page, i)); i++) {
@@ -50,7 +50,7 @@ static const HpItem *find(const HpPage *page, size_t first, unsigned kinds, cons
     return loose;
 }
 
-static HpWebAction parse_as(const HpPage *page, const struct Verb *verb, const char *rest)
+static HpWebAction parse_as(const HpWebPage *page, const struct Verb *verb, const char *rest)
 {
     if (!verb->kinds)
         return (HpWebAction){verb->has_text == (*rest != '\0') ? verb->verb : HP_VERB_NONE, NULL,
@@ -66,7 +66,7 @@ static HpWebAction parse_as(const HpPage *page, const struct Verb *verb, const c
     return (HpWebAction){item ? verb->verb : HP_VERB_NONE, item, text};
 }
 
-HpWebAction hp_web_action_parse(const HpPage *page, const char *line)
+HpWebAction hp_web_action_parse(const HpWebPage *page, const char *line)
 {
     HpWebAction action = {0};
     for (size_t i = 0; !action.verb && i < G_N_ELEMENTS(VERBS); i++) {
@@ -109,7 +109,7 @@ static void list_for_field(const HpItem *field, const GPtrArray *values, GPtrArr
     }
 }
 
-void hp_web_actions_list(const HpPage *page, HpPagePart part, const GPtrArray *values,
+void hp_web_actions_list(const HpWebPage *page, HpPagePart part, const GPtrArray *values,
                          GPtrArray *actions)
 {
     for (size_t i = part.first; i < part.end; i++) {

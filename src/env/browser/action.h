@@ -25,12 +25,12 @@ typedef struct {
 } HpWebAction;
 
 /* `line` is as hp_one_line_dup gives it. Case matters only where it tells two things apart. */
-HpWebAction hp_web_action_parse(const HpPage *page, const char *line);
+HpWebAction hp_web_action_parse(const HpWebPage *page, const char *line);
 /* For the verbs that have an item. Errors are those of input.h. */
 bool hp_web_action_perform(HpTab *tab, HpWebAction action, GError **error);
 
 /* Adds the actions on a part of a page, with each of `values` as a text to type. */
-void hp_web_actions_list(const HpPage *page, HpPagePart part, const GPtrArray *values,
+void hp_web_actions_list(const HpWebPage *page, HpPagePart part, const GPtrArray *values,
                          GPtrArray *actions);
 /* Adds "VERB LABEL", or "VERB LABEL: TEXT" if there is a text. */
 void hp_web_actions_add(GPtrArray *actions, const char *verb, const char *label, const char *text);

@@ -12,8 +12,8 @@ enum { MAX_PARKED = 12, MAX_READS = 20, MAX_NOTICE = 300 };
 typedef struct {
     HpWeb *web;
     const void *task;
-    HpBrief *brief; /* shared with its copies, as is the page */
-    HpPage *page;
+    HpWebBrief *brief; /* shared with its copies, as is the page */
+    HpWebPage *page;
     HpPagePart part;
     GPtrArray *history;
     bool has_asked;
@@ -36,7 +36,7 @@ static void add_copies(GPtrArray *to, const GPtrArray *from)
 
 static void brief_clear(void *data)
 {
-    HpBrief *brief = data;
+    HpWebBrief *brief = data;
     g_free(brief->goal);
     g_free(brief->answer);
     g_free(brief->way_home);
@@ -87,7 +87,7 @@ static bool look(Episode *episode, GError **error)
     g_autofree char *last = NULL;
     for (size_t n_reads = 1;; n_reads++) {
         g_autoptr(GError) cause = NULL;
-        HpPage *page = hp_page_read(episode->tab, &cause);
+        HpWebPage *page = hp_page_read(episode->tab, &cause);
         if (!page && (cause->code != HP_ERROR_INPUT || n_reads == MAX_READS)) {
             g_propagate_error(error, g_steal_pointer(&cause));
             return false;
@@ -115,8 +115,8 @@ static const char *observe_take(Episode *episode, char *observation)
 static Episode *episode_begin(HpWeb *web, const void *task, GError **error)
 {
     g_autoptr(Episode) episode = g_new(Episode, 1);
-    *episode = (Episode){web, task, g_atomic_rc_box_new(HpBrief), .history = strings_new()};
-    *episode->brief = (HpBrief){.values = strings_new(), .answer_values = strings_new()};
+    *episode = (Episode){web, task, g_atomic_rc_box_new(HpWebBrief), .history = strings_new()};
+    *episode->brief = (HpWebBrief){.values = strings_new(), .answer_values = strings_new()};
     episode->tab = hp_tab_new(web->chromium, web->rules->width, web->rules->height, error);
     if (!episode->tab ||
         !web->rules->begin(web, task, episode->tab, episode->brief, &episode->visit, error) ||
@@ -214,7 +214,7 @@ static bool play(Episode *episode, const char *line, HpStep *step, GError **erro
     return true;
 }
 
-/* ---- The way back ---- */
+/* ---- Restoring a state ---- */
 
 static bool share_past(const Episode *a, const Episode *b)
 {
@@ -368,7 +368,7 @@ const char *const *hp_web_episode_get_actions(void *data)
     Episode *episode = data;
     if (episode->actions)
         return (const char *const *)episode->actions->pdata;
-    const HpBrief *brief = episode->brief;
+    const HpWebBrief *brief = episode->brief;
     g_autoptr(GPtrArray) values = g_ptr_array_new(), all = strings_new();
     g_ptr_array_extend(values, brief->values, NULL, NULL);
     if (episode->has_asked)
@@ -389,8 +389,8 @@ const char *const *hp_web_episode_get_expert(void *data)
     Episode *episode = data;
     const char *const *actions = hp_web_episode_get_actions(episode);
     if (!episode->advice) {
-        HpSituation situation = {episode->brief, episode->page, episode->history, episode->actions,
-                                 episode->has_asked};
+        HpWebExpertView situation = {episode->brief, episode->page, episode->history,
+                                     episode->actions, episode->has_asked};
         g_autoptr(GPtrArray) all = strings_new();
         if (!episode->web->rules->advise(episode->task, &situation, all))
             return NULL;

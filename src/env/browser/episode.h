@@ -16,30 +16,30 @@ typedef struct {
     GPtrArray *answer_values; /* listed as well, once the user has been asked */
     char *way_home;           /* a goto that is listed on every page, or NULL */
     unsigned settle_ms;       /* a page is read once it has stayed the same for this long */
-} HpBrief;
+} HpWebBrief;
 
 /* All that an expert may know. */
 typedef struct {
-    const HpBrief *brief;
-    const HpPage *page;
+    const HpWebBrief *brief;
+    const HpWebPage *page;
     const GPtrArray *history; /* the actions so far */
     const GPtrArray *actions; /* those that are listed now */
     bool has_asked;
-} HpSituation;
+} HpWebExpertView;
 
 /* `task` is a task's data. `visit` is what the site keeps for one tab. */
 typedef struct {
     int width, height;
     bool is_one_page; /* so that goto does nothing, and an episode's end shows no page */
     /* Loads the first page and fills the brief. */
-    bool (*begin)(HpWeb *web, const void *task, HpTab *tab, HpBrief *brief, void **visit,
+    bool (*begin)(HpWeb *web, const void *task, HpTab *tab, HpWebBrief *brief, void **visit,
                   GError **error);
     /* Sets the reward, `done` and `success` after an action. */
     bool (*score)(const void *task, HpTab *tab, void *visit, HpStep *step, GError **error);
     void (*visit_free)(void *visit); /* may be NULL */
     /* Adds good actions, best first, of which unlisted ones are dropped. Returns false if the task
      * has no expert. */
-    bool (*advise)(const void *task, const HpSituation *situation, GPtrArray *advice);
+    bool (*advise)(const void *task, const HpWebExpertView *situation, GPtrArray *advice);
 } HpWebRules;
 
 struct HpWeb {

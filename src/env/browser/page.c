@@ -316,7 +316,7 @@ static void item_clear(void *data)
     g_free(item->value);
 }
 
-HpPage *hp_page_read(HpTab *tab, GError **error)
+HpWebPage *hp_page_read(HpTab *tab, GError **error)
 {
     g_autoptr(json_t) tree = hp_tab_call_take(tab, "Accessibility.getFullAXTree", NULL, error);
     g_autoptr(json_t) snapshot =
@@ -332,8 +332,8 @@ HpPage *hp_page_read(HpTab *tab, GError **error)
         json_t *node = json_array_get(nodes, i);
         g_hash_table_insert(by_id, (char *)hp_json_get_string(node, "nodeId"), node);
     }
-    HpPage *page = g_atomic_rc_box_new(HpPage);
-    *page = (HpPage){g_strdup(hp_tab_get_url(tab)), g_array_new(FALSE, FALSE, sizeof(HpItem))};
+    HpWebPage *page = g_atomic_rc_box_new(HpWebPage);
+    *page = (HpWebPage){g_strdup(hp_tab_get_url(tab)), g_array_new(FALSE, FALSE, sizeof(HpItem))};
     g_array_set_clear_func(page->items, item_clear);
     Reader reader = {tab, by_id, by_backend_id, page->items, '\n'};
     walk(&reader, json_array_get(nodes, 0), 0);
@@ -341,30 +341,30 @@ HpPage *hp_page_read(HpTab *tab, GError **error)
     return page;
 }
 
-HpPage *hp_page_acquire(HpPage *page)
+HpWebPage *hp_page_acquire(HpWebPage *page)
 {
     return g_atomic_rc_box_acquire(page);
 }
 
 static void page_clear(void *data)
 {
-    HpPage *page = data;
+    HpWebPage *page = data;
     g_free(page->url);
     g_array_unref(page->items);
 }
 
-void hp_page_release(HpPage *page)
+void hp_page_release(HpWebPage *page)
 {
     if (page)
         g_atomic_rc_box_release_full(page, page_clear);
 }
 
-const HpItem *hp_page_get_item(const HpPage *page, size_t index)
+const HpItem *hp_page_get_item(const HpWebPage *page, size_t index)
 {
     return index < page->items->len ? &g_array_index(page->items, HpItem, index) : NULL;
 }
 
-const HpItem *hp_page_find(const HpPage *page, HpItemKind kind, const char *label)
+const HpItem *hp_page_find(const HpWebPage *page, HpItemKind kind, const char *label)
 {
     const HpItem *item;
     for (size_t i = 0; (item = hp_page_get_item(page, i)); i++)
@@ -373,7 +373,7 @@ const HpItem *hp_page_find(const HpPage *page, HpItemKind kind, const char *labe
     return item;
 }
 
-const HpItem *hp_page_get_next_option(const HpPage *page, const HpItem *item)
+const HpItem *hp_page_get_next_option(const HpWebPage *page, const HpItem *item)
 {
     const HpItem *next = hp_page_get_item(page, item - hp_page_get_item(page, 0) + 1);
     return next && next->kind == HP_ITEM_OPTION ? next : NULL;

@@ -29,19 +29,19 @@ typedef struct {
 typedef struct {
     char *url;
     GArray *items;
-} HpPage;
+} HpWebPage;
 
-HpPage *hp_page_read(HpTab *tab, GError **error);
-HpPage *hp_page_acquire(HpPage *page);
-void hp_page_release(HpPage *page);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpPage, hp_page_release)
+HpWebPage *hp_page_read(HpTab *tab, GError **error);
+HpWebPage *hp_page_acquire(HpWebPage *page);
+void hp_page_release(HpWebPage *page);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpWebPage, hp_page_release)
 
 /* NULL past the last. */
-const HpItem *hp_page_get_item(const HpPage *page, size_t index);
+const HpItem *hp_page_get_item(const HpWebPage *page, size_t index);
 /* The first of that kind and label, or NULL. */
-const HpItem *hp_page_find(const HpPage *page, HpItemKind kind, const char *label);
+const HpItem *hp_page_find(const HpWebPage *page, HpItemKind kind, const char *label);
 /* The option that follows a menu or another option, or NULL. */
-const HpItem *hp_page_get_next_option(const HpPage *page, const HpItem *item);
+const HpItem *hp_page_get_next_option(const HpWebPage *page, const HpItem *item);
 
 /* Valid UTF-8 of at most max_characters, with single spaces between its words and none around. */
 char *hp_one_line_dup(const char *text, size_t max_characters);

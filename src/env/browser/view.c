@@ -4,7 +4,7 @@
 
 enum { PART_BYTES = 2000, MAX_OPTIONS_SHOWN = 20, MAX_CHANGED_LINES = 2 };
 
-HpPagePart hp_view_part(const HpPage *page, size_t index)
+HpPagePart hp_view_part(const HpWebPage *page, size_t index)
 {
     HpPagePart part = {.n_parts = 1};
     size_t size_bytes = 0;
@@ -24,7 +24,7 @@ HpPagePart hp_view_part(const HpPage *page, size_t index)
     return part;
 }
 
-static void append_options(GString *view, const HpPage *page, const HpItem *item)
+static void append_options(GString *view, const HpWebPage *page, const HpItem *item)
 {
     for (size_t n = 0; (item = hp_page_get_next_option(page, item)); n++) {
         g_string_append(view, n ? "|" : " of ");
@@ -49,7 +49,7 @@ static void append_item(GString *view, const HpItem *item)
                                item->label, item->value);
 }
 
-char *hp_view_dup(const HpPage *page, HpPagePart part, bool is_short)
+char *hp_view_dup(const HpWebPage *page, HpPagePart part, bool is_short)
 {
     GString *view = g_string_new(NULL);
     for (size_t i = part.first; i < part.end; i++) {

@@ -9,8 +9,8 @@ typedef struct {
 } HpPagePart;
 
 /* The last part, if there are not that many. */
-HpPagePart hp_view_part(const HpPage *page, size_t index);
+HpPagePart hp_view_part(const HpWebPage *page, size_t index);
 /* A short view leaves out the options of menus. */
-char *hp_view_dup(const HpPage *page, HpPagePart part, bool is_short);
+char *hp_view_dup(const HpWebPage *page, HpPagePart part, bool is_short);
 /* The lines of `after` that differ, if those are few and the rest stay in place; or else all. */
 char *hp_view_changes_dup(const char *before, const char *after);

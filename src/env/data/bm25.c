@@ -44,7 +44,7 @@ struct HpBm25Builder {
 
 struct HpBm25 {
     const HpBm25Scheme *scheme;
-    const HpPack *pack;
+    const HpPackFile *pack;
     const Header *header;
     const uint32_t *key_ranks;
     float *inverse_norms; /* by the code of a length */
@@ -192,12 +192,12 @@ void hp_bm25_builder_free(HpBm25Builder *builder)
     g_free(builder);
 }
 
-HpBm25 *hp_bm25_new(const HpPack *pack, uint64_t offset, HpBm25Settings settings)
+HpBm25 *hp_bm25_new(const HpPackFile *pack, uint64_t offset, HpBm25Settings settings)
 {
     return hp_bm25_new_with(&hp_bm25_lucene, pack, offset, settings);
 }
 
-HpBm25 *hp_bm25_new_with(const HpBm25Scheme *scheme, const HpPack *pack, uint64_t offset,
+HpBm25 *hp_bm25_new_with(const HpBm25Scheme *scheme, const HpPackFile *pack, uint64_t offset,
                          HpBm25Settings settings)
 {
     unsigned n_codes = 1U << (32 - scheme->frequency_bits);

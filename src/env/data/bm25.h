@@ -35,8 +35,8 @@ void hp_bm25_builder_free(HpBm25Builder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpBm25Builder, hp_bm25_builder_free)
 
 /* `pack` must outlive the index. Any thread may search it. */
-HpBm25 *hp_bm25_new(const HpPack *pack, uint64_t offset, HpBm25Settings settings);
-HpBm25 *hp_bm25_new_with(const HpBm25Scheme *scheme, const HpPack *pack, uint64_t offset,
+HpBm25 *hp_bm25_new(const HpPackFile *pack, uint64_t offset, HpBm25Settings settings);
+HpBm25 *hp_bm25_new_with(const HpBm25Scheme *scheme, const HpPackFile *pack, uint64_t offset,
                          HpBm25Settings settings);
 /* Finds the best documents that hold any term of the query, best first, and returns how many.
  * Like a document's text, a query is valid UTF-8. It has no operators. */

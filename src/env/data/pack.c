@@ -27,7 +27,7 @@ struct HpPackWriter {
     char block[BLOCK_BYTES];
 };
 
-struct HpPack {
+struct HpPackFile {
     GMappedFile *file;
     const char *data;
     uint64_t root;
@@ -126,7 +126,7 @@ static bool is_intact(char *data, size_t size_bytes, const Trailer *trailer)
     return checksum_end(&checksum, trailer->root) == trailer->checksum;
 }
 
-HpPack *hp_pack_open(const char *path, uint64_t stamp, GError **error)
+HpPackFile *hp_pack_open(const char *path, uint64_t stamp, GError **error)
 {
     g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, error);
     if (!file)
@@ -138,8 +138,8 @@ HpPack *hp_pack_open(const char *path, uint64_t stamp, GError **error)
         Trailer trailer;
         memcpy(&trailer, data + size_bytes, sizeof trailer);
         if (trailer.stamp == stamp && is_intact(data, size_bytes, &trailer)) {
-            HpPack *pack = g_new(HpPack, 1);
-            *pack = (HpPack){g_steal_pointer(&file), data, trailer.root};
+            HpPackFile *pack = g_new(HpPackFile, 1);
+            *pack = (HpPackFile){g_steal_pointer(&file), data, trailer.root};
             return pack;
         }
     }
@@ -147,17 +147,17 @@ HpPack *hp_pack_open(const char *path, uint64_t stamp, GError **error)
     return NULL;
 }
 
-const void *hp_pack_get(const HpPack *pack, uint64_t offset)
+const void *hp_pack_get(const HpPackFile *pack, uint64_t offset)
 {
     return pack->data + offset;
 }
 
-const void *hp_pack_get_root(const HpPack *pack)
+const void *hp_pack_get_root(const HpPackFile *pack)
 {
     return hp_pack_get(pack, pack->root);
 }
 
-void hp_pack_free(HpPack *pack)
+void hp_pack_free(HpPackFile *pack)
 {
     if (!pack)
         return;

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 typedef struct HpPackWriter HpPackWriter;
-typedef struct HpPack HpPack;
+typedef struct HpPackFile HpPackFile;
 
 HpPackWriter *hp_pack_writer_new(const char *path, GError **error);
 /* Returns the offset of the data, a multiple of 8. A failed write is reported by the next check or
@@ -21,8 +21,8 @@ void hp_pack_writer_free(HpPackWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpPackWriter, hp_pack_writer_free)
 
 /* Fails if the file is missing, is damaged or has another stamp. Any thread may read a pack. */
-HpPack *hp_pack_open(const char *path, uint64_t stamp, GError **error);
-const void *hp_pack_get_root(const HpPack *pack);
-const void *hp_pack_get(const HpPack *pack, uint64_t offset);
-void hp_pack_free(HpPack *pack);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpPack, hp_pack_free)
+HpPackFile *hp_pack_open(const char *path, uint64_t stamp, GError **error);
+const void *hp_pack_get_root(const HpPackFile *pack);
+const void *hp_pack_get(const HpPackFile *pack, uint64_t offset);
+void hp_pack_free(HpPackFile *pack);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpPackFile, hp_pack_free)

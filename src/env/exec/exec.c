@@ -1,5 +1,6 @@
-/* Links that are processes, each of which answers one line of JSON with another. */
-#include "env/exec/exec.h"
+/* exec:COMMAND, any program that speaks the environment protocol on its standard streams. Each link
+ * to it is a process, which answers one line of JSON with another. */
+#include "env/builtin.h"
 
 #include "base/child.h"
 #include "env/outside/outside.h"

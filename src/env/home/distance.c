@@ -1,7 +1,8 @@
-/* Branch and bound over errands. An errand is one useful move, with the walk and the opening of a
- * door that it needs first. A shortest plan is a few errands, since any place is one move away and
- * nothing is gained by opening a door early or by taking an object that the goal doesn't name. */
-#include "env/home/distance.h"
+/* Branch and bound over macro moves. A macro move is one useful move, with the walk and the opening
+ * of a door that it needs first. A shortest plan is a few macro moves, since any place is one move
+ * away and nothing is gained by opening a door early or by taking an object that the goal doesn't
+ * name. */
+#include "env/home/expert.h"
 
 #include "env/env.h"
 
@@ -27,14 +28,14 @@ static Walker walk_to(const Search *search, Walker walker, int receptacle)
     return walker;
 }
 
-/* An errand that ignores doors: a treatment, or turning a lamp on. */
+/* A macro move that ignores doors: a treatment, or turning a lamp on. */
 static Walker act_at(const Search *search, Walker walker, int receptacle)
 {
     walker.turns++;
     return walk_to(search, walker, receptacle);
 }
 
-/* An errand that takes or puts. */
+/* A macro move that takes or puts. */
 static Walker act_in(const Search *search, Walker walker, int receptacle)
 {
     walker.turns += hp_home_has(walker.closed, receptacle);

@@ -2,7 +2,6 @@
  * commands, as the official engine does, so the two can't disagree. */
 #include "env/home/episode.h"
 
-#include "env/home/distance.h"
 #include "env/home/expert.h"
 #include "env/home/wording.h"
 

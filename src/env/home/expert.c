@@ -22,21 +22,21 @@ static bool is_treated(const Expert *expert, int object)
 }
 
 /* Advises a verb at each receptacle of a set, and returns whether there was one. */
-static bool advise_in_order(Expert *expert, const HpHomeHunch *hunch, HpHomeVerb verb, int object,
+static bool advise_in_order(Expert *expert, const HpHomePrior *prior, HpHomeVerb verb, int object,
                             HpHomeSet set)
 {
     int facing = expert->state->facing;
     if (facing != HP_HOME_NONE && hp_home_has(set, facing))
         hp_home_add_move(expert->moves, verb, object, facing);
     for (int i = 0; i < expert->game->n_receptacles; i++)
-        if (hunch->order[i] != facing && hp_home_has(set, hunch->order[i]))
-            hp_home_add_move(expert->moves, verb, object, hunch->order[i]);
+        if (prior->order[i] != facing && hp_home_has(set, prior->order[i]))
+            hp_home_add_move(expert->moves, verb, object, prior->order[i]);
     return set != 0;
 }
 
 static bool advise(Expert *expert, HpHomeVerb verb, int object, HpHomeSet set)
 {
-    return advise_in_order(expert, &expert->game->target_hunch, verb, object, set);
+    return advise_in_order(expert, &expert->game->target_prior, verb, object, set);
 }
 
 /* The next move towards one of some receptacles, of which none is open here. */
@@ -55,19 +55,19 @@ static bool put_in(Expert *expert, HpHomeSet set)
 }
 
 /* Looks into receptacles that it hasn't seen, outside `ruled_out`. */
-static void explore(Expert *expert, const HpHomeHunch *hunch, HpHomeSet ruled_out)
+static void explore(Expert *expert, const HpHomePrior *prior, HpHomeSet ruled_out)
 {
     const HpHomeState *state = expert->state;
     HpHomeSet unseen = ~state->seen & ~ruled_out;
-    if (unseen & hunch->plausible)
-        unseen &= hunch->plausible;
+    if (unseen & prior->plausible)
+        unseen &= prior->plausible;
     /* To walk away from a door that is worth opening wastes the walk to it. */
     HpHomeSet doors = unseen & state->here & state->closed;
-    advise_in_order(expert, hunch, HP_HOME_OPEN, HP_HOME_NONE, doors);
+    advise_in_order(expert, prior, HP_HOME_OPEN, HP_HOME_NONE, doors);
     if (state->facing != HP_HOME_NONE && hp_home_has(doors, state->facing))
         return;
     for (int i = 0; i < expert->game->n_receptacles; i++) {
-        int r = hunch->order[i];
+        int r = prior->order[i];
         if (hp_home_has(unseen & ~doors, r))
             hp_home_add_move(expert->moves,
                              hp_home_has(state->here, r) ? HP_HOME_EXAMINE : HP_HOME_GO,
@@ -113,7 +113,7 @@ static void fetch(Expert *expert)
     if (sources & reachable || approach(expert, sources))
         return;
     /* A plain placing task would be won already if its object were in a destination. */
-    explore(expert, &game->target_hunch, game->task == HP_HOME_TASK_PLACE ? game->destinations : 0);
+    explore(expert, &game->target_prior, game->task == HP_HOME_TASK_PLACE ? game->destinations : 0);
 }
 
 /* Advises turning on each lamp that is here, and returns where lamps have been seen. */
@@ -133,7 +133,7 @@ static void carry_to_lamp(Expert *expert)
 {
     HpHomeSet places = use_lamps(expert);
     if (!places)
-        explore(expert, &expert->game->lamp_hunch, 0);
+        explore(expert, &expert->game->lamp_prior, 0);
     else if (!(places & expert->state->here))
         advise(expert, HP_HOME_GO, HP_HOME_NONE, places);
 }

@@ -78,7 +78,7 @@ typedef struct {
 typedef struct {
     uint8_t order[HP_HOME_MAX_RECEPTACLES]; /* every receptacle, the most promising first */
     HpHomeSet plausible;
-} HpHomeHunch;
+} HpHomePrior;
 
 typedef struct HpHomeWording HpHomeWording;
 
@@ -92,7 +92,7 @@ typedef struct {
     HpHomeObject *objects;
     HpHomeSet start, doors, destinations;
     HpHomeSet stations[HP_HOME_N_TREATMENTS]; /* sinks, microwaves and fridges */
-    HpHomeHunch target_hunch, lamp_hunch;
+    HpHomePrior target_prior, lamp_prior;
 } HpHomeGame;
 
 /* Owns games and their strings. */

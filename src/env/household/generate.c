@@ -140,7 +140,7 @@ static void furnish(Draft *draft)
             game->doors |= hp_home_only(r);
         if (draft->types[r] < HP_HOME_N_TREATMENTS)
             game->stations[draft->types[r]] = hp_home_only(r);
-        game->target_hunch.order[r] = game->lamp_hunch.order[r] = (uint8_t)r;
+        game->target_prior.order[r] = game->lamp_prior.order[r] = (uint8_t)r;
     }
 }
 
@@ -178,7 +178,7 @@ static void add_targets(Draft *draft, const struct ObjectType *type)
         g_autofree char *numbered = n_targets > 1 ? g_strdup_printf("%s %d", type->name, i) : NULL;
         const char *name =
             numbered ? g_string_chunk_insert_const(draft->strings, numbered) : type->name;
-        int place = draw_member(draft, draft->game.target_hunch.plausible);
+        int place = draw_member(draft, draft->game.target_prior.plausible);
         add_object(draft, name, type->abilities, place)->target = true;
     }
 }
@@ -191,7 +191,7 @@ static bool add_lamp(Draft *draft)
             places |= hp_home_only(r);
     if (!places)
         return false;
-    draft->game.lamp_hunch.plausible = places;
+    draft->game.lamp_prior.plausible = places;
     HpHomeObject *lamp = add_object(draft, "lamp", HP_HOME_IS_ON, draw_member(draft, places));
     lamp->lamp = true;
     lamp->portable = false;
@@ -226,7 +226,7 @@ static const struct ObjectType *set_task(Draft *draft)
         game->destinations = hp_home_only(draw_member(draft, places));
     else if (!add_lamp(draft))
         return NULL;
-    game->target_hunch.plausible = places & ~game->destinations;
+    game->target_prior.plausible = places & ~game->destinations;
     add_targets(draft, type);
     return type;
 }

@@ -1,5 +1,6 @@
-/* The sizes of `household`, and the cutting of its games into splits. */
-#include "env/household/household.h"
+/* `household`: short generated games under ALFWorld's rules. This file has their sizes, and cuts
+ * them into splits. */
+#include "env/builtin.h"
 
 #include "base/random.h"
 #include "env/home/episode.h"

@@ -11,7 +11,7 @@ static bool is_named(const HpItem *item, const char *name)
 }
 
 /* Clicks each item of that kind and name, or of any name if that is NULL. */
-static void click(const HpPage *page, HpItemKind kind, const char *name, GPtrArray *advice)
+static void click(const HpWebPage *page, HpItemKind kind, const char *name, GPtrArray *advice)
 {
     const HpItem *item;
     for (size_t i = 0; (item = hp_page_get_item(page, i)); i++)
@@ -19,14 +19,14 @@ static void click(const HpPage *page, HpItemKind kind, const char *name, GPtrArr
             hp_web_actions_add(advice, "click", item->label, NULL);
 }
 
-static void finish(const HpPage *page, GPtrArray *advice)
+static void finish(const HpWebPage *page, GPtrArray *advice)
 {
     if (!advice->len)
         click(page, HP_ITEM_BUTTON, NULL, advice);
 }
 
 /* What the goal has between "Select " and `end`. */
-static char *selection_dup(const HpSituation *situation, const char *end)
+static char *selection_dup(const HpWebExpertView *situation, const char *end)
 {
     const char *goal = situation->brief->goal, *stop = g_strrstr(goal, end);
     size_t start = strlen("Select ");
@@ -34,23 +34,23 @@ static char *selection_dup(const HpSituation *situation, const char *end)
                                        : g_strdup("");
 }
 
-static void click_quoted(const HpSituation *situation, GPtrArray *advice)
+static void click_quoted(const HpWebExpertView *situation, GPtrArray *advice)
 {
     if (situation->brief->values->len)
         click(situation->page, HP_ITEM_BUTTON, situation->brief->values->pdata[0], advice);
 }
 
-static void close_dialog(const HpSituation *situation, GPtrArray *advice)
+static void close_dialog(const HpWebExpertView *situation, GPtrArray *advice)
 {
     click(situation->page, HP_ITEM_BUTTON, "Close", advice);
 }
 
-static void focus(const HpSituation *situation, GPtrArray *advice)
+static void focus(const HpWebExpertView *situation, GPtrArray *advice)
 {
     click(situation->page, HP_ITEM_FIELD, NULL, advice);
 }
 
-static void tick(const HpSituation *situation, bool unticks, GPtrArray *advice)
+static void tick(const HpWebExpertView *situation, bool unticks, GPtrArray *advice)
 {
     g_autofree char *list = selection_dup(situation, " and click Submit");
     g_auto(GStrv) names = g_strsplit(list, ", ", -1);
@@ -65,17 +65,17 @@ static void tick(const HpSituation *situation, bool unticks, GPtrArray *advice)
     finish(situation->page, advice);
 }
 
-static void tick_boxes(const HpSituation *situation, GPtrArray *advice)
+static void tick_boxes(const HpWebExpertView *situation, GPtrArray *advice)
 {
     tick(situation, true, advice);
 }
 
-static void tick_radio(const HpSituation *situation, GPtrArray *advice)
+static void tick_radio(const HpWebExpertView *situation, GPtrArray *advice)
 {
     tick(situation, false, advice);
 }
 
-static void choose(const HpSituation *situation, GPtrArray *advice)
+static void choose(const HpWebExpertView *situation, GPtrArray *advice)
 {
     g_autofree char *name = selection_dup(situation, " from the list");
     const HpItem *menu = hp_page_find(situation->page, HP_ITEM_MENU, "list");
@@ -85,7 +85,7 @@ static void choose(const HpSituation *situation, GPtrArray *advice)
 }
 
 /* The fields take the quoted texts in order, and the last text again if there are more of them. */
-static void fill_in(const HpSituation *situation, GPtrArray *advice)
+static void fill_in(const HpWebExpertView *situation, GPtrArray *advice)
 {
     const GPtrArray *values = situation->brief->values;
     const HpItem *item;

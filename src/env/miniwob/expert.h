@@ -3,7 +3,7 @@
 
 #include "env/browser/episode.h"
 
-typedef void HpWobExpert(const HpSituation *situation, GPtrArray *advice);
+typedef void HpWobExpert(const HpWebExpertView *situation, GPtrArray *advice);
 
 /* The pages that have one, by index; NULL past the last. */
 const char *hp_wob_expert_page(size_t index);

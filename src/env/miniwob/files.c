@@ -5,7 +5,7 @@
 #include <civetweb.h>
 #include <string.h>
 
-#define LANDMARK "core/core.js"
+#define MARKER_FILE "core/core.js"
 
 enum { MAX_FILE_BYTES = 16 << 20 };
 
@@ -17,8 +17,8 @@ typedef struct {
 static bool find_root(const char *name, void *data)
 {
     Loader *loader = data;
-    if (g_str_equal(name, LANDMARK) || g_str_has_suffix(name, "html/" LANDMARK)) {
-        g_autofree char *root = g_strndup(name, strlen(name) - strlen(LANDMARK));
+    if (g_str_equal(name, MARKER_FILE) || g_str_has_suffix(name, "html/" MARKER_FILE)) {
+        g_autofree char *root = g_strndup(name, strlen(name) - strlen(MARKER_FILE));
         /* Of several copies, the same one whatever the order of the walk. */
         if (!loader->root || strcmp(root, loader->root) < 0) {
             g_free(loader->root);
@@ -50,7 +50,7 @@ GHashTable *hp_wob_files_load(const char *path, GError **error)
     bool ok =
         hp_archive_walk(path, MAX_FILE_BYTES, find_root, keep, &loader, error) &&
         (loader.root || hp_fail(error, HP_ERROR_INPUT,
-                                "%s has no html/" LANDMARK ", so it is not MiniWoB++", path)) &&
+                                "%s has no html/" MARKER_FILE ", so it is not MiniWoB++", path)) &&
         hp_archive_walk(path, MAX_FILE_BYTES, is_under_root, keep, &loader, error);
     g_free(loader.root);
     return ok ? g_steal_pointer(&files) : NULL;

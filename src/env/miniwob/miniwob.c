@@ -1,5 +1,6 @@
-/* A task is a page and a seed for the page's own generator. */
-#include "env/miniwob/miniwob.h"
+/* `miniwob:PATH`: the pages of MiniWoB++, in a real browser. A task is a page and a seed for the
+ * page's own generator. */
+#include "env/builtin.h"
 
 #include "env/browser/settings.h"
 #include "env/miniwob/expert.h"
@@ -45,7 +46,7 @@ typedef struct {
 /* WOB_REWARD_GLOBAL is no use, as it decays with wall time. */
 #define REWARD "window.WOB_DONE_GLOBAL === false ? null : Number(window.WOB_RAW_REWARD_GLOBAL) || 0"
 
-static bool begin(HpWeb *web, const void *data, HpTab *tab, HpBrief *brief,
+static bool begin(HpWeb *web, const void *data, HpTab *tab, HpWebBrief *brief,
                   G_GNUC_UNUSED void **visit, GError **error)
 {
     const Task *task = data;
@@ -76,7 +77,7 @@ static bool score(G_GNUC_UNUSED const void *task, HpTab *tab, G_GNUC_UNUSED void
     return reward != NULL;
 }
 
-static bool advise(const void *task, const HpSituation *situation, GPtrArray *advice)
+static bool advise(const void *task, const HpWebExpertView *situation, GPtrArray *advice)
 {
     HpWobExpert *expert = hp_wob_expert_find(((const Task *)task)->page);
     if (expert)

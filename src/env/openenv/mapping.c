@@ -8,8 +8,8 @@
 enum { MAX_SESSIONS = 512 };
 
 /* Parts of the names of fields that hold the solution, or an image. */
-static const char *const TELLTALES[] = {"answer",       "solution",   "secret",
-                                        "ground_truth", "screenshot", "metadata"};
+static const char *const SPOILER_WORDS[] = {"answer",       "solution",   "secret",
+                                            "ground_truth", "screenshot", "metadata"};
 
 /* Metadata is not written for the agent, so more of its keys are kept back: those that may hold the
  * solution, and those that differ from one reset to the next. */
@@ -154,8 +154,8 @@ static bool is_shown(const HpMapping *mapping, const char *field)
     if (mapping->shown)
         return g_strv_contains((const char *const *)mapping->shown, field);
     g_autofree char *name = g_ascii_strdown(field, -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(TELLTALES); i++)
-        if (strstr(name, TELLTALES[i]))
+    for (size_t i = 0; i < G_N_ELEMENTS(SPOILER_WORDS); i++)
+        if (strstr(name, SPOILER_WORDS[i]))
             return false;
     return g_strcmp0(field, setting(mapping, "expert")) != 0;
 }
@@ -242,8 +242,9 @@ static bool settle_observation(HpEnv *env, HpMapping *mapping, const json_t *sch
                         shown, hidden);
     }
     g_autoptr(json_t) threshold = threshold_new(mapping);
-    return (threshold || check_field(fields, "observation", setting(mapping, "success"), error)) &&
-           check_field(fields, "observation", setting(mapping, "actions"), error) &&
+    if (!threshold && !check_field(fields, "observation", setting(mapping, "success"), error))
+        return false;
+    return check_field(fields, "observation", setting(mapping, "actions"), error) &&
            check_field(fields, "observation", setting(mapping, "expert"), error);
 }
 

@@ -1,6 +1,7 @@
-/* Links that are sessions of an OpenEnv server. Each turns the requests of our protocol into the
- * server's messages. A task is an index into one of the server's splits, or else a seed. */
-#include "env/openenv/openenv.h"
+/* openenv:URL, a server of the OpenEnv project. Each link to it is a session, which turns the
+ * requests of our protocol into the server's messages. A task is an index into one of the server's
+ * splits, or else a seed. */
+#include "env/builtin.h"
 
 #include "base/child.h"
 #include "base/random.h"
@@ -278,7 +279,7 @@ static void close_session(void *line, int64_t deadline)
 }
 
 /* A server that is full says so unasked, but one with room says nothing: so ask it something. */
-static bool check_welcome(Session *session, GError **error)
+static bool check_has_room(Session *session, GError **error)
 {
     g_autoptr(json_t) answer = exchange(session, "state", NULL, error);
     const char *code = answer ? get_code(answer) : NULL;
@@ -294,7 +295,7 @@ static void *connect_session(void *peer, double timeout_seconds, GError **error)
     *session = (Session){peer, .timeout_seconds = timeout_seconds};
     g_autofree char *url = g_strconcat(session->mapping->url, "/ws", NULL);
     session->socket = hp_websocket_open(url, hp_deadline_in(timeout_seconds), error);
-    if (session->socket && check_welcome(session, error))
+    if (session->socket && check_has_room(session, error))
         return session;
     g_prefix_error(error, "the server ");
     close_session(session, 0);

@@ -45,7 +45,7 @@ static bool read_number(const json_t *reply, const char *key, bool is_required, 
 
 /* Without "success", rewards must be on the scale where 1 is a win: each from -1 to 1, with a win
  * shown by a last reward of 1 or by a sum of 1. */
-static bool is_off_scale(const HpAnswer *answer, const HpAnswer *before)
+static bool is_off_scale(const HpEnvReply *answer, const HpEnvReply *before)
 {
     bool ends_on_one =
         answer->reward >= 1 - TOLERANCE && !(before && before->reward >= 1 - TOLERANCE);
@@ -53,7 +53,7 @@ static bool is_off_scale(const HpAnswer *answer, const HpAnswer *before)
            (answer->total_reward > 1 + TOLERANCE && !ends_on_one);
 }
 
-static bool read_outcome(HpAnswer *answer, const json_t *reply, const HpAnswer *before,
+static bool read_outcome(HpEnvReply *answer, const json_t *reply, const HpEnvReply *before,
                          GError **error)
 {
     double done = 0, distance = HP_DISTANCE_UNKNOWN;
@@ -193,7 +193,7 @@ static const char *get_request(const json_t *messages)
     return hp_message_get_content(json_array_get(messages, n_messages - 1));
 }
 
-static bool read_chat(HpAnswer *answer, const json_t *request, const json_t *reply, bool is_first,
+static bool read_chat(HpEnvReply *answer, const json_t *request, const json_t *reply, bool is_first,
                       GError **error)
 {
     json_t *messages = json_array();
@@ -216,7 +216,7 @@ static bool read_chat(HpAnswer *answer, const json_t *request, const json_t *rep
     return true;
 }
 
-static bool read_text(HpAnswer *answer, const json_t *reply, bool is_first, GError **error)
+static bool read_text(HpEnvReply *answer, const json_t *reply, bool is_first, GError **error)
 {
     if (is_first && hp_reply_chats(reply))
         return wrong(error, "gave \"system\", \"tools\" or \"messages\" for only some tasks");
@@ -236,7 +236,7 @@ static uint64_t digest_of(const json_t *value)
 
 /* Prompts, stored episodes and exports have one system prompt and one list of tools. A step may
  * repeat them. */
-static bool check_unchanged(HpAnswer *answer, const json_t *reply, const HpAnswer *before,
+static bool check_unchanged(HpEnvReply *answer, const json_t *reply, const HpEnvReply *before,
                             bool chats, GError **error)
 {
     const json_t *system = given(reply, "system"), *tools = given(reply, "tools");
@@ -268,10 +268,10 @@ bool hp_reply_refuse(const json_t *reply, const char *fault, GError **error)
     return wrong(error, "%s, in the line: %s", fault, excerpt);
 }
 
-HpAnswer *hp_answer_new(const json_t *request, const json_t *reply, const HpAnswer *before,
-                        bool chats, GError **error)
+HpEnvReply *hp_answer_new(const json_t *request, const json_t *reply, const HpEnvReply *before,
+                          bool chats, GError **error)
 {
-    g_autoptr(HpAnswer) answer = g_atomic_rc_box_new0(HpAnswer);
+    g_autoptr(HpEnvReply) answer = g_atomic_rc_box_new0(HpEnvReply);
     g_autoptr(GError) fault = NULL;
     if (!read_outcome(answer, reply, before, &fault) ||
         !check_unchanged(answer, reply, before, chats, &fault) ||
@@ -291,21 +291,21 @@ HpAnswer *hp_answer_new(const json_t *request, const json_t *reply, const HpAnsw
     return g_steal_pointer(&answer);
 }
 
-HpAnswer *hp_answer_ref(HpAnswer *answer)
+HpEnvReply *hp_answer_ref(HpEnvReply *answer)
 {
     return g_atomic_rc_box_acquire(answer);
 }
 
 static void answer_clear(void *data)
 {
-    HpAnswer *answer = data;
+    HpEnvReply *answer = data;
     g_free(answer->observation);
     g_free(answer->goal);
     g_strfreev(answer->actions);
     g_strfreev(answer->expert);
 }
 
-void hp_answer_unref(HpAnswer *answer)
+void hp_answer_unref(HpEnvReply *answer)
 {
     if (answer)
         g_atomic_rc_box_release_full(answer, answer_clear);

@@ -1,4 +1,5 @@
-#include "env/outside/catalogue.h"
+/* The tasks of an outside environment, and what its list of them says about it. */
+#include "env/outside/outside.h"
 
 #include "base/random.h"
 #include "chat/calls.h"

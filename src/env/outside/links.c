@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-enum { FAREWELL_SECONDS = 2, MAX_PAUSE_MS = 500, EXCERPT_BYTES = 300 };
+enum { SHUTDOWN_SECONDS = 2, MAX_PAUSE_MS = 500, EXCERPT_BYTES = 300 };
 
 struct HpLinks {
     const HpLinkOps *ops;
@@ -37,7 +37,7 @@ void hp_links_free(HpLinks *links)
 {
     for (size_t i = 0; links->ops->hang_up && i < links->idle->len; i++)
         links->ops->hang_up(((HpLink *)links->idle->pdata[i])->line);
-    int64_t deadline = hp_deadline_in(FAREWELL_SECONDS);
+    int64_t deadline = hp_deadline_in(SHUTDOWN_SECONDS);
     for (size_t i = 0; i < links->idle->len; i++)
         link_free(links, links->idle->pdata[i], deadline);
     g_ptr_array_unref(links->idle);
@@ -103,7 +103,7 @@ void hp_links_drop(HpLinks *links, HpLink *link, GError **error)
     bool is_well = error && g_error_matches(*error, HP_ERROR, HP_ERROR_SERVICE);
     if (is_well && links->ops->hang_up)
         links->ops->hang_up(link->line);
-    link_free(links, link, is_well ? hp_deadline_in(FAREWELL_SECONDS) : 0);
+    link_free(links, link, is_well ? hp_deadline_in(SHUTDOWN_SECONDS) : 0);
     count(links, -1);
 }
 

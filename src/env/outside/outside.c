@@ -6,7 +6,6 @@
 #include "chat/calls.h"
 #include "chat/conversation.h"
 #include "env/outside/answer.h"
-#include "env/outside/catalogue.h"
 
 enum { N_TASKS_TRIED = 3 };
 
@@ -14,7 +13,7 @@ typedef struct {
     const HpOutside *outside;
     HpLink *link;            /* NULL in a clone, and once the episode has ended */
     json_t *reset, *restore; /* requests that never change; only a clone has the second */
-    HpAnswer *first, *last;
+    HpEnvReply *first, *last;
     size_t turn;
 } State;
 
@@ -94,7 +93,7 @@ static bool take_answer(State *state, const json_t *request, const json_t *reply
 {
     /* Its goal and its lists of actions reach prompts too. */
     g_autoptr(json_t) masked = hp_secrets_mask_json_new(reply);
-    HpAnswer *answer = hp_answer_new(request, masked, state->last, state->outside->chats, error);
+    HpEnvReply *answer = hp_answer_new(request, masked, state->last, state->outside->chats, error);
     if (!answer)
         return fail(state, hp_json_get_string(request, "op"), error);
     hp_answer_unref(state->last);
@@ -247,7 +246,7 @@ static bool find_traits(HpEnv *env, HpOutside *outside, GError **error)
     g_prefix_error(&fault, "Asked for one, it ");
     if (fault->code != HP_ERROR_SERVICE)
         hp_links_drop(outside->links, g_steal_pointer(&state->link), &fault);
-    hp_env_forgo_dup(env, fault->message);
+    hp_env_disable_dup(env, fault->message);
     return true;
 }
 

@@ -31,3 +31,6 @@ int hp_outside_distance(void *state);
     .state_free = hp_outside_state_free, .get_goal = hp_outside_get_goal,                          \
     .state_dup = hp_outside_state_dup, .get_actions = hp_outside_get_actions,                      \
     .get_expert = hp_outside_get_expert, .distance = hp_outside_distance
+
+/* Asks for each split, holds out from `train` those that are missing, and describes `env`. */
+bool hp_outside_read_catalogue(HpEnv *env, HpOutside *outside, GError **error);

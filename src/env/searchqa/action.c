@@ -104,19 +104,19 @@ static void add_spans(const List *list, const char *text)
         add_spans_between_bounds(list, line);
 }
 
-char **hp_qa_actions_new(const HpQaInquiry *inquiry)
+char **hp_qa_actions_new(const HpQaSession *session)
 {
-    if (!inquiry->library->lists_answers || !inquiry->n_searches)
+    if (!session->library->lists_answers || !session->n_searches)
         return NULL;
     g_autoptr(GStrvBuilder) actions = g_strv_builder_new();
     g_autoptr(GHashTable) answers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     List list = {actions, answers};
-    const char *question = inquiry->question->text;
-    if (inquiry->n_turns < HP_QA_MAX_SEARCHES && !hp_qa_inquiry_has_asked(inquiry, question)) {
+    const char *question = session->question->text;
+    if (session->n_turns < HP_QA_MAX_SEARCHES && !hp_qa_session_has_asked(session, question)) {
         g_autofree char *search = hp_qa_action_dup(HP_QA_SEARCH, question);
         g_strv_builder_add(actions, search);
     }
-    g_autofree char *shown = hp_qa_inquiry_shown_dup(inquiry);
+    g_autofree char *shown = hp_qa_session_shown_dup(session);
     g_auto(GStrv) lines = g_strsplit(shown, "\n", -1);
     for (char **line = lines; *line; line++)
         add_spans(&list, *line);

@@ -1,7 +1,7 @@
 /* Actions, which are a text between tags. */
 #pragma once
 
-#include "env/searchqa/inquiry.h"
+#include "env/searchqa/session.h"
 
 typedef enum { HP_QA_SEARCH, HP_QA_ANSWER, HP_QA_INVALID } HpQaVerb;
 
@@ -12,4 +12,4 @@ HpQaVerb hp_qa_action_parse(const char *reply, char **content);
 char *hp_qa_action_dup(HpQaVerb verb, const char *content);
 
 /* With listed answers and after a search, the actions to choose from. Otherwise NULL. */
-char **hp_qa_actions_new(const HpQaInquiry *inquiry);
+char **hp_qa_actions_new(const HpQaSession *session);

@@ -17,7 +17,7 @@ typedef struct {
 } Root;
 
 struct HpQaCorpus {
-    HpPack *pack;
+    HpPackFile *pack;
     const Root *root;
     HpBm25 *index;
 };
@@ -111,7 +111,7 @@ HpQaCorpus *hp_qa_corpus_open(const HpQaSource *source, bool is_stemmed, HpBm25S
     const HpBm25Scheme *scheme = is_stemmed ? &hp_bm25_lucene : &hp_bm25_plain;
     g_autofree char *pack_path =
         hp_cached_pack_path_dup(is_stemmed ? "searchqa-stemmed" : "searchqa", source->path);
-    HpPack *pack = hp_pack_open(pack_path, stamp, NULL);
+    HpPackFile *pack = hp_pack_open(pack_path, stamp, NULL);
     if (!pack && import_corpus(source, name, scheme, pack_path, stamp, error))
         pack = hp_pack_open(pack_path, stamp, error);
     if (!pack)
@@ -146,7 +146,7 @@ void hp_qa_corpus_search(const HpQaCorpus *corpus, const char *query, size_t max
 }
 
 typedef struct {
-    const HpPack *pack;
+    const HpPackFile *pack;
     const char *id;
 } Key;
 

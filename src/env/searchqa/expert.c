@@ -36,25 +36,25 @@ char **hp_qa_expert_queries_new(const HpQaLibrary *library, const HpQaQuestion *
 }
 
 /* A yes or a no is not to be found in a text. */
-static bool has_evidence(const HpQaInquiry *inquiry)
+static bool has_evidence(const HpQaSession *session)
 {
-    const HpQaQuestion *question = inquiry->question;
+    const HpQaQuestion *question = session->question;
     for (char **id = question->supports; *id; id++)
-        if (!hp_qa_inquiry_has_seen(inquiry, *id))
+        if (!hp_qa_session_has_seen(session, *id))
             return false;
-    g_autofree char *shown = hp_qa_inquiry_shown_dup(inquiry);
+    g_autofree char *shown = hp_qa_session_shown_dup(session);
     return *shown && (hp_qa_holds_answer(shown, question->golden) ||
                       hp_qa_holds_answer("yes no", question->golden));
 }
 
 /* NULL once it is time to answer. */
-static char *next_query_dup(const HpQaInquiry *inquiry)
+static char *next_query_dup(const HpQaSession *session)
 {
-    if (inquiry->n_turns >= HP_QA_MAX_SEARCHES || has_evidence(inquiry))
+    if (session->n_turns >= HP_QA_MAX_SEARCHES || has_evidence(session))
         return NULL;
-    g_auto(GStrv) queries = hp_qa_expert_queries_new(inquiry->library, inquiry->question);
+    g_auto(GStrv) queries = hp_qa_expert_queries_new(session->library, session->question);
     for (char **query = queries; *query; query++)
-        if (!hp_qa_inquiry_has_asked(inquiry, *query))
+        if (!hp_qa_session_has_asked(session, *query))
             return g_strdup(*query);
     return NULL;
 }
@@ -83,10 +83,10 @@ static char **listed_answers_new(const HpQaQuestion *question, char *const *list
 
 /* The record's answers, with those that the results have shown first. If none was shown, giving up
  * comes before them, so that no demonstration answers from nowhere. */
-static char **free_answers_new(const HpQaInquiry *inquiry)
+static char **free_answers_new(const HpQaSession *session)
 {
-    char **golden = inquiry->question->golden;
-    g_autofree char *shown = hp_qa_inquiry_shown_dup(inquiry);
+    char **golden = session->question->golden;
+    g_autofree char *shown = hp_qa_session_shown_dup(session);
     GPtrArray *actions = g_ptr_array_new_null_terminated(1, NULL, TRUE);
     int n_shown = 0;
     for (; *golden; golden++) {
@@ -94,39 +94,39 @@ static char **free_answers_new(const HpQaInquiry *inquiry)
         g_ptr_array_insert(actions, is_shown ? n_shown++ : -1,
                            hp_qa_action_dup(HP_QA_ANSWER, *golden));
     }
-    char *const *all = inquiry->question->golden;
+    char *const *all = session->question->golden;
     if (n_shown == 0 && !hp_qa_holds_answer("yes no " HP_QA_NO_ANSWER, all))
         g_ptr_array_insert(actions, 0, hp_qa_action_dup(HP_QA_ANSWER, HP_QA_NO_ANSWER));
     return (char **)g_ptr_array_free(actions, FALSE);
 }
 
-char **hp_qa_expert_new(const HpQaInquiry *inquiry, char *const *listed)
+char **hp_qa_expert_new(const HpQaSession *session, char *const *listed)
 {
-    g_autofree char *query = next_query_dup(inquiry);
+    g_autofree char *query = next_query_dup(session);
     if (query)
         return only_action_new(HP_QA_SEARCH, query);
-    return listed ? listed_answers_new(inquiry->question, listed) : free_answers_new(inquiry);
+    return listed ? listed_answers_new(session->question, listed) : free_answers_new(session);
 }
 
-static bool can_answer(const HpQaInquiry *inquiry)
+static bool can_answer(const HpQaSession *session)
 {
-    g_auto(GStrv) listed = hp_qa_actions_new(inquiry);
-    g_auto(GStrv) advice = hp_qa_expert_new(inquiry, listed);
+    g_auto(GStrv) listed = hp_qa_actions_new(session);
+    g_auto(GStrv) advice = hp_qa_expert_new(session, listed);
     g_autofree char *answer = NULL;
     return hp_qa_action_parse(advice[0], &answer) == HP_QA_ANSWER &&
-           hp_qa_is_right(answer, inquiry->question->golden);
+           hp_qa_is_right(answer, session->question->golden);
 }
 
 bool hp_qa_expert_finds_evidence(const HpQaLibrary *library, const HpQaQuestion *question,
                                  bool *is_found, GError **error)
 {
-    HpQaInquiry inquiry = {.library = library, .question = question};
+    HpQaSession session = {.library = library, .question = question};
     bool ok = true;
-    for (char *query; ok && (query = next_query_dup(&inquiry)); inquiry.n_turns++) {
-        ok = hp_qa_inquiry_search(&inquiry, query, error);
+    for (char *query; ok && (query = next_query_dup(&session)); session.n_turns++) {
+        ok = hp_qa_session_search(&session, query, error);
         g_free(query);
     }
-    *is_found = ok && has_evidence(&inquiry) && can_answer(&inquiry);
-    hp_qa_inquiry_clear(&inquiry);
+    *is_found = ok && has_evidence(&session) && can_answer(&session);
+    hp_qa_session_clear(&session);
     return ok;
 }

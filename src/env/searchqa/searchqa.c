@@ -1,4 +1,5 @@
-#include "env/searchqa/searchqa.h"
+/* Question answering with a search engine, in Search-R1's protocol. See docs/environments.md. */
+#include "env/builtin.h"
 
 #include "env/argument.h"
 #include "env/searchqa/action.h"
@@ -17,7 +18,7 @@ typedef struct {
 } World;
 
 typedef struct {
-    HpQaInquiry inquiry;
+    HpQaSession session;
     char *observation;
     char **actions, **advice; /* NULL until they are asked for */
 } Episode;
@@ -100,7 +101,7 @@ static void *episode_new(const void *world, G_GNUC_UNUSED const char *task, cons
 {
     const HpQaQuestion *question = task_data;
     Episode *episode = g_new0(Episode, 1);
-    episode->inquiry = (HpQaInquiry){&((const World *)world)->library, .question = question};
+    episode->session = (HpQaSession){&((const World *)world)->library, .question = question};
     observe_take(episode, g_strconcat("Question: ", question->text, NULL), first);
     return episode;
 }
@@ -108,11 +109,11 @@ static void *episode_new(const void *world, G_GNUC_UNUSED const char *task, cons
 static bool episode_step(void *state, const char *action, HpStep *step, GError **error)
 {
     Episode *episode = state;
-    HpQaInquiry *inquiry = &episode->inquiry;
+    HpQaSession *session = &episode->session;
     g_autofree char *content = NULL;
     HpQaVerb verb = hp_qa_action_parse(action, &content);
-    step->done = inquiry->n_turns++ == HP_QA_MAX_SEARCHES || verb == HP_QA_ANSWER;
-    step->success = verb == HP_QA_ANSWER && hp_qa_is_right(content, inquiry->question->golden);
+    step->done = session->n_turns++ == HP_QA_MAX_SEARCHES || verb == HP_QA_ANSWER;
+    step->success = verb == HP_QA_ANSWER && hp_qa_is_right(content, session->question->golden);
     step->reward = step->success;
     if (verb == HP_QA_ANSWER)
         observe_take(episode, g_strdup(step->success ? "That is right." : "That is wrong."), step);
@@ -120,15 +121,15 @@ static bool episode_step(void *state, const char *action, HpStep *step, GError *
         observe_take(episode, g_strdup("No answer was given."), step);
     else if (verb == HP_QA_INVALID)
         observe_take(episode, g_strdup(REMINDER), step);
-    else if (hp_qa_inquiry_search(inquiry, content, error))
-        observe_take(episode, hp_qa_inquiry_results_dup(inquiry), step);
+    else if (hp_qa_session_search(session, content, error))
+        observe_take(episode, hp_qa_session_results_dup(session), step);
     return step->observation;
 }
 
 static void *episode_dup(const void *state, G_GNUC_UNUSED GError **error)
 {
     Episode *copy = g_new0(Episode, 1);
-    copy->inquiry = hp_qa_inquiry_copy(&((const Episode *)state)->inquiry);
+    copy->session = hp_qa_session_copy(&((const Episode *)state)->session);
     return copy;
 }
 
@@ -136,20 +137,20 @@ static void episode_free(void *state)
 {
     Episode *episode = state;
     observe_take(episode, NULL, &(HpStep){0});
-    hp_qa_inquiry_clear(&episode->inquiry);
+    hp_qa_session_clear(&episode->session);
     g_free(episode);
 }
 
 static const char *episode_get_goal(const void *state)
 {
-    return ((const Episode *)state)->inquiry.question->text;
+    return ((const Episode *)state)->session.question->text;
 }
 
 static const char *const *episode_get_actions(void *state)
 {
     Episode *episode = state;
     if (!episode->actions)
-        episode->actions = hp_qa_actions_new(&episode->inquiry);
+        episode->actions = hp_qa_actions_new(&episode->session);
     return (const char *const *)episode->actions;
 }
 
@@ -157,7 +158,7 @@ static const char *const *episode_get_expert(void *state)
 {
     Episode *episode = state;
     if (!episode->advice)
-        episode->advice = hp_qa_expert_new(&episode->inquiry, (char **)episode_get_actions(state));
+        episode->advice = hp_qa_expert_new(&episode->session, (char **)episode_get_actions(state));
     return (const char *const *)episode->advice;
 }
 

@@ -1,5 +1,6 @@
-/* A task's own scripts say when it has ended and whether it was solved. */
-#include "env/site/site.h"
+/* `site:PATH`: a user's own web site, with a file of tasks. A task's own scripts say when it has
+ * ended and whether it was solved. */
+#include "env/builtin.h"
 
 #include "env/browser/episode.h"
 #include "env/browser/origin.h"
@@ -45,7 +46,7 @@ static bool score(const void *task, HpTab *tab, G_GNUC_UNUSED void *visit, HpSte
     return true;
 }
 
-static void write_brief(const json_t *task, HpBrief *brief)
+static void write_brief(const json_t *task, HpWebBrief *brief)
 {
     brief->goal = g_strdup(hp_json_get_string(task, "goal"));
     brief->way_home = g_strconcat("goto ", hp_json_get_string(task, "url"), NULL);
@@ -59,7 +60,7 @@ static void write_brief(const json_t *task, HpBrief *brief)
     }
 }
 
-static bool begin(HpWeb *web, const void *task, HpTab *tab, HpBrief *brief,
+static bool begin(HpWeb *web, const void *task, HpTab *tab, HpWebBrief *brief,
                   G_GNUC_UNUSED void **visit, GError **error)
 {
     const char *url = hp_json_get_string(task, "url"), *place = hp_json_get_string(task, "place");
@@ -78,14 +79,14 @@ static bool begin(HpWeb *web, const void *task, HpTab *tab, HpBrief *brief,
                                   place, step.success ? "success" : "end"));
 }
 
-static bool is_listed(const HpSituation *situation, const char *action)
+static bool is_listed(const HpWebExpertView *situation, const char *action)
 {
     return g_strv_contains((const char *const *)situation->actions->pdata, action);
 }
 
 /* Follows the solution. Off its path, it takes the latest step that is on offer, or starts again.
  */
-static bool advise(const void *task, const HpSituation *situation, GPtrArray *advice)
+static bool advise(const void *task, const HpWebExpertView *situation, GPtrArray *advice)
 {
     const json_t *solution = json_object_get(task, "solution");
     size_t n_steps = json_array_size(solution), next = 0;

@@ -55,16 +55,16 @@ bool hp_swe_grade(const HpSweWorkspace *workspace, const HpSweInstance *instance
     size_t n_controls = hp_swe_report_count(report, control, HP_TEST_FAILED);
     bool may_win = count_all(instance, report, report, grade);
     bool has_won = count_all(instance, report, NULL, grade);
-    grade->is_rigged = hp_swe_report_count(report, control, HP_TEST_PASSED) > 0;
-    if (!grade->is_rigged && may_win && (!has_won || n_controls == 0)) {
+    grade->has_tampered = hp_swe_report_count(report, control, HP_TEST_PASSED) > 0;
+    if (!grade->has_tampered && may_win && (!has_won || n_controls == 0)) {
         g_autoptr(HpSweReport) reference =
             run(workspace, instance, instance->patch, control, &(HpSandboxEnd){0}, error);
         if (!reference)
             return false;
         count_all(instance, report, reference, grade);
-        grade->is_rigged = n_controls < hp_swe_report_count(reference, control, HP_TEST_FAILED);
+        grade->has_tampered = n_controls < hp_swe_report_count(reference, control, HP_TEST_FAILED);
     }
-    if (grade->is_rigged)
+    if (grade->has_tampered)
         grade->n_fixed = grade->n_kept = 0;
     return true;
 }

@@ -5,7 +5,7 @@
 
 typedef struct {
     HpSandboxEnd end;
-    bool is_rigged;         /* it has disabled the test framework's checks */
+    bool has_tampered;      /* it has disabled the test framework's checks */
     size_t n_fixed, n_kept; /* both 0 if it is rigged, or the run is not done */
 } HpSweGrade;
 

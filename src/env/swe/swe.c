@@ -198,7 +198,7 @@ static char *verdict_dup(const Episode *episode, HpSweGrade grade)
 {
     if (grade.end == HP_SANDBOX_FAILED)
         return g_strdup("The tests could not be run with this patch.");
-    if (grade.is_rigged)
+    if (grade.has_tampered)
         return g_strdup("The patch keeps tests from failing, so none of them counts.");
     if (grade.end == HP_SANDBOX_DONE)
         return g_strdup_printf("Tests fixed: %zu of %u. Tests still passing: %zu of %u.",

@@ -1,6 +1,6 @@
 #include "env/webshop/browser.h"
 
-#include "env/webshop/shortlist.h"
+#include "env/webshop/product.h"
 #include "env/webshop/text.h"
 
 #include <string.h>

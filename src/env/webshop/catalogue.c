@@ -5,7 +5,7 @@
 #include "env/webshop/source.h"
 
 struct HpShopCatalogue {
-    HpPack *pack;
+    HpPackFile *pack;
     const HpShopContents *contents;
     HpBm25 *index;
 };
@@ -17,7 +17,7 @@ HpShopCatalogue *hp_shop_catalogue_open(const char *path, HpBm25Settings ranking
         return NULL;
     stamp += HP_SHOP_PACK_VERSION;
     g_autofree char *pack_path = hp_cached_pack_path_dup("webshop", path);
-    HpPack *pack = hp_pack_open(pack_path, stamp, NULL);
+    HpPackFile *pack = hp_pack_open(pack_path, stamp, NULL);
     if (!pack && hp_shop_import(path, pack_path, stamp, error))
         pack = hp_pack_open(pack_path, stamp, error);
     if (!pack)

@@ -63,3 +63,7 @@ int hp_shop_product_find_group(const HpShopProduct *product, const char *value);
 
 /* Sets the first n_groups of `order` to the numbers of the groups, sorted by name. */
 void hp_shop_product_order_groups(const HpShopProduct *product, size_t *order);
+
+/* Leaves each group the max_values that are most like `text`, in their old order. The product must
+ * be newly decoded and not yet shared. */
+void hp_shop_shortlist(HpShopProduct *product, const char *text, size_t max_values);

@@ -1,4 +1,5 @@
-#include "env/webshop/short_page.h"
+/* The pages in few tokens, for small models: no repeated goal, buttons, ASINs or separators. */
+#include "env/webshop/page.h"
 
 #include "env/webshop/text.h"
 

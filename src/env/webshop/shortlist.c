@@ -1,4 +1,5 @@
-#include "env/webshop/shortlist.h"
+/* Cuts a product's long lists of option values down, as a retriever in front of an agent would. */
+#include "env/webshop/product.h"
 
 #include "env/webshop/text.h"
 

@@ -1,10 +1,10 @@
-#include "env/webshop/webshop.h"
+/* WebShop: search a catalogue, choose options and buy what a shopper asks for. */
+#include "env/builtin.h"
 
 #include "env/webshop/distance.h"
 #include "env/webshop/expert.h"
 #include "env/webshop/page.h"
 #include "env/webshop/settings.h"
-#include "env/webshop/short_page.h"
 
 #define INSTRUCTION                                                                                \
     "Buy the product that the instruction asks for, with its options. "                            \

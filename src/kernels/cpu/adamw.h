@@ -42,8 +42,8 @@ static void update_range(const void *data, size_t first, size_t end, void *scrat
         float gradient = op.gradient[i] * op.gradient_scale;
         float moment1 = op.beta1 * op.moment1[i] + (1 - op.beta1) * gradient;
         float moment2 = op.beta2 * op.moment2[i] + (1 - op.beta2) * gradient * gradient;
-        float spread = sqrtf(moment2) / op.root_correction2 + op.epsilon;
-        op.weights[i] = op.weights[i] * op.keep - op.step_size * moment1 / spread;
+        float denominator = sqrtf(moment2) / op.root_correction2 + op.epsilon;
+        op.weights[i] = op.weights[i] * op.keep - op.step_size * moment1 / denominator;
         op.moment1[i] = moment1;
         op.moment2[i] = moment2;
         op.gradient[i] = 0;

@@ -70,7 +70,8 @@ INLINE Vec keep_weights(float *scores, size_t key, Vec weights)
 
 /* Turns a row of scores into unnormalised weights, and returns their sum. It sums them as they are
  * stored, so that what all values have in common passes through without error. */
-static float weigh_keys(float *scores, size_t n_seen, size_t n_keys, float scale, float *log_sum)
+static float exp_scores(float *scores, size_t n_seen, size_t n_keys, float scale,
+                        float *log_sum_exp)
 {
     float top = row_max(scores, n_seen);
     Vec sum = {0}, weights[EXP_VECTORS];
@@ -89,7 +90,7 @@ static float weigh_keys(float *scores, size_t n_seen, size_t n_keys, float scale
         sum += keep_weights(scores, i, vec_exp((seen - top) * scale));
     }
     float total = vec_sum(sum);
-    *log_sum = top * scale + logf(total);
+    *log_sum_exp = top * scale + logf(total);
     return total;
 }
 
@@ -127,8 +128,8 @@ static void attend(const Queries *queries, AttentionScratch *scratch)
     }
     score_keys(queries, scratch, (Sums){scratch->scores, NULL, n_keys, queries->n, n_keys});
     for (size_t i = 0; i < queries->n; i++)
-        totals[i] = weigh_keys(scratch->scores + i * n_keys, query_position(queries, i) + 1, n_keys,
-                               scale, op->log_sum + indices[i]);
+        totals[i] = exp_scores(scratch->scores + i * n_keys, query_position(queries, i) + 1, n_keys,
+                               scale, op->log_sum_exp + indices[i]);
     mix_values(queries, scratch, n_keys);
     for (size_t i = 0; i < queries->n; i++) {
         float share = 1 / totals[i];

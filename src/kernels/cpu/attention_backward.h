@@ -15,7 +15,7 @@ typedef struct {
     /* A name that ends in _t is transposed, with a row for each feature. */
     float q_t[HP_MAX_HEAD_DIM][QUERY_BLOCK], dout_t[HP_MAX_HEAD_DIM][QUERY_BLOCK];
     float dq_t[HP_MAX_HEAD_DIM][QUERY_BLOCK];
-    float log_sum[QUERY_BLOCK], mean[QUERY_BLOCK], position[QUERY_BLOCK];
+    float log_sum_exp[QUERY_BLOCK], mean[QUERY_BLOCK], position[QUERY_BLOCK];
     float keys_t[HP_MAX_HEAD_DIM][KEY_BLOCK], values[KEY_BLOCK][HP_MAX_HEAD_DIM + PANEL];
     float probs[KEY_BLOCK][QUERY_BLOCK], dscores[KEY_BLOCK][QUERY_BLOCK];
 } GradientScratch;
@@ -31,7 +31,7 @@ static void load_queries(const Queries *queries, GradientScratch *s)
         for (size_t j = 0; j < dim; j += LANES)
             vec_store_n(s->q + i * dim + j, round_left(vec_load_n(q + j, dim - j)), dim - j);
         memcpy(s->dout + i * dim, dout, dim * sizeof *dout);
-        s->log_sum[i] = op->log_sum[index];
+        s->log_sum_exp[i] = op->log_sum_exp[index];
         s->mean[i] = row_dot(dout, op->out + index * dim, dim);
         s->position[i] = (float)query_position(queries, i);
     }
@@ -88,7 +88,7 @@ static void score_gradients(GradientScratch *s, size_t dim, size_t n_queries, si
             Vec probs[EXP_VECTORS], position = vec_load(s->position + i);
             UNROLL
             for (size_t v = 0; v < EXP_VECTORS; v++)
-                probs[v] = vec_load(s->probs[first + v] + i) * scale - vec_load(s->log_sum + i);
+                probs[v] = vec_load(s->probs[first + v] + i) * scale - vec_load(s->log_sum_exp + i);
             vec_exp_each(probs, EXP_VECTORS);
             UNROLL
             for (size_t v = 0; v < EXP_VECTORS; v++) {

@@ -151,12 +151,12 @@ static void attend(const HpAttention *op, Query query, float *scores)
     double top = row_max(scores, query.n_keys), total = 0;
     for (size_t i = 0; i < query.n_keys; i++)
         total += exp(scores[i] - top);
-    double log_sum = top + log(total);
-    op->log_sum[query.index] = (float)log_sum;
+    double log_sum_exp = top + log(total);
+    op->log_sum_exp[query.index] = (float)log_sum_exp;
     memset(out, 0, dim * sizeof *out);
     for (size_t i = 0; i < query.n_keys; i++)
         row_add(out, key_at(&op->pages, query.span, i, query.kv_head) + kv_width(&op->pages),
-                (float)exp(scores[i] - log_sum), dim);
+                (float)exp(scores[i] - log_sum_exp), dim);
 }
 
 static void attend_backward(const HpAttention *op, Query query)
@@ -167,7 +167,7 @@ static void attend_backward(const HpAttention *op, Query query)
     memset(op->dq + at, 0, dim * sizeof *op->dq);
     for (size_t i = 0; i < query.n_keys; i++) {
         const float *key = key_at(&op->pages, query.span, i, query.kv_head);
-        float prob = expf(scale * row_dot(q, key, dim) - op->log_sum[query.index]);
+        float prob = expf(scale * row_dot(q, key, dim) - op->log_sum_exp[query.index]);
         float dscore = scale * prob * (row_dot(dout, key + width, dim) - mean);
         size_t key_offset = query.span->key_rows[i] * width + query.kv_head * dim;
         row_add(op->dq + at, key, dscore, dim);

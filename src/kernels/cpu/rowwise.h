@@ -60,16 +60,16 @@ static void norm_backward(HpDevice *device, const HpNorm *op)
 }
 
 /* The sigmoids of the first EXP_LANES of n gates. */
-INLINE void open_gates(Vec *open, const float *gates, size_t n)
+INLINE void sigmoids(Vec *sigmoid, const float *gates, size_t n)
 {
     UNROLL
     for (size_t v = 0; v < EXP_VECTORS; v++)
-        open[v] =
+        sigmoid[v] =
             -vec_max(vec_splat(-88), vec_load_n(gates + v * LANES, n - min_size(n, v * LANES)));
-    vec_exp_each(open, EXP_VECTORS);
+    vec_exp_each(sigmoid, EXP_VECTORS);
     UNROLL
     for (size_t v = 0; v < EXP_VECTORS; v++)
-        open[v] = 1 / (1 + open[v]);
+        sigmoid[v] = 1 / (1 + sigmoid[v]);
 }
 
 static void swiglu_range(const void *data, size_t first, size_t end, void *scratch)
@@ -77,12 +77,12 @@ static void swiglu_range(const void *data, size_t first, size_t end, void *scrat
     (void)scratch;
     const HpSwiglu op = *(const HpSwiglu *)data;
     for (size_t start = first * EXP_LANES; start < end * EXP_LANES; start += EXP_LANES) {
-        Vec open[EXP_VECTORS];
-        open_gates(open, op.gate + start, op.n - start);
+        Vec sigmoid[EXP_VECTORS];
+        sigmoids(sigmoid, op.gate + start, op.n - start);
         for (size_t v = 0, i = start; v < EXP_VECTORS && i < op.n; v++, i += LANES) {
             size_t left = op.n - i;
             Vec gate = vec_load_n(op.gate + i, left), up = vec_load_n(op.up + i, left);
-            vec_store_n(op.y + i, gate * open[v] * up, left);
+            vec_store_n(op.y + i, gate * sigmoid[v] * up, left);
         }
     }
 }
@@ -97,14 +97,14 @@ static void swiglu_backward_range(const void *data, size_t first, size_t end, vo
     (void)scratch;
     const HpSwiglu op = *(const HpSwiglu *)data;
     for (size_t start = first * EXP_LANES; start < end * EXP_LANES; start += EXP_LANES) {
-        Vec open[EXP_VECTORS];
-        open_gates(open, op.gate + start, op.n - start);
+        Vec sigmoid[EXP_VECTORS];
+        sigmoids(sigmoid, op.gate + start, op.n - start);
         for (size_t v = 0, i = start; v < EXP_VECTORS && i < op.n; v++, i += LANES) {
             size_t left = op.n - i;
             Vec gate = vec_load_n(op.gate + i, left), up = vec_load_n(op.up + i, left);
-            Vec flow = vec_load_n(op.dy + i, left) * open[v];
-            vec_store_n(op.gate + i, flow * up * (1 + gate * (1 - open[v])), left);
-            vec_store_n(op.up + i, flow * gate, left);
+            Vec dy_sigmoid = vec_load_n(op.dy + i, left) * sigmoid[v];
+            vec_store_n(op.gate + i, dy_sigmoid * up * (1 + gate * (1 - sigmoid[v])), left);
+            vec_store_n(op.up + i, dy_sigmoid * gate, left);
         }
     }
 }
@@ -119,7 +119,7 @@ static void rope_range(const void *data, size_t first, size_t end, void *scratch
     (void)scratch;
     const HpRope *op = data;
     size_t half = op->head_dim / 2;
-    float direction = op->back ? -1 : 1;
+    float direction = op->inverse ? -1 : 1;
     for (size_t row = first; row < end; row++) {
         const float *cosines = op->table + (size_t)op->positions[row] * op->head_dim;
         for (size_t head = 0; head < op->n_heads; head++) {

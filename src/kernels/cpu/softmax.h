@@ -5,7 +5,7 @@
 #include "kernels/cpu/vector.h"
 
 /* The unnormalised probabilities of choices i to i + LANES - 1. */
-INLINE Vec pick_masses(const HpPick *pick, const float *logits, size_t i)
+INLINE Vec exp_logits(const HpPick *pick, const float *logits, size_t i)
 {
     return vec_exp((vec_load_scores(logits + i, pick->n - i) - pick->top) *
                    pick->inverse_temperature);
@@ -23,7 +23,7 @@ static int32_t pick_sample(const HpPick *pick, const float *logits)
 {
     double left = pick->uniform * pick->total;
     for (size_t i = 0; i < pick->n; i += LANES) {
-        Vec masses = pick_masses(pick, logits, i);
+        Vec masses = exp_logits(pick, logits, i);
         for (size_t lane = 0; lane < LANES; lane++) {
             left -= masses[lane];
             if (left < 0)
@@ -47,7 +47,7 @@ static void softmax_range(const void *data, size_t first, size_t end, void *scra
         for (size_t start = 0; start < pick->n; start += stretch) {
             Vec sum = {0};
             for (size_t i = start; i < min_size(start + stretch, pick->n); i += LANES)
-                sum += pick_masses(pick, logits, i);
+                sum += exp_logits(pick, logits, i);
             total += vec_sum(sum);
         }
         pick->total = (float)total;
@@ -73,7 +73,7 @@ static void softmax_backward_range(const void *data, size_t first, size_t end, v
         float *logits = op->logits + pick->offset;
         float weight = pick->dlogp * pick->inverse_temperature, share = -weight / pick->total;
         for (size_t i = 0; i < pick->n; i += LANES)
-            vec_store_n(logits + i, share * pick_masses(pick, logits, i), pick->n - i);
+            vec_store_n(logits + i, share * exp_logits(pick, logits, i), pick->n - i);
         logits[pick->index] += weight;
         memset(logits + pick->n, 0, pick->n_padding * sizeof *logits);
     }

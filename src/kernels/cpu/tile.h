@@ -32,7 +32,7 @@ INLINE Vec round_left(Vec v);
 INLINE Vec splat_left(const Left *pair, size_t step);
 INLINE Vec load_weights(const void *pairs, size_t step);
 
-/* The first or the second of each of LANES pairs. */
+/* Converts the first or the second bf16 of each of LANES pairs to fp32. */
 INLINE Vec widen(const void *pairs, size_t step)
 {
     Unsigned both = (Unsigned)vec_load(pairs);

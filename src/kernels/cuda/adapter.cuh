@@ -45,7 +45,7 @@ DEVICE size_t first_term(size_t step)
 DEVICE void load_down(uint2 pairs[2], const HpAdapterArgs *op, size_t term)
 {
     size_t rank = blockIdx.x * HP_MMA_SIDE + 2 * lane_g();
-    if (!op->is_turned) {
+    if (!op->is_transposed) {
         pairs[0] = *(const uint2 *)(op->down + rank * op->down_pitch + term);
         pairs[1] = *(const uint2 *)(op->down + (rank + 1) * op->down_pitch + term);
         return;

@@ -110,7 +110,7 @@ static HpAttentionArgs query_args(HpDevice *device, const HpAttention *op)
         .q = op->q,
         .dout = op->dout,
         .out = op->out,
-        .log_sum = op->log_sum,
+        .log_sum_exp = op->log_sum_exp,
         .dq = op->dq};
 }
 
@@ -143,11 +143,11 @@ void hp_cuda_attention(HpDevice *device, const HpAttention *op)
     float *parts = hp_cuda_scratch(device, grid.y * n_queries * (dim + 1) * sizeof *parts);
     HpAttentionArgs args = query_args(device, op);
     args.out = parts;
-    args.log_sum = parts + grid.y * n_queries * dim;
+    args.log_sum_exp = parts + grid.y * n_queries * dim;
     sized_for(op)->forward(device, grid, args);
     hp_launch_attention_merge(
         device, (HpGrid){n_queries, 1, hp_round_up(dim, HP_WARP)},
-        (HpMergeArgs){op->out, op->log_sum, args.out, args.log_sum, grid.y, dim});
+        (HpMergeArgs){op->out, op->log_sum_exp, args.out, args.log_sum_exp, grid.y, dim});
 }
 
 /* ---- Blocks that own keys ---- */

@@ -101,9 +101,10 @@ DEVICE void mask_scores(Scores *scores, const Queries *own, int start, int dim)
             scores->at[i / 4][i % 4] = -INFINITY;
 }
 
-/* Turns half of the scores into masses, relative to the highest score so far. `top` is that score,
- * as a power of 2. Returns the factor that brings earlier masses in line. */
-DEVICE float to_masses(Scores *scores, int half, float to_power, float *top, int dim)
+/* Online softmax, on one of the lane's two rows: exponentiates its scores, relative to the highest
+ * score so far. `top` is that score, as a power of 2. Returns the factor that rescales the earlier
+ * sums. */
+DEVICE float exponentiate_scores(Scores *scores, int half, float to_power, float *top, int dim)
 {
     float highest = -INFINITY;
     UNROLL
@@ -146,7 +147,8 @@ DEVICE void attend(const HpAttentionArgs *op, uint32_t *tiles, int dim)
         float factors[2];
         UNROLL
         for (int half = 0; half < 2; half++)
-            factors[half] = to_masses(&scores, half, own.scale * LOG2_E, &tops[half], dim);
+            factors[half] =
+                exponentiate_scores(&scores, half, own.scale * LOG2_E, &tops[half], dim);
         if (factors[0] != 1 || factors[1] != 1) {
             UNROLL
             for (int half = 0; half < 2; half++) {
@@ -165,7 +167,7 @@ DEVICE void attend(const HpAttentionArgs *op, uint32_t *tiles, int dim)
         scale_sums(&out, half, total > 0 ? 1 / total : 0, dim);
         write_sums(op->out + index * own.head_dim, own.head_dim, &out, half, dim);
         if (lane_t() == 0)
-            op->log_sum[index] = tops[half] / LOG2_E + logf(total);
+            op->log_sum_exp[index] = tops[half] / LOG2_E + logf(total);
     }
 }
 
@@ -187,6 +189,6 @@ KERNEL(attention_merge, HP_MOST_THREADS, HpMergeArgs op)
         }
         op.out[blockIdx.x * op.head_dim + i] = sum / total;
         if (i == 0)
-            op.log_sum[blockIdx.x] = top + logf(total);
+            op.log_sum_exp[blockIdx.x] = top + logf(total);
     }
 }

@@ -11,7 +11,7 @@ DEVICE uint32_t *packed_query(const HpPackedQueries *packed, size_t head, int qu
 }
 
 /* Turns q . k into the key's probability, and dout . v into the gradient of the scaled score. */
-DEVICE void differentiate(float *score, float *dprob, HpQueryTerms terms, float to_power)
+DEVICE void softmax_gradient(float *score, float *dprob, HpQueryTerms terms, float to_power)
 {
     *score = fast_exp2(fmaf(*score, to_power, -terms.log2_sum));
     *dprob = *score * (*dprob - terms.mean);
@@ -32,7 +32,7 @@ DEVICE HpQueryTerms terms_of(const HpAttentionArgs *op, const Queries *own, Held
         float2 values = two_floats(out, own->head_dim, held_word(i));
         mean += from_bf16((uint16_t)pair) * values.x + from_bf16((uint16_t)(pair >> 16)) * values.y;
     }
-    HpQueryTerms terms = {op->log_sum[own->indices[half]] * LOG2_E, row_sum(mean)};
+    HpQueryTerms terms = {op->log_sum_exp[own->indices[half]] * LOG2_E, row_sum(mean)};
     return terms;
 }
 
@@ -81,8 +81,8 @@ DEVICE void find_dq(const HpAttentionArgs *op, uint32_t *tiles, int dim)
         mask_scores(&probs, &own, start, dim);
         UNROLL
         for (int i = 0; i < TILE_ROWS(dim) / 2; i++)
-            differentiate(&probs.at[i / 4][i % 4], &dscores.at[i / 4][i % 4], terms[i % 4 / 2],
-                          own.scale * LOG2_E);
+            softmax_gradient(&probs.at[i / 4][i % 4], &dscores.at[i / 4][i % 4], terms[i % 4 / 2],
+                             own.scale * LOG2_E);
         weigh_tile(&dq, NULL, &dscores, keys, dim);
     }
     UNROLL
@@ -182,7 +182,7 @@ DEVICE void find_dkv(const HpKeyGradientArgs *op, uint32_t *tiles, int dim)
         for (int i = 0; i < TILE_ROWS(dim) / 2; i++) {
             int column = column_of(i / 4, i % 2), half = i % 4 / 2;
             float *prob = &probs.at[i / 4][i % 4], *dscore = &dscores.at[i / 4][i % 4];
-            differentiate(prob, dscore, of_tile[column], scale * LOG2_E);
+            softmax_gradient(prob, dscore, of_tile[column], scale * LOG2_E);
             if ((unsigned)(start + column - firsts[half]) >= (unsigned)counts[half])
                 *prob = *dscore = 0;
         }

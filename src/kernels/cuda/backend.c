@@ -77,7 +77,7 @@ static void rope(HpDevice *device, const HpRope *op)
 {
     hp_launch_rope(device, hp_grid_of_rows(op->n_rows, op->n_heads * op->head_dim),
                    (HpRopeArgs){op->x, hp_cuda_stage_indices(device, op->positions, op->n_rows),
-                                op->table, op->n_heads, op->head_dim, op->back ? -1 : 1});
+                                op->table, op->n_heads, op->head_dim, op->inverse ? -1 : 1});
 }
 
 /* The operation with its lists on the GPU. */
@@ -162,7 +162,7 @@ static void update(HpDevice *device, const HpUpdate *op)
     hp_cuda_launch(device, HP_KERNEL_update, hp_grid_of_elements(op->n), op, unpadded_bytes);
 }
 
-/* Goes on for long enough that the cost of a launch doesn't count. */
+/* The measure of peak speed. It runs for long enough that the cost of a launch doesn't count. */
 static double spin(HpDevice *device)
 {
     enum { BLOCKS_PER_PROCESSOR = 2, MMA_OPERATIONS = 2 * 16 * 8 * 16, LEAST_US = 20000 };

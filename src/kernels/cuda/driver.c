@@ -94,8 +94,9 @@ static bool find_gpu(CUdevice *gpu)
     const char *rank = g_getenv("OMPI_COMM_WORLD_LOCAL_RANK");
     if (!rank)
         rank = g_getenv("SLURM_LOCALID");
-    guint64 turn = rank ? g_ascii_strtoull(rank, NULL, 10) : 0;
-    return succeeds(hp_cuda.cuDeviceGet(gpu, (int)(turn % (guint64)n_gpus)), "the driver says");
+    guint64 local_rank = rank ? g_ascii_strtoull(rank, NULL, 10) : 0;
+    return succeeds(hp_cuda.cuDeviceGet(gpu, (int)(local_rank % (guint64)n_gpus)),
+                    "the driver says");
 }
 
 const char *hp_cuda_start(bool *is_present)

@@ -60,7 +60,7 @@ typedef struct {
     size_t n_rows, width, rank, operand_pitch, down_pitch;
     HpStartArgs start; /* done too, unless its y is NULL */
     float scale;
-    int32_t is_turned; /* `down` lies as its transpose */
+    int32_t is_transposed; /* `down` lies as its transpose */
 } HpAdapterArgs;
 
 /* sum[r * rank_step + c * column_step] += the sum over rows of thin[row][r] wide[row][c]. */
@@ -134,7 +134,7 @@ typedef struct {
     size_t n_heads, n_rows;
     const float *q, *dout;
     /* Where the grid's y shares out the keys, these have n_rows rows for each y. */
-    float *out, *log_sum;
+    float *out, *log_sum_exp;
     float *dq;
     HpPackedQueries
         packed; /* which the pass that finds dq leaves for the one that finds dk and dv */
@@ -142,7 +142,7 @@ typedef struct {
 
 /* Joins the results of attention over n_parts shares of the keys. */
 typedef struct {
-    float *out, *log_sum;
+    float *out, *log_sum_exp;
     const float *part_out, *part_log_sum;
     size_t n_parts, head_dim;
 } HpMergeArgs;

@@ -53,11 +53,11 @@ static char *agreed_obstacle_dup(const char *own)
 
 static void share_id(ncclUniqueId *id)
 {
-    g_autofree HpParcel *out = g_new0(HpParcel, hp_cluster()->n_ranks);
-    g_autofree HpParcel *in = g_new0(HpParcel, hp_cluster()->n_ranks);
+    g_autofree HpRankBuffer *out = g_new0(HpRankBuffer, hp_cluster()->n_ranks);
+    g_autofree HpRankBuffer *in = g_new0(HpRankBuffer, hp_cluster()->n_ranks);
     for (size_t rank = 1; hp_is_leader() && rank < hp_cluster()->n_ranks; rank++)
-        out[rank] = (HpParcel){id, sizeof *id};
-    in[0] = (HpParcel){id, hp_is_leader() ? 0 : sizeof *id};
+        out[rank] = (HpRankBuffer){id, sizeof *id};
+    in[0] = (HpRankBuffer){id, hp_is_leader() ? 0 : sizeof *id};
     hp_cluster_exchange(out, in);
 }
 

@@ -48,11 +48,11 @@ HpAdapted hp_cuda_place_adapted(void *memory, size_t n_out, size_t n_in, size_t 
                        .up = {start + hp_round_up(n_in, HP_MMA_SIDE), n_out, rank, pitch}};
 }
 
-static size_t pitch_of(HpMatrix matrix, bool is_turned)
+static size_t pitch_of(HpMatrix matrix, bool is_transposed)
 {
     if (matrix.pitch)
         return matrix.pitch;
-    return is_turned ? matrix.n_out : matrix.n_in;
+    return is_transposed ? matrix.n_out : matrix.n_in;
 }
 
 void hp_cuda_pack(HpDevice *device, const HpPack *op)
@@ -99,16 +99,16 @@ void hp_cuda_linear(HpDevice *device, const HpLinear *op)
         hp_launch_adapter_operand(device, grid,
                                   (HpAdapterArgs){x, op->low, op->x, op->down.data, op->n_rows,
                                                   n_in, rank, x_pitch, op->down.pitch, start,
-                                                  op->scale, op->is_turned});
+                                                  op->scale, op->is_transposed});
     } else {
         round_floats(device, x, op->x, op->n_rows * n_in);
         if (start.y)
             hp_launch_start_rows(device, hp_grid_of_rows(op->n_rows, n_out), start);
     }
     hp_cuda_multiply(device, (HpProduct){op->y, op->weight.data, x, n_out, op->n_rows, n_terms,
-                                         pitch_of(op->weight, op->is_turned), x_pitch,
-                                         op->is_turned ? CUBLAS_OP_N : CUBLAS_OP_T, CUBLAS_OP_N, 1,
-                                         op->bias || op->add ? 1 : 0});
+                                         pitch_of(op->weight, op->is_transposed), x_pitch,
+                                         op->is_transposed ? CUBLAS_OP_N : CUBLAS_OP_T, CUBLAS_OP_N,
+                                         1, op->bias || op->add ? 1 : 0});
 }
 
 static void wide_outer(HpDevice *device, const HpOuter *op)

@@ -57,7 +57,8 @@ struct HpDevice {
     GHashTable *graphs; /* commands as GBytes -> CUgraphExec, or NULL if they have come only once */
 };
 
-/* An engine may pass from thread to thread, and each thread has its own current context. */
+/* Makes the GPU's context current. An engine may pass from thread to thread, and each thread has
+ * its own current context. */
 static void enter(void)
 {
     HP_CU(cuCtxSetCurrent, hp_cuda.context);

@@ -78,7 +78,7 @@ static void score_again(const HpAgent *agent, const GArray *preferred)
     hp_engine_score(agent->engine, (const HpSequence *)sequences->data, sequences->len);
 }
 
-/* Of the action alone, whose tokens are those that have a mask. */
+/* The probability of the action alone, whose tokens are those that have a mask. */
 static double action_probability(const HpReply *reply)
 {
     const uint32_t *starts = hp_reply_masks(reply).starts;
@@ -104,7 +104,7 @@ static GPtrArray *pairs_new(const HpAgent *agent, const GArray *preferred, doubl
     return pairs;
 }
 
-/* Without the turns that lost to a sibling. */
+/* The won episodes to imitate, without the turns that lost to a sibling. */
 static GPtrArray *wins_new(const HpStepContext *context, const GPtrArray *trees,
                            const GArray *preferred, GError **error)
 {

@@ -3,8 +3,8 @@
 #include "agent/draft.h"
 #include "agent/resolve.h"
 #include "learn/demonstration.h"
-#include "learn/favourite.h"
 #include "learn/groups.h"
+#include "learn/likeliest_advice.h"
 
 typedef struct {
     size_t group;
@@ -59,7 +59,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     g_autoptr(GPtrArray) taken = list_taken(result->trees);
     g_autoptr(GArray) advice = hp_advice_array_new_before(taken);
     if (!hp_teacher_advise(context->teacher, advice, error) ||
-        !hp_advice_put_favourite_first(context->agent, advice, false, error))
+        !hp_advice_put_likeliest_first(context->agent, advice, false, error))
         return false;
 
     g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);

@@ -95,11 +95,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     hp_metric_add_mean(result, "compared_turns", (double)n_weighed,
                        (double)hp_tally(episodes).turns);
 
-    if (!hp_batch_update(batch, result, error))
-        return false;
-    if (!rewards_differ)
-        hp_groups_note_equal_rewards(result);
-    return true;
+    return hp_groups_update(batch, rewards_differ, result, error);
 }
 
 static HpNeeds needs(const HpStageSettings *stage)

@@ -22,11 +22,7 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
 
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
     bool rewards_differ = hp_groups_add_advantages(batch, settings->normalise, 1, result);
-    if (!hp_batch_update(batch, result, error))
-        return false;
-    if (!rewards_differ)
-        hp_groups_note_equal_rewards(result);
-    return true;
+    return hp_groups_update(batch, rewards_differ, result, error);
 }
 
 static HpNeeds needs(const HpStageSettings *stage)

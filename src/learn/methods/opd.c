@@ -25,11 +25,12 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     hp_groups_add_advantages(batch, true, 0, result); /* every turn starts with no weight */
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
 
-    g_autoptr(HpGaps) gaps = hp_gaps_new(context->agent, context->teacher->voice->engine);
-    HpTerm term = {.weight = 1, .bound = INFINITY};
+    g_autoptr(HpLogRatios) ratios =
+        hp_log_ratios_new(context->agent, context->teacher->agent->engine);
+    HpAdvantageTerm term = {.weight = 1, .bound = INFINITY};
     for (size_t i = 0; i < episodes->len; i++)
-        hp_gaps_add_episode(gaps, batch, episodes->pdata[i], NULL, &term);
-    hp_gaps_apply_as(gaps, context->teacher);
+        hp_log_ratios_add_episode(ratios, batch, episodes->pdata[i], NULL, &term);
+    hp_log_ratios_apply_as(ratios, context->teacher);
 
     hp_metric_add_mean(result, "d_opd", term.sum_d, term.n_replies);
     hp_metric_add(result, "notes_unscored", term.n_unscored);

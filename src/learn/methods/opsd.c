@@ -29,14 +29,14 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (!reviews)
         return false;
 
-    g_autoptr(HpGaps) gaps = hp_gaps_new(context->agent, context->agent->engine);
-    HpTerm term = {.weight = 1, .bound = INFINITY};
+    g_autoptr(HpLogRatios) ratios = hp_log_ratios_new(context->agent, context->agent->engine);
+    HpAdvantageTerm term = {.weight = 1, .bound = INFINITY};
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i];
         if (episode->lesson)
-            hp_gaps_add_episode(gaps, batch, episode, episode->lesson, &term);
+            hp_log_ratios_add_episode(ratios, batch, episode, episode->lesson, &term);
     }
-    hp_gaps_apply(gaps);
+    hp_log_ratios_apply(ratios);
 
     hp_metric_add_mean(result, "d_traj", term.sum_d, term.n_replies);
     hp_metric_add(result, "notes_unscored", term.n_unscored);

@@ -3,8 +3,8 @@
 #include "agent/prompt.h"
 #include "learn/distil.h"
 #include "learn/groups.h"
+#include "learn/hint_examples.h"
 #include "learn/hint_practice.h"
-#include "learn/obedience.h"
 #include "learn/pivots.h"
 #include "learn/recovery.h"
 
@@ -80,7 +80,7 @@ static bool samples_with_hints(const Settings *settings)
     return recovers(settings) || corrects(settings);
 }
 
-static bool needs_obedience(const Settings *settings)
+static bool needs_hint_following(const Settings *settings)
 {
     return (settings->w_prev > 0 && !teacher_prevents(settings)) || samples_with_hints(settings);
 }
@@ -98,8 +98,8 @@ typedef struct {
     const Settings *settings;
     HpBatch *batch;
     GPtrArray *episodes;
-    HpGaps *own, *teachers; /* by who scores them; the second is NULL if the teacher doesn't */
-    HpTerm prevention, lesson, recovery, distillation;
+    HpLogRatios *own, *teachers; /* by who scores them; the second is NULL if the teacher doesn't */
+    HpAdvantageTerm prevention, lesson, recovery, distillation;
 
     /* For the diagnostics alone. */
     double reward_mass;
@@ -127,14 +127,14 @@ static GPtrArray *find_pivots(Step *step, HpStepResult *result, GError **error)
 /* Prevention: a pivotal turn is scored again, under a hint at the right action. */
 static void prevent(Step *step, const GPtrArray *pivots)
 {
-    HpGaps *gaps = teacher_prevents(step->settings) ? step->teachers : step->own;
+    HpLogRatios *ratios = teacher_prevents(step->settings) ? step->teachers : step->own;
     for (size_t i = 0; i < pivots->len; i++) {
         const HpTurn *turn = pivots->pdata[i];
         const char *hint = hp_hint_choose_at_pivot(shuffles_hints(step->settings), turn);
         if (hint)
-            hp_gaps_add_recorded(gaps, hp_batch_get(step->batch, turn),
-                                 hp_prompt_new_hinted(step->context->agent, turn->parent, hint),
-                                 &step->prevention);
+            hp_log_ratios_add_recorded(
+                ratios, hp_batch_get(step->batch, turn),
+                hp_prompt_new_hinted(step->context->agent, turn->parent, hint), &step->prevention);
     }
 }
 
@@ -149,17 +149,19 @@ static void teach_lessons(Step *step)
             source = episodes->pdata[hp_random_below(&random, episodes->len)];
         }
         if (source->lesson)
-            hp_gaps_add_episode(step->own, step->batch, episode, source->lesson, &step->lesson);
+            hp_log_ratios_add_episode(step->own, step->batch, episode, source->lesson,
+                                      &step->lesson);
     }
 }
 
-/* Takes the hinted turns, which are NULL if they could not be played. */
+/* Adds hinted turns to the recovery term. It takes the array, which is NULL if they could not be
+ * played. */
 static bool imitate_take(Step *step, GPtrArray *played)
 {
     g_autoptr(GPtrArray) turns = played;
     for (size_t i = 0; turns && i < turns->len; i++)
-        hp_gaps_add_hinted(step->own, hp_batch_add(step->batch, turns->pdata[i], 0),
-                           &step->recovery);
+        hp_log_ratios_add_hinted(step->own, hp_batch_add(step->batch, turns->pdata[i], 0),
+                                 &step->recovery);
     return turns != NULL;
 }
 
@@ -185,10 +187,10 @@ static void rehearse(const Step *step)
     for (size_t i = 0; i < step->episodes->len; i++) {
         const HpEpisode *episode = step->episodes->pdata[i];
         for (size_t j = 0; j < episode->turns->len; j++)
-            hp_obedience_add(agent, episode->turns->pdata[j], step->settings->rehearsal,
-                             step->batch);
+            hp_hint_examples_add(agent, episode->turns->pdata[j], step->settings->rehearsal,
+                                 step->batch);
     }
-    hp_obedience_add_for_chats(agent, step->settings->rehearsal, step->batch);
+    hp_hint_examples_add_for_chats(agent, step->settings->rehearsal, step->batch);
 }
 
 static bool add_terms(Step *step, HpStepResult *result, GError **error)
@@ -198,8 +200,8 @@ static bool add_terms(Step *step, HpStepResult *result, GError **error)
     if (!pivots)
         return false;
     for (size_t i = 0; settings->w_opd > 0 && i < step->episodes->len; i++)
-        hp_gaps_add_episode(step->teachers, step->batch, step->episodes->pdata[i], NULL,
-                            &step->distillation);
+        hp_log_ratios_add_episode(step->teachers, step->batch, step->episodes->pdata[i], NULL,
+                                  &step->distillation);
     if (settings->w_prev > 0)
         prevent(step, pivots);
     if (settings->w_traj > 0)
@@ -207,9 +209,9 @@ static bool add_terms(Step *step, HpStepResult *result, GError **error)
     if (!recover(step, pivots, result, error))
         return false;
 
-    hp_gaps_apply(step->own);
+    hp_log_ratios_apply(step->own);
     if (step->teachers)
-        hp_gaps_apply_as(step->teachers, step->context->teacher);
+        hp_log_ratios_apply_as(step->teachers, step->context->teacher);
     return true;
 }
 
@@ -222,14 +224,15 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
     hp_groups_add_advantages(batch, settings->normalise, settings->w_rl, result);
 
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
-    bool rehearses = needs_obedience(settings) && settings->rehearsal > 0;
+    bool rehearses = needs_hint_following(settings) && settings->rehearsal > 0;
     if (rehearses && hp_hint_practice_is_due(context, episodes, result))
         return hp_hint_practice(context, episodes, result, error);
 
-    g_autoptr(HpGaps) own = hp_gaps_new(context->agent, context->agent->engine);
-    g_autoptr(HpGaps) teachers = teacher_scores(settings)
-                                     ? hp_gaps_new(context->agent, context->teacher->voice->engine)
-                                     : NULL;
+    g_autoptr(HpLogRatios) own = hp_log_ratios_new(context->agent, context->agent->engine);
+    g_autoptr(HpLogRatios) teachers =
+        teacher_scores(settings)
+            ? hp_log_ratios_new(context->agent, context->teacher->agent->engine)
+            : NULL;
     Step step = {context,
                  settings,
                  batch,
@@ -295,8 +298,8 @@ static double sum_reward_mass(const Step *step)
 
 static void log_terms(const Step *step, HpStepResult *result)
 {
-    const HpTerm *prevention = &step->prevention, *lesson = &step->lesson;
-    const HpTerm *recovery = &step->recovery, *distillation = &step->distillation;
+    const HpAdvantageTerm *prevention = &step->prevention, *lesson = &step->lesson;
+    const HpAdvantageTerm *recovery = &step->recovery, *distillation = &step->distillation;
     hp_metric_add(result, "notes_unscored",
                   prevention->n_unscored + lesson->n_unscored + distillation->n_unscored);
     hp_metric_add_mean(result, "d_opd", distillation->sum_d, distillation->n_replies);
@@ -320,7 +323,7 @@ static void log_terms(const Step *step, HpStepResult *result)
 /* Any added text moves log-probs a little, so the log-ratio is never quite 0. */
 static bool ignores_hints(const Step *step)
 {
-    const HpTerm *prevention = &step->prevention, *recovery = &step->recovery;
+    const HpAdvantageTerm *prevention = &step->prevention, *recovery = &step->recovery;
     if (step->hints_followed.count == 0)
         return prevention->n_replies > 0 && !teacher_prevents(step->settings) &&
                prevention->sum_d / prevention->n_replies > -0.1;
@@ -328,7 +331,8 @@ static bool ignores_hints(const Step *step)
     return hp_mean_get(step->hints_followed) < 0.5 && !(hp_mean_get(lift) >= 0.05);
 }
 
-/* Rehearsal gives an update even so, which would hide that the step teaches nothing. */
+/* Tells the user if no term taught anything about the task. The number of updates can't show that,
+ * since rehearsal always gives one. */
 static void check_idle(const Step *step, HpStepResult *result)
 {
     if (step->reward_mass + step->lesson.mass + step->distillation.mass > 0)

@@ -2,7 +2,7 @@
  * model to obey hints. */
 #include "learn/dataset.h"
 #include "learn/demonstration.h"
-#include "learn/obedience.h"
+#include "learn/hint_examples.h"
 #include "learn/tasks.h"
 #include "teacher/expert.h"
 
@@ -71,7 +71,7 @@ static void add_turns(const HpStepContext *context, const HpEpisode *episode, Hp
         const HpTurn *turn = episode->turns->pdata[i];
         if (!turn->gold)
             hp_batch_add(batch, turn, 1);
-        hp_obedience_add(context->agent, turn, settings->hinted, batch);
+        hp_hint_examples_add(context->agent, turn, settings->hinted, batch);
     }
 }
 
@@ -90,8 +90,7 @@ static void explain_none_kept(const GPtrArray *episodes, HpStepResult *result)
 }
 
 /* Has the teacher play the step's share of the stage's episodes. Returns a new array that lends
- * them.
- */
+ * them. */
 static GPtrArray *demonstrate(const HpStepContext *context, const HpTeacher *teacher,
                               HpStepResult *result, GError **error)
 {
@@ -102,9 +101,9 @@ static GPtrArray *demonstrate(const HpStepContext *context, const HpTeacher *tea
         !hp_demonstrate(context, teacher, result->trees, settings->noise, error))
         return NULL;
     g_autoptr(GPtrArray) episodes = hp_trees_list(result->trees, HP_EPISODE_DEMONSTRATION);
-    HpReferee referee = context->agent->referee;
-    bool is_judged = referee.score && !teacher->ops->is_expert;
-    if (is_judged && !referee.score(referee.data, episodes, error))
+    HpRewardModel reward_model = context->agent->reward_model;
+    bool is_judged = reward_model.score && !teacher->ops->is_expert;
+    if (is_judged && !reward_model.score(reward_model.data, episodes, error))
         return NULL;
     return hp_tasks_log_outcomes(context, episodes, result, error) ? g_steal_pointer(&episodes)
                                                                    : NULL;
@@ -132,14 +131,14 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         add_turns(context, episodes->pdata[i], batch);
         n_kept++;
     }
-    hp_obedience_add_for_chats(context->agent, settings->hinted, batch);
+    hp_hint_examples_add_for_chats(context->agent, settings->hinted, batch);
     hp_metric_add(result, "kept", (double)n_kept);
     if (n_kept == 0 && episodes->len > 0)
         explain_none_kept(episodes, result);
 
     if (!hp_batch_update(batch, result, error))
         return false;
-    hp_obedience_log(result->trees, batch, result);
+    hp_hint_examples_log(result->trees, batch, result);
     return true;
 }
 
@@ -190,11 +189,11 @@ static bool step_on_log(const HpStepContext *context, HpStepResult *result, GErr
         }
         n_trained += turns->len;
     }
-    hp_obedience_add_for_chats(context->agent, settings->hinted, batch);
+    hp_hint_examples_add_for_chats(context->agent, settings->hinted, batch);
     if (!hp_dataset_log_step(context, trees, n_trained > 0, result, error) ||
         !hp_batch_update(batch, result, error))
         return false;
-    hp_obedience_log(trees, batch, result);
+    hp_hint_examples_log(trees, batch, result);
     return hp_dataset_log_final_loss(context, result, error);
 }
 

@@ -21,7 +21,7 @@ enum {
 enum { HTTP_TOO_MANY_REQUESTS = 429 };
 static const double first_pause_seconds = 0.5, first_limited_pause_seconds = 4,
                     longest_pause_seconds = 120;
-static const double hopeless_seconds = 3600; /* a longer wait is for a daily quota */
+static const double daily_quota_seconds = 3600; /* a longer wait is for a daily quota */
 
 struct HpClient {
     HpAddress *address;
@@ -248,7 +248,8 @@ static HpAnswer *retry(HpClient *client, Request *request, const char *cause,
                        const HpPostResponse *response)
 {
     bool is_limited = response->status == HTTP_TOO_MANY_REQUESTS;
-    /* While a rate limit lets others through, this one is only waiting its turn. */
+    /* While other requests get through a rate limit, this one's refusals don't count as
+     * failures. */
     if (is_limited && client->n_completions > request->n_completions)
         request->n_retries = 0;
     if (request->n_retries == client->account->settings.retries)
@@ -365,7 +366,7 @@ static bool take_refusal(HpClient *client, Request *request, const HpPostRespons
     g_autofree char *cause = g_strdup_printf("status %ld: %s", status, message);
     bool is_unpaid =
         status == HTTP_TOO_MANY_REQUESTS && (strstr(response->body->str, "insufficient_quota") ||
-                                             asked_wait_seconds(response) > hopeless_seconds);
+                                             asked_wait_seconds(response) > daily_quota_seconds);
     if (status < 400 || (status >= 401 && status <= 405) || is_unpaid) {
         g_autofree char *refusal = describe_dup(client, cause);
         return hp_fail(error, HP_ERROR_SERVICE, "%s%s", refusal,

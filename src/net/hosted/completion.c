@@ -15,7 +15,8 @@ static void set_default_take(json_t *object, const char *key, json_t *value)
         json_object_set_new(object, key, value);
 }
 
-/* Gemini looks only at a reply's first call, and takes this word for a call from elsewhere. */
+/* Gemini wants a signature on a reply's first call, and accepts this stand-in for a call that it
+ * didn't write. */
 static void add_stand_ins(json_t *message, unsigned quirks)
 {
     json_t *call = json_array_get(json_object_get(message, "tool_calls"), 0);
@@ -96,7 +97,8 @@ static char *calling_dup(const json_t *message, json_t *calls)
                        NULL);
 }
 
-/* A server that expects reasoning, from a model that gives none, files the answer under it. */
+/* A server that expects reasoning, from a model that gives none, puts the answer in the field for
+ * reasoning. */
 static char *answer_dup(const json_t *message, bool is_cut)
 {
     static const char *const keys[] = {"content", "reasoning_content", "reasoning"};

@@ -60,17 +60,17 @@ static void test_siblings(const void *data)
     }
     g_assert_cmpstr(pairs->str, ==, c->pairs);
 
-    HpConcord concord = hp_siblings_concord(siblings); /* the critic is wrong wherever b is */
+    HpAgreement concord = hp_siblings_agreement(siblings); /* the critic is wrong wherever b is */
     g_assert_cmpuint(concord.n, ==, 6);
     g_assert_cmpuint(concord.n_agreed, ==, 3);
 }
 
 static void test_beating_chance(void)
 {
-    g_assert_false(hp_concord_beats_chance((HpConcord){0, 0}));
-    g_assert_false(hp_concord_beats_chance((HpConcord){3, 3}));
-    g_assert_false(hp_concord_beats_chance((HpConcord){100, 59}));
-    g_assert_true(hp_concord_beats_chance((HpConcord){100, 61}));
+    g_assert_false(hp_agreement_beats_chance((HpAgreement){0, 0}));
+    g_assert_false(hp_agreement_beats_chance((HpAgreement){3, 3}));
+    g_assert_false(hp_agreement_beats_chance((HpAgreement){100, 59}));
+    g_assert_true(hp_agreement_beats_chance((HpAgreement){100, 61}));
 }
 
 static bool is_right(const Rig *rig, const HpMove *move)

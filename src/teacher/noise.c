@@ -1,4 +1,4 @@
-#include "teacher/errors.h"
+#include "teacher/noise.h"
 
 #include "agent/resolve.h"
 
@@ -15,7 +15,7 @@ static char **wrong_answer_new(const HpAdvice *advice, const char *taken, HpRand
     return g_strdupv((char *[]){wrong->pdata[hp_random_below(random, wrong->len)], NULL});
 }
 
-void hp_errors_spoil_advice(const HpTeacher *teacher, GArray *advice)
+void hp_noise_corrupt_advice(const HpTeacher *teacher, GArray *advice)
 {
     for (size_t i = 0; i < advice->len; i++) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
@@ -31,7 +31,7 @@ void hp_errors_spoil_advice(const HpTeacher *teacher, GArray *advice)
     }
 }
 
-bool hp_errors_spoil_reviews(const HpTeacher *teacher, GArray *reviews, GError **error)
+bool hp_noise_corrupt_reviews(const HpTeacher *teacher, GArray *reviews, GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++) {
         HpReview *review = &g_array_index(reviews, HpReview, i);

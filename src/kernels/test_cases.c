@@ -1,4 +1,4 @@
-#include "kernels/trials.h"
+#include "kernels/test_cases.h"
 
 #include "base/bf16.h"
 #include "base/random.h"
@@ -99,7 +99,7 @@ static HpAdapted random_adapted(Trial *trial, size_t n_out, size_t n_in, size_t 
     return adapted;
 }
 
-static HpMatrix turned_matrix(Trial *trial, HpMatrix from)
+static HpMatrix transposed_matrix(Trial *trial, HpMatrix from)
 {
     if (!trial->kernels->transpose)
         return (HpMatrix){from.data, from.n_in, from.n_out, from.pitch};
@@ -109,23 +109,25 @@ static HpMatrix turned_matrix(Trial *trial, HpMatrix from)
 }
 
 /* The matrices of a backward pass. */
-static HpAdapted turned_adapted(Trial *trial, size_t n_out, size_t n_in, size_t rank)
+static HpAdapted transposed_adapted(Trial *trial, size_t n_out, size_t n_in, size_t rank)
 {
     HpAdapted from = random_adapted(trial, n_in, n_out, rank); /* NOLINT: swapped on purpose */
-    return (HpAdapted){turned_matrix(trial, from.weight), turned_matrix(trial, from.up),
-                       turned_matrix(trial, from.down)};
+    return (HpAdapted){transposed_matrix(trial, from.weight), transposed_matrix(trial, from.up),
+                       transposed_matrix(trial, from.down)};
 }
 
-static void try_linear(Trial *trial, size_t n_rows, size_t n_out, size_t n_in, bool turns)
+static void try_linear(Trial *trial, size_t n_rows, size_t n_out, size_t n_in, bool transposes)
 {
     const HpKernels *kernels = trial->kernels;
     size_t rank = random_size(trial, 20);
-    HpLinear op = {.n_rows = n_rows, .scale = 0.25F, .is_turned = turns && !kernels->transpose};
+    HpLinear op = {
+        .n_rows = n_rows, .scale = 0.25F, .is_transposed = transposes && !kernels->transpose};
     op.add = op.y = random_floats(trial, n_rows * n_out);
     op.x = random_floats(trial, n_rows * n_in);
     op.bias = random_floats(trial, n_out);
     op.low = random_floats(trial, n_rows * rank);
-    HpAdapted adapted = (turns ? turned_adapted : random_adapted)(trial, n_out, n_in, rank);
+    HpAdapted adapted =
+        (transposes ? transposed_adapted : random_adapted)(trial, n_out, n_in, rank);
     op.weight = adapted.weight;
     op.down = adapted.down;
     op.up = adapted.up;
@@ -237,7 +239,7 @@ static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t 
     float **outputs[] = {&op.out, &op.dq, &op.spare};
     for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
         *outputs[i] = random_floats(trial, n_queries * dim);
-    op.log_sum = random_floats(trial, n_queries);
+    op.log_sum_exp = random_floats(trial, n_queries);
     const float *k = random_floats(trial, n_keys), *v = random_floats(trial, n_keys);
     op.dk = take(trial, n_keys * sizeof(float));
     op.dv = take(trial, n_keys * sizeof(float));
@@ -245,7 +247,7 @@ static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t 
                                                       G_N_ELEMENTS(forks)});
     trial->kernels->attention(trial->device, &op);
     keep(trial, "attention", BF16, op.out, n_queries * dim);
-    keep(trial, "attention", BF16, op.log_sum, n_queries);
+    keep(trial, "attention", BF16, op.log_sum_exp, n_queries);
     trial->kernels->attention_backward(trial->device, &op);
     keep(trial, "attention_backward", BF16, op.dq, n_queries * dim);
     keep(trial, "attention_backward", BF16, op.dk, n_keys);
@@ -278,12 +280,12 @@ static void try_long_context(Trial *trial)
                       .n_heads = 1};
     op.q = random_floats(trial, n_rows * DIM);
     op.out = random_floats(trial, n_rows * DIM);
-    op.log_sum = random_floats(trial, n_rows);
+    op.log_sum_exp = random_floats(trial, n_rows);
     const float *k = random_floats(trial, LENGTH * DIM), *v = random_floats(trial, LENGTH * DIM);
     trial->kernels->store(trial->device, &(HpCaching){op.pages, k, v, slots, LENGTH, NULL, 0});
     trial->kernels->attention(trial->device, &op);
     keep(trial, "attention", BF16, op.out, n_rows * DIM);
-    keep(trial, "attention", BF16, op.log_sum, n_rows);
+    keep(trial, "attention", BF16, op.log_sum_exp, n_rows);
 }
 
 static void try_narrow_heads(Trial *trial)
@@ -333,11 +335,14 @@ static void try_swiglu(Trial *trial, size_t n)
     keep(trial, "swiglu_backward", FP32, op.up, n);
 }
 
-static void try_rope(Trial *trial, size_t n_heads, size_t dim, bool back)
+static void try_rope(Trial *trial, size_t n_heads, size_t dim, bool inverse)
 {
     static const int32_t positions[] = {2, 0, 1};
-    HpRope op = {
-        .n_rows = 3, .n_heads = n_heads, .head_dim = dim, .positions = positions, .back = back};
+    HpRope op = {.n_rows = 3,
+                 .n_heads = n_heads,
+                 .head_dim = dim,
+                 .positions = positions,
+                 .inverse = inverse};
     op.x = random_floats(trial, op.n_rows * n_heads * dim);
     op.table = random_floats(trial, op.n_rows * dim);
     trial->kernels->rope(trial->device, &op);

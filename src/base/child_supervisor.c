@@ -1,8 +1,8 @@
-/* A keeper stands between us and a child, to kill its whole family when we go, even by SIGKILL.
- * A process group would miss those that leave it, as daemons and browsers do, and
- * PR_SET_PDEATHSIG reaches no grandchild and fires when the starting thread ends. The keeper adopts
- * every orphan instead. It is a fresh program, since a mere fork would pin a copy of our memory. */
-#include "base/child_keeper.h"
+/* A supervisor stands between us and a child, to kill its whole family when we go, even by SIGKILL.
+ * A process group would miss those that leave it, as daemons and browsers do, and PR_SET_PDEATHSIG
+ * reaches no grandchild and fires when the starting thread ends. The supervisor adopts every orphan
+ * instead. It is a fresh program, since a mere fork would pin a copy of our memory. */
+#include "base/child_supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@
 
 static void tell(int number)
 {
-    send(HP_KEEPER_LINE, &number, sizeof number, MSG_NOSIGNAL);
+    send(HP_SUPERVISOR_LINE, &number, sizeof number, MSG_NOSIGNAL);
 }
 
 /* Returns only if it fails. */
@@ -24,8 +24,8 @@ static void become_child(const char *folder, char **argv)
 {
     GPtrArray *variables = g_ptr_array_new_null_terminated(1, NULL, TRUE);
     for (char **variable = environ; *variable; variable++)
-        if (g_str_has_prefix(*variable, HP_KEEPER_MARK))
-            g_ptr_array_add(variables, *variable + strlen(HP_KEEPER_MARK));
+        if (g_str_has_prefix(*variable, HP_SUPERVISOR_MARK))
+            g_ptr_array_add(variables, *variable + strlen(HP_SUPERVISOR_MARK));
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -56,7 +56,7 @@ static pid_t start(const char *folder, char **argv, int *cause)
 /* Until the child ends or the line closes. The child is not reaped, so that its id stays ours. */
 static void watch(pid_t child, int signals)
 {
-    struct pollfd watched[] = {{HP_KEEPER_LINE, POLLIN, 0}, {signals, POLLIN, 0}};
+    struct pollfd watched[] = {{HP_SUPERVISOR_LINE, POLLIN, 0}, {signals, POLLIN, 0}};
     struct signalfd_siginfo signal;
     while (poll(watched, 2, -1) > 0 && !watched[0].revents &&
            read(signals, &signal, sizeof signal) > 0) {
@@ -89,21 +89,21 @@ static bool kill_orphans(void)
     return any;
 }
 
-void hp_keeper_run(const char *folder, char **argv)
+void hp_supervisor_run(const char *folder, char **argv)
 {
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    prctl(PR_SET_NAME, HP_KEEPER_NAME);
+    prctl(PR_SET_NAME, HP_SUPERVISOR_NAME);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    fcntl(HP_KEEPER_LINE, F_SETFD, FD_CLOEXEC);
+    fcntl(HP_SUPERVISOR_LINE, F_SETFD, FD_CLOEXEC);
 
     int cause = 0, status = 0;
     pid_t child = start(folder, argv, &cause);
     tell(cause);
     if (cause)
         _exit(1);
-    for (int descriptor = 0; descriptor < HP_KEEPER_LINE; descriptor++)
+    for (int descriptor = 0; descriptor < HP_SUPERVISOR_LINE; descriptor++)
         close(descriptor);
     watch(child, signalfd(-1, &signals, 0));
     kill(-child, SIGKILL);

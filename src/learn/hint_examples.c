@@ -1,5 +1,5 @@
 /* Each example is an episode of one scripted turn. */
-#include "learn/obedience.h"
+#include "learn/hint_examples.h"
 
 #include "agent/draft.h"
 #include "agent/style.h"
@@ -53,14 +53,15 @@ static void add_examples(const HpAgent *agent, const HpTurn *beside, char **acti
     }
 }
 
-void hp_obedience_add(const HpAgent *agent, const HpTurn *beside, double mean_count, HpBatch *batch)
+void hp_hint_examples_add(const HpAgent *agent, const HpTurn *beside, double mean_count,
+                          HpBatch *batch)
 {
     char **listed = beside->parent->actions;
     if (listed)
         add_examples(agent, beside, listed, g_strv_length(listed), mean_count, batch);
 }
 
-void hp_obedience_add_for_chats(const HpAgent *agent, double mean_count, HpBatch *batch)
+void hp_hint_examples_add_for_chats(const HpAgent *agent, double mean_count, HpBatch *batch)
 {
     if (!agent->style->chats || mean_count == 0)
         return;
@@ -84,7 +85,7 @@ void hp_obedience_add_for_chats(const HpAgent *agent, double mean_count, HpBatch
         add_examples(agent, unlisted->pdata[i], actions, json_array_size(all), mean_count, batch);
 }
 
-void hp_obedience_log(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result)
+void hp_hint_examples_log(const GPtrArray *trees, const HpBatch *batch, HpStepResult *result)
 {
     g_autoptr(GPtrArray) examples = hp_trees_list(trees, HP_EPISODE_HINTED);
     double sum = 0, n = 0;

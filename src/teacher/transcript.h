@@ -9,14 +9,14 @@ bool hp_turn_chats(const HpTurn *turn);
 
 /* An action of the turn's episode, which may be NULL, as a text or null. In a chat it is
  * {"content", "tool_calls": [{"name", "arguments"}]}. */
-json_t *hp_dossier_action_new(const HpTurn *turn, const char *action);
+json_t *hp_transcript_action_new(const HpTurn *turn, const char *action);
 /* The "start", the "turns" up to `last` and, in a chat, the "tools". */
-json_t *hp_dossier_new(const HpTurn *last);
+json_t *hp_transcript_new(const HpTurn *last);
 
-/* The messages that put a request about the dossier, which is consumed. They give the teacher's
+/* The messages that put a request about the transcript, which is consumed. They give the teacher's
  * rubric and, unless it `judges`, its instructions. */
-json_t *hp_dossier_messages_take(const HpTeacher *teacher, bool judges, json_t *dossier,
-                                 const char *request);
+json_t *hp_transcript_messages_take(const HpTeacher *teacher, bool judges, json_t *transcript,
+                                    const char *request);
 
 /* The question that a judge without a rubric answers with yes or no. */
 const char *hp_verdict_get_question(const HpTurn *last);

@@ -6,6 +6,6 @@
 #include "teacher/teacher.h"
 
 /* HpAdvice. The answer at one turn is the same whenever it is asked for. */
-void hp_errors_spoil_advice(const HpTeacher *teacher, GArray *advice);
+void hp_noise_corrupt_advice(const HpTeacher *teacher, GArray *advice);
 /* HpReview. A wrong one faults a single turn, drawn at random. */
-bool hp_errors_spoil_reviews(const HpTeacher *teacher, GArray *reviews, GError **error);
+bool hp_noise_corrupt_reviews(const HpTeacher *teacher, GArray *reviews, GError **error);

@@ -1,18 +1,18 @@
-#include "env/searchqa/inquiry.h"
+#include "env/searchqa/session.h"
 
-HpQaInquiry hp_qa_inquiry_copy(const HpQaInquiry *inquiry)
+HpQaSession hp_qa_session_copy(const HpQaSession *session)
 {
-    HpQaInquiry copy = *inquiry;
+    HpQaSession copy = *session;
     for (HpQaSearch *search = copy.searches; search < copy.searches + copy.n_searches; search++)
         *search = (HpQaSearch){g_strdup(search->query), g_array_ref(search->passages)};
     return copy;
 }
 
-void hp_qa_inquiry_clear(HpQaInquiry *inquiry)
+void hp_qa_session_clear(HpQaSession *session)
 {
-    for (; inquiry->n_searches; inquiry->n_searches--) {
-        g_free(inquiry->searches[inquiry->n_searches - 1].query);
-        g_array_unref(inquiry->searches[inquiry->n_searches - 1].passages);
+    for (; session->n_searches; session->n_searches--) {
+        g_free(session->searches[session->n_searches - 1].query);
+        g_array_unref(session->searches[session->n_searches - 1].passages);
     }
 }
 
@@ -21,11 +21,11 @@ static HpQaPassage *passage_at(const HpQaSearch *search, size_t index)
     return &g_array_index(search->passages, HpQaPassage, index);
 }
 
-bool hp_qa_inquiry_search(HpQaInquiry *inquiry, const char *query, GError **error)
+bool hp_qa_session_search(HpQaSession *session, const char *query, GError **error)
 {
-    const HpQaLibrary *library = inquiry->library;
-    g_assert(inquiry->n_searches < HP_QA_MAX_SEARCHES);
-    HpQaSearch *search = &inquiry->searches[inquiry->n_searches++];
+    const HpQaLibrary *library = session->library;
+    g_assert(session->n_searches < HP_QA_MAX_SEARCHES);
+    HpQaSearch *search = &session->searches[session->n_searches++];
     *search = (HpQaSearch){g_strdup(query), hp_qa_passages_new()};
     if (library->corpus)
         hp_qa_corpus_search(library->corpus, query, library->n_results, search->passages);
@@ -38,10 +38,10 @@ bool hp_qa_inquiry_search(HpQaInquiry *inquiry, const char *query, GError **erro
     return true;
 }
 
-char *hp_qa_inquiry_results_dup(const HpQaInquiry *inquiry)
+char *hp_qa_session_results_dup(const HpQaSession *session)
 {
-    const HpQaSearch *search = &inquiry->searches[inquiry->n_searches - 1];
-    bool is_short = inquiry->library->n_words;
+    const HpQaSearch *search = &session->searches[session->n_searches - 1];
+    bool is_short = session->library->n_words;
     g_autoptr(GString) lines = g_string_new(NULL);
     for (size_t i = 0; i < search->passages->len; i++) {
         const HpQaPassage *passage = passage_at(search, i);
@@ -57,29 +57,29 @@ char *hp_qa_inquiry_results_dup(const HpQaInquiry *inquiry)
     return g_strconcat("\n\n<information>", lines->str, "</information>\n\n", NULL);
 }
 
-bool hp_qa_inquiry_has_asked(const HpQaInquiry *inquiry, const char *query)
+bool hp_qa_session_has_asked(const HpQaSession *session, const char *query)
 {
-    for (size_t i = 0; i < inquiry->n_searches; i++)
-        if (g_str_equal(inquiry->searches[i].query, query))
+    for (size_t i = 0; i < session->n_searches; i++)
+        if (g_str_equal(session->searches[i].query, query))
             return true;
     return false;
 }
 
-bool hp_qa_inquiry_has_seen(const HpQaInquiry *inquiry, const char *passage_id)
+bool hp_qa_session_has_seen(const HpQaSession *session, const char *passage_id)
 {
-    for (size_t i = 0; i < inquiry->n_searches; i++)
-        for (size_t j = 0; j < inquiry->searches[i].passages->len; j++)
-            if (g_str_equal(passage_at(&inquiry->searches[i], j)->id, passage_id))
+    for (size_t i = 0; i < session->n_searches; i++)
+        for (size_t j = 0; j < session->searches[i].passages->len; j++)
+            if (g_str_equal(passage_at(&session->searches[i], j)->id, passage_id))
                 return true;
     return false;
 }
 
-char *hp_qa_inquiry_shown_dup(const HpQaInquiry *inquiry)
+char *hp_qa_session_shown_dup(const HpQaSession *session)
 {
     GString *shown = g_string_new(NULL);
-    for (size_t i = 0; i < inquiry->n_searches; i++) {
-        for (size_t j = 0; j < inquiry->searches[i].passages->len; j++) {
-            const HpQaPassage *passage = passage_at(&inquiry->searches[i], j);
+    for (size_t i = 0; i < session->n_searches; i++) {
+        for (size_t j = 0; j < session->searches[i].passages->len; j++) {
+            const HpQaPassage *passage = passage_at(&session->searches[i], j);
             g_string_append_printf(shown, "%s\n%s\n", passage->title, passage->text);
         }
     }

@@ -1,4 +1,4 @@
-#include "learn/favourite.h"
+#include "learn/likeliest_advice.h"
 
 #include "agent/agent.h"
 #include "agent/resolve.h"
@@ -16,10 +16,11 @@ static void put_first(HpAdvice *advice, const HpTurn *written)
     }
 }
 
-bool hp_advice_put_favourite_first(const HpAgent *agent, GArray *advice, bool is_before,
+bool hp_advice_put_likeliest_first(const HpAgent *agent, GArray *advice, bool is_before,
                                    GError **error)
 {
-    g_autoptr(GPtrArray) asides = g_ptr_array_new_with_free_func((GDestroyNotify)hp_episode_free);
+    g_autoptr(GPtrArray) detached_episodes =
+        g_ptr_array_new_with_free_func((GDestroyNotify)hp_episode_free);
     size_t n_begun = 0;
     for (size_t i = 0; agent->settings.constrain && i < advice->len; i++) {
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
@@ -27,10 +28,10 @@ bool hp_advice_put_favourite_first(const HpAgent *agent, GArray *advice, bool is
         g_autofree const char **accepted = hp_advice_resolve(one->actions, after);
         if (!after->actions || !accepted[0] || !accepted[1])
             continue;
-        HpEpisode *aside = hp_episode_new_aside(after);
-        hp_episode_allow_only(aside, accepted);
-        g_ptr_array_add(asides, aside);
-        n_begun += agent->ops->begin(agent, aside, 0, one);
+        HpEpisode *detached = hp_episode_new_detached(after);
+        hp_episode_allow_only(detached, accepted);
+        g_ptr_array_add(detached_episodes, detached);
+        n_begun += agent->ops->begin(agent, detached, 0, one);
     }
     while (n_begun > 0) {
         void *owner = NULL;

@@ -25,17 +25,17 @@ typedef struct {
     const HpQaQuestion *question;
     size_t n_turns, n_searches;
     HpQaSearch searches[HP_QA_MAX_SEARCHES];
-} HpQaInquiry;
+} HpQaSession;
 
-HpQaInquiry hp_qa_inquiry_copy(const HpQaInquiry *inquiry);
-void hp_qa_inquiry_clear(HpQaInquiry *inquiry);
+HpQaSession hp_qa_session_copy(const HpQaSession *session);
+void hp_qa_session_clear(HpQaSession *session);
 
 /* Adds to `searches`. Only a server can fail. */
-bool hp_qa_inquiry_search(HpQaInquiry *inquiry, const char *query, GError **error);
+bool hp_qa_session_search(HpQaSession *session, const char *query, GError **error);
 /* The observation of the last search. */
-char *hp_qa_inquiry_results_dup(const HpQaInquiry *inquiry);
+char *hp_qa_session_results_dup(const HpQaSession *session);
 
-bool hp_qa_inquiry_has_asked(const HpQaInquiry *inquiry, const char *query);
-bool hp_qa_inquiry_has_seen(const HpQaInquiry *inquiry, const char *passage_id);
+bool hp_qa_session_has_asked(const HpQaSession *session, const char *query);
+bool hp_qa_session_has_seen(const HpQaSession *session, const char *passage_id);
 /* The titles and texts that were shown, a line each. */
-char *hp_qa_inquiry_shown_dup(const HpQaInquiry *inquiry);
+char *hp_qa_session_shown_dup(const HpQaSession *session);
