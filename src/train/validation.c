@@ -218,10 +218,11 @@ static bool compare_by_success(Comparison *comparison, json_t *decision, GError 
         if (tasks->len < n || !hp_call_is_close(paired))
             break;
     }
-    json_object_update_new(
-        decision, json_pack("{s:I, s:I, s:I}", "tasks", (json_int_t)paired.n_tasks, "won",
-                            (json_int_t)(paired.n_won_by_both + paired.n_gained), "rival_won",
-                            (json_int_t)(paired.n_won_by_both + paired.n_lost)));
+    size_t won = paired.n_won_by_both + paired.n_gained;
+    size_t rival_won = paired.n_won_by_both + paired.n_lost;
+    json_object_update_new(decision,
+                           json_pack("{s:I, s:I, s:I}", "tasks", (json_int_t)paired.n_tasks, "won",
+                                     (json_int_t)won, "rival_won", (json_int_t)rival_won));
     if (!hp_accepts(paired))
         json_object_set_new(decision, "accepted", json_false());
     return true;

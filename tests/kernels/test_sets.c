@@ -1,4 +1,4 @@
-/* Each fast kernel set against the portable one. The AVX-512 and NEON sets also run in emulation. */
+/* Each fast kernel set against the portable one. AVX-512 and NEON also run in emulation. */
 #include "kernel_sets/emulated.h"
 #include "kernels/check.h"
 #include "kernels/cpu/device.h"

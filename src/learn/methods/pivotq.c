@@ -204,8 +204,8 @@ static double value(HpTurn *turn)
         const HpEpisode *episode = episodes->pdata[i];
         const HpTurn *at = hp_episode_get_last(episode);
         double later = at->reward;
-        for (; at->depth > turn->depth; later += at->reward)
-            at = at->parent;
+        for (; at->depth > turn->depth; at = at->parent)
+            later += at->parent->reward;
         if (at != turn || episode->end == HP_END_ERROR || episode->turns->len == 0)
             continue;
         sum += later;

@@ -162,8 +162,10 @@ static bool measure_held_out(const HpStepContext *context, HpMean *loss, GError 
         }
         hp_engine_score(context->agent->engine, sequences, turns->len);
         for (size_t j = 0; j < turns->len; j++)
-            for (size_t k = 0; k < sequences[j].n_response; k++, loss->count++)
+            for (size_t k = 0; k < sequences[j].n_response; k++) {
                 loss->sum -= sequences[j].logp[k];
+                loss->count++;
+            }
     }
 
     return examples;
