@@ -57,7 +57,9 @@ const HpKey hp_wins_keys[] = {
     {HP_KEY(HpWinsSettings, w_wins), "0.5",
      "The weight of rehearsing each task's shortest win, against that of one pair.", .max = 1e3},
     {HP_KEY(HpWinsSettings, replay_wins), "4",
-     "Wins that earlier steps had to search for, which each step trains on again.", .max = 1e4},
+     "Wins that recent steps had to search for, which each step trains on again. Above 0, it is "
+     "also the most first-try wins that a step trains on.",
+     .max = 1e4},
     {HP_INCLUDE_KEYS(HpWinsSettings, discount, hp_discount_key)},
     {0},
 };

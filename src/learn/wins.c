@@ -62,6 +62,26 @@ static double mean_turns(const GPtrArray *trees)
     return sums[0] / fmax(sums[1], 1);
 }
 
+static bool took_a_search(const HpTurn *win)
+{
+    return win->episode->index > 0;
+}
+
+/* Collective. Once the policy is good, most tasks are won at the first try, and training on all of
+ * those would take most of a step and teach least. So where hard wins are replayed, a step
+ * rehearses only as many easy ones. Returns this rank's part of that number. */
+static size_t count_room_for_easy(HpWinsSettings settings, const GPtrArray *trees)
+{
+    size_t n_own = 0, n_before = 0;
+    for (size_t i = 0; i < trees->len; i++) {
+        const HpTurn *last = hp_tree_find_win(trees->pdata[i]);
+        n_own += last && !took_a_search(last);
+    }
+    hp_cluster_count(n_own, &n_before);
+    return settings.replay_wins ? settings.replay_wins - MIN(n_before, settings.replay_wins)
+                                : n_own;
+}
+
 /* ---- Replay ---- */
 
 static bool add_replayed(const HpStepContext *context, size_t n, GPtrArray *wins, GError **error)
@@ -88,15 +108,17 @@ GPtrArray *hp_wins_new(const HpStepContext *context, HpWinsSettings settings,
     g_autoptr(GPtrArray) wins = hp_pairs_new();
     g_autoptr(GPtrArray) hard_won = g_ptr_array_new();
     double usual = mean_turns(trees);
+    size_t room_for_easy = count_room_for_easy(settings, trees);
     for (size_t i = 0; settings.w_wins > 0 && i < trees->len; i++) {
         const HpTree *tree = trees->pdata[i];
         const HpTurn *last = hp_tree_find_win(tree);
-        if (!last)
+        if (!last || (!took_a_search(last) && room_for_easy == 0))
             continue;
+        room_for_easy -= !took_a_search(last);
         HpPair *win = hp_pairs_add(wins, tree->task);
         win->weight = fmin(pow(settings.discount, (double)last->depth - usual), MOST_WEIGHT);
         add_turns(win, last, NULL, losers);
-        if (last->episode->index > 0 && win->sides[HP_CHOSEN]->len > 0)
+        if (took_a_search(last) && win->sides[HP_CHOSEN]->len > 0)
             g_ptr_array_add(hard_won, win);
     }
     if (settings.replay_wins > 0 &&

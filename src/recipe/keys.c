@@ -180,7 +180,7 @@ static const HpRecipeKey declared[] = {
      {KEY("search.graded", search.graded), "false",
       .help = "Back up an episode's reward, in place of 1 for success."}},
     {HP_KEYS_SEARCH,
-     {KEY("search.live_tasks", search.live_tasks), "8", "Most tasks under way at once.", .min = 1,
+     {KEY("search.live_tasks", search.live_tasks), "16", "Most tasks under way at once.", .min = 1,
       .max = 1e4}},
 
     {HP_KEYS_MACHINE,

@@ -36,11 +36,15 @@ static bool training_rose(Wins before, Wins after)
            standard_errors * sqrt(fmax(variance, 0));
 }
 
+/* Weights that are no better win one task more about every other time, so that doesn't count. */
 bool hp_decision_is_gain(const json_t *decision)
 {
+    const double least_tasks = 2, least_share = 0.02, least_share_of_loss = 0.01;
+    double n_more = hp_json_get_number(decision, "won") - hp_json_get_number(decision, "rival_won");
+    double rival_loss = hp_json_get_number(decision, "rival_loss");
     return json_is_true(json_object_get(decision, "accepted")) &&
-           (hp_json_get_number(decision, "won") > hp_json_get_number(decision, "rival_won") ||
-            hp_json_get_number(decision, "loss") < hp_json_get_number(decision, "rival_loss"));
+           (n_more >= fmax(least_tasks, least_share * hp_json_get_number(decision, "tasks")) ||
+            hp_json_get_number(decision, "loss") < (1 - least_share_of_loss) * rival_loss);
 }
 
 static bool rival_won_all(const json_t *decision)

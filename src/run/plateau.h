@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Whether a validation's "decision" is for weights that beat their rival, and didn't only tie. */
+/* Whether a validation's "decision" is for weights that clearly beat their rival. */
 bool hp_decision_is_gain(const json_t *decision);
 
 /* The step of the first validation that shows so, or 0. It is the second in a row that brought no

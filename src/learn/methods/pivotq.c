@@ -288,7 +288,7 @@ const HpMethod hp_pivotq = {
     .lr = 4e-4,
     .step = step,
     .keys = keys,
-    HP_DEFAULTS({"updates", "2"}, {"group", "1"}, {"beta", "1"}, {"buffer", "1"},
+    HP_DEFAULTS({"tasks", "16"}, {"updates", "4"}, {"group", "1"}, {"beta", "1"}, {"buffer", "1"},
                 {"discount", "0.9"}),
     .needs = needs,
 };
