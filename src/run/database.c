@@ -31,7 +31,7 @@ HpDatabase *hp_database_open(const char *path, bool create, GError **error)
 {
     HpDatabase *database = g_new0(HpDatabase, 1);
     database->path = g_strdup(path);
-    database->statements = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, finalize);
+    database->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
     /* The "./" keeps SQLite from reading a URI. Even a reader asks to write, which it needs
      * to undo the commit of a process that was killed; SQLite settles for less where it must. */
     g_autofree char *plain =
@@ -104,7 +104,7 @@ static sqlite3_stmt *prepare(HpDatabase *database, const char *sql)
 {
     sqlite3_stmt *statement = g_hash_table_lookup(database->statements, sql);
     if (!statement && sqlite3_prepare_v2(database->sqlite, sql, -1, &statement, NULL) == SQLITE_OK)
-        g_hash_table_insert(database->statements, (char *)sql, statement);
+        g_hash_table_insert(database->statements, g_strdup(sql), statement);
     return statement;
 }
 
