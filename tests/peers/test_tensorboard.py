@@ -44,7 +44,8 @@ def test_a_killed_run_has_each_step_once(tmp_path):
         assert steps == tuple(range(1, 143))
         assert values == pytest.approx(losses, rel=1e-6)
         assert series(board, "evaluation/tasks") == [(0, 2), (2, 2), (142, 2)]
-        assert series(board, "validation/tasks") == [(142, 2)]
+        # Both sets of weights lose every task, and so close a call takes eight times the tasks.
+        assert series(board, "validation/tasks") == [(142, 16)]
 
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     trained = [line for line in lines if line["kind"] == "train"]
