@@ -79,10 +79,10 @@ static json_t *measure_new(HpEngine *engine, size_t vocab, const struct Workload
     size_t length = length_of(work);
     g_autofree HpToken *ids = g_new0(HpToken, work->n_sequences * length);
     HpRandom random = hp_random_seed(1);
-    for (size_t i = 0; i < work->n_sequences * length; i++)
-        ids[i] = i >= length && i % length < work->n_shared
-                     ? ids[i - length]
-                     : (HpToken)hp_random_below(&random, vocab);
+    for (size_t i = 0; i < work->n_sequences; i++)
+        for (size_t j = 0; j < length; j++)
+            ids[i * length + j] =
+                i > 0 && j < work->n_shared ? ids[j] : (HpToken)hp_random_below(&random, vocab);
     double fastest = INFINITY;
     for (size_t i = 0; i < N_TRIES; i++) {
         double start = wall_seconds();
