@@ -1,6 +1,7 @@
 /* Real jobs under mpirun, against one process. */
 #include "cli/program.h"
 #include "model/safetensors.h"
+#include "support/climb.h"
 #include "support/support.h"
 
 #include <math.h>
@@ -81,7 +82,8 @@ static const struct Case {
     {"pivotopd-4-with-an-idle-rank",
      SETTINGS STAGE("method: pivotopd, tasks: 3, updates: 2, " DESCENT), 4},
     {"agentq-2",
-     SETTINGS "search: {critic: expert, rollouts: 4}\n" STAGE("method: agentq, tasks: 3, " DESCENT),
+     SETTINGS "search: {critic: expert, rollouts: 4}\n" STAGE(
+         "method: agentq, tasks: 3, updates: 1, " DESCENT),
      2},
     {"logs-3", SETTINGS STAGE("method: sft, data: d.jsonl, held_out: 0.3, " DESCENT), 3},
     {"preferences-2", SETTINGS STAGE("method: dpo, data: d.jsonl, updates: 2, " DESCENT), 2},
@@ -112,6 +114,31 @@ static void test_ranks_take_the_same_step(gconstpointer data)
             "for r in a b; do hairpin show $r@0 --step 1 --episodes 999 >$r.txt || exit; done; "
             "grep -q Task a.txt && grep -A999999 ^Task a.txt >x && grep -A999999 ^Task b.txt | cmp "
             "- x");
+}
+
+/* Which wins are rehearsed and replayed must not depend on who holds them. The rate is so low that
+ * rounding in the first steps changes no later draw. */
+static void test_ranks_replay_the_same_wins(gconstpointer method)
+{
+    if (!has_mpi())
+        return;
+    g_autofree char *spec = hp_test_climb_spec("snapshots");
+    g_autofree char *recipe = g_strdup_printf(
+        "model: model\nenv: \"%s\"\nlora_rank: 1\nthreads: 1\neval_tasks: 0\nvalidations: 0\n"
+        "temperature: 100\neval_temperature: 100\nstages: [{method: %s, steps: 3, tasks: 11, "
+        "updates: 2, replay_wins: 1, epsilon: 1, lr: 1e-5, grad_clip: 0}]\n",
+        spec, (const char *)method);
+    g_autofree char *desk = desk_new(recipe);
+    g_autoptr(json_t) one = run_job(desk, 1, "train r.yaml --out a --json");
+    g_autoptr(json_t) several = run_job(desk, 3, "train r.yaml --out b --json");
+    const json_t *last = at(one, "stages.0.history.2.metrics");
+    g_assert_cmpfloat(number_at(last, "success"), >, 1.5 / 11);
+    g_assert_cmpfloat(number_at(last, "solved"), >, number_at(last, "success"));
+    g_assert_true(json_equal(at(last, "trained_tokens"),
+                             at(several, "stages.0.history.2.metrics.trained_tokens")));
+    g_assert_cmpfloat(distance(desk, "a/checkpoints/stage-0/weights.safetensors",
+                               "b/checkpoints/stage-0/weights.safetensors"),
+                      <, rounding_of(one));
 }
 
 /* A rank is killed once there is a checkpoint. */
@@ -183,11 +210,14 @@ static void test_refusal(gconstpointer data)
 
 int main(int argc, char **argv)
 {
+    hp_test_climb_if_asked(argc, argv);
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *path = g_strconcat("/ranks/same-step/", cases[i].name, NULL);
         g_test_add_data_func(path, &cases[i], test_ranks_take_the_same_step);
     }
+    g_test_add_data_func("/ranks/same-wins/pivotq", "pivotq", test_ranks_replay_the_same_wins);
+    g_test_add_data_func("/ranks/same-wins/agentq", "agentq", test_ranks_replay_the_same_wins);
     g_test_add_func("/ranks/kill-and-resume", test_kill_and_resume);
     g_test_add_func("/ranks/evaluation-with-search", test_evaluation_with_search);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
