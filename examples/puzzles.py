@@ -1,6 +1,6 @@
 """Three small tasks that give a reward and nothing else: no expert, and no way back.
 
-hairpin train model=HuggingFaceTB/SmolLM2-135M-Instruct env="exec:python3 examples/puzzles.py unnamed"
+hairpin train model=MODEL env="exec:python3 examples/puzzles.py unnamed"
 """
 
 import json
@@ -11,8 +11,42 @@ from collections.abc import Callable, Generator
 # Yields an observation and its options, is sent the agent's choice, and returns whether it won.
 Game = Generator[tuple[str, list[str]], str, bool]
 
-THINGS = "apple bread chair drum egg fork glass hat key lamp map nail pen rope shoe tent".split()
-NAMES = "Ada Ben Cleo Dan Eve Finn Gus Hana Ivo Jo Kai Lea Max Nia Omar Pia".split()
+THINGS = [
+    "apple",
+    "bread",
+    "chair",
+    "drum",
+    "egg",
+    "fork",
+    "glass",
+    "hat",
+    "key",
+    "lamp",
+    "map",
+    "nail",
+    "pen",
+    "rope",
+    "shoe",
+    "tent",
+]
+NAMES = [
+    "Ada",
+    "Ben",
+    "Cleo",
+    "Dan",
+    "Eve",
+    "Finn",
+    "Gus",
+    "Hana",
+    "Ivo",
+    "Jo",
+    "Kai",
+    "Lea",
+    "Max",
+    "Nia",
+    "Omar",
+    "Pia",
+]
 SPLITS = {"train": range(2000), "validation": range(2000, 2300), "test": range(2300, 2600)}
 
 

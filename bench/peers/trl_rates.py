@@ -20,14 +20,14 @@ from transformers import (
     PrinterCallback,
     TrainerCallback,
 )
-from trl import SFTConfig, SFTTrainer  # type: ignore[attr-defined]
+from trl import SFTConfig, SFTTrainer
 from trl import __version__ as trl_version
 
 from bench.peers.results import Record
 from bench.peers.work import fastest_seconds
 
 
-class StepClock(TrainerCallback):
+class StepClock(TrainerCallback):  # type: ignore[misc]
     def __init__(self) -> None:
         self.start = 0.0
         self.seconds: list[float] = []
@@ -54,7 +54,7 @@ def train_seconds(model: Any, work: Record, tries: int) -> float:
     labels = [[-100] * n_prompt + row[n_prompt:] for row in rows]
     # The ids are given, so the tokenizer only has to name a padding token.
     words = Tokenizer(models.WordLevel({"<pad>": 0}, unk_token="<pad>"))
-    tokenizer = PreTrainedTokenizerFast(  # type: ignore[no-untyped-call]
+    tokenizer = PreTrainedTokenizerFast(
         tokenizer_object=words, pad_token="<pad>", eos_token="<pad>"
     )
     clock = StepClock()
@@ -105,7 +105,7 @@ def generate_seconds(model: Any, work: Record, tries: int) -> float:
 def measure(shape: str, workloads: dict[str, Record], tries: int, lora_rank: int) -> Record:
     torch.manual_seed(1)
     with torch.device("cuda"):
-        base = AutoModelForCausalLM.from_config(  # type: ignore[no-untyped-call]
+        base = AutoModelForCausalLM.from_config(
             AutoConfig.from_pretrained(shape), dtype=torch.bfloat16
         )
     model = get_peft_model(base, LoraConfig(r=lora_rank, target_modules="all-linear"))

@@ -47,7 +47,9 @@ def list_validations(summary: Record) -> list[list[float]]:
     stage = summary["stages"][-1]
     calls = [0, *accumulate(step["metrics"]["teacher_calls"] for step in stage["history"])]
     validations = [summary["start_validation"], *stage["validations"]]
-    return [[one["forward_tokens"], calls[one["step"]], one["success"]] for one in validations if one]
+    return [
+        [one["forward_tokens"], calls[one["step"]], one["success"]] for one in validations if one
+    ]
 
 
 def measure(setup: Setup, run: Run) -> Record:

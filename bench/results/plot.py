@@ -54,7 +54,9 @@ def draw(setup: Setup) -> str:
     curves = {arm: mean_curve(setup, arm) for arm in list_begun(setup)}
     most = math.ceil(max((curve[-1][0] for curve in curves.values()), default=1) / 2e5) * 2e5
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
-    parts += axes(LEFTS[0], "Computed tokens", [(i / 4, f"{most * i / 4e3:,.0f}k") for i in range(5)])
+    parts += axes(
+        LEFTS[0], "Computed tokens", [(i / 4, f"{most * i / 4e3:,.0f}k") for i in range(5)]
+    )
     calls = ("10 or fewer", "100", "1,000", "10,000")
     parts += axes(LEFTS[1], "Teacher calls", [(i / 3.5, label) for i, label in enumerate(calls)])
 

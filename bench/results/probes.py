@@ -25,7 +25,7 @@ def leaves_time(episode: Record, max_turns: int) -> bool:
 
 
 def recover(setup: Setup, name: str) -> Record:
-    """Every policy gets the same mistakes: the first of each test episode that the warm start lost."""
+    """Every policy gets the same mistakes: the first in each of the warm start's lost tests."""
     options = ("--recovery", "--replays", "1", "--mistakes", str(setup.probe_tasks))
     policy = ("--policy", str(setup.runs / name))
     report = setup.ask("blame", setup.runs / "mistakes@start", *options, *policy, "threads=1")
