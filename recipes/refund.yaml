@@ -4,5 +4,5 @@ env: exec:python3 examples/refund/environment.py
 max_reply_tokens: 64
 eval_tasks: 100
 stages:
-  - {method: sft, data: runs/refund-logs.jsonl, hinted: 0.2}
-  - {method: pivotopd, steps: 8, updates: 2, lr: 2e-4, w_prev: 0.3}
+  - {method: sft, data: runs/refund-logs.jsonl, epochs: 1}
+  - {method: pivotq, steps: 8}
