@@ -73,8 +73,9 @@ static void outer_range(const void *data, size_t first, size_t end, void *scratc
     }
 }
 
-static void one_outer(HpDevice *device, const HpOuter *op)
+static void outer(HpDevice *device, const HpOuter *ops, size_t n)
 {
-    hp_cpu_for(device, divide_up(op->n_out, OUTER_BLOCK) * divide_up(op->n_in, OUTER_BLOCK),
-               op->n_rows * OUTER_BLOCK, outer_range, op);
+    for (const HpOuter *op = ops; op < ops + n; op++)
+        hp_cpu_for(device, divide_up(op->n_out, OUTER_BLOCK) * divide_up(op->n_in, OUTER_BLOCK),
+                   op->n_rows * OUTER_BLOCK, outer_range, op);
 }

@@ -92,9 +92,10 @@ static void outer_range(const void *data, size_t first, size_t end, void *scratc
                     op->n_in);
 }
 
-static void one_outer(HpDevice *device, const HpOuter *op)
+static void outer(HpDevice *device, const HpOuter *ops, size_t n)
 {
-    hp_cpu_for(device, op->n_out, op->n_rows * op->n_in, outer_range, op);
+    for (const HpOuter *op = ops; op < ops + n; op++)
+        hp_cpu_for(device, op->n_out, op->n_rows * op->n_in, outer_range, op);
 }
 
 /* ---- Attention. A slot holds the keys of every head, and then the values. ---- */

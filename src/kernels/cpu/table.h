@@ -27,14 +27,6 @@ static double spin(HpDevice *device)
     return 2.0 * (double)device->n_threads * SPIN_ROUNDS * SPIN_CHAINS * LANES * SPIN_PRODUCTS;
 }
 
-static void one_outer(HpDevice *device, const HpOuter *op);
-
-static void outer(HpDevice *device, const HpOuter *ops, size_t n)
-{
-    for (size_t i = 0; i < n; i++)
-        one_outer(device, &ops[i]);
-}
-
 #define CPU_KERNELS(set_name)                                                                      \
     {                                                                                              \
         .name = (set_name), .open = hp_cpu_open, .close = hp_cpu_close, .alloc = hp_cpu_alloc,     \
