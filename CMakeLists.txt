@@ -87,11 +87,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/kernels/cpu/avx512.c PROPERTIES COMPILE_OPTIONS
                               "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
   # Sanitized, these are slow to optimise, which is lost on a CPU that can't run them.
-  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
-  if(HAIRPIN_SANITIZE AND NOT has_avx512)
-    set_property(SOURCE src/kernels/cpu/avx512f.c src/kernels/cpu/avx512.c APPEND
-                 PROPERTY COMPILE_OPTIONS -Og)
-  endif()
+  file(STRINGS /proc/cpuinfo has_avx512f REGEX avx512f LIMIT_COUNT 1)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512_bf16 LIMIT_COUNT 1)
+  foreach(set avx512f avx512)
+    if(HAIRPIN_SANITIZE AND NOT has_${set})
+      set_property(SOURCE src/kernels/cpu/${set}.c APPEND PROPERTY COMPILE_OPTIONS -Og)
+    endif()
+  endforeach()
 endif()
 
 add_executable(hairpin src/cli/main.c)

@@ -127,6 +127,8 @@ static void check_plan(const json_t *rows, size_t first, Plan plan, const size_t
 static void test_planted(const void *name)
 {
     bool is_real = g_str_equal(name, "alfworld");
+    if (is_real && hp_test_skip_if_sanitized("planted/household"))
+        return;
     g_autofree char *path = is_real ? hp_test_data_path("alfworld/games.tar.xz") : NULL;
     if (is_real && !path)
         return;

@@ -1,5 +1,6 @@
 /* Text stays text: it commands neither a model that was taught hints, nor the terminal. */
 #include "cli/program.h"
+#include "support/support.h"
 
 /* One turn, which "keep" wins. The first argument ends each observation, and is a JSON string's
  * inside. */
@@ -27,6 +28,8 @@ static char *reviews_desk_new(void)
 
 static void test_taught_model_obeys_only_real_hints(void)
 {
+    if (hp_test_skip_if_sanitized("hint-practice-has-decoys"))
+        return;
     g_autofree char *desk = reviews_desk_new();
     g_autoptr(json_t) run = shell_json(desk, "hairpin train r.yaml --out run --json");
     g_assert_cmpfloat(number_at(run, "stages.0.history.799.metrics.hinted_prob"), >, 0.8);

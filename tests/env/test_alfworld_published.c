@@ -58,7 +58,7 @@ static void test_transcripts(void)
 
 static void test_shortest_plans(void)
 {
-    if (!get_games())
+    if (hp_test_skip_if_sanitized("expert-takes-over") || !get_games())
         return;
     g_autoptr(GString) text = hp_test_load_data("alfworld/shortest-plans.tsv");
     unsigned n_games = 0;

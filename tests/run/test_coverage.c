@@ -7,6 +7,7 @@
  * to judge each level alone, and `--verbose` prints the figures. */
 #include "base/random.h"
 #include "run/statistics.h"
+#include "support/support.h"
 
 #include <glib.h>
 #include <math.h>
@@ -149,10 +150,8 @@ static void judge(const Design *design, double spread, const char *what, const d
 
 static void test_spread(gconstpointer data)
 {
-#ifdef __SANITIZE_ADDRESS__
-    g_test_skip("slow under sanitizers, where test_statistics runs the same code");
-    return;
-#endif
+    if (hp_test_skip_if_sanitized("test_statistics"))
+        return;
     const double *spread = data;
     HpRandom random = hp_random_fork(hp_random_seed(1), (uint64_t)(spread - SPREADS));
     Coverage coverage[G_N_ELEMENTS(LEVELS)] = {0};

@@ -31,6 +31,16 @@ char *hp_test_data_path(const char *relative)
     return g_build_filename(root, relative, NULL);
 }
 
+bool hp_test_skip_if_sanitized(G_GNUC_UNUSED const char *shorter)
+{
+#ifdef __SANITIZE_ADDRESS__
+    g_test_skip_printf("slow under sanitizers, where %s runs the same code", shorter);
+    return true;
+#else
+    return false;
+#endif
+}
+
 static void remove_scratch(void)
 {
     if (getpid() == scratch_owner)

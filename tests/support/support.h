@@ -11,6 +11,9 @@ const char *hp_test_program(void);
 
 /* A path under $HAIRPIN_DATA. Without it, marks the test as skipped and returns NULL. */
 char *hp_test_data_path(const char *relative);
+/* Under sanitizers, marks a long test as skipped and returns true. `shorter` names a test that runs
+ * the same code there. */
+bool hp_test_skip_if_sanitized(const char *shorter);
 
 /* A new empty folder, removed with its contents when the test program exits. */
 char *hp_test_scratch_dir(void);
