@@ -33,7 +33,7 @@ struct HpKey {
     size_t offset;            /* of its field */
     const char *default_text; /* as a recipe would write it; NULL for none */
     const char *help;
-    double min, max; /* of a number */
+    double min, max; /* of a number. A max of 0 is a limit too, so every number needs one. */
     /* The texts that are allowed: a list that ends with NULL, or a function that gives them by
      * index and NULL past the last. With neither, any text is. */
     const char *const *choices;

@@ -2,8 +2,9 @@
  * docs/contributing.md shows how to add one.
  *
  * A method keeps nothing in memory between steps, so that a run can resume at any of them. It need
- * not know of ranks either: the functions that draw tasks give each rank its share, which may be
- * empty, and those that train sum over all. So a step must call them whatever it has played. */
+ * not know of ranks (MPI processes) either: the functions that draw tasks give each rank its share,
+ * which may be empty, and those that train sum over all. So a step must call them whatever it has
+ * played. */
 #pragma once
 
 #include "learn/step.h"
@@ -59,7 +60,9 @@ struct HpMethod {
     HpStepFunction *step;
 
     /* The rest is optional. */
-    const HpKey *keys; /* its own, which describe the struct that hp_own_settings gives */
+    /* Its own, which describe the struct that hp_own_settings gives. None may have the name of a
+     * key that every stage has (stage.c). */
+    const HpKey *keys;
     /* Its own defaults for keys that it shares with others. HP_DEFAULTS sets them. */
     const HpDefault *defaults;
     HpNeeds (*needs)(const HpStageSettings *stage);
