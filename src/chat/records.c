@@ -135,11 +135,13 @@ static inline int peek(HpRecords *records)
     return records->at < records->size ? (guchar)records->buffer[records->at] : END;
 }
 
+/* Moves past the byte that peek gave. */
 static void pass(HpRecords *records)
 {
     records->line += records->buffer[records->at++] == '\n';
 }
 
+/* As pass, and adds the byte to the record in hand, unless that is already too long. */
 static inline void take(HpRecords *records)
 {
     if (records->text->len <= MAX_INDENTED_BYTES)
@@ -205,7 +207,8 @@ static bool take_brackets(HpRecords *records, size_t depth)
     return true;
 }
 
-/* What follows a record on its line, unless that is another, spoils it. */
+/* Reads what follows a record on its line. Anything but separators or another record is added to
+ * its text, which then fails to parse. */
 static void finish_line(HpRecords *records)
 {
     size_t size_bytes = records->text->len;

@@ -7,7 +7,8 @@
 #define HASH_PREFIX "split:"
 
 typedef struct {
-    uint64_t id_hash, wish_hash;
+    uint64_t id_hash;
+    uint64_t wish_hash; /* of the goal's text without its price */
     HpShopTask task;
 } Candidate;
 

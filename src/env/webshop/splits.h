@@ -5,9 +5,10 @@
 
 enum {
     HP_SHOP_HELD_OUT_GOALS = 500, /* in the test split, and again in validation */
-    HP_SHOP_MAX_GOALS = 200000,   /* of a kind: the full catalogue has millions */
+    HP_SHOP_MAX_GOALS = 200000,   /* of each HpShopKind: the full catalogue has millions */
 };
 
+/* Goals fill the first three in this order, from the lowest hash up. */
 typedef enum {
     HP_SHOP_TEST,
     HP_SHOP_VALIDATION,
@@ -16,10 +17,11 @@ typedef enum {
     HP_SHOP_N_SPLITS,
 } HpShopSplit;
 
-/* As it lies on disk. */
+/* A goal and its split. import.c writes these to disk byte for byte. */
 typedef struct {
-    char id[56];
-    uint32_t product, number;
+    char id[56];      /* the product's ASIN, "-", h (human) or s (synthetic), and `number` */
+    uint32_t product; /* its index in the catalogue */
+    uint32_t number;  /* among that product's goals of this kind */
     HpShopKind kind;
     HpShopSplit split;
 } HpShopTask;

@@ -20,7 +20,7 @@ static const HpKey keys[] = {
     {0},
 };
 
-/* The turns that share an observation, and the discounted return from each. */
+/* The turns that answered one observation, and the discounted return from each. */
 typedef struct {
     GPtrArray *turns;
     GArray *returns;
@@ -39,6 +39,7 @@ static void add_episode(GHashTable *anchors, const HpEpisode *episode, double di
     double to_come = 0;
     for (size_t i = episode->turns->len; i-- > 0;) {
         HpTurn *turn = episode->turns->pdata[i];
+        /* A turn holds the observation that followed it, so its parent has the one it answered. */
         Anchor *anchor = g_hash_table_lookup(anchors, turn->parent->observation);
         if (!anchor) {
             anchor = g_new(Anchor, 1);
@@ -51,7 +52,8 @@ static void add_episode(GHashTable *anchors, const HpEpisode *episode, double di
     }
 }
 
-/* Returns the number of turns that had rivals with another return. */
+/* Adds each turn's own advantage to its weights in the batch, for one task. Returns the number of
+ * turns whose anchor holds unequal returns. */
 static size_t weigh_turns(const Settings *settings, const HpTree *tree, HpBatch *batch)
 {
     g_autoptr(GHashTable) anchors =
