@@ -34,13 +34,15 @@ const HpCommand hp_command_export = {
     .name = "export",
     .operand = "RUN",
     .keys = HP_KEYS_BASE_MODEL,
-    .summary = "Write a run's weights for transformers or PEFT, or what it trained on.",
+    .summary = "Write a run's weights for transformers, PEFT or llama.cpp, or what it trained on.",
     .flags =
-        (const HpFlag[]){{"format", HP_EXPORT_FORMATS,
-                          "a whole model, the adapter alone, or JSON lines of good episodes, of "
-                          "preferences or of an evaluation's patches (required)"},
-                         {"out", "PATH", "where to write, which must be new (required)"},
-                         {"dtype", "bf16|fp32", "the precision of a whole model (default: bf16)"},
-                         {0}},
+        (const HpFlag[]){
+            {"format", HP_EXPORT_FORMATS,
+             "a whole model, the adapter alone, a whole model for llama.cpp and Ollama, or JSON "
+             "lines of good episodes, of preferences or of an evaluation's patches (required)"},
+            {"out", "PATH", "where to write, which must be new (required)"},
+            {"dtype", "bf16|fp32|q8_0",
+             "the precision of a whole model; q8_0 is for gguf alone (default: bf16)"},
+            {0}},
     .run = run_export,
 };

@@ -68,7 +68,8 @@ static bool export_hf(const Export *export, GError **error)
     const char *dtype = export->dtype ? export->dtype : "bf16";
     bool is_bf16 = g_str_equal(dtype, "bf16");
     if (!is_bf16 && !g_str_equal(dtype, "fp32"))
-        return hp_fail(error, HP_ERROR_USAGE, "--dtype must be bf16 or fp32, not \"%s\"", dtype);
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "with --format hf, --dtype must be bf16 or fp32, not \"%s\"", dtype);
     g_autoptr(HpModel) base = open_base(export->target, error);
     g_autofree char *card = base ? card_dup(export->target, false, error) : NULL;
     if (!card)
@@ -80,6 +81,40 @@ static bool export_hf(const Export *export, GError **error)
     if (!is_bf16 || !trained.lora_rank)
         return true;
     return hp_measure_merge_gap(export->target, export->out, export->result, error);
+}
+
+static bool find_ggml_type(const char *dtype, HpGgmlType *type, GError **error)
+{
+    static const struct {
+        const char *name;
+        HpGgmlType type;
+    } types[] = {{"bf16", HP_GGML_BF16}, {"fp32", HP_GGML_F32}, {"q8_0", HP_GGML_Q8_0}};
+    /* llama.cpp spells it both q8_0 and Q8_0. */
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+        if (g_ascii_strcasecmp(dtype, types[i].name) == 0) {
+            *type = types[i].type;
+            return true;
+        }
+    }
+    return hp_fail(error, HP_ERROR_USAGE, "--dtype must be bf16, fp32 or q8_0, not \"%s\"", dtype);
+}
+
+static bool export_gguf(const Export *export, GError **error)
+{
+    const HpTarget *target = export->target;
+    HpGgufOptions options = {.temperature = target->recipe.agent.eval_temperature,
+                             .max_context = target->recipe.policy.max_context};
+    if (!find_ggml_type(export->dtype ? export->dtype : "bf16", &options.type, error))
+        return false;
+    g_autoptr(HpModel) base = open_base(target, error);
+    g_autoptr(json_t) summary = base ? hp_run_summary_new(target->store, error) : NULL;
+    if (!summary)
+        return false;
+    g_autofree char *card = hp_gguf_card_dup(summary, target->position, hp_chat_name(base->chat),
+                                             hp_gguf_context(&options, base));
+    g_autofree char *path = hp_checkpoint_weights_path_dup(target->checkpoint);
+    HpTrainedWeights trained = trained_weights(target, path, card);
+    return hp_export_gguf(base, &trained, &options, export->out, error);
 }
 
 typedef bool (*LineWriter)(HpStore *store, const HpModel *model, const char *out, size_t *n_lines,
@@ -129,11 +164,8 @@ static bool export_swebench(const Export *export, GError **error)
 static const struct {
     const char *name;
     bool (*write)(const Export *export, GError **error);
-} formats[] = {{"hf", export_hf},
-               {"peft", export_peft},
-               {"sft", export_sft},
-               {"dpo", export_dpo},
-               {"swebench", export_swebench}};
+} formats[] = {{"hf", export_hf},   {"peft", export_peft}, {"gguf", export_gguf},
+               {"sft", export_sft}, {"dpo", export_dpo},   {"swebench", export_swebench}};
 
 json_t *hp_export(const HpExportRequest *request, GError **error)
 {
@@ -145,8 +177,10 @@ json_t *hp_export(const HpExportRequest *request, GError **error)
                     "export needs --format " HP_EXPORT_FORMATS " and --out PATH");
         return NULL;
     }
-    if (formats[chosen].write != export_hf && request->dtype) {
-        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "--dtype is for --format hf alone");
+    bool is_whole_model =
+        formats[chosen].write == export_hf || formats[chosen].write == export_gguf;
+    if (!is_whole_model && request->dtype) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "--dtype is for --format hf and gguf alone");
         return NULL;
     }
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-#define HP_EXPORT_FORMATS "hf|peft|sft|dpo|swebench"
+#define HP_EXPORT_FORMATS "hf|peft|gguf|sft|dpo|swebench"
 
 typedef struct {
     const char *run;                  /* RUN or RUN@STAGE */

@@ -1,5 +1,6 @@
 #include "export/model_card.h"
 
+#include "export/gguf.h"
 #include "net/hosted/address.h"
 #include "recipe/keys.h"
 #include "recipe/public.h"
@@ -102,12 +103,12 @@ static char *quoted_dup(const Card *card, const char *key)
     return json_dumps(json_object_get(card->settings, key), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
 }
 
-static void add_front_matter(const Card *card, bool is_adapter)
+static void add_front_matter(const Card *card, const char *library, bool is_adapter)
 {
     g_string_append_printf(
         card->text,
         "---\nlibrary_name: %s\npipeline_tag: text-generation\ntags:\n- hairpin\n- agent\n",
-        is_adapter ? "peft" : "transformers");
+        library);
     if (is_hub_name(hp_json_get_string(card->settings, "model"))) {
         g_autofree char *base = quoted_dup(card, "model");
         g_string_append_printf(card->text, "base_model: %s\nbase_model_relation: %s\n", base,
@@ -212,12 +213,15 @@ static void add_results(const Card *card)
             : "");
 }
 
-char *hp_model_card_dup(const json_t *summary, const HpPosition *position, bool is_adapter)
+/* `usage` is a section of its own, or empty. */
+static char *card_dup(const json_t *summary, const HpPosition *position, const char *library,
+                      bool is_adapter, const char *usage)
 {
     g_autoptr(json_t) settings = public_settings_new(json_object_get(summary, "settings"));
     Card card = {g_string_new(NULL), summary, settings, position};
-    add_front_matter(&card, is_adapter);
+    add_front_matter(&card, library, is_adapter);
     add_origin(&card, is_adapter);
+    g_string_append(card.text, usage);
     add_results(&card);
     g_autofree char *recipe = hp_settings_yaml_dup(settings);
     g_string_append_printf(card.text,
@@ -225,4 +229,46 @@ char *hp_model_card_dup(const json_t *summary, const HpPosition *position, bool 
                            "teachers are withheld.\n\n```yaml\n%s```\n",
                            recipe);
     return g_string_free(card.text, FALSE);
+}
+
+char *hp_model_card_dup(const json_t *summary, const HpPosition *position, bool is_adapter)
+{
+    return card_dup(summary, position, is_adapter ? "peft" : "transformers", is_adapter, "");
+}
+
+/* ---- Serving a GGUF export ---- */
+
+/* The options, in a shell's words, without which a server would not prompt as hairpin does. */
+typedef struct {
+    const char *llama_server, *ollama, *vllm;
+} ServerOptions;
+
+#define VLLM_TOOLS " --enable-auto-tool-choice --tool-call-parser hermes"
+#define FIXED_DATE "'{\"date_string\": \"26 Jul 2024\"}'"
+
+static ServerOptions server_options(const char *chat_format)
+{
+    if (g_str_equal(chat_format, "qwen3"))
+        return (ServerOptions){" --reasoning off", " --think=false",
+                               VLLM_TOOLS
+                               " --default-chat-template-kwargs '{\"enable_thinking\": false}'"};
+    if (g_str_equal(chat_format, "llama3.1"))
+        return (ServerOptions){" --chat-template-kwargs " FIXED_DATE, "",
+                               " --default-chat-template-kwargs " FIXED_DATE};
+    return (ServerOptions){"", "", g_str_has_prefix(chat_format, "llama3") ? "" : VLLM_TOOLS};
+}
+
+char *hp_gguf_card_dup(const json_t *summary, const HpPosition *position, const char *chat_format,
+                       size_t context_tokens)
+{
+    ServerOptions options = server_options(chat_format);
+    g_autofree char *usage = g_strdup_printf(
+        "\n## Serving\n\nRun these in this folder. With llama.cpp:\n\n"
+        "```sh\nllama-server --model " HP_GGUF_FILE " --jinja --ctx-size %zu%s\n```\n\n"
+        "With Ollama:\n\n"
+        "```sh\nollama create agent --file Modelfile\nollama run agent%s\n```\n\n"
+        "With vLLM, whose support for GGUF is experimental and needs `vllm-gguf-plugin`:\n\n"
+        "```sh\nvllm serve ./" HP_GGUF_FILE " --tokenizer . --max-model-len %zu%s\n```\n",
+        context_tokens, options.llama_server, options.ollama, context_tokens, options.vllm);
+    return card_dup(summary, position, "gguf", false, usage);
 }

@@ -6,3 +6,8 @@
 /* For the weights at `position` of the run that `summary` (hp_run_summary_new) describes. It is
  * meant to be published, so it holds no path, URL or command of the recipe's. */
 char *hp_model_card_dup(const json_t *summary, const HpPosition *position, bool is_adapter);
+
+/* The same for a GGUF export, with the commands that serve it. `chat_format` is as hp_chat_name
+ * gives it. */
+char *hp_gguf_card_dup(const json_t *summary, const HpPosition *position, const char *chat_format,
+                       size_t context_tokens);

@@ -1,8 +1,9 @@
-/* Trained weights as a folder that transformers or PEFT loads. */
+/* Trained weights as a folder that transformers, PEFT or llama.cpp loads. */
 #include "export/weights.h"
 
 #include "base/file.h"
 #include "base/json.h"
+#include "export/modelfile.h"
 #include "model/adapter.h"
 #include "model/layout.h"
 #include "model/shards.h"
@@ -23,10 +24,11 @@ static const char *const tokenizer_files[] = {
 typedef struct {
     const HpModel *base;
     const HpTrainedWeights *trained;
-    HpDtype dtype;
-    GArray *layout;     /* the base's tensors */
-    HpTensors *weights; /* the trained ones */
-    char *folder;       /* where the export is put together */
+    HpDtype dtype;             /* of a safetensors file */
+    const HpGgufOptions *gguf; /* NULL for the other formats */
+    GArray *layout;            /* the base's tensors */
+    HpTensors *weights;        /* the trained ones */
+    char *folder;              /* where the export is put together */
 } Export;
 
 static void export_clear(Export *job)
@@ -104,6 +106,29 @@ static bool add_adapter(const Export *job, const HpTensor *tensor, size_t first_
     return true;
 }
 
+static bool read_rows(const Export *job, const HpTensors *source, const HpTensor *tensor,
+                      size_t first_row, size_t n_rows, float *values, GError **error)
+{
+    if (!hp_tensors_read(source, tensor->name, tensor->rows, tensor->cols, first_row, n_rows,
+                         values, error))
+        return false;
+    return !is_adapted(job, tensor) || add_adapter(job, tensor, first_row, n_rows, values, error);
+}
+
+/* The weights to which any adapter is added. */
+static const HpTensors *whole_weights(const Export *job)
+{
+    return job->trained->lora_rank ? job->base->weights : job->weights;
+}
+
+/* An HpWeightSource's `read` for the trained model, whose data is the Export. */
+static bool read_merged_rows(void *job, const char *name, size_t rows, size_t cols,
+                             size_t first_row, size_t n_rows, float *out, GError **error)
+{
+    HpTensor tensor = {.name = name, .rows = rows, .cols = cols};
+    return read_rows(job, whole_weights(job), &tensor, first_row, n_rows, out, error);
+}
+
 static bool write_tensor(const Export *job, const HpTensors *source, const HpTensor *tensor,
                          HpTensorWriter *writer, GError **error)
 {
@@ -111,10 +136,7 @@ static bool write_tensor(const Export *job, const HpTensors *source, const HpTen
     g_autofree float *values = g_new(float, piece_rows * tensor->cols);
     for (size_t row = 0; row < tensor->rows; row += piece_rows) {
         size_t n = MIN(piece_rows, tensor->rows - row);
-        if (!hp_tensors_read(source, tensor->name, tensor->rows, tensor->cols, row, n, values,
-                             error))
-            return false;
-        if (is_adapted(job, tensor) && !add_adapter(job, tensor, row, n, values, error))
+        if (!read_rows(job, source, tensor, row, n, values, error))
             return false;
         if (!hp_tensor_writer_add(writer, values, n * tensor->cols, error))
             return false;
@@ -204,7 +226,7 @@ static bool write_tokenizer(const Export *job, GError **error)
     return hp_write_file(path, jinja, strlen(jinja), error) && replace_in_config(job, jinja, error);
 }
 
-/* ---- The two formats ---- */
+/* ---- The formats ---- */
 
 /* A local base model goes unnamed. Its path is private, and PEFT would look for its bare name on
  * the hub. */
@@ -243,10 +265,28 @@ static bool write_config(const Export *job, GError **error)
 
 static bool write_hf(const Export *job, GError **error)
 {
-    const HpTensors *source = job->trained->lora_rank ? job->base->weights : job->weights;
     return write_config(job, error) && carry_file(job, "generation_config.json", error) &&
            write_tokenizer(job, error) &&
-           write_weights(job, HP_WEIGHTS_FILE, source, job->layout, error);
+           write_weights(job, HP_WEIGHTS_FILE, whole_weights(job), job->layout, error);
+}
+
+/* The tokenizer's own files come too, because vLLM prefers them to a GGUF file's. */
+static bool write_gguf(const Export *job, GError **error)
+{
+    const HpModel *base = job->base;
+    const char *imposed = hp_chat_is_recognised(base->chat) ? NULL : hp_chat_name(base->chat);
+    g_auto(HpTemplate) chat = {0};
+    if (!hp_template_read(base->folder, imposed, &chat, error))
+        return false;
+    g_autofree char *path = g_build_filename(job->folder, HP_GGUF_FILE, NULL);
+    HpWeightSource weights = {read_merged_rows, (void *)job};
+    if (!hp_gguf_write(base, chat.format->markup, weights, job->gguf, path, error))
+        return false;
+    g_autofree char *modelfile_path = g_build_filename(job->folder, "Modelfile", NULL);
+    g_autofree char *modelfile =
+        hp_modelfile_dup(&chat, job->gguf->temperature, hp_gguf_context(job->gguf, base));
+    return hp_write_file(modelfile_path, modelfile, strlen(modelfile), error) &&
+           write_tokenizer(job, error);
 }
 
 /* ---- The folder ---- */
@@ -259,18 +299,16 @@ static bool check_free(const char *out, GError **error)
     return true;
 }
 
-static bool export_as(bool (*write)(const Export *, GError **), const HpModel *base,
-                      const HpTrainedWeights *trained, HpDtype dtype, const char *out,
+/* `request` has the base, the trained weights and the format's own settings. */
+static bool export_as(bool (*write)(const Export *, GError **), Export request, const char *out,
                       GError **error)
 {
     if (!check_free(out, error))
         return false;
-    g_auto(Export) job = {base,
-                          trained,
-                          dtype,
-                          hp_model_layout_new(&base->config),
-                          hp_tensors_open(trained->path, error),
-                          NULL};
+    g_auto(Export) job = request;
+    const HpTrainedWeights *trained = job.trained;
+    job.layout = hp_model_layout_new(&job.base->config);
+    job.weights = hp_tensors_open(trained->path, error);
     if (!job.weights || !check_trained(&job, error))
         return false;
     g_autofree char *destination = g_canonicalize_filename(out, NULL);
@@ -292,11 +330,17 @@ bool hp_export_peft(const HpModel *base, const HpTrainedWeights *trained, const 
     if (!trained->lora_rank)
         return hp_fail(error, HP_ERROR_USAGE,
                        "every weight was trained, so there is no adapter: use the format hf");
-    return export_as(write_peft, base, trained, HP_DTYPE_F32, out, error);
+    return export_as(write_peft, (Export){base, trained, .dtype = HP_DTYPE_F32}, out, error);
 }
 
 bool hp_export_hf(const HpModel *base, const HpTrainedWeights *trained, HpDtype dtype,
                   const char *out, GError **error)
 {
-    return export_as(write_hf, base, trained, dtype, out, error);
+    return export_as(write_hf, (Export){base, trained, .dtype = dtype}, out, error);
+}
+
+bool hp_export_gguf(const HpModel *base, const HpTrainedWeights *trained,
+                    const HpGgufOptions *options, const char *out, GError **error)
+{
+    return export_as(write_gguf, (Export){base, trained, .gguf = options}, out, error);
 }

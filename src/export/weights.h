@@ -1,8 +1,9 @@
-/* Trained weights as a folder that transformers or PEFT loads. `out` must be missing or an empty
- * folder, and the export appears there whole or not at all. Both formats hold the base's tokenizer,
- * and its chat template or else that of hp_chat_jinja_dup. */
+/* Trained weights as a folder that transformers, PEFT or llama.cpp loads. `out` must be missing or
+ * an empty folder, and the export appears there whole or not at all. Every format holds the base's
+ * tokenizer, and its chat template or else that of hp_chat_jinja_dup. */
 #pragma once
 
+#include "export/gguf.h"
 #include "model/model.h"
 
 /* What training left: a safetensors file whose tensors are named as the engine's HpParam. */
@@ -21,3 +22,7 @@ bool hp_export_peft(const HpModel *base, const HpTrainedWeights *trained, const 
  * adapter is merged in fp32, and the sum is rounded once. */
 bool hp_export_hf(const HpModel *base, const HpTrainedWeights *trained, HpDtype dtype,
                   const char *out, GError **error);
+
+/* The same whole model as HP_GGUF_FILE, with a Modelfile for Ollama. */
+bool hp_export_gguf(const HpModel *base, const HpTrainedWeights *trained,
+                    const HpGgufOptions *options, const char *out, GError **error);

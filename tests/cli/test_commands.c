@@ -257,8 +257,10 @@ static const struct Refusal {
     {"eval-no-tasks", "hairpin eval run --tasks 0", 2, "--tasks must be"},
     {"eval-no-stage", "hairpin eval run@2", 2, "from 0 to 1"},
     {"show-no-episode", "hairpin show run --step 9", 1, "no such episode"},
-    {"export-format", "hairpin export run --format gguf --out x", 2, "hf|peft"},
-    {"export-dtype", "hairpin export run --format peft --dtype fp32 --out x", 2, "hf alone"},
+    {"export-format", "hairpin export run --format onnx --out x", 2, "hf|peft"},
+    {"export-dtype", "hairpin export run --format peft --dtype fp32 --out x", 2, "gguf alone"},
+    {"export-hf-dtype", "hairpin export run --format hf --dtype q8_0 --out x", 2, "bf16 or fp32"},
+    {"export-gguf-dtype", "hairpin export run --format gguf --dtype q4_0 --out x", 2, "or q8_0"},
     {"export-model", "hairpin export model --format hf --out x", 2, "not the folder of a run"},
     {"export-untrained",
      "hairpin train r.yaml validations=0 --out unchecked >/dev/null 2>&1 && hairpin export "
