@@ -101,6 +101,7 @@ test-hosts: mpi
 test-server: all peers
 	tools/install-llama.sh $(HAIRPIN_LLAMA) $(PYTHON) source
 	tools/install-server.sh $(HAIRPIN_LLAMA) $(PYTHON)
+	cmake --build build --target render
 	HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest -rP tests/server
 
 test-gpu: configure

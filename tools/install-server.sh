@@ -1,20 +1,25 @@
 #!/bin/bash
 # Usage: install-server.sh FOLDER PYTHON
-# Puts conda-forge's llama-server in FOLDER/server, and SmolLM2-360M-Instruct in FOLDER/model.gguf,
-# unless they are there. FOLDER must hold the source that install-llama.sh fetches.
+# Puts conda-forge's llama-server in FOLDER/server, its Ollama in FOLDER/ollama, and
+# SmolLM2-360M-Instruct in FOLDER/model.gguf, unless they are there. FOLDER must hold the source
+# that install-llama.sh fetches.
 set -euo pipefail
 
 folder=$1
 python=$2
 
-if [ ! -x "$folder/server/bin/llama-server" ]; then
+# install NAME PROGRAM PACKAGE
+install() {
+    [ -x "$folder/$1/bin/$2" ] && return
     if ! command -v micromamba >/dev/null; then
-        echo "llama-server is installed with micromamba, which is not on the path" >&2
+        echo "$2 is installed with micromamba, which is not on the path" >&2
         exit 1
     fi
-    micromamba create --quiet --yes --prefix "$folder/server" --channel conda-forge \
-        'llama.cpp=9222=cpu*'
-fi
+    micromamba create --quiet --yes --prefix "$folder/$1" --channel conda-forge "$3"
+}
+
+install server llama-server 'llama.cpp=9222=cpu*'
+install ollama ollama 'ollama=0.24.0=cpu*'
 [ -e "$folder/model.gguf" ] && exit
 
 "$python" -m pip install --quiet --no-compile --upgrade --target "$folder/packages" sentencepiece

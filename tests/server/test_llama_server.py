@@ -2,17 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
-import time
-from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from servers import BUILD, LLAMA, llama_server
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("HAIRPIN_BUILD", ROOT / "build"))
-LLAMA = Path(os.environ["HAIRPIN_LLAMA"])
 KEY = "key-of-the-test-server"
 RECIPE = """
 model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -25,27 +19,11 @@ stages: [{method: pivotopd, steps: 2, tasks: 5, group: 1, recovery_turns: 2}]
 """
 
 
-def is_ready(url):
-    try:
-        return build_opener(ProxyHandler({})).open(f"{url}/health").status == 200
-    except OSError:
-        return False
-
-
 @pytest.fixture(scope="module")
 def url():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [LLAMA / "server/bin/llama-server", "--model", LLAMA / "model.gguf", "--api-key", KEY]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--parallel", "2", "--ctx-size", "4096"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
-        try:
-            while not is_ready(f"http://127.0.0.1:{port}"):
-                assert server.poll() is None
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1#smollm2,key=OPENAI_API_KEY"
-        finally:
-            server.kill()
+    arguments = ["--model", LLAMA / "model.gguf", "--api-key", KEY]
+    with llama_server(*arguments, "--parallel", "2", "--ctx-size", "4096") as address:
+        yield f"{address}/v1#smollm2,key=OPENAI_API_KEY"
 
 
 @pytest.fixture
