@@ -48,10 +48,13 @@ static bool is_in_turn(const HpLine *line, const HpTurn *turn)
 static void add_line_end(const HpAgent *agent, const HpLine *line, GArray *ids)
 {
     HpToken end = hp_chat_end_of_turn(agent->model->chat);
-    if (is_last(agent, line))
+    if (is_last(agent, line)) {
         g_array_append_val(ids, end);
-    else
-        hp_tokenizer_encode(agent->model->tokenizer, "\n", ids);
+        return;
+    }
+    /* Encoded apart, since an added token that ends the line might strip it. */
+    g_autoptr(GArray) newline = encode(agent, "\n");
+    g_array_append_vals(ids, newline->data, newline->len);
 }
 
 /* What follows the line's label. It is kept to one line, so that no action starts with another. */

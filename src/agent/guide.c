@@ -32,8 +32,9 @@ static bool may_be_in_call(const HpModel *model, HpToken id, const GString *byte
 {
     if (bytes->len == 0 || strlen(bytes->str) < bytes->len || hp_model_stops_at(model, id))
         return false;
-    return hp_tokenizer_added_id(model->tokenizer, bytes->str) != id ||
-           g_str_equal(bytes->str, HP_CALL_OPEN) || g_str_equal(bytes->str, HP_CALL_CLOSE);
+    return !hp_tokenizer_is_control(model->tokenizer, id) ||
+           id == hp_tokenizer_added_id(model->tokenizer, HP_CALL_OPEN) ||
+           id == hp_tokenizer_added_id(model->tokenizer, HP_CALL_CLOSE);
 }
 
 HpSortedVocab *hp_sorted_vocab_new(const HpModel *model)
@@ -75,7 +76,8 @@ typedef enum {
 
 typedef struct {
     Part part;
-    size_t n_matched; /* bytes of OPENING; its newline counts as matched where none is needed */
+    size_t n_matched;    /* bytes of OPENING; its newline counts as matched where none is needed */
+    bool expects_prefix; /* a space that comes next is a dummy prefix, and no part of the text */
     HpSchemaReader call;
 } Place;
 
@@ -96,12 +98,17 @@ static void copy_place(Place *to, const Place *from)
 {
     to->part = from->part;
     to->n_matched = from->n_matched;
+    to->expects_prefix = from->expects_prefix;
     if (from->part == IN_CALL)
         hp_reader_copy(&to->call, &from->call);
 }
 
 static bool take_byte(const CallGuide *guide, Place *place, char byte)
 {
+    bool is_prefix = place->expects_prefix && byte == ' ';
+    place->expects_prefix = false;
+    if (is_prefix)
+        return true;
     if (place->part == IN_CALL) {
         if (!hp_reader_take(&place->call, byte))
             return false;
@@ -199,6 +206,7 @@ static bool take(HpGuide *base, HpToken id)
         after = (Place){IN_CONTENT, .n_matched = 1};
         fits = true;
     }
+    after.expects_prefix = hp_tokenizer_prefixes_after(guide->vocab->model->tokenizer, id);
     guide->was_refused = !fits;
     if (fits)
         guide->place = after;

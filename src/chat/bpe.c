@@ -1,6 +1,10 @@
-/* Byte-level byte-pair encoding of single words. A vocabulary spells each byte as a printable
- * character: itself if it is one, and otherwise the next free one from U+0100. */
+/* Byte-pair encoding of single words. A byte-level vocabulary spells each byte as a printable
+ * character: itself if it is one, and otherwise the next free one from U+0100. A vocabulary with
+ * byte fallback spells characters as themselves, and has tokens such as <0xE2> for the bytes of
+ * those that it lacks. */
 #include "chat/bpe.h"
+
+#include "chat/normalizer.h"
 
 #include <string.h>
 
@@ -20,6 +24,13 @@ struct HpBpe {
     Merge *merges;        /* by rank: the lower merges first */
     GHashTable *pairs;    /* the same merges, as a set keyed by left and right */
     bool ignore_merges;   /* a word that is in the vocabulary is taken whole */
+
+    bool byte_fallback;
+    /* These are for byte fallback alone. */
+    GHashTable *id_of_char; /* by code point; without the reserved tokens */
+    bool has_all_bytes;     /* of those that characters outside ASCII are made of */
+    int32_t unknown;        /* NO_ID if there is no such token */
+    bool fuse_unknown;      /* unknown characters in a row share one token */
 };
 
 static guint hash_pair(gconstpointer key)
@@ -60,6 +71,10 @@ static bool read_vocab(HpBpe *bpe, json_t *vocab, GHashTable *reserved, GError *
         bpe->spellings->pdata[id] = spelling;
         if (bpe->ignore_merges && !g_hash_table_contains(reserved, key))
             g_hash_table_insert(bpe->ids, spelling, GINT_TO_POINTER(id));
+        if (bpe->byte_fallback && *key && !*g_utf8_next_char(key) &&
+            !g_hash_table_contains(reserved, key))
+            g_hash_table_insert(bpe->id_of_char, GUINT_TO_POINTER(g_utf8_get_char(key)),
+                                GINT_TO_POINTER(id));
     }
     return true;
 }
@@ -80,6 +95,46 @@ static bool read_alphabet(HpBpe *bpe, const json_t *model, GError **error)
                            "model.unk_token in place of the byte 0x%02X is not supported", byte);
     }
     return true;
+}
+
+/* Text does become the unknown token, so it must not double as another, such as an end of text. */
+static bool read_unknown(HpBpe *bpe, const json_t *model, GHashTable *reserved, GError **error)
+{
+    const char *spelling = hp_json_get_string(model, "unk_token");
+    bool is_needed = false;
+    for (unsigned byte = 1; byte < N_BYTES; byte++)
+        is_needed |= !hp_bpe_has_byte(bpe, (char)byte);
+    if (!spelling || !is_needed)
+        return true;
+    bpe->fuse_unknown = json_is_true(json_object_get(model, "fuse_unk"));
+    bpe->unknown = vocab_id(json_object_get(model, "vocab"), spelling, strlen(spelling));
+    if (bpe->unknown == NO_ID)
+        return hp_fail(error, HP_ERROR_INPUT, "model.unk_token %s is not in the vocabulary",
+                       spelling);
+    g_autofree char *lower = g_ascii_strdown(spelling, -1);
+    if (g_hash_table_contains(reserved, spelling) && !strstr(lower, "unk"))
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the control token %s as model.unk_token is not supported, since text "
+                       "could forge it",
+                       spelling);
+    return true;
+}
+
+static bool read_fallback(HpBpe *bpe, const json_t *model, GHashTable *reserved, GError **error)
+{
+    bpe->has_all_bytes = true;
+    for (unsigned byte = 0; byte < N_BYTES; byte++) {
+        char spelling[sizeof "<0x00>"];
+        g_snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
+        if (g_hash_table_contains(reserved, spelling))
+            return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                           "the byte token %s as a special token is not supported", spelling);
+        int32_t id = vocab_id(json_object_get(model, "vocab"), spelling, strlen(spelling));
+        bpe->id_of_byte[byte] = id;
+        bool is_in_utf8 = byte >= 0x80 && byte <= 0xF4 && byte != 0xC0 && byte != 0xC1;
+        bpe->has_all_bytes &= id != NO_ID || !is_in_utf8;
+    }
+    return read_unknown(bpe, model, reserved, error);
 }
 
 /* Joins the halves of "a b" or ["a", "b"], and gives the size of the first. */
@@ -128,7 +183,7 @@ static bool read_merges(HpBpe *bpe, const json_t *model, GHashTable *reserved, G
 
 static bool check_options(const json_t *model, GError **error)
 {
-    static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
+    static const char *const options[] = {"dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix"};
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
         const json_t *value = json_object_get(model, options[i]);
@@ -146,9 +201,14 @@ HpBpe *hp_bpe_new(const json_t *model, GHashTable *reserved, GError **error)
     bpe->ids = g_hash_table_new(g_str_hash, g_str_equal);
     bpe->pairs = g_hash_table_new(hash_pair, same_pair);
     bpe->ignore_merges = json_is_true(json_object_get(model, "ignore_merges"));
+    bpe->byte_fallback = json_is_true(json_object_get(model, "byte_fallback"));
+    bpe->id_of_char = g_hash_table_new(NULL, NULL);
+    bpe->unknown = NO_ID;
     bool ok = check_options(model, error) &&
               read_vocab(bpe, json_object_get(model, "vocab"), reserved, error) &&
-              read_alphabet(bpe, model, error) && read_merges(bpe, model, reserved, error);
+              (bpe->byte_fallback ? read_fallback(bpe, model, reserved, error)
+                                  : read_alphabet(bpe, model, error)) &&
+              read_merges(bpe, model, reserved, error);
     return ok ? g_steal_pointer(&bpe) : NULL;
 }
 
@@ -156,6 +216,7 @@ void hp_bpe_free(HpBpe *bpe)
 {
     if (!bpe)
         return;
+    g_hash_table_unref(bpe->id_of_char);
     g_hash_table_unref(bpe->pairs);
     g_hash_table_unref(bpe->ids);
     g_ptr_array_unref(bpe->spellings);
@@ -167,6 +228,11 @@ void hp_bpe_free(HpBpe *bpe)
 size_t hp_bpe_size(const HpBpe *bpe)
 {
     return bpe->spellings->len;
+}
+
+bool hp_bpe_has_byte_fallback(const HpBpe *bpe)
+{
+    return bpe->byte_fallback;
 }
 
 /* ---- Encoding ---- */
@@ -247,19 +313,71 @@ static void merge_all(const HpBpe *bpe, Word *word)
     }
 }
 
+static int32_t find_id(GHashTable *ids, gconstpointer key)
+{
+    gpointer id = NULL;
+    return g_hash_table_lookup_extended(ids, key, NULL, &id) ? GPOINTER_TO_INT(id) : NO_ID;
+}
+
 static int32_t whole_word_id(const HpBpe *bpe, const char *text, size_t size)
 {
     g_autoptr(GString) spelling = g_string_sized_new(2 * size);
-    for (size_t i = 0; i < size; i++)
-        g_string_append_unichar(spelling, bpe->letter_of_byte[(uint8_t)text[i]]);
-    gpointer id = NULL;
-    return g_hash_table_lookup_extended(bpe->ids, spelling->str, NULL, &id) ? GPOINTER_TO_INT(id)
-                                                                            : NO_ID;
+    if (bpe->byte_fallback)
+        g_string_append_len(spelling, text, (gssize)size);
+    else
+        for (size_t i = 0; i < size; i++)
+            g_string_append_unichar(spelling, bpe->letter_of_byte[(uint8_t)text[i]]);
+    return find_id(bpe->ids, spelling->str);
 }
 
 bool hp_bpe_has_byte(const HpBpe *bpe, char byte)
 {
-    return bpe->id_of_byte[(uint8_t)byte] != NO_ID;
+    uint8_t code = (uint8_t)byte;
+    if (bpe->byte_fallback && code >= 0x80)
+        return bpe->has_all_bytes;
+    return bpe->id_of_byte[code] != NO_ID ||
+           g_hash_table_contains(bpe->id_of_char, GUINT_TO_POINTER(code));
+}
+
+/* Does nothing with NO_ID. */
+static void add_symbol(Word *word, int32_t id)
+{
+    size_t n = word->n_symbols;
+    if (id != NO_ID)
+        word->symbols[word->n_symbols++] = (Symbol){id, n ? n - 1 : SIZE_MAX, n + 1};
+}
+
+static void add_bytes(const HpBpe *bpe, Word *word, const char *text, const char *end)
+{
+    for (; text < end; text++)
+        add_symbol(word, bpe->id_of_byte[(uint8_t)*text]);
+}
+
+static bool has_bytes(const HpBpe *bpe, const char *text, const char *end)
+{
+    while (text < end && bpe->id_of_byte[(uint8_t)*text] != NO_ID)
+        text++;
+    return text == end;
+}
+
+/* As in the tokenizers library, an unknown token is held back until the next character that is not
+ * spelt in bytes, so byte tokens overtake it. */
+static void add_characters(const HpBpe *bpe, Word *word, const char *text, const char *end)
+{
+    int32_t held = NO_ID;
+    for (const char *next = NULL; text < end; text = next) {
+        next = g_utf8_next_char(text);
+        int32_t id = find_id(bpe->id_of_char, GUINT_TO_POINTER(g_utf8_get_char(text)));
+        if (id == NO_ID && has_bytes(bpe, text, next)) {
+            add_bytes(bpe, word, text, next);
+            continue;
+        }
+        if (id != NO_ID || !bpe->fuse_unknown)
+            add_symbol(word, held);
+        add_symbol(word, id);
+        held = id == NO_ID ? bpe->unknown : NO_ID;
+    }
+    add_symbol(word, held);
 }
 
 void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray *ids)
@@ -272,24 +390,51 @@ void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray
     g_autofree Symbol *symbols = g_new(Symbol, size_bytes);
     /* Each of the fewer than n merges takes one candidate and offers at most two. */
     g_autofree Candidate *heap = g_new(Candidate, 2 * size_bytes);
-    size_t n = 0;
-    for (size_t i = 0; i < size_bytes; i++) {
-        symbols[n] = (Symbol){bpe->id_of_byte[(uint8_t)word[i]], n ? n - 1 : SIZE_MAX, n + 1};
-        n += symbols[n].id != NO_ID;
-    }
-    merge_all(bpe, &(Word){symbols, n, heap, 0});
-    for (size_t i = 0; i < n; i = symbols[i].next)
+    Word list = {symbols, 0, heap, 0};
+    if (bpe->byte_fallback)
+        add_characters(bpe, &list, word, word + size_bytes);
+    else
+        add_bytes(bpe, &list, word, word + size_bytes);
+    merge_all(bpe, &list);
+    for (size_t i = 0; i < list.n_symbols; i = symbols[i].next)
         g_array_append_val(ids, symbols[i].id);
 }
 
-void hp_bpe_decode(const HpBpe *bpe, int32_t id, GString *bytes)
+/* ---- Decoding ---- */
+
+const char *hp_bpe_get_spelling(const HpBpe *bpe, int32_t id)
 {
-    const char *spelling = (guint)id < bpe->spellings->len ? bpe->spellings->pdata[id] : NULL;
-    for (const char *at = spelling; at && *at; at = g_utf8_next_char(at)) {
+    return (guint)id < bpe->spellings->len ? bpe->spellings->pdata[id] : NULL;
+}
+
+static void decode_letters(const HpBpe *bpe, const char *spelling, GString *bytes)
+{
+    for (const char *at = spelling; *at; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
         if (letter < N_LETTERS && bpe->letter_of_byte[bpe->byte_of_letter[letter]] == letter)
             g_string_append_c(bytes, (char)bpe->byte_of_letter[letter]);
         else
             g_string_append_unichar(bytes, letter);
     }
+}
+
+static void decode_characters(const char *spelling, GString *bytes)
+{
+    if (g_str_has_prefix(spelling, "<0x") && g_ascii_isxdigit(spelling[3]) &&
+        g_ascii_isxdigit(spelling[4]) && g_str_equal(spelling + 5, ">")) {
+        g_string_append_c(bytes, (char)g_ascii_strtoull(spelling + 3, NULL, 16));
+        return;
+    }
+    for (const char *at = spelling; *at; at = g_utf8_next_char(at)) {
+        gunichar c = g_utf8_get_char(at);
+        g_string_append_unichar(bytes, c == g_utf8_get_char(HP_METASPACE) ? ' ' : c);
+    }
+}
+
+void hp_bpe_decode(const HpBpe *bpe, const char *spelling, GString *bytes)
+{
+    if (bpe->byte_fallback)
+        decode_characters(spelling, bytes);
+    else
+        decode_letters(bpe, spelling, bytes);
 }

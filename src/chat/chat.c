@@ -18,6 +18,64 @@ struct HpChat {
     int32_t end_of_turn;
 };
 
+static GArray *ids_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(int32_t));
+}
+
+static bool ends_with(const GArray *ids, const GArray *end)
+{
+    return ids->len >= end->len &&
+           (end->len == 0 || memcmp(&g_array_index(ids, int32_t, ids->len - end->len), end->data,
+                                    end->len * sizeof(int32_t)) == 0);
+}
+
+/* A token that opens or ends turns must be found wherever the format writes it, and must leave the
+ * markup `before` it alone, since each turn is encoded apart. */
+static bool check_control(const HpTokenizer *tokenizer, const char *control, const char *before,
+                          GError **error)
+{
+    int32_t id = hp_tokenizer_added_id(tokenizer, control);
+    /* As an ordinary token, it could be forged by any message that spelt it. */
+    if (!hp_tokenizer_is_control(tokenizer, id))
+        return hp_fail(error, HP_ERROR_INPUT,
+                       "the chat template uses %s, which tokenizer.json lacks", control);
+    g_autofree char *first = g_strconcat("a", before, NULL);
+    g_autoptr(GArray) apart = ids_new();
+    hp_tokenizer_encode(tokenizer, first, apart);
+    g_array_append_val(apart, id);
+    hp_tokenizer_encode(tokenizer, "a", apart);
+
+    g_auto(HpMixedText) text = hp_mixed_text_new();
+    hp_mixed_text_append(&text, first, -1, false);
+    hp_mixed_text_append(&text, control, -1, true);
+    hp_mixed_text_append(&text, "a", -1, false);
+    g_autoptr(GArray) whole = ids_new();
+    hp_tokenizer_encode_mixed(tokenizer, &text, whole);
+    if (!ends_with(whole, apart))
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the chat template uses %s, whose normalized, single_word or lstrip in "
+                       "tokenizer.json is not supported: its ids depend on the text beside it",
+                       control);
+    return true;
+}
+
+/* Replies are encoded and decoded without their prompts, and so with no dummy prefix. */
+static bool check_reply_start(const HpChat *chat, GError **error)
+{
+    g_autoptr(GArray) prompted = ids_new();
+    g_autoptr(GArray) alone = ids_new();
+    hp_chat_open_assistant(chat, false, prompted);
+    guint n_prompt = prompted->len;
+    hp_tokenizer_encode(chat->tokenizer, "a", prompted);
+    hp_tokenizer_encode(chat->tokenizer, "a", alone);
+    if (prompted->len != n_prompt + alone->len || !ends_with(prompted, alone))
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "the assistant's header ends in an added token after which tokenizer.json "
+                       "prepends a space, and that is not supported");
+    return true;
+}
+
 HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokenizer *tokenizer,
                      GError **error)
 {
@@ -26,15 +84,11 @@ HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokeni
     if (!hp_template_read(folder, format_name, &chat->template, error))
         return NULL;
     const HpMarkup *markup = chat->template.format->markup;
-    /* As ordinary tokens, these could be forged by any message that spelt them. */
-    const char *const controls[] = {markup->role_open, markup->end_of_turn};
-    for (size_t i = 0; i < G_N_ELEMENTS(controls); i++) {
-        if (hp_tokenizer_added_id(tokenizer, controls[i]) < 0) {
-            g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
-                        "%s: the chat template uses %s, which tokenizer.json lacks", folder,
-                        controls[i]);
-            return NULL;
-        }
+    if (!check_control(tokenizer, markup->role_open, markup->after_turn, error) ||
+        !check_control(tokenizer, markup->end_of_turn, "", error) ||
+        !check_reply_start(chat, error)) {
+        g_prefix_error(error, "%s: ", folder);
+        return NULL;
     }
     chat->end_of_turn = hp_tokenizer_added_id(tokenizer, markup->end_of_turn);
     return g_steal_pointer(&chat);
@@ -73,23 +127,24 @@ int32_t hp_chat_end_of_turn(const HpChat *chat)
 
 /* ---- Turns ---- */
 
-/* Text waits in `pending` until a control token ends it, because a token may span the markup and
+/* Text waits in `pending` until the turn ends, because a token may span the markup and
  * the content beside it. */
 typedef struct {
     const HpChat *chat;
-    GString *pending;
+    HpMixedText pending;
     GArray *ids;
 } Turn;
 
 static void put_markup(Turn *turn, const char *markup)
 {
-    hp_tokenizer_feed_trusted(turn->chat->tokenizer, markup, turn->pending, turn->ids);
+    hp_mixed_text_append(&turn->pending, markup, -1, true);
 }
 
 static void flush(Turn *turn)
 {
-    hp_tokenizer_encode(turn->chat->tokenizer, turn->pending->str, turn->ids);
-    g_string_truncate(turn->pending, 0);
+    hp_tokenizer_encode_mixed(turn->chat->tokenizer, &turn->pending, turn->ids);
+    g_string_truncate(turn->pending.bytes, 0);
+    g_string_truncate(turn->pending.is_trusted, 0);
 }
 
 /* As Python's str.isspace, which Jinja's trim goes by. */
@@ -108,16 +163,17 @@ static void put_content(Turn *turn, const char *content, bool starts, bool ends)
         start = g_utf8_next_char(start);
     while (trims && ends && end > start && is_space(g_utf8_prev_char(end)))
         end = g_utf8_prev_char(end);
-    g_string_append_len(turn->pending, start, end - start);
+    g_string_append_len(turn->pending.bytes, start, end - start);
+    hp_mixed_text_mark(&turn->pending, false);
 }
 
-/* Whether the text starts with the tag, once the bytes that have no token are left out. */
+/* Whether the text starts with the tag, once the bytes that encoding may drop are left out. */
 static bool encodes_to_tag(const HpTokenizer *tokenizer, const char *text, const char *tag)
 {
     for (; *tag && *text; text++) {
         if (*text == *tag)
             tag++;
-        else if (!hp_tokenizer_drops_byte(tokenizer, *text))
+        else if (!hp_tokenizer_may_drop_byte(tokenizer, *text))
             return false;
     }
     return !*tag;
@@ -144,7 +200,7 @@ static void put_outside_text(Turn *turn, const char *content, bool starts, bool 
 
 static Turn turn_open(const HpChat *chat, const char *role, GArray *ids)
 {
-    Turn turn = {chat, g_string_new(NULL), ids};
+    Turn turn = {chat, hp_mixed_text_new(), ids};
     put_markup(&turn, chat->template.format->markup->role_open);
     put_markup(&turn, role);
     put_markup(&turn, chat->template.format->markup->role_close);
@@ -155,7 +211,7 @@ static Turn turn_open(const HpChat *chat, const char *role, GArray *ids)
 static void turn_leave(Turn *turn)
 {
     flush(turn);
-    g_string_free(turn->pending, TRUE);
+    hp_mixed_text_clear(&turn->pending);
 }
 
 static void turn_close(Turn *turn)
@@ -170,7 +226,8 @@ static void put_tools(Turn *turn, const json_t *tools)
     put_markup(turn, HP_TOOLS_BEFORE);
     for (size_t i = 0; i < json_array_size(tools); i++) {
         g_autofree char *tool = hp_json_spaced_dup(json_array_get(tools, i));
-        g_string_append_printf(turn->pending, "\n%s", tool);
+        put_markup(turn, "\n");
+        hp_mixed_text_append(&turn->pending, tool, -1, false);
     }
     put_markup(turn, turn->chat->template.tools_after);
 }
@@ -402,7 +459,7 @@ bool hp_chat_drops_reasoning(const HpChat *chat, const json_t *message)
 
 void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids)
 {
-    Turn turn = {chat, g_string_new(NULL), ids};
+    Turn turn = {chat, hp_mixed_text_new(), ids};
     put_reply(&turn, message,
               chat->template.format->open_thinking ? THOUGHT_OPENED : THOUGHT_DROPPED);
     put_markup(&turn, chat->template.format->markup->end_of_turn);

@@ -2,6 +2,9 @@
  * between them, are the pieces that the next step cuts further. */
 #include "chat/splitter.h"
 
+#include "chat/char_classes.h"
+#include "chat/normalizer.h"
+
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 #include <string.h>
@@ -13,40 +16,26 @@ struct HpSplitter {
     size_t n_steps;
     pcre2_match_context *limits;
     bool byte_level; /* the step that ends the list has been seen */
+    bool metaspace;  /* the list starts with that step */
+    HpPrependScheme prepend_scheme;
 };
 
-/* The tokenizers library matches by Unicode 16, and PCRE2 10.42 by Unicode 14: these are the
- * letters and numbers added between. Its \s also lacks U+180E, which PCRE2's has. */
-#define LETTERS                                                                                    \
-    "\\p{L}"                                                                                       \
-    "\\x{1C89}-\\x{1C8A}\\x{A7CB}-\\x{A7CD}\\x{A7DA}-\\x{A7DC}\\x{105C0}-\\x{105F3}"               \
-    "\\x{10D4A}-\\x{10D65}\\x{10D6F}-\\x{10D85}\\x{10EC2}-\\x{10EC4}\\x{1123F}-\\x{11240}"         \
-    "\\x{11380}-\\x{11389}\\x{1138B}\\x{1138E}\\x{11390}-\\x{113B5}\\x{113B7}\\x{113D1}"           \
-    "\\x{113D3}\\x{11BC0}-\\x{11BE0}\\x{11F02}\\x{11F04}-\\x{11F10}\\x{11F12}-\\x{11F33}"          \
-    "\\x{1342F}\\x{13441}-\\x{13446}\\x{13460}-\\x{143FA}\\x{16100}-\\x{1611D}"                    \
-    "\\x{16D40}-\\x{16D6C}\\x{18CFF}\\x{1B132}\\x{1B155}\\x{1DF25}-\\x{1DF2A}"                     \
-    "\\x{1E030}-\\x{1E06D}\\x{1E4D0}-\\x{1E4EB}\\x{1E5D0}-\\x{1E5ED}\\x{1E5F0}\\x{2B739}"          \
-    "\\x{2EBF0}-\\x{2EE5D}\\x{31350}-\\x{323AF}"
-#define NUMBERS                                                                                    \
-    "\\p{N}"                                                                                       \
-    "\\x{10D40}-\\x{10D49}\\x{116D0}-\\x{116E3}\\x{11BF0}-\\x{11BF9}\\x{11F50}-\\x{11F59}"         \
-    "\\x{16130}-\\x{16139}\\x{16D70}-\\x{16D79}\\x{1CCF0}-\\x{1CCF9}\\x{1D2C0}-\\x{1D2D3}"         \
-    "\\x{1E4F0}-\\x{1E4F9}\\x{1E5F1}-\\x{1E5FA}"
-#define SPACES "\\t-\\r\\x{85}\\p{Z}"
-
 /* The Digits step goes by Rust's tables instead, which are those of Unicode 17. */
-#define DIGIT "[" NUMBERS "\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
+#define DIGIT "[" HP_NUMBERS "\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
 
 #define BYTE_LEVEL_WORD                                                                            \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+/* Metaspace starts a word at each space, and Gemma's Split ends one there. */
+#define METASPACE_WORD HP_METASPACE "[^" HP_METASPACE "]*+"
+#define WORD_AND_SPACE "[^ ]++ ?| "
+
 static const struct Escape {
     const char *name, *alone, *in_class;
 } escapes[] = {
-    {"\\p{L}", "[" LETTERS "]", LETTERS},
-    {"\\p{N}", "[" NUMBERS "]", NUMBERS},
-    {"\\s", "[" SPACES "]", SPACES},
-    {"\\S", "[^" SPACES "]", "\\S"},
+    {"\\p{L}", "[" HP_LETTERS "]", HP_LETTERS}, {"\\p{M}", "[" HP_MARKS "]", HP_MARKS},
+    {"\\p{N}", "[" HP_NUMBERS "]", HP_NUMBERS}, {"\\s", "[" HP_SPACES "]", HP_SPACES},
+    {"\\S", "[^" HP_SPACES "]", "\\S"},
 };
 
 static const struct Escape *find_escape(const char *pattern)
@@ -99,6 +88,44 @@ static bool add_pattern(HpSplitter *splitter, const char *pattern, GError **erro
     return true;
 }
 
+/* After another step, Metaspace would put a dummy prefix before each of that step's pieces. */
+static bool add_metaspace(HpSplitter *splitter, const json_t *step, GError **error)
+{
+    if (splitter->metaspace || splitter->n_steps > 0)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "Metaspace is supported only as the first pre_tokenizer step");
+    static const char *const schemes[] = {
+        [HP_PREPEND_NEVER] = "never", [HP_PREPEND_FIRST] = "first", [HP_PREPEND_ALWAYS] = "always"};
+    const json_t *given = json_object_get(step, "prepend_scheme");
+    const char *name = given ? json_string_value(given) : "always";
+    size_t scheme = 0;
+    while (scheme < G_N_ELEMENTS(schemes) && g_strcmp0(name, schemes[scheme]) != 0)
+        scheme++;
+    /* Older files have this key. The library refuses one that contradicts the scheme. */
+    bool forbids_prefix = json_is_false(json_object_get(step, "add_prefix_space"));
+    if (scheme == G_N_ELEMENTS(schemes) || (forbids_prefix && scheme != HP_PREPEND_NEVER) ||
+        g_strcmp0(hp_json_get_string(step, "replacement"), HP_METASPACE) != 0)
+        return hp_step_refuse("pre_tokenizer", step, error);
+    splitter->metaspace = true;
+    splitter->prepend_scheme = (HpPrependScheme)scheme;
+    return json_is_false(json_object_get(step, "split")) ||
+           add_pattern(splitter, METASPACE_WORD, error);
+}
+
+static bool add_split(HpSplitter *splitter, const json_t *step, GError **error)
+{
+    const json_t *pattern = json_object_get(step, "pattern");
+    const char *regex = hp_json_get_string(pattern, "Regex");
+    const char *behavior = hp_json_get_string(step, "behavior");
+    if (regex && g_strcmp0(behavior, "Isolated") == 0)
+        return add_pattern(splitter, regex, error);
+    if (g_strcmp0(hp_json_get_string(pattern, "String"), " ") == 0 &&
+        g_strcmp0(behavior, "MergedWithPrevious") == 0 &&
+        !json_is_true(json_object_get(step, "invert")))
+        return add_pattern(splitter, WORD_AND_SPACE, error);
+    return hp_step_refuse("pre_tokenizer", step, error);
+}
+
 static bool add_step(HpSplitter *splitter, const json_t *step, GError **error)
 {
     const char *type = hp_json_get_string(step, "type");
@@ -121,24 +148,18 @@ static bool add_step(HpSplitter *splitter, const json_t *step, GError **error)
         return json_is_false(json_object_get(step, "use_regex")) ||
                add_pattern(splitter, BYTE_LEVEL_WORD, error);
     }
-    const char *pattern = hp_json_get_string(json_object_get(step, "pattern"), "Regex");
-    if (g_strcmp0(type, "Split") == 0 && pattern &&
-        g_strcmp0(hp_json_get_string(step, "behavior"), "Isolated") == 0)
-        return add_pattern(splitter, pattern, error);
-    g_autofree char *shown = json_dumps(step, JSON_ENCODE_ANY);
-    return hp_fail(error, HP_ERROR_UNSUPPORTED, "the pre_tokenizer %.200s is not supported",
-                   shown ? shown : "null");
+    if (g_strcmp0(type, "Metaspace") == 0)
+        return add_metaspace(splitter, step, error);
+    if (g_strcmp0(type, "Split") == 0)
+        return add_split(splitter, step, error);
+    return hp_step_refuse("pre_tokenizer", step, error);
 }
 
 HpSplitter *hp_splitter_new(const json_t *description, GError **error)
 {
     g_autoptr(HpSplitter) splitter = g_new0(HpSplitter, 1);
-    if (!add_step(splitter, description, error))
+    if (description && !json_is_null(description) && !add_step(splitter, description, error))
         return NULL;
-    if (!splitter->byte_level) {
-        g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED, "the pre_tokenizer is not ByteLevel");
-        return NULL;
-    }
     /* One long run of spaces can take more steps than the default limit allows. */
     splitter->limits = pcre2_match_context_create(NULL);
     pcre2_set_match_limit(splitter->limits, UINT32_MAX);
@@ -153,6 +174,21 @@ void hp_splitter_free(HpSplitter *splitter)
         pcre2_code_free(splitter->steps[i]);
     pcre2_match_context_free(splitter->limits);
     g_free(splitter);
+}
+
+bool hp_splitter_is_byte_level(const HpSplitter *splitter)
+{
+    return splitter->byte_level;
+}
+
+bool hp_splitter_has_metaspace(const HpSplitter *splitter)
+{
+    return splitter->metaspace;
+}
+
+HpPrependScheme hp_splitter_get_prepend_scheme(const HpSplitter *splitter)
+{
+    return splitter->prepend_scheme;
 }
 
 typedef struct {
@@ -184,9 +220,16 @@ static void split(const Walk *walk, size_t step, const char *text, size_t size)
     split(walk, step + 1, text + done, size - done);
 }
 
-void hp_splitter_split(const HpSplitter *splitter, const char *text, HpWordFunc each, void *data)
+void hp_splitter_split(const HpSplitter *splitter, const char *text, size_t size_bytes,
+                       bool wants_prefix, HpWordFunc each, void *data)
 {
+    g_autoptr(GString) spaced = splitter->metaspace ? g_string_new(NULL) : NULL;
+    if (spaced) {
+        hp_append_metaspaced(spaced, text, size_bytes);
+        if (wants_prefix && size_bytes > 0 && !g_str_has_prefix(spaced->str, HP_METASPACE))
+            g_string_prepend(spaced, HP_METASPACE);
+    }
     Walk walk = {splitter, pcre2_match_data_create(1, NULL), each, data};
-    split(&walk, 0, text, strlen(text));
+    split(&walk, 0, spaced ? spaced->str : text, spaced ? spaced->len : size_bytes);
     pcre2_match_data_free(walk.match);
 }

@@ -41,8 +41,8 @@ static bool read_tokens(Choice *choice, size_t n_text)
     bool is_complete = false;
     for (size_t i = choice->n_read; !is_complete && i < n_text; i++) {
         g_autoptr(GString) token = g_string_new(NULL);
-        hp_tokenizer_decode_bytes(choice->job->job_context->model->tokenizer,
-                                  &g_array_index(reply->ids, HpToken, i), 1, token);
+        hp_tokenizer_decode_at(choice->job->job_context->model->tokenizer,
+                               (const HpToken *)reply->ids->data, i, token);
         is_complete = hp_output_add(choice->output, token, g_array_index(reply->logp, float, i));
     }
     choice->job->n_reply_tokens += reply->ids->len - choice->n_read;

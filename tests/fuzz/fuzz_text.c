@@ -20,6 +20,14 @@
     "{'type': 'Split', 'behavior': 'Isolated', 'pattern': {'Regex': '(?i:`s)|[^\\\\r\\\\p{L}]?"    \
     "\\\\p{L}+|\\\\p{N}{1,3}|\\\\s+(?!\\\\S)'}}, {'type': 'ByteLevel', 'use_regex': false}]}"
 #define VOCAB "'vocab': {'a': 1, 'b': 2, 'c': 3, 'ab': 4, 'abc': 5, '\u0120': 6, '\u0120ab': 7}"
+#define METASPACE                                                                                  \
+    "{'type': 'Metaspace', 'replacement': '\u2581', 'prepend_scheme': 'always', 'split': true}"
+#define FALLBACK                                                                                   \
+    "'model': {'byte_fallback': true, 'fuse_unk': true, 'unk_token': '<unk>', 'vocab': {'<unk>': " \
+    "0, 'a': 1, 'b': 2, 'ab': 3, '\u2581': 4, '\u2581ab': 5, '<0xCC>': 6, '<0x81>': 7, "           \
+    "'<0x0A>': 8}, 'merges': ['a b', '\u2581 ab']}"
+#define TO_METASPACE "{'type': 'Replace', 'pattern': {'String': ' '}, 'content': '\u2581'}"
+#define TO_SPACE "{'type': 'Replace', 'pattern': {'String': '\u2581'}, 'content': ' '}"
 
 static GArray *ids_new(const HpTokenizer *tokenizer, const char *text, bool is_trusted)
 {
@@ -46,7 +54,10 @@ static bool check_tokenizer(const char *text, size_t size_bytes)
         return false;
     g_assert_cmpuint(hp_tokenizer_size(tokenizer), <=, HP_MAX_VOCAB);
     g_autoptr(GArray) ids = ids_new(tokenizer, SAMPLE, true);
-    g_assert_cmpuint(ids->len, <=, strlen(SAMPLE));
+    /* A byte may become the three of a metaspace, and bring a dummy prefix of as many. */
+    g_assert_cmpuint(ids->len, <=, 6 * strlen(SAMPLE));
+    g_autoptr(GArray) plain = ids_new(tokenizer, SAMPLE, false);
+    g_free(text_dup(tokenizer, plain));
     for (int32_t id = -1; id < 16; id++)
         g_array_append_val(ids, id);
     g_free(text_dup(tokenizer, ids));
@@ -67,7 +78,9 @@ static bool check_splitter(const char *text, size_t size_bytes)
     if (!hp_fuzz_outcome(splitter, &error, "pre_tokenizer"))
         return false;
     g_autoptr(GString) joined = g_string_new(NULL);
-    hp_splitter_split(splitter, SAMPLE, join_word, joined);
+    hp_splitter_split(splitter, SAMPLE, strlen(SAMPLE), false, join_word, joined);
+    if (hp_splitter_has_metaspace(splitter))
+        g_string_replace(joined, "\u2581", " ", 0);
     g_assert_cmpstr(joined->str, ==, SAMPLE);
     return true;
 }
@@ -139,8 +152,9 @@ static bool is_below(const char *text, gunichar limit)
 
 static bool check_text(const char *text, size_t size_bytes)
 {
-    static const char *const styles[] = {"qwen", "llama", "digits"};
-    static const char *const controls[] = {"<|im_end|>", "<|eot_id|>", "<|im_start|>"};
+    static const char *const styles[] = {"qwen", "llama", "digits", "mistral", "gemma"};
+    static const char *const controls[] = {"<|im_end|>", "<|eot_id|>", "<|im_start|>", "<|im_end|>",
+                                           "<tool_call>"};
     static HpTokenizer *tokenizers[G_N_ELEMENTS(styles)];
     size_t style = size_bytes % G_N_ELEMENTS(styles);
     if (!tokenizers[style]) {
@@ -152,12 +166,15 @@ static bool check_text(const char *text, size_t size_bytes)
     g_autofree char *valid = g_utf8_make_valid(text, -1), *normal = hp_nfc_dup(valid);
     /* Below this, all versions of Unicode agree. A long cluster is cut on purpose. */
     if (is_below(valid, 0x7FD) && strlen(valid) < 1000) {
-        g_autofree char *expected = g_utf8_normalize(valid, -1, G_NORMALIZE_NFC);
-        g_assert_cmpstr(normal, ==, expected);
+        g_autofree char *by_glib = g_utf8_normalize(valid, -1, G_NORMALIZE_NFC);
+        g_assert_cmpstr(normal, ==, by_glib);
     }
     g_autoptr(GArray) plain = ids_new(tokenizer, text, false);
     g_autofree char *back = text_dup(tokenizer, plain);
-    g_assert_cmpstr(back, ==, style == 0 ? normal : valid);
+    g_autoptr(GString) expected = g_string_new(style == 0 ? normal : valid);
+    if (style >= 3) /* SentencePiece can't tell these apart */
+        g_string_replace(expected, "\u2581", " ", 0);
+    g_assert_cmpstr(back, ==, expected->str);
     int32_t control = hp_tokenizer_added_id(tokenizer, controls[style]);
     for (guint i = 0; i < plain->len; i++)
         g_assert_cmpint(g_array_index(plain, int32_t, i), !=, control);
@@ -222,17 +239,31 @@ const HpFuzzParser hp_fuzz_parsers[] = {
     {"tokenizer", check_tokenizer,
      .seeds = HP_SEEDS(
          "{'added_tokens': [{'id': 0, 'content': '<|e|>', 'lstrip': false}, {'id': 8, 'content': "
-         "'<|e'}], 'normalizer': {'type': 'NFC'}, 'decoder': {'type': 'ByteLevel'}, "
+         "'<|e', 'special': true}], 'normalizer': {'type': 'NFC'}, 'decoder': {'type': "
+         "'ByteLevel'}, "
          "'pre_tokenizer': {'type': 'ByteLevel', 'use_regex': false}, 'model': {'type': 'BPE', "
          "'dropout': null, 'unk_token': null, " VOCAB ", 'merges': ['a b', 'ab c', '\u0120 ab']}}",
          "{'pre_tokenizer': {'type': 'ByteLevel', 'use_regex': false}, 'model': {'ignore_merges': "
-         "true, " VOCAB ", 'merges': [['a', 'b'], ['ab', 'c']]}}")},
+         "true, " VOCAB ", 'merges': [['a', 'b'], ['ab', 'c']]}}",
+         "{'added_tokens': [{'id': 9, 'content': '<|e|>', 'rstrip': true}, {'id': 10, 'content': "
+         "'12', 'normalized': true, 'lstrip': true, 'single_word': true}], 'normalizer': {'type': "
+         "'Sequence', 'normalizers': [{'type': 'Prepend', 'prepend': '\u2581'}, " TO_METASPACE
+         "]}, "
+         "'decoder': {'type': 'Sequence', 'decoders': [" TO_SPACE ", {'type': "
+         "'ByteFallback'}, {'type': 'Fuse'}, {'type': 'Strip', 'content': ' ', 'start': "
+         "1}]}, " FALLBACK "}",
+         "{'added_tokens': [{'id': 9, 'content': '\\n', 'lstrip': true, 'rstrip': true}], "
+         "'pre_tokenizer': " METASPACE ", 'decoder': " METASPACE ", " FALLBACK "}")},
     {"pre-tokenizer", check_splitter,
-     .seeds = HP_SEEDS(SPLIT, "{'add_prefix_space': false, 'type': 'ByteLevel'}")},
+     .seeds =
+         HP_SEEDS(SPLIT, METASPACE,
+                  "{'type': 'Split', 'pattern': {'String': ' '}, 'behavior': 'MergedWithPrevious'}",
+                  "{'add_prefix_space': false, 'type': 'ByteLevel'}")},
     {"merging", check_merging, .seeds = HP_SEEDS("010203341405265312470011 a word of 0, 1 and 2")},
     {"text", check_text,
      .seeds = HP_SEEDS("It`s 1234 \u00e9\u0327e\u0301 <|im_end|>\n\n  <|eot_id|>\t<|im_start|> ",
-                       "\u1112\u1161\u11ab \u4e2d\u6587 \U0001F600\u07fd\u0301\xff, x")},
+                       "\u1112\u1161\u11ab \u4e2d\u6587 \U0001F600\u07fd\u0301\xff, x",
+                       "<hold> a\u2581\u2581 <tool_call>\n\n<hold>  <0x41><unk>")},
     {"chat-template", check_template,
      HP_SEEDS(TURNS, "{{ `<|im_start|>system\\nIt\\`s \\t brief.<|im_end|>\\n` }}\r\n" TURNS, QWEN,
               QWEN "{{ last_query_index }}{% if enable_thinking is false %}",

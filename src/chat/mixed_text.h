@@ -1,0 +1,22 @@
+/* Text in which each byte is either trusted, as a chat format's markup is, or plain, as what a
+ * message says is. Only trusted bytes can spell a control token. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct {
+    GString *bytes;      /* valid UTF-8 */
+    GString *is_trusted; /* 1 or 0 for each of them */
+} HpMixedText;
+
+/* An empty text, which the caller clears. */
+HpMixedText hp_mixed_text_new(void);
+void hp_mixed_text_clear(HpMixedText *text);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpMixedText, hp_mixed_text_clear)
+
+/* Bytes that are not UTF-8 become U+FFFD. With a size of -1, `more` ends at its NUL. */
+void hp_mixed_text_append(HpMixedText *text, const char *more, gssize size_bytes, bool is_trusted);
+
+/* Marks the bytes that the caller has appended to text->bytes itself. */
+void hp_mixed_text_mark(HpMixedText *text, bool is_trusted);
