@@ -4,6 +4,7 @@
 #include "support/support.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define OR(value, fallback) ((value) ? (value) : (fallback))
 
@@ -25,11 +26,28 @@ static HpEngine *engine_new(HpModel *model, const RigOptions *options)
     return engine;
 }
 
+/* A scratch folder with the tiny Llama checkpoint and another tokenizer. */
+static char *retokenized_folder_dup(const char *fixtures, const char *tokenizer)
+{
+    char *folder = hp_test_scratch_dir();
+    static const char *const files[] = {"tokenizer.json", "tokenizer_config.json", "config.json",
+                                        "model.safetensors"};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *target = i == 0 ? g_strdup_printf("%s/text/%s.json", fixtures, tokenizer)
+                                         : g_build_filename(fixtures, "llama", files[i], NULL);
+        g_autofree char *link = g_build_filename(folder, files[i], NULL);
+        g_assert_no_errno(symlink(target, link));
+    }
+    return folder;
+}
+
 Rig *rig_new(RigOptions options)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *fixtures = hp_test_source_path("tests/fixtures");
-    g_autofree char *folder = g_canonicalize_filename(OR(options.model, "llama"), fixtures);
+    g_autofree char *folder = options.tokenizer
+                                  ? retokenized_folder_dup(fixtures, options.tokenizer)
+                                  : g_canonicalize_filename(OR(options.model, "llama"), fixtures);
     Rig *rig = g_new0(Rig, 1);
     rig->model = hp_model_open(folder, (HpProgress){0}, &error);
     g_assert_no_error(error);

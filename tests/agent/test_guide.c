@@ -177,9 +177,9 @@ static void assert_call_fits(json_t *call)
 }
 
 /* A random model tries every way out, and also ends its strings with tokens that break them. */
-static void test_random_model_makes_valid_calls(gconstpointer model)
+static void test_random_model_makes_valid_calls(gconstpointer options)
 {
-    g_autoptr(Rig) rig = rig_new((RigOptions){.model = model});
+    g_autoptr(Rig) rig = rig_new(*(const RigOptions *)options);
     g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'wait', 'parameters': {'properties': {}}}},"
@@ -253,8 +253,11 @@ int main(int argc, char **argv)
     g_test_add_func("/guide/schema/many-properties", test_many_properties);
     g_test_add_func("/guide/schema/unenforced", test_unenforced_keywords_are_listed);
     g_test_add_func("/guide/schema/explosive", test_explosive_schema_is_given_up);
-    g_test_add_data_func("/guide/valid-calls/llama", "llama", test_random_model_makes_valid_calls);
-    g_test_add_data_func("/guide/valid-calls/qwen3", "qwen3", test_random_model_makes_valid_calls);
+    static const RigOptions llama = {0}, qwen3 = {.model = "qwen3"},
+                            llama2 = {.tokenizer = "llama2"};
+    g_test_add_data_func("/guide/valid-calls/llama", &llama, test_random_model_makes_valid_calls);
+    g_test_add_data_func("/guide/valid-calls/qwen3", &qwen3, test_random_model_makes_valid_calls);
+    g_test_add_data_func("/guide/valid-calls/llama2", &llama2, test_random_model_makes_valid_calls);
     g_test_add_func("/guide/content-is-free-until-a-tag", test_content_is_free_until_a_tag);
     return g_test_run();
 }
