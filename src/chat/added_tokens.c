@@ -152,20 +152,38 @@ const HpAddedToken *hp_added_tokens_by_content(const HpAddedTokens *added, const
     return g_hash_table_lookup(added->by_content, content);
 }
 
+bool hp_added_tokens_any_normalized(const HpAddedTokens *added)
+{
+    return added->patterns[true].sorted->len > 0;
+}
+
 /* ---- Matching ---- */
+
+static int byte_at(const GPtrArray *sorted, size_t index, size_t depth)
+{
+    return (uint8_t)((const HpAddedToken *)sorted->pdata[index])->pattern[depth];
+}
 
 /* The first of the tokens whose byte at `depth` is at least `byte`. They share the bytes before. */
 static size_t lower_bound(const GPtrArray *sorted, size_t low, size_t high, size_t depth, int byte)
 {
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        const HpAddedToken *token = sorted->pdata[middle];
-        if ((uint8_t)token->pattern[depth] < byte)
+        if (byte_at(sorted, middle, depth) < byte)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+/* Keeps those of a range of tokens, which is not empty, that have `byte` at `depth`. */
+static void narrow(const GPtrArray *sorted, size_t depth, int byte, size_t *low, size_t *high)
+{
+    if (byte_at(sorted, *low, depth) != byte)
+        *low = lower_bound(sorted, *low, *high, depth, byte);
+    if (byte_at(sorted, *high - 1, depth) != byte)
+        *high = lower_bound(sorted, *low, *high, depth, byte + 1);
 }
 
 /* The longest token that may be read at `start`, or NULL. */
@@ -180,8 +198,7 @@ static const HpAddedToken *match_at(const Patterns *patterns, const HpMixedText 
         if (has_plain && is_trusted[depth] && bytes[depth] == '<')
             break;
         has_plain |= !is_trusted[depth];
-        low = lower_bound(patterns->sorted, low, high, depth, (uint8_t)bytes[depth]);
-        high = lower_bound(patterns->sorted, low, high, depth, (uint8_t)bytes[depth] + 1);
+        narrow(patterns->sorted, depth, (uint8_t)bytes[depth], &low, &high);
         if (low == high)
             break;
         const HpAddedToken *shortest = patterns->sorted->pdata[low];
@@ -237,7 +254,7 @@ GArray *hp_added_tokens_split(const HpAddedTokens *added, const HpMixedText *tex
 {
     const Patterns *patterns = &added->patterns[normalized];
     const char *bytes = text->bytes->str;
-    GArray *pieces = g_array_new(FALSE, FALSE, sizeof(HpTextPiece));
+    GArray *pieces = g_array_sized_new(FALSE, FALSE, sizeof(HpTextPiece), 8);
     bool starts_stripped = previous && previous->rstrip && previous->normalized == normalized;
     /* The library goes on looking within the white space that rstrip has swallowed. Remembering
      * where that ends spares reading it again for each token found there. */

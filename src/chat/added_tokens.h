@@ -33,6 +33,9 @@ const HpAddedToken *hp_added_tokens_get(const HpAddedTokens *added, size_t index
 const HpAddedToken *hp_added_tokens_by_id(const HpAddedTokens *added, int32_t id);
 const HpAddedToken *hp_added_tokens_by_content(const HpAddedTokens *added, const char *content);
 
+/* Whether any token is looked for in normalised text. */
+bool hp_added_tokens_any_normalized(const HpAddedTokens *added);
+
 /* An added token, or else the bytes from `start` up to `end`, at least one, that lie between two.
  */
 typedef struct {

@@ -27,10 +27,11 @@ struct HpBpe {
 
     bool byte_fallback;
     /* These are for byte fallback alone. */
-    GHashTable *id_of_char; /* by code point; without the reserved tokens */
-    bool has_all_bytes;     /* of those that characters outside ASCII are made of */
-    int32_t unknown;        /* NO_ID if there is no such token */
-    bool fuse_unknown;      /* unknown characters in a row share one token */
+    GHashTable *id_of_char;  /* by code point; without the reserved tokens */
+    GHashTable *joins_space; /* the code points that some merge joins to a space after them */
+    bool has_all_bytes;      /* of those that characters outside ASCII are made of */
+    int32_t unknown;         /* NO_ID if there is no such token */
+    bool fuse_unknown;       /* unknown characters in a row share one token */
 };
 
 static guint hash_pair(gconstpointer key)
@@ -177,6 +178,9 @@ static bool read_merges(HpBpe *bpe, const json_t *model, GHashTable *reserved, G
                            "model.merges[%zu] needs a token that is not in the vocabulary", rank);
         if (!g_hash_table_contains(reserved, joined->str))
             g_hash_table_add(bpe->pairs, merge);
+        if (bpe->byte_fallback && cut > 0 && g_str_has_prefix(joined->str + cut, HP_METASPACE))
+            g_hash_table_add(bpe->joins_space, GUINT_TO_POINTER(g_utf8_get_char(
+                                                   g_utf8_prev_char(joined->str + cut))));
     }
     return true;
 }
@@ -203,6 +207,7 @@ HpBpe *hp_bpe_new(const json_t *model, GHashTable *reserved, GError **error)
     bpe->ignore_merges = json_is_true(json_object_get(model, "ignore_merges"));
     bpe->byte_fallback = json_is_true(json_object_get(model, "byte_fallback"));
     bpe->id_of_char = g_hash_table_new(NULL, NULL);
+    bpe->joins_space = g_hash_table_new(NULL, NULL);
     bpe->unknown = NO_ID;
     bool ok = check_options(model, error) &&
               read_vocab(bpe, json_object_get(model, "vocab"), reserved, error) &&
@@ -216,6 +221,7 @@ void hp_bpe_free(HpBpe *bpe)
 {
     if (!bpe)
         return;
+    g_hash_table_unref(bpe->joins_space);
     g_hash_table_unref(bpe->id_of_char);
     g_hash_table_unref(bpe->pairs);
     g_hash_table_unref(bpe->ids);
@@ -380,6 +386,39 @@ static void add_characters(const HpBpe *bpe, Word *word, const char *text, const
     add_symbol(word, held);
 }
 
+static void merge_part(const HpBpe *bpe, const char *text, const char *end, GArray *ids)
+{
+    size_t size_bytes = (size_t)(end - text);
+    g_autofree Symbol *symbols = g_new(Symbol, size_bytes);
+    /* Each of the fewer than n merges takes one candidate and offers at most two. */
+    g_autofree Candidate *heap = g_new(Candidate, 2 * size_bytes);
+    Word word = {symbols, 0, heap, 0};
+    if (bpe->byte_fallback)
+        add_characters(bpe, &word, text, end);
+    else
+        add_bytes(bpe, &word, text, end);
+    merge_all(bpe, &word);
+    for (size_t i = 0; i < word.n_symbols; i = symbols[i].next)
+        g_array_append_val(ids, symbols[i].id);
+}
+
+/* The first space after `text` that no merge can join to what precedes it, or else `end`. Without
+ * a splitter a whole prompt is one word, whose heap would outgrow the CPU's caches. Its parts give
+ * the same ids when they are merged apart. */
+static const char *find_part_end(const HpBpe *bpe, const char *text, const char *end)
+{
+    gunichar space = g_utf8_get_char(HP_METASPACE);
+    if (!g_hash_table_contains(bpe->id_of_char, GUINT_TO_POINTER(space)))
+        return end;
+    for (const char *next = NULL; (next = g_utf8_next_char(text)) < end; text = next) {
+        gpointer before = GUINT_TO_POINTER(g_utf8_get_char(text));
+        if (g_utf8_get_char(next) == space && g_hash_table_contains(bpe->id_of_char, before) &&
+            !g_hash_table_contains(bpe->joins_space, before))
+            return next;
+    }
+    return end;
+}
+
 void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray *ids)
 {
     int32_t whole = bpe->ignore_merges ? whole_word_id(bpe, word, size_bytes) : NO_ID;
@@ -387,17 +426,10 @@ void hp_bpe_encode(const HpBpe *bpe, const char *word, size_t size_bytes, GArray
         g_array_append_val(ids, whole);
         return;
     }
-    g_autofree Symbol *symbols = g_new(Symbol, size_bytes);
-    /* Each of the fewer than n merges takes one candidate and offers at most two. */
-    g_autofree Candidate *heap = g_new(Candidate, 2 * size_bytes);
-    Word list = {symbols, 0, heap, 0};
-    if (bpe->byte_fallback)
-        add_characters(bpe, &list, word, word + size_bytes);
-    else
-        add_bytes(bpe, &list, word, word + size_bytes);
-    merge_all(bpe, &list);
-    for (size_t i = 0; i < list.n_symbols; i = symbols[i].next)
-        g_array_append_val(ids, symbols[i].id);
+    for (const char *end = word + size_bytes, *next = NULL; word < end; word = next) {
+        next = bpe->byte_fallback ? find_part_end(bpe, word, end) : end;
+        merge_part(bpe, word, next, ids);
+    }
 }
 
 /* ---- Decoding ---- */

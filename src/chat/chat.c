@@ -47,9 +47,9 @@ static bool check_control(const HpTokenizer *tokenizer, const char *control, con
     hp_tokenizer_encode(tokenizer, "a", apart);
 
     g_auto(HpMixedText) text = hp_mixed_text_new();
-    hp_mixed_text_append(&text, first, -1, false);
-    hp_mixed_text_append(&text, control, -1, true);
-    hp_mixed_text_append(&text, "a", -1, false);
+    hp_mixed_text_append(&text, first, false);
+    hp_mixed_text_append(&text, control, true);
+    hp_mixed_text_append(&text, "a", false);
     g_autoptr(GArray) whole = ids_new();
     hp_tokenizer_encode_mixed(tokenizer, &text, whole);
     if (!ends_with(whole, apart))
@@ -137,14 +137,13 @@ typedef struct {
 
 static void put_markup(Turn *turn, const char *markup)
 {
-    hp_mixed_text_append(&turn->pending, markup, -1, true);
+    hp_mixed_text_append(&turn->pending, markup, true);
 }
 
 static void flush(Turn *turn)
 {
     hp_tokenizer_encode_mixed(turn->chat->tokenizer, &turn->pending, turn->ids);
-    g_string_truncate(turn->pending.bytes, 0);
-    g_string_truncate(turn->pending.is_trusted, 0);
+    hp_mixed_text_empty(&turn->pending);
 }
 
 /* As Python's str.isspace, which Jinja's trim goes by. */
@@ -227,7 +226,7 @@ static void put_tools(Turn *turn, const json_t *tools)
     for (size_t i = 0; i < json_array_size(tools); i++) {
         g_autofree char *tool = hp_json_spaced_dup(json_array_get(tools, i));
         put_markup(turn, "\n");
-        hp_mixed_text_append(&turn->pending, tool, -1, false);
+        hp_mixed_text_append(&turn->pending, tool, false);
     }
     put_markup(turn, turn->chat->template.tools_after);
 }
@@ -258,8 +257,9 @@ void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_par
 {
     Turn turn = turn_open(chat, "user", ids);
     for (size_t i = 0; i < n_parts; i++) {
+        if (i > 0)
+            flush(&turn);
         put_outside_text(&turn, parts[i], i == 0, i + 1 == n_parts);
-        flush(&turn);
     }
     turn_close(&turn);
 }

@@ -3,9 +3,12 @@
 
 #include <string.h>
 
+enum { FIRST_SIZE_BYTES = 255 }; /* most turns then need no reallocation */
+
 HpMixedText hp_mixed_text_new(void)
 {
-    return (HpMixedText){g_string_new(NULL), g_string_new(NULL)};
+    return (HpMixedText){g_string_sized_new(FIRST_SIZE_BYTES),
+                         g_string_sized_new(FIRST_SIZE_BYTES)};
 }
 
 void hp_mixed_text_clear(HpMixedText *text)
@@ -14,10 +17,17 @@ void hp_mixed_text_clear(HpMixedText *text)
     g_string_free(text->is_trusted, TRUE);
 }
 
-void hp_mixed_text_append(HpMixedText *text, const char *more, gssize size_bytes, bool is_trusted)
+void hp_mixed_text_empty(HpMixedText *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(more, size_bytes);
-    g_string_append(text->bytes, valid);
+    g_string_truncate(text->bytes, 0);
+    g_string_truncate(text->is_trusted, 0);
+}
+
+void hp_mixed_text_append(HpMixedText *text, const char *more, bool is_trusted)
+{
+    g_autofree char *repaired =
+        g_utf8_validate(more, -1, NULL) ? NULL : g_utf8_make_valid(more, -1);
+    g_string_append(text->bytes, repaired ? repaired : more);
     hp_mixed_text_mark(text, is_trusted);
 }
 

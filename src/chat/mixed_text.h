@@ -15,8 +15,11 @@ HpMixedText hp_mixed_text_new(void);
 void hp_mixed_text_clear(HpMixedText *text);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpMixedText, hp_mixed_text_clear)
 
-/* Bytes that are not UTF-8 become U+FFFD. With a size of -1, `more` ends at its NUL. */
-void hp_mixed_text_append(HpMixedText *text, const char *more, gssize size_bytes, bool is_trusted);
+/* Takes out all of its bytes. */
+void hp_mixed_text_empty(HpMixedText *text);
+
+/* Bytes that are not UTF-8 become U+FFFD. */
+void hp_mixed_text_append(HpMixedText *text, const char *more, bool is_trusted);
 
 /* Marks the bytes that the caller has appended to text->bytes itself. */
 void hp_mixed_text_mark(HpMixedText *text, bool is_trusted);

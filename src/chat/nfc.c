@@ -35,13 +35,14 @@ static bool attaches(gunichar c)
     return (g_unichar_ismark(c) || is_hangul_vowel_or_final) && !is_inert(c);
 }
 
-char *hp_nfc_dup(const char *text)
+char *hp_nfc_dup(const char *text, size_t size_bytes)
 {
-    GString *result = g_string_new(NULL);
-    while (*text) {
+    GString *result = g_string_sized_new(size_bytes);
+    for (const char *limit = text + size_bytes; text < limit;) {
         bool fixed = is_inert(g_utf8_get_char(text));
         const char *end = g_utf8_next_char(text);
-        while (!fixed && end - text < MAX_CLUSTER_BYTES && attaches(g_utf8_get_char(end)))
+        while (!fixed && end < limit && end - text < MAX_CLUSTER_BYTES &&
+               attaches(g_utf8_get_char(end)))
             end = g_utf8_next_char(end);
         if (fixed || end - text == 1) {
             g_string_append_len(result, text, end - text);

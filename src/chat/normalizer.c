@@ -53,6 +53,11 @@ bool hp_normalizer_read(const json_t *description, HpNormalizer *out, GError **e
     return !description || json_is_null(description) || read_step(description, out, error);
 }
 
+bool hp_normalizer_is_identity(const HpNormalizer *normalizer)
+{
+    return !normalizer->nfc && !normalizer->replaces_spaces && !normalizer->prepends;
+}
+
 void hp_append_metaspaced(GString *out, const char *text, size_t size_bytes)
 {
     for (size_t i = 0; i < size_bytes; i++) {
@@ -66,15 +71,17 @@ void hp_append_metaspaced(GString *out, const char *text, size_t size_bytes)
 void hp_normalizer_apply(const HpNormalizer *normalizer, const char *text, size_t size_bytes,
                          bool is_start, GString *out)
 {
-    g_autofree char *given = g_strndup(text, size_bytes);
-    g_autofree char *composed = normalizer->nfc ? hp_nfc_dup(given) : NULL;
-    const char *normal = composed ? composed : given;
+    g_autofree char *composed = normalizer->nfc ? hp_nfc_dup(text, size_bytes) : NULL;
+    const char *normal = composed ? composed : text;
+    size_t size = composed ? strlen(composed) : size_bytes;
+    if (size == 0)
+        return;
     bool starts_with_space = *normal == ' ' || g_str_has_prefix(normal, HP_METASPACE);
-    if (is_start && *normal &&
+    if (is_start &&
         (normalizer->prepends || (normalizer->doubles_leading_space && starts_with_space)))
         g_string_append(out, HP_METASPACE);
     if (normalizer->replaces_spaces)
-        hp_append_metaspaced(out, normal, strlen(normal));
+        hp_append_metaspaced(out, normal, size);
     else
-        g_string_append(out, normal);
+        g_string_append_len(out, normal, (gssize)size);
 }

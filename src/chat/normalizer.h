@@ -20,6 +20,9 @@ typedef struct {
 /* From the "normalizer" of a tokenizer.json, which may be NULL or null. */
 bool hp_normalizer_read(const json_t *description, HpNormalizer *out, GError **error);
 
+/* Whether it has no step. */
+bool hp_normalizer_is_identity(const HpNormalizer *normalizer);
+
 /* Appends the normal form of valid UTF-8. `is_start` is false for text that goes on from other
  * text, and so gets no dummy prefix. */
 void hp_normalizer_apply(const HpNormalizer *normalizer, const char *text, size_t size_bytes,

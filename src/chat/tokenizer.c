@@ -192,6 +192,7 @@ typedef struct {
     GArray *ids;
     bool is_start;                /* of a whole text */
     const HpAddedToken *previous; /* what came last, if that was an added token */
+    HpMixedText normal;           /* the piece at hand, once normalised */
 } Encoding;
 
 static void add_token(Encoding *encoding, const HpAddedToken *token)
@@ -219,45 +220,65 @@ static void add_words(Encoding *encoding, const char *text, size_t size_bytes)
 }
 
 /* Run by run, so that each byte of the result is as trusted as those that it came from. */
-static HpMixedText normal_form_new(const Encoding *encoding, const HpMixedText *text,
-                                   HpTextPiece piece)
+static void set_normal_form(Encoding *encoding, const HpMixedText *text, HpTextPiece piece)
 {
-    HpMixedText normal = hp_mixed_text_new();
+    HpMixedText *normal = &encoding->normal;
+    hp_mixed_text_empty(normal);
     bool is_start = encoding->is_start || (encoding->previous && !encoding->previous->normalized);
     const char *is_trusted = text->is_trusted->str;
     for (size_t start = piece.start, end = 0; start < piece.end; start = end) {
         const char *change = memchr(is_trusted + start, !is_trusted[start], piece.end - start);
         end = change ? (size_t)(change - is_trusted) : piece.end;
         hp_normalizer_apply(&encoding->tokenizer->normalizer, text->bytes->str + start, end - start,
-                            is_start && start == piece.start, normal.bytes);
-        hp_mixed_text_mark(&normal, is_trusted[start]);
+                            is_start && start == piece.start, normal->bytes);
+        hp_mixed_text_mark(normal, is_trusted[start]);
     }
-    return normal;
 }
 
-static void add_text(Encoding *encoding, const HpMixedText *text, bool is_normalized)
+static void add_normal_text(Encoding *encoding, const HpMixedText *text)
 {
     g_autoptr(GArray) pieces =
-        hp_added_tokens_split(encoding->tokenizer->added, text, is_normalized, encoding->previous);
+        hp_added_tokens_split(encoding->tokenizer->added, text, true, encoding->previous);
     for (guint i = 0; i < pieces->len; i++) {
         HpTextPiece piece = g_array_index(pieces, HpTextPiece, i);
-        if (piece.token) {
+        if (piece.token)
             add_token(encoding, piece.token);
-        } else if (is_normalized) {
+        else
             add_words(encoding, text->bytes->str + piece.start, piece.end - piece.start);
-        } else {
-            g_auto(HpMixedText) normal = normal_form_new(encoding, text, piece);
-            add_text(encoding, &normal, true);
-        }
     }
+}
+
+/* A piece between tokens that are not normalised. Most tokenizers can skip a step or two. */
+static void add_gap(Encoding *encoding, const HpMixedText *text, HpTextPiece piece)
+{
+    bool has_normalized_tokens = hp_added_tokens_any_normalized(encoding->tokenizer->added);
+    if (!has_normalized_tokens && hp_normalizer_is_identity(&encoding->tokenizer->normalizer)) {
+        add_words(encoding, text->bytes->str + piece.start, piece.end - piece.start);
+        return;
+    }
+    set_normal_form(encoding, text, piece);
+    if (has_normalized_tokens)
+        add_normal_text(encoding, &encoding->normal);
+    else
+        add_words(encoding, encoding->normal.bytes->str, encoding->normal.bytes->len);
 }
 
 static void encode(const HpTokenizer *tokenizer, const HpMixedText *text, bool is_start,
                    GArray *ids)
 {
     int32_t last = ids->len > 0 ? g_array_index(ids, int32_t, ids->len - 1) : -1;
-    Encoding encoding = {tokenizer, ids, is_start, hp_added_tokens_by_id(tokenizer->added, last)};
-    add_text(&encoding, text, false);
+    Encoding encoding = {tokenizer, ids, is_start, hp_added_tokens_by_id(tokenizer->added, last),
+                         hp_mixed_text_new()};
+    g_autoptr(GArray) pieces =
+        hp_added_tokens_split(tokenizer->added, text, false, encoding.previous);
+    for (guint i = 0; i < pieces->len; i++) {
+        HpTextPiece piece = g_array_index(pieces, HpTextPiece, i);
+        if (piece.token)
+            add_token(&encoding, piece.token);
+        else
+            add_gap(&encoding, text, piece);
+    }
+    hp_mixed_text_clear(&encoding.normal);
 }
 
 void hp_tokenizer_encode_mixed(const HpTokenizer *tokenizer, const HpMixedText *text, GArray *ids)
@@ -268,14 +289,14 @@ void hp_tokenizer_encode_mixed(const HpTokenizer *tokenizer, const HpMixedText *
 void hp_tokenizer_encode(const HpTokenizer *tokenizer, const char *text, GArray *ids)
 {
     g_auto(HpMixedText) plain = hp_mixed_text_new();
-    hp_mixed_text_append(&plain, text, -1, false);
+    hp_mixed_text_append(&plain, text, false);
     encode(tokenizer, &plain, false, ids);
 }
 
 void hp_tokenizer_encode_trusted(const HpTokenizer *tokenizer, const char *text, GArray *ids)
 {
     g_auto(HpMixedText) trusted = hp_mixed_text_new();
-    hp_mixed_text_append(&trusted, text, -1, true);
+    hp_mixed_text_append(&trusted, text, true);
     encode(tokenizer, &trusted, ids->len == 0, ids);
 }
 

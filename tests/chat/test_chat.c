@@ -228,6 +228,7 @@ static const struct Markup {
     {"prepend", "llama2", NULL, {START(""), END("")}},
     {"metaspace", "mistral", NULL, {START(""), END("")}},
     {"newline-token", "gemma", NULL, {START(""), END(""), "{'content': '\\n'}"}},
+    {"end-with-lstrip", "gemma", NULL, {START(""), END(", 'lstrip': true")}},
     {"rstrip", "llama2", NULL, {START(", 'rstrip': true"), END(", 'rstrip': true")}},
     {"normalized", "gemma", NULL, {START(", 'normalized': true"), END(", 'normalized': true")}},
     {"normalized-with-prepend",

@@ -163,7 +163,8 @@ static bool check_text(const char *text, size_t size_bytes)
         tokenizers[style] = hp_tokenizer_load(path, NULL);
     }
     const HpTokenizer *tokenizer = tokenizers[style];
-    g_autofree char *valid = g_utf8_make_valid(text, -1), *normal = hp_nfc_dup(valid);
+    g_autofree char *valid = g_utf8_make_valid(text, -1),
+                    *normal = hp_nfc_dup(valid, strlen(valid));
     /* Below this, all versions of Unicode agree. A long cluster is cut on purpose. */
     if (is_below(valid, 0x7FD) && strlen(valid) < 1000) {
         g_autofree char *by_glib = g_utf8_normalize(valid, -1, G_NORMALIZE_NFC);
@@ -256,7 +257,7 @@ const HpFuzzParser hp_fuzz_parsers[] = {
          "'pre_tokenizer': " METASPACE ", 'decoder': " METASPACE ", " FALLBACK "}")},
     {"pre-tokenizer", check_splitter,
      .seeds =
-         HP_SEEDS(SPLIT, METASPACE,
+         HP_SEEDS((SPLIT), METASPACE,
                   "{'type': 'Split', 'pattern': {'String': ' '}, 'behavior': 'MergedWithPrevious'}",
                   "{'add_prefix_space': false, 'type': 'ByteLevel'}")},
     {"merging", check_merging, .seeds = HP_SEEDS("010203341405265312470011 a word of 0, 1 and 2")},

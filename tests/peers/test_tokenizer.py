@@ -123,7 +123,13 @@ MODELS = {
 def trained():
     texts = mixed_strings(Tokenizer.from_file(str(FIXTURES / "text" / "qwen.json")), 300)
     corpus = [text.replace(LEAD, "") for text in texts] + [PLAIN] * 10
-    return train_model(corpus, n_pieces=500, n_characters=150)
+    model = train_model(corpus, n_pieces=500, n_characters=150)
+    # Some vocabularies have pieces that span words.
+    spanning = [("e", "▁"), ("7", "▁"), ("<0x0A>", "▁")]
+    return {
+        "vocab": [*model["vocab"], *map("".join, spanning)],
+        "merges": spanning + model["merges"],
+    }
 
 
 def random_added_tokens(rng):
