@@ -30,10 +30,11 @@ static HpEngine *engine_new(HpModel *model, const RigOptions *options)
 static char *retokenized_folder_dup(const char *fixtures, const char *tokenizer)
 {
     char *folder = hp_test_scratch_dir();
+    g_autofree char *texts = g_build_filename(fixtures, "text", NULL);
     static const char *const files[] = {"tokenizer.json", "tokenizer_config.json", "config.json",
                                         "model.safetensors"};
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-        g_autofree char *target = i == 0 ? g_strdup_printf("%s/text/%s.json", fixtures, tokenizer)
+        g_autofree char *target = i == 0 ? g_canonicalize_filename(tokenizer, texts)
                                          : g_build_filename(fixtures, "llama", files[i], NULL);
         g_autofree char *link = g_build_filename(folder, files[i], NULL);
         g_assert_no_errno(symlink(target, link));

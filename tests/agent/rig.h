@@ -7,7 +7,7 @@
 /* Zero or NULL picks the default of each field. */
 typedef struct {
     const char *model;     /* a folder of tests/fixtures, or an absolute path; default "llama" */
-    const char *tokenizer; /* of tests/fixtures/text, in place of that of "llama" */
+    const char *tokenizer; /* for "llama": a file of tests/fixtures/text, or an absolute path */
     const char *quirks;    /* for cues_new */
     const char *style, *context;
     size_t window, max_turns, max_reply_tokens, live_episodes;

@@ -2,6 +2,7 @@
 #include "agent/rig.h"
 #include "chat/calls.h"
 #include "support/files.h"
+#include "support/support.h"
 
 static void test_replies_have_no_stray_space(gconstpointer tokenizer)
 {
@@ -24,6 +25,25 @@ static void test_replies_have_no_stray_space(gconstpointer tokenizer)
                               g_str_has_suffix(turn->text, last_line));
         }
     }
+}
+
+static void test_stripping_token_keeps_its_line_end(void)
+{
+    g_autofree char *source = hp_test_source_path("tests/fixtures/text/mistral.json");
+    g_autoptr(json_t) description = hp_json_load(source, 0, NULL);
+    json_t *added = json_object_get(description, "added_tokens");
+    json_t *hold = json_array_get(added, json_array_size(added) - 1);
+    g_assert_cmpstr(hp_json_get_string(hold, "content"), ==, "<hold>");
+    json_object_set_new(hold, "rstrip", json_true());
+    g_autofree char *folder = hp_test_scratch_dir();
+    g_autofree char *path = g_build_filename(folder, "tokenizer.json", NULL);
+    g_assert_true(hp_json_save(description, path, NULL));
+
+    g_autoptr(Rig) rig = rig_new((RigOptions){.tokenizer = path, .style = "react"});
+    g_autoptr(HpTree) tree = rig_script(rig, (const char *const[]){"<hold>", NULL});
+    const HpEpisode *episode = tree->episodes->pdata[tree->episodes->len - 1];
+    const HpTurn *turn = episode->turns->pdata[0];
+    g_assert_cmpstr(turn->text, ==, "Thought: I will <hold>\nAction: <hold>");
 }
 
 static bool allows(HpGuide *guide, HpToken id)
@@ -64,12 +84,14 @@ static void test_guide_allows_a_rendered_reply(gconstpointer tokenizer)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    static const char *const tokenizers[] = {"llama2", "mistral", "gemma"};
+    static const char *const tokenizers[] = {"llama2.json", "mistral.json", "gemma.json"};
     for (size_t i = 0; i < G_N_ELEMENTS(tokenizers); i++) {
         g_autofree char *play = g_strconcat("/byte-fallback/no-stray-space/", tokenizers[i], NULL);
         g_test_add_data_func(play, tokenizers[i], test_replies_have_no_stray_space);
         g_autofree char *guide = g_strconcat("/byte-fallback/guide/", tokenizers[i], NULL);
         g_test_add_data_func(guide, tokenizers[i], test_guide_allows_a_rendered_reply);
     }
+    g_test_add_func("/byte-fallback/stripping-token-keeps-its-line-end",
+                    test_stripping_token_keeps_its_line_end);
     return g_test_run();
 }

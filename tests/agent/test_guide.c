@@ -254,7 +254,7 @@ int main(int argc, char **argv)
     g_test_add_func("/guide/schema/unenforced", test_unenforced_keywords_are_listed);
     g_test_add_func("/guide/schema/explosive", test_explosive_schema_is_given_up);
     static const RigOptions llama = {0}, qwen3 = {.model = "qwen3"},
-                            llama2 = {.tokenizer = "llama2"};
+                            llama2 = {.tokenizer = "llama2.json"};
     g_test_add_data_func("/guide/valid-calls/llama", &llama, test_random_model_makes_valid_calls);
     g_test_add_data_func("/guide/valid-calls/qwen3", &qwen3, test_random_model_makes_valid_calls);
     g_test_add_data_func("/guide/valid-calls/llama2", &llama2, test_random_model_makes_valid_calls);

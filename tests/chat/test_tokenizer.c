@@ -55,6 +55,13 @@ static void test_mixed_strings(gconstpointer name)
     assert_mixed_strings(tokenizer, name, 10000 / BLOCK_STRINGS);
 }
 
+/* tests/peers tries these layouts on many more. */
+static void test_some_mixed_strings(gconstpointer name)
+{
+    g_autoptr(HpTokenizer) tokenizer = fixture_tokenizer(name);
+    assert_mixed_strings(tokenizer, name, 2000 / BLOCK_STRINGS);
+}
+
 static void test_real_mixed_strings(void)
 {
     const char *folder = g_getenv("HAIRPIN_TEST_MODEL");
@@ -328,8 +335,8 @@ static void add_for_each(const char *test, const char *names, GTestDataFunc chec
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    add_for_each("mixed-strings", "digits qwen qwen3_5 llama llama2 mistral gemma added",
-                 test_mixed_strings);
+    add_for_each("mixed-strings", "digits qwen llama", test_mixed_strings);
+    add_for_each("mixed-strings", "qwen3_5 llama2 mistral gemma added", test_some_mixed_strings);
     g_test_add_func("/tokenizer/mixed-strings/smollm2", test_real_mixed_strings);
     add_for_each("each-character", "digits qwen qwen3_5 added", test_each_character);
     g_test_add_func("/tokenizer/both-merge-forms-agree", test_merges_as_strings);

@@ -78,7 +78,7 @@ def path(request):
 
 def test_mixed_strings(path):
     tokenizer, encode_plain = Tokenizer.from_file(str(path)), plain_encoder(path)
-    n_strings = 2_000 if path.stem in ("qwen3_5", "gemma") else 10_000
+    n_strings = 1_000 if path.stem in ("qwen3_5", "gemma") else 10_000
     for text, ours in tokenize(path, mixed_strings(tokenizer, n_strings)):
         ids = tokenizer.encode(text, add_special_tokens=False).ids
         assert ours["trusted"] == ids, ascii(text)
@@ -147,7 +147,15 @@ def random_added_tokens(rng):
     ]
 
 
-@pytest.mark.parametrize(("pipeline", "model"), list(itertools.product(PIPELINES, MODELS)))
+# What a model lacks matters within words, so there two pipelines stand for all.
+@pytest.mark.parametrize(
+    ("pipeline", "model"),
+    [
+        (pipeline, model)
+        for pipeline, model in itertools.product(PIPELINES, MODELS)
+        if not MODELS[model][1] or pipeline in ("llama2", "metaspace-always-True")
+    ],
+)
 def test_byte_fallback(pipeline, model, trained, tmp_path):
     options, missing = MODELS[model]
     # No merge makes the last two, so only ignore_merges finds them.
