@@ -4,5 +4,4 @@ env: household:easy
 eval_tasks: 100
 stages:
   - {method: sft, episodes: 64, steps: 32}
-  # One attempt at each task: at this size, more tasks teach more than rewards within a group do.
-  - {method: pivotopd, steps: 36, group: 1, updates: 2}
+  - {method: pivotopd, steps: 36}

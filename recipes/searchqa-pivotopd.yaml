@@ -7,5 +7,5 @@ max_reply_tokens: 48
 eval_tasks: 120
 stages:
   - {method: sft, episodes: 160, steps: 40, hinted: 0.25}
-  # At this size it lowered success (docs/results.md): compare with RUN@0.
+  # So short a stage may lower success, and then validation keeps the warm start.
   - {method: pivotopd, steps: 8, group: 2}

@@ -1,4 +1,4 @@
-# Agent Q on WebShop's real catalogue, with pages cut down for a small model.
+# Agent Q's tree search on WebShop's real catalogue, with pages cut down for a small model.
 # Name your copy of the files: env=webshop:PATH,pages=short,results=3,values=3
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 env: webshop:webshop/data,pages=short,results=3,values=3
@@ -13,5 +13,5 @@ search:
   live_tasks: 12
 stages:
   - {method: sft, episodes: 240, steps: 120, hinted: 0}
-  - {method: agentq, steps: 3, tasks: 12, updates: 4, buffer: 1, beta: 0.5, w_likelihood: 0.2,
-     lr: 1e-4, w_wins: 0}
+  - {method: agentq, selection: ucb, steps: 3, tasks: 12, updates: 4, buffer: 1, beta: 0.5,
+     w_likelihood: 0.2, lr: 1e-4, w_wins: 0}

@@ -330,7 +330,7 @@ static json_t *token_texts_new(const HpTokenizer *tokenizer, const GArray *ids)
     json_t *texts = json_array();
     g_autoptr(GString) bytes = g_string_new(NULL);
     for (size_t i = 0; i < ids->len; i++) {
-        hp_tokenizer_decode_bytes(tokenizer, &g_array_index(ids, HpToken, i), 1, bytes);
+        hp_tokenizer_decode_at(tokenizer, &g_array_index(ids, HpToken, 0), i, bytes);
         const char *last = g_utf8_find_prev_char(bytes->str, bytes->str + bytes->len);
         bool is_cut =
             last && i + 1 < ids->len && g_utf8_get_char_validated(last, -1) == (gunichar)-2;
