@@ -218,7 +218,7 @@ static json_t *draw_rows(HpDatabase *database, size_t stage, size_t step, size_t
     g_autoptr(json_t) ids = hp_database_query_take(
         database, "SELECT id FROM wins WHERE stage = ? AND step < ? ORDER BY id DESC LIMIT ?",
         json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)step,
-                  (json_int_t)(HP_WINS_KEPT_PER_DRAWN * n)),
+                  HP_WINS_KEPT_PER_DRAWN * (json_int_t)n),
         error);
     g_autoptr(json_t) rows = ids ? json_array() : NULL;
     while (json_array_size(ids) > 0 && json_array_size(rows) < n) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 /* A path under the source tree, such as "tests/fixtures/llama". */
 char *hp_test_source_path(const char *relative);

@@ -24,12 +24,12 @@ typedef struct {
     State state;
     float value; /* AT_EXCHANGE */
     int lane_mask;
-    float *sums; /* AT_MULTIPLY */
+    bool transposes; /* AT_LOAD */
+    float *sums;     /* AT_MULTIPLY */
     const uint32_t *a;
     uint32_t b[2];
     const uint32_t *row; /* AT_LOAD */
     uint32_t *pairs;
-    bool transposes;
     Copy copies[MOST_COPIES];
     size_t n_copies;
 } Thread;
