@@ -112,8 +112,9 @@ static const struct Refusal {
      "has lstrip", .once_open = true},
     {"grown-vocabulary", TOKENIZER, ADDED("{'id': 450, 'content': '<new>'}"), "has changed",
      .once_open = true},
-    {"two-ids", TOKENIZER, ADDED("{'id': 450, 'content': 'ou'}"), .says = "ou has two ids"},
-    {"shared-id", TOKENIZER, ADDED("{'id': 0, 'content': '<new>'}"), .says = "share an id"},
+    {"two-ids", TOKENIZER, ADDED("{'id': 450, 'content': 'ou', 'special': true}"),
+     .says = "ou has two ids"},
+    {"shared-id", TOKENIZER, ADDED("{'id': 0, 'content': '<|new|>'}"), .says = "share an id"},
     {"repeated-merge", TOKENIZER, "{'model': {'merges': [['o', 'u'], ['h', 'e'], 'o u']}}",
      .says = "\"o u\" is listed twice"},
     {"no-bos", TOKENIZER, ADDED(LLAMA_MARKUP), "lacks <|begin_of_text|>", .chat_format = "llama3"},
@@ -154,11 +155,11 @@ static void test_huge_weight(void)
 static void test_ids_without_tokens(void)
 {
     g_autofree char *folder = hp_test_copy_folder("tests/fixtures/qwen3");
-    hp_test_edit_json(folder, TOKENIZER, ADDED("{'id': 441, 'content': '<last>'}"));
+    hp_test_edit_json(folder, TOKENIZER, ADDED("{'id': 441, 'content': '<|last|>'}"));
     g_auto(Scene) scene = scene_open(folder, NULL, 1);
     g_assert_true(export(&scene, NULL));
     g_autoptr(GBytes) file = hp_test_read(scene.out, HP_GGUF_FILE);
-    static const char tokens[] = "[PAD439]\10\0\0\0\0\0\0\0[PAD440]\6\0\0\0\0\0\0\0<last>";
+    static const char tokens[] = "[PAD439]\10\0\0\0\0\0\0\0[PAD440]\10\0\0\0\0\0\0\0<|last|>";
     g_assert_nonnull(
         memmem(g_bytes_get_data(file, NULL), g_bytes_get_size(file), tokens, sizeof tokens - 1));
 }

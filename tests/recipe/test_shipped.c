@@ -14,7 +14,7 @@ static const struct Completion {
     {"environment-with-a-path", "play alf", "alfworld:\n"},
     {"its-path", "play alfworld:ga", "\n"},
     {"flag", "export run --for", "--format\n"},
-    {"flag-value", "export run --dtype ''", "bf16\nfp32\n"},
+    {"flag-value", "export run --dtype ''", "bf16\nfp32\nq8_0\n"},
     {"joined-flag-value", "export run --dtype=b", "--dtype=bf16\n"},
     {"number", "eval run --tasks ''", ""},
     {"key", "train r.yaml lora_r", "lora_rank=\n"},
