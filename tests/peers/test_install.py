@@ -62,7 +62,7 @@ def test_the_man_page_has_all_of_the_reference(prefix):
         ("hairpin train quiz.yaml device=cp", ["cpu"]),
         ("hairpin train quiz.yaml lora_r", ["lora_rank=", "nospace"]),
         ("hairpin play alfworld:qu", ["quiz.yaml"]),
-        ("hairpin export run --dtype ", ["bf16", "fp32"]),
+        ("hairpin export run --dtype ", ["bf16", "fp32", "q8_0"]),
     ],
 )
 def test_bash_completes(prefix, tmp_path, line, expected):
