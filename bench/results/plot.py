@@ -10,7 +10,7 @@ from bench.results.tables import list_begun
 
 WIDTH, HEIGHT = 860, 300
 PANEL, TOP, BOTTOM = 300, 15, 255  # a panel's width, and its edges
-LEFTS = (45, 400)
+LEFTS = (45, 415)
 LOWEST = 0.4  # success, at a panel's foot
 LABEL_HEIGHT = 16
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#333333")
@@ -57,7 +57,7 @@ def draw(setup: Setup) -> str:
     parts += axes(
         LEFTS[0], "Computed tokens", [(i / 4, f"{most * i / 4e3:,.0f}k") for i in range(5)]
     )
-    calls = ("10 or fewer", "100", "1,000", "10,000")
+    calls = ("0 to 10", "100", "1,000", "10,000")
     parts += axes(LEFTS[1], "Teacher calls", [(i / 3.5, label) for i, label in enumerate(calls)])
 
     def by_calls(point: Point) -> float:
