@@ -12,6 +12,7 @@ list_actions: true
 stages:
   - method: pivotopd
     steps: 160
+    updates: 1
     tasks: 16
     group: 8
     lr: 1e-6

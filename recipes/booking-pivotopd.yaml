@@ -6,4 +6,4 @@ eval_tasks: 40
 live_episodes: 12
 stages:
   - {method: sft, episodes: 48, steps: 48, hinted: 0.25}
-  - {method: pivotopd, steps: 10, tasks: 4, group: 1, recovery_turns: 3}
+  - {method: pivotopd, steps: 10, tasks: 4, updates: 1, recovery_turns: 3}

@@ -8,4 +8,4 @@ live_episodes: 12
 stages:
   - {method: sft, episodes: 100, steps: 50}
   # Most mistakes here end the episode, so rewards and prevention do the teaching, at their own rate.
-  - {method: pivotopd, steps: 12, tasks: 4, lr: 1e-4, recovery_turns: 3}
+  - {method: pivotopd, steps: 12, tasks: 4, group: 4, updates: 1, lr: 1e-4, recovery_turns: 3}

@@ -6,4 +6,4 @@ max_turns: 10
 max_reply_tokens: 96
 stages:
   - {method: sft, episodes: 16, steps: 16, hinted: 0}
-  - {method: pivotopd, steps: 2, tasks: 4, group: 1, recovery_turns: 2}
+  - {method: pivotopd, steps: 2, tasks: 4, updates: 1, recovery_turns: 2}
