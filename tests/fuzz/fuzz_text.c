@@ -54,8 +54,12 @@ static bool check_tokenizer(const char *text, size_t size_bytes)
         return false;
     g_assert_cmpuint(hp_tokenizer_size(tokenizer), <=, HP_MAX_VOCAB);
     g_autoptr(GArray) ids = ids_new(tokenizer, SAMPLE, true);
-    /* A byte may become the three of a metaspace, and bring a dummy prefix of as many. */
-    g_assert_cmpuint(ids->len, <=, 6 * strlen(SAMPLE));
+    /* With byte fallback, a byte may become the three of a metaspace, and bring a dummy prefix of
+     * as many. */
+    g_autoptr(json_t) root = hp_json_load(path, 0, NULL);
+    bool falls_back =
+        json_is_true(json_object_get(json_object_get(root, "model"), "byte_fallback"));
+    g_assert_cmpuint(ids->len, <=, (falls_back ? 6 : 1) * strlen(SAMPLE));
     g_autoptr(GArray) plain = ids_new(tokenizer, SAMPLE, false);
     g_free(text_dup(tokenizer, plain));
     for (int32_t id = -1; id < 16; id++)
