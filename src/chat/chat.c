@@ -120,6 +120,11 @@ bool hp_chat_is_recognised(const HpChat *chat)
     return chat->template.is_recognised;
 }
 
+const HpTemplate *hp_chat_get_template(const HpChat *chat)
+{
+    return &chat->template;
+}
+
 int32_t hp_chat_end_of_turn(const HpChat *chat)
 {
     return chat->end_of_turn;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "chat/conversation.h"
+#include "chat/template.h"
 #include "chat/tokenizer.h"
 
 typedef struct HpChat HpChat;
@@ -25,6 +26,7 @@ const char *hp_chat_name(const HpChat *chat);
 char *hp_chat_jinja_dup(const HpChat *chat);
 /* Whether the folder's template was recognised as this format, rather than named so. */
 bool hp_chat_is_recognised(const HpChat *chat);
+const HpTemplate *hp_chat_get_template(const HpChat *chat);
 
 /* The id with which the model ends its turn. */
 int32_t hp_chat_end_of_turn(const HpChat *chat);

@@ -164,8 +164,11 @@ static bool export_swebench(const Export *export, GError **error)
 static const struct {
     const char *name;
     bool (*write)(const Export *export, GError **error);
-} formats[] = {{"hf", export_hf},   {"peft", export_peft}, {"gguf", export_gguf},
-               {"sft", export_sft}, {"dpo", export_dpo},   {"swebench", export_swebench}};
+    bool takes_dtype;
+} formats[] = {
+    {"hf", export_hf, true},    {"peft", export_peft, false}, {"gguf", export_gguf, true},
+    {"sft", export_sft, false}, {"dpo", export_dpo, false},   {"swebench", export_swebench, false},
+};
 
 json_t *hp_export(const HpExportRequest *request, GError **error)
 {
@@ -177,9 +180,7 @@ json_t *hp_export(const HpExportRequest *request, GError **error)
                     "export needs --format " HP_EXPORT_FORMATS " and --out PATH");
         return NULL;
     }
-    bool is_whole_model =
-        formats[chosen].write == export_hf || formats[chosen].write == export_gguf;
-    if (!is_whole_model && request->dtype) {
+    if (!formats[chosen].takes_dtype && request->dtype) {
         g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "--dtype is for --format hf and gguf alone");
         return NULL;
     }

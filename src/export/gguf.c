@@ -200,8 +200,8 @@ static bool write_rope_divisors(const Conversion *job, GError **error)
     return hp_gguf_add_rows(job->file, divisors, 1, error);
 }
 
-bool hp_gguf_write(const HpModel *model, const HpMarkup *markup, HpWeightSource weights,
-                   const HpGgufOptions *options, const char *path, GError **error)
+bool hp_gguf_write(const HpModel *model, HpWeightSource weights, const HpGgufOptions *options,
+                   const char *path, GError **error)
 {
     const HpModelConfig *config = &model->config;
     g_autoptr(HpGgufFile) file = hp_gguf_file_new();
@@ -213,7 +213,7 @@ bool hp_gguf_write(const HpModel *model, const HpMarkup *markup, HpWeightSource 
                        unsupported, job.architecture);
     put_general(&job, options);
     put_shape(&job);
-    if (!hp_gguf_put_tokenizer(file, model, markup, error))
+    if (!hp_gguf_put_tokenizer(file, model, error))
         return false;
 
     g_autoptr(GArray) layout = hp_model_layout_new(config);

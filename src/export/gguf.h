@@ -1,7 +1,6 @@
 /* A model as one GGUF file, in llama.cpp's names and layout. */
 #pragma once
 
-#include "chat/template.h"
 #include "engine/engine.h"
 #include "export/gguf_file.h"
 #include "model/model.h"
@@ -18,7 +17,7 @@ typedef struct {
 /* The context that the options ask for, within the model's own. */
 size_t hp_gguf_context(const HpGgufOptions *options, const HpModel *model);
 
-/* Writes `model` with the values of `weights`, a few megabytes at a time. `markup` is that of the
- * model's chat format. What llama.cpp can't reproduce is an HP_ERROR_UNSUPPORTED. */
-bool hp_gguf_write(const HpModel *model, const HpMarkup *markup, HpWeightSource weights,
-                   const HpGgufOptions *options, const char *path, GError **error);
+/* Writes `model` with the values of `weights`, a few megabytes at a time. What llama.cpp can't
+ * reproduce is an HP_ERROR_UNSUPPORTED. */
+bool hp_gguf_write(const HpModel *model, HpWeightSource weights, const HpGgufOptions *options,
+                   const char *path, GError **error);

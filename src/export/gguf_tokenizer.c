@@ -186,9 +186,9 @@ static bool put_merges(HpGgufFile *file, const json_t *root, GError **error)
 /* ---- Where a prompt starts and a reply stops ---- */
 
 /* llama.cpp adds the BOS token to every prompt or to none, and drops the template's own. */
-static bool put_begin(HpGgufFile *file, const HpModel *model, const HpMarkup *markup,
-                      GError **error)
+static bool put_begin(HpGgufFile *file, const HpModel *model, GError **error)
 {
+    const HpMarkup *markup = hp_chat_get_template(model->chat)->format->markup;
     bool has_begin = *markup->begin;
     /* Without the key, llama.cpp would take the ordinary token 11 for BOS. */
     const char *text = has_begin ? markup->begin : markup->role_open;
@@ -248,15 +248,14 @@ static bool put_template(HpGgufFile *file, const HpModel *model, GError **error)
     return true;
 }
 
-bool hp_gguf_put_tokenizer(HpGgufFile *file, const HpModel *model, const HpMarkup *markup,
-                           GError **error)
+bool hp_gguf_put_tokenizer(HpGgufFile *file, const HpModel *model, GError **error)
 {
     g_autofree char *path = g_build_filename(model->folder, "tokenizer.json", NULL);
     g_autoptr(json_t) root = hp_json_load(path, 0, error);
     if (!root)
         return false;
     if (put_pipeline(file, root, error) && put_tokens(file, root, model->n_tokens, error) &&
-        put_merges(file, root, error) && put_begin(file, model, markup, error) &&
+        put_merges(file, root, error) && put_begin(file, model, error) &&
         put_stops(file, model, error) && put_template(file, model, error))
         return true;
     g_prefix_error(

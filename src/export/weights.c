@@ -274,17 +274,13 @@ static bool write_hf(const Export *job, GError **error)
 static bool write_gguf(const Export *job, GError **error)
 {
     const HpModel *base = job->base;
-    const char *imposed = hp_chat_is_recognised(base->chat) ? NULL : hp_chat_name(base->chat);
-    g_auto(HpTemplate) chat = {0};
-    if (!hp_template_read(base->folder, imposed, &chat, error))
-        return false;
     g_autofree char *path = g_build_filename(job->folder, HP_GGUF_FILE, NULL);
     HpWeightSource weights = {read_merged_rows, (void *)job};
-    if (!hp_gguf_write(base, chat.format->markup, weights, job->gguf, path, error))
+    if (!hp_gguf_write(base, weights, job->gguf, path, error))
         return false;
     g_autofree char *modelfile_path = g_build_filename(job->folder, "Modelfile", NULL);
-    g_autofree char *modelfile =
-        hp_modelfile_dup(&chat, job->gguf->temperature, hp_gguf_context(job->gguf, base));
+    g_autofree char *modelfile = hp_modelfile_dup(
+        hp_chat_get_template(base->chat), job->gguf->temperature, hp_gguf_context(job->gguf, base));
     return hp_write_file(modelfile_path, modelfile, strlen(modelfile), error) &&
            write_tokenizer(job, error);
 }
