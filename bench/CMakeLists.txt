@@ -7,7 +7,7 @@ foreach(name browser environment exec searchqa webshop_grow webshop_search)
   target_link_libraries(bench_${name} PRIVATE env)
 endforeach()
 
-# docs/models.md describes this one.
+# docs/serving.md describes this one.
 add_executable(bench_serve serve.c)
 target_link_libraries(bench_serve PRIVATE cli)
 

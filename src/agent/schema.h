@@ -1,5 +1,5 @@
 /* Reads JSON a byte at a time, and takes only what a JSON schema allows, spelt as
- * hp_json_spaced_dup spells it. docs/models.md lists the keywords that it enforces. */
+ * hp_json_spaced_dup spells it. docs/tools.md lists the keywords that it enforces. */
 #pragma once
 
 #include "base/json.h"
