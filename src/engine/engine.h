@@ -108,6 +108,16 @@ struct HpGuide {
     bool (*take)(HpGuide *guide, HpToken id);
 };
 
+/* Draws a token in the engine's place, for sampling that needs all of the logits, such as top-p. */
+typedef struct HpSampler HpSampler;
+struct HpSampler {
+    /* logits[i] belongs to allowed[i], or to the id i where `allowed` is NULL. They have no
+     * temperature applied, and may be overwritten. `uniform` is in [0, 1). Returns an index among
+     * the n, and sets the log-prob that the reply is to record. */
+    size_t (*draw)(HpSampler *sampler, float *logits, const HpToken *allowed, size_t n,
+                   double uniform, float *logp);
+};
+
 typedef struct {
     const HpToken *prompt; /* at least one token; everything here is lent until the result */
     size_t n_prompt;
@@ -115,6 +125,7 @@ typedef struct {
     HpRandom random;         /* the draw for a token is keyed by this and the token's position */
     const HpTrie *trie;      /* if set, the new tokens are one of its sequences */
     HpGuide *guide;          /* optional, in place of a trie */
+    HpSampler *sampler;      /* optional; not asked where only one token is allowed */
     const HpToken *stop_ids; /* unused with a trie */
     size_t n_stop_ids;
     bool (*should_stop)(void *data, const HpReply *reply); /* optional; asked after each token */

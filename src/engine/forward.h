@@ -8,11 +8,12 @@ typedef struct {
     const HpToken *allowed; /* none: the whole vocabulary */
     size_t n_allowed;
     int32_t row;
-    float temperature; /* 0 means 1 */
-    HpToken token;     /* or HP_PICK_*, which is replaced by the token picked */
-    float logp;        /* out */
-    double uniform;    /* for HP_PICK_SAMPLE */
-    void *owner;       /* the caller's */
+    float temperature;  /* 0 means 1 */
+    HpToken token;      /* or HP_PICK_*, which is replaced by the token picked */
+    float logp;         /* out */
+    double uniform;     /* for HP_PICK_SAMPLE */
+    HpSampler *sampler; /* if set, it picks the token */
+    void *owner;        /* the caller's */
 } HpChoice;
 
 /* Runs the pass, stores its keys and values, and returns the last layer's output, which is computed

@@ -166,6 +166,7 @@ static HpChoice choice_of(Running *running, int32_t row)
                       .uniform = hp_random_uniform(&random),
                       .allowed = running->n_allowed ? running->allowed : NULL,
                       .n_allowed = running->n_allowed,
+                      .sampler = generation->sampler,
                       .owner = running};
 }
 

@@ -114,6 +114,23 @@ static void all_logits_backward(const Block *block)
                                1);
 }
 
+/* Lets each choice that has a sampler of its own draw, before the softmax overwrites the logits. */
+static void ask_samplers(Block *block)
+{
+    HpEngine *engine = block->engine;
+    for (size_t i = 0; i < block->n; i++) {
+        HpChoice *choice = block->choices[i];
+        HpPick *pick = &block->picks[i];
+        if (!choice->sampler)
+            continue;
+        g_autofree float *logits = g_new(float, pick->n);
+        engine->kernels->download(engine->device, logits, engine->buffers.logits + pick->offset,
+                                  pick->n);
+        pick->index = (int32_t)choice->sampler->draw(choice->sampler, logits, choice->allowed,
+                                                     pick->n, choice->uniform, &choice->logp);
+    }
+}
+
 static void block_forward(Block *block, const float *x)
 {
     HpEngine *engine = block->engine;
@@ -128,12 +145,14 @@ static void block_forward(Block *block, const float *x)
                                                             .x = b->picked_normed,
                                                             .n_rows = block->n,
                                                             .weight = engine->head->packed});
+    ask_samplers(block);
     engine->kernels->softmax(engine->device, &(HpSoftmax){b->logits, block->picks, block->n});
     for (size_t i = 0; i < block->n; i++) {
         HpChoice *choice = block->choices[i];
         int32_t index = block->picks[i].index;
         choice->token = block->is_masked ? choice->allowed[index] : index;
-        choice->logp = block->picks[i].logp;
+        if (!choice->sampler)
+            choice->logp = block->picks[i].logp;
     }
 }
 
