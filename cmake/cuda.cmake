@@ -43,6 +43,7 @@ add_custom_command(
   COMMAND ${HAIRPIN_BIN2C} --const --type longlong --name hp_cuda_image cuda_image.fatbin
           > cuda_image.c
   DEPENDS ${main} ${gpu_sources} src/kernels/cuda/launches.h src/kernels/kernels.h
+          src/kernels/recurrent.h
   COMMENT "Compiling the GPU's kernels"
   COMMAND_EXPAND_LISTS VERBATIM)
 

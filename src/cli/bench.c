@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "engine/engine.h"
+#include "engine/preview.h"
 #include "engine/random_weights.h"
 #include "model/model.h"
 #include "recipe/recipe.h"
@@ -184,9 +185,9 @@ static bool time_workload(const struct Workload *workload, Work *work, double *t
     return true;
 }
 
-static bool measure_mode(const Subject *subject, HpTrainMode mode, Result *result, GError **error)
+static HpEngineOptions options_for(const Subject *subject, HpTrainMode mode)
 {
-    HpEngineOptions options = {
+    return (HpEngineOptions){
         .device = subject->machine->device,
         .kernels = subject->machine->kernels,
         .n_threads = subject->machine->threads,
@@ -197,6 +198,11 @@ static bool measure_mode(const Subject *subject, HpTrainMode mode, Result *resul
         .lora_rank = LORA_RANK,
         .lora_alpha = LORA_RANK,
     };
+}
+
+static bool measure_mode(const Subject *subject, HpTrainMode mode, Result *result, GError **error)
+{
+    HpEngineOptions options = options_for(subject, mode);
     g_autoptr(HpEngine) engine = hp_engine_new(subject->config, subject->weights, &options, error);
     if (!engine)
         return false;
@@ -253,6 +259,9 @@ static bool run_bench(const HpArguments *arguments, GError **error)
                        hp_random_weights(), smollm2_135m.vocab, &recipe.policy};
     g_autoptr(HpModel) model = NULL;
     if (arguments->operand) {
+        HpEngineOptions largest = options_for(&subject, HP_TRAIN_FULL);
+        if (!hp_engine_preview(arguments->operand, &largest, hp_progress_download(), error))
+            return false;
         model = hp_model_open(arguments->operand, hp_progress_download(), error);
         if (!model)
             return false;

@@ -1,4 +1,4 @@
-/* The transformer's layers, backwards, for one chunk of a token tree. */
+/* The model's blocks, backwards, for one chunk of a token tree. */
 #pragma once
 
 #include "engine/pass.h"

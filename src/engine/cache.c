@@ -6,6 +6,7 @@ struct HpCachePage {
     HpCachePage *parent; /* NULL at position 0 */
     HpCachePage *first_child, *next_sibling;
     HpToken tokens[HP_PAGE_TOKENS];
+    uint64_t nodes[HP_PAGE_TOKENS];
     size_t n_filled, n_pins;
     GList link; /* in the cache's queue, while unpinned */
 };
@@ -13,6 +14,7 @@ struct HpCachePage {
 struct HpCache {
     HpCachePage *pages, *first_root;
     size_t n_pages, n_touched;
+    uint64_t n_nodes;
     /* A page is unpinned before its parent, so the head of this queue has no children. */
     GQueue unpinned;
 };
@@ -128,6 +130,7 @@ HpPlace hp_path_append(HpCache *cache, HpPath *path, HpToken token)
         HpCachePage *page = take_page(cache, next_parent(*path));
         if (slot > 0) {
             memcpy(page->tokens, path->page->tokens, slot * sizeof token);
+            memcpy(page->nodes, path->page->nodes, slot * sizeof *page->nodes);
             place.fork =
                 (HpFork){number_of(cache, page), number_of(cache, path->page), (int32_t)slot};
             place.source = hp_path_copy(cache, *path);
@@ -136,6 +139,7 @@ HpPlace hp_path_append(HpCache *cache, HpPath *path, HpToken token)
         path->page = page;
     }
     path->page->tokens[slot] = token;
+    path->page->nodes[slot] = cache->n_nodes++;
     path->page->n_filled = slot + 1;
     path->length++;
     place.slot = number_of(cache, path->page) * HP_PAGE_TOKENS + (int32_t)slot;
@@ -156,6 +160,11 @@ HpPath hp_path_copy(HpCache *cache, HpPath path)
 {
     pin(cache, path.page);
     return path;
+}
+
+uint64_t hp_path_node(HpPath path)
+{
+    return path.page->nodes[(path.length - 1) % HP_PAGE_TOKENS];
 }
 
 void hp_path_list_pages(const HpCache *cache, HpPath path, int32_t *pages)

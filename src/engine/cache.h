@@ -53,5 +53,9 @@ static inline size_t hp_path_n_pages(HpPath path)
     return (path.length + HP_PAGE_TOKENS - 1) / HP_PAGE_TOKENS;
 }
 
+/* A number for the path's tokens, which no other sequence has had since the cache was cleared. It
+ * may change once they have been evicted. The path is not empty. */
+uint64_t hp_path_node(HpPath path);
+
 /* Writes the numbers of its pages, from position 0. */
 void hp_path_list_pages(const HpCache *cache, HpPath path, int32_t *pages);

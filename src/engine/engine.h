@@ -27,7 +27,7 @@ typedef struct {
 
 typedef enum {
     HP_TRAIN_NONE, /* the model as it is; nothing to train */
-    HP_TRAIN_LORA, /* an adapter on all seven projections of each layer */
+    HP_TRAIN_LORA, /* an adapter on the projections of each block, but not on routed experts */
     HP_TRAIN_FULL, /* every weight */
 } HpTrainMode;
 
@@ -51,6 +51,9 @@ typedef struct {
  * when no plan fits the budget. Memory for gradients and moments is touched only once used. */
 HpEngine *hp_engine_new(const HpModelConfig *config, HpWeightSource source,
                         const HpEngineOptions *options, GError **error);
+/* Fails as hp_engine_new would before it reads any weights: if no device can run the model, or no
+ * plan fits the budget. */
+bool hp_engine_check(const HpModelConfig *config, const HpEngineOptions *options, GError **error);
 void hp_engine_free(HpEngine *engine);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpEngine, hp_engine_free)
 

@@ -1,7 +1,7 @@
-/* The transformer's layers, forwards. */
+/* The model's blocks, forwards. */
 #pragma once
 
-#include "engine/pass.h"
+#include "engine/block/block.h"
 
 /* A token to be sampled or scored, from one row of a pass. */
 typedef struct {
@@ -18,20 +18,13 @@ typedef struct {
 
 /* Runs the pass, stores its keys and values, and returns the last layer's output, which is computed
  * only in the rows of the choices. */
-const float *hp_forward(const HpPass *pass, const HpChoice *choices, size_t n_choices);
+const float *hp_forward(HpPass *pass, const HpChoice *choices, size_t n_choices);
 /* The same for every row, keeping what the backward pass needs. */
-const float *hp_forward_taped(const HpPass *pass);
+const float *hp_forward_taped(HpPass *pass);
 
 /* The pieces that the backward pass repeats or reverses. */
-void hp_forward_layer(const HpPass *pass, size_t layer, const HpTape *tape, const float *x,
-                      float *y);
-HpNorm hp_norm_of(const HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows);
-void hp_rms_norm(HpEngine *engine, const HpWeight *weight, const float *x, size_t n_rows, float *y);
-void hp_swiglu(const HpPass *pass, const HpTape *tape);
-void hp_apply_rope(const HpPass *pass, float *q, float *k, bool inverse);
-HpAttention hp_attention_of(const HpPass *pass, size_t layer, const HpTape *tape);
-
-static inline float hp_adapter_scale(const HpEngine *engine)
-{
-    return engine->options.lora_alpha / (float)engine->options.lora_rank;
-}
+void hp_forward_blocks(const HpPass *pass, size_t first, size_t end);
+/* x after the block's norm, if it has one. */
+const float *hp_block_input(const HpBlockRun *run, const float *x);
+/* Multiplies x by the layer's scale, if the block ends with one. */
+void hp_scale_layer(const HpBlockRun *run, float *x);

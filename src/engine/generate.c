@@ -4,8 +4,6 @@
 #include "engine/forward.h"
 #include "engine/head.h"
 
-enum { MAX_RUNNING = 128 };
-
 typedef struct {
     HpGeneration *generation;
     HpPath path;
@@ -97,12 +95,19 @@ static void advance(const HpEngine *engine, Running *running)
     }
 }
 
+/* Each needs a slot for the recurrent state that it starts from, and one for its next. */
+static size_t most_running(const HpEngine *engine)
+{
+    size_t n_states = engine->plan.n_states;
+    return hp_is_recurrent(engine) ? MIN((n_states - 3) / 2, HP_MAX_RUNNING) : HP_MAX_RUNNING;
+}
+
 static void admit(HpEngine *engine)
 {
     size_t n_free = engine->plan.n_pages - 1;
     for (const GList *link = engine->running.head; link; link = link->next)
         n_free -= ((const Running *)link->data)->n_pages;
-    while (engine->waiting.length > 0 && engine->running.length < MAX_RUNNING) {
+    while (engine->waiting.length > 0 && engine->running.length < most_running(engine)) {
         size_t n_pages = pages_for(engine, g_queue_peek_tail(&engine->waiting));
         if (n_pages > n_free)
             return;
@@ -148,6 +153,7 @@ static int32_t feed(HpPass *pass, Running *running)
         /* The last token must be computed even if it is cached: the cache keeps keys and values,
          * but not the hidden state that the output head reads. */
         hp_path_cut(pass->engine->cache, path, length - 1);
+        hp_pass_rewind(pass, path);
     }
     if (hp_pass_room(pass) > 0)
         hp_pass_add(pass, path, text, MIN(length, path->length + hp_pass_room(pass)));
@@ -174,8 +180,10 @@ static void run_pass(HpEngine *engine)
 {
     gint64 start_us = g_get_monotonic_time();
     g_autoptr(HpPass) pass = hp_pass_new(engine);
-    HpChoice choices[MAX_RUNNING];
+    HpChoice choices[HP_MAX_RUNNING];
     size_t n_choices = 0;
+    for (const GList *link = engine->running.head; link; link = link->next)
+        hp_pass_hold_state(pass, ((const Running *)link->data)->path);
     for (const GList *link = engine->running.head; link; link = link->next) {
         int32_t row = feed(pass, link->data);
         if (row >= 0)

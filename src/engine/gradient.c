@@ -1,11 +1,12 @@
 /* The backward pass over a token tree of any size. The tree is cut into chunks, which run from the
  * last to the first. So when a chunk runs, its descendants have already sent it the gradients of
- * its keys and values. The cuts depend only on the tree and chunk_tokens, so the sums have one
- * order. */
+ * its keys, values and recurrent states. The cuts depend only on the tree and chunk_tokens, so the
+ * sums have one order. */
 #include "base/halt.h"
 #include "engine/backward.h"
 #include "engine/forward.h"
 #include "engine/head.h"
+#include "engine/state_gradients.h"
 #include "engine/token_tree.h"
 
 typedef struct {
@@ -13,20 +14,23 @@ typedef struct {
     HpLossGradient gradient;
     void *data;
     HpPass *pass;
+    HpPass *holder; /* has no rows, and only holds the states that a chunk starts from */
     GArray *choices;
     HpPath path;
     int32_t *key_rows; /* for each position of the path, its row of dk and dv */
+    HpStateGradients *state_gradients;
 } Training;
 
 /* The ancestors of a chunk's first node may have to be computed twice, so it ends before a shallow
  * node if one is near. */
-static size_t chunk_end(const HpTokenTree *tree, const HpPlan *plan, size_t first)
+static size_t chunk_end(const HpTokenTree *tree, const HpEngine *engine, size_t first)
 {
+    const HpPlan *plan = &engine->plan;
     const HpBranch *branch = hp_token_tree_branch(tree, first);
     size_t n_later = tree->branches->len - 1 - (branch - (const HpBranch *)tree->branches->data);
     size_t most = MIN(first + plan->chunk_tokens, tree->n_nodes);
-    if (n_later >= hp_max_spans(plan))
-        most = MIN(most, branch[hp_max_spans(plan)].first_node);
+    if (n_later >= hp_max_spans(engine))
+        most = MIN(most, branch[hp_max_spans(engine)].first_node);
     size_t end = most;
     for (size_t i = 1; i <= n_later && branch[i].first_node < most; i++)
         if (branch[i].first_node > first + plan->chunk_tokens / 2 &&
@@ -35,12 +39,10 @@ static size_t chunk_end(const HpTokenTree *tree, const HpPlan *plan, size_t firs
     return end;
 }
 
-/* Makes sure that the node's ancestors are in the cache, and moves the path to the last of them. */
-static void reach(Training *training, size_t node)
+/* Makes sure that the text's first tokens are in the cache, and moves the path on to their end. */
+static void reach(Training *training, HpText text, size_t depth)
 {
     HpPass *pass = training->pass;
-    HpText text = hp_token_tree_branch(training->tree, node)->text;
-    size_t depth = hp_token_tree_depth(training->tree, node);
     hp_pass_skip(pass, &training->path, text, depth);
     while (training->path.length < depth) {
         hp_pass_add(pass, &training->path, text,
@@ -48,17 +50,46 @@ static void reach(Training *training, size_t node)
         hp_forward(pass, NULL, 0);
         hp_pass_clear(pass);
     }
-    for (size_t position = 0; position < depth; position++)
-        training->key_rows[position] = (int32_t)(pass->engine->plan.chunk_tokens + position);
+    hp_pass_hold_state(training->holder, training->path);
+    hp_pass_clear(pass);
+}
+
+/* The nodes from this one on that lie in its branch and before `end`. */
+static size_t span_length(const HpTokenTree *tree, size_t node, size_t end)
+{
+    return MIN(end - node, hp_token_tree_branch(tree, node)->end - hp_token_tree_depth(tree, node));
+}
+
+/* Moves the path to the last ancestor of the chunk's first node. A recurrent model stops on the way
+ * wherever a span of the chunk starts from an ancestor, for its state. */
+static void reach_chunk(Training *training, size_t first, size_t end)
+{
+    const HpTokenTree *tree = training->tree;
+    const HpEngine *engine = training->pass->engine;
+    g_autofree size_t *depths = g_new(size_t, hp_max_spans(engine));
+    size_t n_depths = 1;
+    depths[0] = hp_token_tree_depth(tree, first);
+    for (size_t node = first; hp_is_recurrent(engine) && node < end;
+         node += span_length(tree, node, end))
+        if (hp_token_tree_depth(tree, node) < depths[n_depths - 1])
+            depths[n_depths++] = hp_token_tree_depth(tree, node);
+    while (n_depths > 0)
+        reach(training, hp_token_tree_branch(tree, first)->text, depths[--n_depths]);
+    for (size_t position = 0; position < depths[0]; position++)
+        training->key_rows[position] = (int32_t)(engine->plan.chunk_tokens + position);
 }
 
 /* Makes room in dk and dv for a chunk, and for the gradients of `depth` ancestors. */
 static void grow_key_gradients(HpEngine *engine, size_t depth)
 {
-    size_t size_bytes = (engine->plan.chunk_tokens + depth) * hp_key_width(engine) * sizeof(float);
-    for (size_t i = 0; i < engine->config.n_layers; i++) {
-        hp_grow(engine, engine->buffers.dk[i], size_bytes);
-        hp_grow(engine, engine->buffers.dv[i], size_bytes);
+    for (size_t i = 0; i < engine->n_blocks; i++) {
+        const HpLoadedBlock *block = &engine->blocks[i];
+        size_t size_bytes =
+            (engine->plan.chunk_tokens + depth) * hp_key_width(block) * sizeof(float);
+        if (size_bytes == 0)
+            continue;
+        hp_grow(engine, block->dk, size_bytes);
+        hp_grow(engine, block->dv, size_bytes);
     }
 }
 
@@ -88,26 +119,42 @@ static void train_chunk(Training *training, size_t first, size_t end)
     const HpTokenTree *tree = training->tree;
     HpPass *pass = training->pass;
     HpEngine *engine = pass->engine;
-    reach(training, first);
+    reach_chunk(training, first, end);
+    pass->is_for_backward = true;
     grow_key_gradients(engine, hp_token_tree_depth(tree, first));
     size_t next_depth = hp_token_tree_depth(tree, end), least_depth = next_depth;
     for (size_t node = first, n = 0; node < end; node += n) {
-        size_t depth = hp_token_tree_depth(tree, node);
-        least_depth = MIN(least_depth, depth);
-        n = MIN(end - node, hp_token_tree_branch(tree, node)->end - depth);
+        least_depth = MIN(least_depth, hp_token_tree_depth(tree, node));
+        n = span_length(tree, node, end);
         add_span(training, node, n);
     }
+    HpPendingGradients pending = {training->key_rows + least_depth, least_depth,
+                                  next_depth - least_depth};
+    hp_state_gradients_assign(training->state_gradients, pass, pending);
     const float *x = hp_forward_taped(pass);
     engine->kernels->zero(engine->device, engine->buffers.dx,
                           pass->n_rows * engine->config.hidden * sizeof(float));
     hp_head_run(engine, x, (HpChoice *)training->choices->data, training->choices->len,
                 &(HpChoiceGradient){choice_gradient, training});
     hp_token_tree_report(tree, training->choices);
-    hp_backward(pass, (HpPendingGradients){training->key_rows + least_depth, least_depth,
-                                           next_depth - least_depth});
+    hp_backward(pass, pending);
+    hp_state_gradients_release(training->state_gradients, pass);
     g_array_set_size(training->choices, 0);
     hp_pass_clear(pass);
+    hp_pass_clear(training->holder);
     hp_path_cut(engine->cache, &training->path, 0);
+}
+
+static void train_tree(Training *training)
+{
+    const HpTokenTree *tree = training->tree;
+    g_autoptr(GArray) cuts = g_array_new(FALSE, FALSE, sizeof(size_t));
+    for (size_t node = 0; node < tree->n_nodes;
+         node = chunk_end(tree, training->pass->engine, node))
+        g_array_append_val(cuts, node);
+    g_array_append_val(cuts, tree->n_nodes);
+    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--)
+        train_chunk(training, g_array_index(cuts, size_t, i - 1), g_array_index(cuts, size_t, i));
 }
 
 void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
@@ -115,17 +162,19 @@ void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
 {
     g_assert(engine->n_trained > 0);
     gint64 start_us = g_get_monotonic_time();
-    g_autoptr(HpTokenTree) tree = hp_token_tree_new(engine, sequences, n);
-    g_autoptr(GArray) cuts = g_array_new(FALSE, FALSE, sizeof(size_t));
-    for (size_t node = 0; node < tree->n_nodes; node = chunk_end(tree, &engine->plan, node))
-        g_array_append_val(cuts, node);
-    g_array_append_val(cuts, tree->n_nodes);
-
+    /* The gradient of each fork's recurrent state waits in a slot, and those are few. */
+    size_t most_forks = hp_is_recurrent(engine) ? hp_max_spans(engine) : SIZE_MAX;
+    g_autoptr(GPtrArray) trees = hp_token_trees_new(engine, sequences, n, most_forks);
     g_autoptr(HpPass) pass = hp_pass_new(engine);
+    g_autoptr(HpPass) holder = hp_pass_new(engine);
     g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(HpChoice));
     g_autofree int32_t *key_rows = g_new(int32_t, engine->plan.max_context);
-    Training training = {tree, gradient, data, pass, choices, {0}, key_rows};
-    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--)
-        train_chunk(&training, g_array_index(cuts, size_t, i - 1), g_array_index(cuts, size_t, i));
+    g_auto(HpStateGradients) state_gradients = hp_state_gradients_begin(engine);
+    Training training = {NULL,     gradient,        data, pass, holder, choices, {0},
+                         key_rows, &state_gradients};
+    for (size_t i = 0; i < trees->len; i++) {
+        training.tree = trees->pdata[i];
+        train_tree(&training);
+    }
     hp_phase_end(engine, HP_PHASE_BACKWARD, start_us);
 }

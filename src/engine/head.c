@@ -1,7 +1,6 @@
 #include "engine/head.h"
 
 #include "engine/forward.h"
-#include "engine/weights.h"
 
 /* Choices that are all masked, or all not. Their logits lie end to end. */
 typedef struct {
@@ -11,7 +10,12 @@ typedef struct {
     HpChoice *choices[HP_MAX_HEAD_ROWS];
     HpPick picks[HP_MAX_HEAD_ROWS];
     int32_t rows[HP_MAX_HEAD_ROWS];
-} Block;
+} Group;
+
+static const HpWeight *head_of(const HpEngine *engine)
+{
+    return engine->outer[HP_HEAD].weight;
+}
 
 static int32_t index_of(const HpEngine *engine, const HpChoice *choice)
 {
@@ -25,102 +29,110 @@ static int32_t index_of(const HpEngine *engine, const HpChoice *choice)
     return choice->token;
 }
 
-static void block_add(Block *block, HpChoice *choice)
+static void group_add(Group *group, HpChoice *choice)
 {
-    const HpEngine *engine = block->engine;
+    const HpEngine *engine = group->engine;
     size_t vocab = engine->config.vocab, n_tokens = engine->options.n_tokens;
     g_assert(choice->n_allowed <= vocab);
-    HpPick pick = {.offset = block->n_logits,
-                   .n = block->is_masked ? choice->n_allowed : n_tokens,
-                   .n_padding = block->is_masked ? 0 : vocab - n_tokens,
+    HpPick pick = {.offset = group->n_logits,
+                   .n = group->is_masked ? choice->n_allowed : n_tokens,
+                   .n_padding = group->is_masked ? 0 : vocab - n_tokens,
                    .inverse_temperature = choice->temperature > 0 ? 1 / choice->temperature : 1,
                    .index = index_of(engine, choice),
                    .uniform = choice->uniform};
-    block->n_logits += pick.n + pick.n_padding;
-    block->choices[block->n] = choice;
-    block->rows[block->n] = choice->row;
-    block->picks[block->n++] = pick;
+    group->n_logits += pick.n + pick.n_padding;
+    group->choices[group->n] = choice;
+    group->rows[group->n] = choice->row;
+    group->picks[group->n++] = pick;
 }
 
-/* Some of a masked block's logits. Logit i pairs token ids[i] with the block's row owners[i]. */
+/* Some of a masked group's logits. Logit i pairs token ids[i] with the group's row owners[i]. */
 typedef struct {
     int32_t ids[HP_MASK_ROWS], owners[HP_MASK_ROWS];
     size_t n;
 } Stretch;
 
 /* Lists the logits from `first` on, and unpacks their rows of the head into mask_weights. */
-static void load_stretch(const Block *block, size_t first, Stretch *stretch)
+static void load_stretch(const Group *group, size_t first, Stretch *stretch)
 {
-    HpEngine *engine = block->engine;
-    stretch->n = MIN(HP_MASK_ROWS, block->n_logits - first);
+    HpEngine *engine = group->engine;
+    stretch->n = MIN(HP_MASK_ROWS, group->n_logits - first);
     for (size_t i = 0, owner = 0; i < stretch->n; i++) {
-        while (first + i >= block->picks[owner].offset + block->picks[owner].n)
+        while (first + i >= group->picks[owner].offset + group->picks[owner].n)
             owner++;
         stretch->owners[i] = (int32_t)owner;
-        stretch->ids[i] = block->choices[owner]->allowed[first + i - block->picks[owner].offset];
+        stretch->ids[i] = group->choices[owner]->allowed[first + i - group->picks[owner].offset];
         g_assert(stretch->ids[i] >= 0 && (size_t)stretch->ids[i] < engine->options.n_tokens);
     }
-    engine->kernels->unpack_rows(engine->device, engine->buffers.mask_weights, engine->head->packed,
-                                 stretch->ids, stretch->n);
+    engine->kernels->unpack_rows(engine->device, engine->buffers.mask_weights,
+                                 head_of(engine)->packed, stretch->ids, stretch->n);
 }
 
-static void masked_logits(const Block *block)
+static void masked_logits(const Group *group)
 {
-    HpEngine *engine = block->engine;
+    HpEngine *engine = group->engine;
     const HpBuffers *b = &engine->buffers;
     Stretch stretch;
-    for (size_t first = 0; first < block->n_logits; first += HP_MASK_ROWS) {
-        load_stretch(block, first, &stretch);
+    for (size_t first = 0; first < group->n_logits; first += HP_MASK_ROWS) {
+        load_stretch(group, first, &stretch);
         engine->kernels->dot_rows(engine->device,
                                   &(HpRows){b->mask_weights, b->picked_normed, NULL, stretch.owners,
                                             stretch.n, engine->config.hidden, b->logits + first});
     }
 }
 
-static void masked_logits_backward(const Block *block)
+static void masked_logits_backward(const Group *group)
 {
-    HpEngine *engine = block->engine;
+    HpEngine *engine = group->engine;
     const HpBuffers *b = &engine->buffers;
     size_t width = engine->config.hidden;
-    engine->kernels->zero(engine->device, b->dpicked, block->n * width * sizeof(float));
+    engine->kernels->zero(engine->device, b->dpicked, group->n * width * sizeof(float));
     Stretch stretch;
-    for (size_t first = 0; first < block->n_logits; first += HP_MASK_ROWS) {
-        load_stretch(block, first, &stretch);
+    for (size_t first = 0; first < group->n_logits; first += HP_MASK_ROWS) {
+        load_stretch(group, first, &stretch);
         engine->kernels->add_rows(engine->device,
                                   &(HpRows){b->dpicked, b->mask_weights, stretch.owners, NULL,
                                             stretch.n, width, b->logits + first});
-        if (engine->head->gradient)
+        if (head_of(engine)->gradient)
             engine->kernels->add_rows(
-                engine->device, &(HpRows){engine->head->gradient, b->picked_normed, stretch.ids,
+                engine->device, &(HpRows){head_of(engine)->gradient, b->picked_normed, stretch.ids,
                                           stretch.owners, stretch.n, width, b->logits + first});
     }
 }
 
-static void all_logits_backward(const Block *block)
+/* logits = cap tanh(logits / cap). The two factors cancel in the gradient. */
+static void cap_logits(const Group *group)
 {
-    HpEngine *engine = block->engine;
+    HpEngine *engine = group->engine;
     const HpBuffers *b = &engine->buffers;
-    const HpWeight *head = engine->head;
-    engine->kernels->linear(engine->device,
-                            &(HpLinear){.y = b->dpicked,
-                                        .x = b->logits,
-                                        .n_rows = block->n,
-                                        .weight = hp_weights_transposed(engine, head),
-                                        .is_transposed = hp_reads_transposed(engine)});
-    if (head->gradient)
-        engine->kernels->outer(engine->device,
-                               &(HpOuter){head->gradient, b->logits, b->picked_normed, block->n,
-                                          head->rows, head->cols},
-                               1);
+    size_t n_rows = group->is_masked ? 1 : group->n, width = group->n_logits / n_rows;
+    hp_scale(engine, n_rows, width, 1 / engine->config.logit_cap, b->logits, NULL, b->uncapped);
+    hp_glu(engine, HP_TANH, group->n_logits, b->uncapped, NULL, b->logits);
+    hp_scale(engine, n_rows, width, engine->config.logit_cap, b->logits, NULL, b->logits);
+}
+
+static void cap_logits_backward(const Group *group)
+{
+    HpEngine *engine = group->engine;
+    const HpBuffers *b = &engine->buffers;
+    size_t n_rows = group->is_masked ? 1 : group->n;
+    hp_glu_backward(engine, HP_TANH, group->n_logits, b->uncapped, NULL, b->logits);
+    hp_scale(engine, n_rows, group->n_logits / n_rows, 1, b->uncapped, NULL, b->logits);
+}
+
+static HpNorm final_norm(const Group *group)
+{
+    const HpEngine *engine = group->engine;
+    return hp_norm_of(engine, engine->outer[HP_NORM].weight, engine->buffers.picked, group->n);
 }
 
 /* Lets each choice that has a sampler of its own draw, before the softmax overwrites the logits. */
-static void ask_samplers(Block *block)
+static void ask_samplers(Group *group)
 {
-    HpEngine *engine = block->engine;
-    for (size_t i = 0; i < block->n; i++) {
-        HpChoice *choice = block->choices[i];
-        HpPick *pick = &block->picks[i];
+    HpEngine *engine = group->engine;
+    for (size_t i = 0; i < group->n; i++) {
+        HpChoice *choice = group->choices[i];
+        HpPick *pick = &group->picks[i];
         if (!choice->sampler)
             continue;
         g_autofree float *logits = g_new(float, pick->n);
@@ -131,64 +143,64 @@ static void ask_samplers(Block *block)
     }
 }
 
-static void block_forward(Block *block, const float *x)
+static void group_forward(Group *group, const float *x)
 {
-    HpEngine *engine = block->engine;
+    HpEngine *engine = group->engine;
     const HpBuffers *b = &engine->buffers;
-    engine->kernels->copy_rows(engine->device, &(HpRows){b->picked, x, NULL, block->rows, block->n,
+    engine->kernels->copy_rows(engine->device, &(HpRows){b->picked, x, NULL, group->rows, group->n,
                                                          engine->config.hidden, NULL});
-    hp_rms_norm(engine, engine->final_norm, b->picked, block->n, b->picked_normed);
-    if (block->is_masked)
-        masked_logits(block);
+    hp_norm(engine, final_norm(group), b->picked_normed);
+    if (group->is_masked)
+        masked_logits(group);
     else
-        engine->kernels->linear(engine->device, &(HpLinear){.y = b->logits,
-                                                            .x = b->picked_normed,
-                                                            .n_rows = block->n,
-                                                            .weight = engine->head->packed});
-    ask_samplers(block);
-    engine->kernels->softmax(engine->device, &(HpSoftmax){b->logits, block->picks, block->n});
-    for (size_t i = 0; i < block->n; i++) {
-        HpChoice *choice = block->choices[i];
-        int32_t index = block->picks[i].index;
-        choice->token = block->is_masked ? choice->allowed[index] : index;
+        hp_linear(engine, &engine->outer[HP_HEAD], group->n, b->picked_normed, NULL, NULL,
+                  b->logits);
+    if (engine->config.logit_cap > 0)
+        cap_logits(group);
+    ask_samplers(group);
+    engine->kernels->softmax(engine->device, &(HpSoftmax){b->logits, group->picks, group->n});
+    for (size_t i = 0; i < group->n; i++) {
+        HpChoice *choice = group->choices[i];
+        int32_t index = group->picks[i].index;
+        choice->token = group->is_masked ? choice->allowed[index] : index;
         if (!choice->sampler)
-            choice->logp = block->picks[i].logp;
+            choice->logp = group->picks[i].logp;
     }
 }
 
-static void block_backward(Block *block, const HpChoiceGradient *gradient)
+static void group_backward(Group *group, const HpChoiceGradient *gradient)
 {
-    HpEngine *engine = block->engine;
+    HpEngine *engine = group->engine;
     const HpBuffers *b = &engine->buffers;
-    for (size_t i = 0; i < block->n; i++)
-        block->picks[i].dlogp = gradient->of(gradient->data, block->choices[i]);
+    for (size_t i = 0; i < group->n; i++)
+        group->picks[i].dlogp = gradient->of(gradient->data, group->choices[i]);
     engine->kernels->softmax_backward(engine->device,
-                                      &(HpSoftmax){b->logits, block->picks, block->n});
-    if (block->is_masked)
-        masked_logits_backward(block);
+                                      &(HpSoftmax){b->logits, group->picks, group->n});
+    if (engine->config.logit_cap > 0)
+        cap_logits_backward(group);
+    if (group->is_masked)
+        masked_logits_backward(group);
     else
-        all_logits_backward(block);
-    HpNorm norm = hp_norm_of(engine, engine->final_norm, b->picked, block->n);
-    norm.dy = norm.dx = b->dpicked;
-    norm.dweight = engine->final_norm->gradient;
-    engine->kernels->norm_backward(engine->device, &norm);
-    engine->kernels->add_rows(engine->device, &(HpRows){b->dx, b->dpicked, block->rows, NULL,
-                                                        block->n, engine->config.hidden, NULL});
+        hp_linear_backward(engine, &engine->outer[HP_HEAD], group->n, b->picked_normed, NULL,
+                           b->logits, NULL, b->dpicked);
+    hp_norm_backward(engine, final_norm(group), b->dpicked, NULL, b->dpicked);
+    engine->kernels->add_rows(engine->device, &(HpRows){b->dx, b->dpicked, group->rows, NULL,
+                                                        group->n, engine->config.hidden, NULL});
 }
 
 void hp_head_run(HpEngine *engine, const float *x, HpChoice *choices, size_t n_choices,
                  const HpChoiceGradient *gradient)
 {
     for (int is_masked = 0; is_masked <= 1; is_masked++) {
-        Block block = {.engine = engine, .is_masked = is_masked};
+        Group group = {.engine = engine, .is_masked = is_masked};
         for (size_t i = 0; i < n_choices; i++) {
-            if ((choices[i].n_allowed > 0) == block.is_masked)
-                block_add(&block, &choices[i]);
-            if (block.n == engine->plan.head_rows || (block.n > 0 && i + 1 == n_choices)) {
-                block_forward(&block, x);
+            if ((choices[i].n_allowed > 0) == group.is_masked)
+                group_add(&group, &choices[i]);
+            if (group.n == engine->plan.head_rows || (group.n > 0 && i + 1 == n_choices)) {
+                group_forward(&group, x);
                 if (gradient)
-                    block_backward(&block, gradient);
-                block.n = block.n_logits = 0;
+                    group_backward(&group, gradient);
+                group.n = group.n_logits = 0;
             }
         }
     }

@@ -1,5 +1,7 @@
 #include "engine/pass.h"
 
+#include "engine/pass_states.h"
+
 static void span_clear(void *data)
 {
     HpSpan *span = data;
@@ -18,7 +20,12 @@ HpPass *hp_pass_new(HpEngine *engine)
                      .spans = g_array_new(FALSE, FALSE, sizeof(HpSpan)),
                      .ends = g_array_new(FALSE, FALSE, sizeof(HpPath)),
                      .forks = g_array_new(FALSE, FALSE, sizeof(HpFork)),
-                     .sources = g_array_new(FALSE, FALSE, sizeof(HpPath))};
+                     .sources = g_array_new(FALSE, FALSE, sizeof(HpPath)),
+                     .row_states = g_new(HpRowState, hp_is_recurrent(engine) ? most : 0),
+                     .row_of_node = g_hash_table_new(g_int64_hash, g_int64_equal),
+                     .starts = g_array_new(FALSE, FALSE, sizeof(HpSpanStart)),
+                     .held_states = g_array_new(FALSE, FALSE, sizeof(int32_t)),
+                     .segments = g_array_new(FALSE, FALSE, sizeof(HpSegment))};
     g_array_set_clear_func(pass->spans, span_clear);
     return pass;
 }
@@ -36,8 +43,14 @@ void hp_pass_clear(HpPass *pass)
     release(pass->engine->cache, pass->ends);
     g_array_set_size(pass->spans, 0);
     g_array_set_size(pass->forks, 0);
+    for (size_t i = 0; i < pass->held_states->len; i++)
+        hp_state_cache_unpin(pass->engine->state_cache,
+                             g_array_index(pass->held_states, int32_t, i));
+    g_array_set_size(pass->held_states, 0);
+    g_array_set_size(pass->starts, 0);
+    g_hash_table_remove_all(pass->row_of_node);
     pass->n_rows = pass->n_padding = 0;
-    pass->recurs = false;
+    pass->recurs = pass->is_for_backward = false;
 }
 
 void hp_pass_free(HpPass *pass)
@@ -47,6 +60,11 @@ void hp_pass_free(HpPass *pass)
     g_array_unref(pass->ends);
     g_array_unref(pass->forks);
     g_array_unref(pass->sources);
+    g_array_unref(pass->starts);
+    g_array_unref(pass->held_states);
+    g_array_unref(pass->segments);
+    g_hash_table_unref(pass->row_of_node);
+    g_free(pass->row_states);
     g_free(pass->tokens);
     g_free(pass->positions);
     g_free(pass->slots);
@@ -58,6 +76,7 @@ void hp_pass_skip(HpPass *pass, HpPath *path, HpText text, size_t end)
     bool found = true;
     while (found && path->length < end)
         found = hp_path_follow(pass->engine->cache, path, hp_text_at(text, path->length));
+    hp_pass_rewind(pass, path);
 }
 
 /* Moves the path on by a token, and returns the slot to write its keys and values to. */
@@ -67,7 +86,7 @@ static int32_t claim_slot(HpPass *pass, HpPath *path, HpToken token)
     if (hp_path_follow(engine->cache, path, token))
         return HP_SPARE_PAGE * HP_PAGE_TOKENS;
     HpPlace place = hp_path_append(engine->cache, path, token);
-    size_t page = (size_t)place.slot / HP_PAGE_TOKENS, size_bytes = hp_page_bytes(engine);
+    size_t page = (size_t)place.slot / HP_PAGE_TOKENS, size_bytes = engine->page_bytes;
     if (place.is_new_page && engine->kernels->gpu)
         hp_grow(engine, engine->pages, (page + 1) * size_bytes);
     else if (place.is_new_page)
@@ -85,12 +104,18 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
     HpSpan span = {pass->n_rows, end - path->length, path->length, NULL, NULL};
     g_assert(end > path->length && end <= engine->plan.max_context);
     g_assert(span.n_rows <= hp_pass_room(pass));
+    int32_t from = hp_is_recurrent(engine) ? hp_pass_secure_state(pass, *path) : -1;
+    g_assert(from >= 0 || path->length == 0 || !hp_is_recurrent(engine));
+    size_t n_cached = 0;
     for (; path->length < end; pass->n_rows++) {
         HpToken token = hp_text_at(text, path->length);
         g_assert(token >= 0 && (size_t)token < engine->config.vocab);
         pass->tokens[pass->n_rows] = token;
         pass->positions[pass->n_rows] = (int32_t)path->length;
         pass->slots[pass->n_rows] = claim_slot(pass, path, token);
+        n_cached += pass->slots[pass->n_rows] == HP_SPARE_PAGE * HP_PAGE_TOKENS;
+        if (pass->row_states)
+            pass->row_states[pass->n_rows] = (HpRowState){hp_path_node(*path), -1, -1};
     }
     int32_t *pages = g_new(int32_t, hp_path_n_pages(*path));
     hp_path_list_pages(engine->cache, *path, pages);
@@ -98,19 +123,22 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
     g_array_append_val(pass->spans, span);
     HpPath held = hp_path_copy(engine->cache, *path);
     g_array_append_val(pass->ends, held);
+    if (hp_is_recurrent(engine))
+        hp_pass_note_span(pass, from, n_cached);
 }
 
 /* With so few rows, the time goes on reading the weights and on launching kernels, so the padding
- * costs next to nothing. */
+ * costs next to nothing. Routing goes through the host, so with experts there can be no graph. */
 void hp_pass_pad(HpPass *pass)
 {
     enum { LEAST_ROWS = 16, ROWS_APART = 64, MOST_ROWS = 256 };
-    if (!pass->engine->kernels->gpu || pass->n_rows > MOST_ROWS)
+    if (!pass->engine->kernels->gpu || pass->n_rows > MOST_ROWS || pass->engine->config.experts.n)
         return;
     size_t size = LEAST_ROWS;
     while (size < pass->n_rows)
         size += MIN(size, ROWS_APART);
-    for (; pass->n_rows < size && hp_pass_room(pass) > 0; pass->n_rows++, pass->n_padding++) {
+    for (; pass->n_rows < size && pass->n_rows < pass->engine->plan.chunk_tokens;
+         pass->n_rows++, pass->n_padding++) {
         pass->tokens[pass->n_rows] = pass->positions[pass->n_rows] = 0;
         pass->slots[pass->n_rows] = HP_SPARE_PAGE * HP_PAGE_TOKENS;
     }

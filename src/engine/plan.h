@@ -5,5 +5,3 @@
 
 /* Sets engine->plan, giving up speed and then unasked-for context until it fits. */
 bool hp_plan_choose(HpEngine *engine, GError **error);
-/* Allocates all that the plan counted. */
-bool hp_plan_allocate(HpEngine *engine, GError **error);

@@ -25,10 +25,12 @@ static void flush(Scoring *scoring)
 }
 
 /* The end of the stretch from the path's end that has to be computed: up to the next cached node
- * that predicts nothing. */
+ * that predicts nothing. A recurrent model has to compute all that follows. */
 static size_t needed_end(Scoring *scoring, const HpBranch *branch)
 {
     HpCache *cache = scoring->pass->engine->cache;
+    if (hp_is_recurrent(scoring->pass->engine))
+        return branch->end;
     HpPath probe = hp_path_copy(cache, scoring->path);
     size_t end = probe.length;
     for (; end < branch->end; end++) {
@@ -48,19 +50,23 @@ static void score_branch(Scoring *scoring, const HpBranch *branch)
     HpCache *cache = pass->engine->cache;
     HpPath *path = &scoring->path;
     hp_path_cut(cache, path, branch->start);
-    while (path->length < branch->end && !hp_halt_cuts()) {
-        size_t node = branch->first_node + path->length - branch->start;
+    /* Skipping may rewind the path to before `done`, up to which the branch has been scored. */
+    for (size_t done = branch->start; done < branch->end && !hp_halt_cuts();
+         done = MAX(done, path->length)) {
+        size_t node = branch->first_node + done - branch->start;
         size_t n_idle = hp_token_tree_next_target(scoring->tree, node) - node;
-        hp_pass_skip(pass, path, branch->text, MIN(path->length + n_idle, branch->end));
+        hp_pass_skip(pass, path, branch->text, MIN(done + n_idle, branch->end));
         size_t n = needed_end(scoring, branch) - path->length;
         if (n == 0)
             continue;
         if (hp_pass_room(pass) == 0 || hp_cache_n_unpinned(cache) < hp_cache_pages_for(n))
             flush(scoring);
-        n = MIN(n, hp_pass_room(pass));
-        hp_token_tree_add_choices(scoring->tree, branch->first_node + path->length - branch->start,
-                                  n, pass->n_rows, scoring->choices);
-        hp_pass_add(pass, path, branch->text, path->length + n);
+        size_t first = MAX(done, path->length), end = path->length + MIN(n, hp_pass_room(pass));
+        if (first < end)
+            hp_token_tree_add_choices(scoring->tree, branch->first_node + first - branch->start,
+                                      end - first, pass->n_rows + first - path->length,
+                                      scoring->choices);
+        hp_pass_add(pass, path, branch->text, end);
     }
 }
 

@@ -2,43 +2,73 @@
  * device's memory. */
 #pragma once
 
+#include "engine/block/routing.h"
 #include "engine/cache.h"
 #include "engine/engine.h"
+#include "engine/state_cache.h"
+#include "model/layout.h"
 
 /* A matrix or a vector of the model or its adapter. */
 typedef struct {
     char *name;
     size_t rows, cols;
+    size_t first_row, stored_rows; /* within the tensor of that name, which may stack several */
     bool is_vector, is_trained, is_adapter;
-    bool is_adapted;     /* it has an adapter */
-    float *values;       /* of a vector or a trained matrix */
-    float *gradient;     /* if it is trained */
-    HpMatrix packed;     /* of a matrix */
+    bool is_adapted;   /* it has an adapter */
+    bool is_packed;    /* as all matrices are, but a convolution's */
+    bool is_table;     /* an embedding, whose rows are looked up */
+    float norm_offset; /* of a norm */
+    float *constants;  /* of what is never trained, in the host's memory */
+    float *values;     /* of what is trained or not packed */
+    float *gradient;   /* if it is trained */
+    HpMatrix packed;
     HpMatrix transposed; /* its transpose, unless the plan has no room or no use for it */
 } HpWeight;
 
-/* All but `weight` may be NULL. `down` and `up` are the adapter's A and B. */
+/* Any may be NULL. `down` and `up` are the adapter's A and B. */
 typedef struct {
     HpWeight *weight, *bias, *down, *up;
-} HpProjection;
+} HpModule;
 
-enum { HP_Q, HP_K, HP_V, HP_O, HP_GATE, HP_UP, HP_DOWN, HP_N_PROJECTIONS };
+enum { HP_N_SAVED = 7, HP_N_WORK = 12, HP_MAX_RUNNING = 128 };
 
+/* What a block's backward pass needs from its forward pass. */
 typedef struct {
-    HpWeight *input_norm, *mlp_norm, *q_norm, *k_norm;
-    HpProjection projections[HP_N_PROJECTIONS];
-} HpLayer;
-
-/* What a layer's backward pass needs from its forward pass. */
-typedef struct {
-    float *q, *raw_q, *raw_k; /* raw: before the heads' own norm */
-    float *attended, *log_sum_exp, *middle, *gate, *up;
-    float *low[HP_N_PROJECTIONS];
+    float *output;            /* before a norm of its own */
+    float *saved[HP_N_SAVED]; /* each kind of block has its own list */
+    float *low[HP_N_ROLES];
 } HpTape;
 
 typedef struct {
+    const HpRopeConfig *config; /* NULL if no block uses it */
+    size_t head_dim;
+    float *values;
+} HpRopeTable;
+
+typedef struct HpBlockOps HpBlockOps;
+
+typedef struct {
+    HpBlock shape;
+    const HpBlockOps *ops;
+    size_t place; /* among its layer's blocks */
+    HpModule modules[HP_N_ROLES];
+    HpModule (*experts)[3];
+    const HpRopeTable *rope;                /* NULL for none */
+    size_t page_offset_bytes, state_offset; /* of its part of a page and of a recurrent state */
+
+    /* In training. The first block has its x anyway. */
+    float *x; /* its input */
+    HpTape tape;
+    HpRouting *routing;
+    /* A row for each token of the chunk, and then one for each position, where the gradients of the
+     * chunk's ancestors wait for their own chunk. */
+    float *dk, *dv;
+} HpLoadedBlock;
+
+typedef struct {
     size_t max_context, chunk_tokens, n_pages;
-    size_t head_rows; /* choices whose logits exist at once */
+    size_t n_states, state_interval; /* recurrent states, and the tokens between those kept */
+    size_t head_rows;                /* choices whose logits exist at once */
     bool recompute, both_packings;
     size_t n_bytes; /* once allocated */
 } HpPlan;
@@ -51,19 +81,20 @@ enum {
 
 /* Buffers of chunk_tokens rows, unless said otherwise. */
 typedef struct {
-    float **x;     /* the input of each layer, and the last one's output; one if nothing trains */
-    HpTape *tapes; /* one for each layer, or a single one */
-    float *normed, *k, *v, *activated;
-    float *picked, *picked_normed, *logits; /* head_rows */
-    float *mask_weights;                    /* HP_MASK_ROWS */
-    float *staged;                          /* HP_STAGED_ROWS of any matrix, as it is loaded */
+    float *output, *normed;
+    HpTape tapes[HP_MAX_LAYER_BLOCKS]; /* for each place in a layer, where a block has none of its
+                                          own */
+    float *work[HP_N_WORK];
+    float *layer_inputs, *layer_projected;
+    float *zeros;                                      /* one row, of any width */
+    float *picked, *picked_normed, *logits, *uncapped; /* head_rows */
+    float *mask_weights;                               /* HP_MASK_ROWS */
+    float *staged; /* HP_STAGED_ROWS of any matrix, as it is loaded */
 
-    float *dx, *dnormed, *dwide, *dq, *spare, *dlow;
-    float *dpicked; /* head_rows */
-    /* For each layer: a row for each token of the chunk, and then one for each position, where the
-     * gradients of the chunk's ancestors wait for their own chunk. */
-    float **dk, **dv;
-    void *transposed; /* room for any layer's matrix, without both_packings */
+    float *dx, *dnormed, *dlow;
+    float *dpicked;         /* head_rows */
+    float *state_gradients; /* hp_max_state_gradients slots */
+    void *transposed;       /* room for any layer's matrix, without both_packings */
 } HpBuffers;
 
 struct HpEngine {
@@ -74,9 +105,10 @@ struct HpEngine {
     HpDevice *device;
     const char *gpu_obstacle;
 
-    GPtrArray *weights; /* HpWeight */
-    HpWeight *embedding, *head, *final_norm;
-    HpLayer *layers;
+    GPtrArray *weights;         /* HpWeight */
+    HpModule outer[HP_N_ROLES]; /* what lies outside the blocks; a tied head is the embedding */
+    HpLoadedBlock *blocks;
+    size_t n_blocks;
     GArray *params; /* HpParam */
     size_t n_trained;
     float *states[HP_STATE_MOMENT2 + 1];
@@ -84,9 +116,13 @@ struct HpEngine {
     bool packed_is_stale, transposed_is_stale, frozen_are_transposed;
 
     HpBuffers buffers;
-    float *rope_table;
+    HpRopeTable ropes[2]; /* for full attention, and for sliding attention if that differs */
     char *pages;
+    size_t page_bytes; /* a page holds its tokens' keys and values for every block */
     HpCache *cache;
+    float *recurrent_states;
+    size_t state_floats; /* a state has a part for every recurrent block; 0 if there is none */
+    HpStateCache *state_cache;
 
     GQueue waiting, finished; /* HpGeneration */
     GQueue running;           /* the generations that hold pages, in blocks for g_free */
@@ -101,8 +137,8 @@ static inline void hp_submit(HpEngine *engine, bool recurs)
         engine->kernels->gpu->submit(engine->device, recurs);
 }
 
-/* To be called before the first size_bytes of the cache's pages, or of a layer's dk or dv, are
- * used. A GPU gives these their memory only now, as a CPU's system does by itself. */
+/* To be called before the first size_bytes of the cache's pages or states, or of their gradients,
+ * are used. A GPU gives these their memory only now, as a CPU's system does by itself. */
 static inline void hp_grow(HpEngine *engine, void *memory, size_t size_bytes)
 {
     if (engine->kernels->gpu)
@@ -116,29 +152,33 @@ static inline void hp_phase_end(HpEngine *engine, HpPhase phase, gint64 start_us
     engine->phase_us[phase] += g_get_monotonic_time() - start_us;
 }
 
-static inline size_t hp_query_width(const HpEngine *engine)
+/* Of the keys that the block itself makes. */
+static inline size_t hp_key_width(const HpLoadedBlock *block)
 {
-    return engine->config.n_heads * engine->config.head_dim;
+    return block->modules[HP_K].weight ? block->modules[HP_K].weight->rows : 0;
 }
 
-static inline size_t hp_key_width(const HpEngine *engine)
+static inline bool hp_is_recurrent(const HpEngine *engine)
 {
-    return engine->config.n_kv_heads * engine->config.head_dim;
+    return engine->state_floats > 0;
 }
 
-static inline size_t hp_layer_page_bytes(const HpEngine *engine)
+static inline double hp_state_bytes(const HpEngine *engine)
 {
-    return engine->kernels->page_bytes(engine->config.n_kv_heads, engine->config.head_dim);
+    return (double)engine->state_floats * sizeof(float);
 }
 
-/* A page holds its tokens' keys and values for every layer. */
-static inline size_t hp_page_bytes(const HpEngine *engine)
+/* The most branches in one chunk of the backward pass, each of which pins pages of its own, and a
+ * recurrent state. With those, it is also the most forks whose gradients wait for an earlier chunk.
+ */
+static inline size_t hp_max_spans(const HpEngine *engine)
 {
-    return engine->config.n_layers * hp_layer_page_bytes(engine);
+    size_t n_tokens = engine->plan.chunk_tokens;
+    return hp_is_recurrent(engine) ? n_tokens / 64 + 2 : n_tokens / 8 + 1;
 }
 
-/* The most branches in one chunk of the backward pass, each of which pins pages of its own. */
-static inline size_t hp_max_spans(const HpPlan *plan)
+/* For a chunk's spans, the forks that wait, and the next chunk's start. */
+static inline size_t hp_max_state_gradients(const HpEngine *engine)
 {
-    return plan->chunk_tokens / 8 + 1;
+    return 2 * hp_max_spans(engine) + 1;
 }

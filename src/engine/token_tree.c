@@ -60,16 +60,16 @@ static GArray *sorted_entries_new(HpEngine *engine, const HpSequence *sequences,
     return entries;
 }
 
-HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, size_t n)
+static HpTokenTree *tree_new(const HpEngine *engine, const HpSequence *sequences,
+                             const Entry *entries, size_t n_entries)
 {
     g_assert(engine->running.length == 0);
     HpTokenTree *tree = g_new(HpTokenTree, 1);
     *tree = (HpTokenTree){sequences, g_array_new(FALSE, FALSE, sizeof(HpBranch)),
                           g_array_new(FALSE, FALSE, sizeof(HpTargetToken)), 0};
-    g_autoptr(GArray) entries = sorted_entries_new(engine, sequences, n);
     g_autofree size_t *node_at = g_new0(size_t, engine->plan.max_context);
-    for (size_t i = 0; i < entries->len; i++) {
-        const Entry *entry = &g_array_index(entries, Entry, i);
+    for (size_t i = 0; i < n_entries; i++) {
+        const Entry *entry = &entries[i];
         HpBranch branch = {entry->text, i ? common_length(entry - 1, entry) : 0, entry->length,
                            tree->n_nodes};
         if (branch.start < branch.end)
@@ -86,6 +86,35 @@ HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, si
     }
     g_array_sort(tree->targets, compare_targets);
     return tree;
+}
+
+HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, size_t n)
+{
+    g_autoptr(GArray) entries = sorted_entries_new(engine, sequences, n);
+    return tree_new(engine, sequences, (const Entry *)entries->data, entries->len);
+}
+
+/* Going from the last entry to the first, `forks` has those of the current entry's path. */
+GPtrArray *hp_token_trees_new(HpEngine *engine, const HpSequence *sequences, size_t n,
+                              size_t most_forks)
+{
+    GPtrArray *trees = g_ptr_array_new_with_free_func((GDestroyNotify)hp_token_tree_free);
+    g_autoptr(GArray) sorted = sorted_entries_new(engine, sequences, n);
+    const Entry *entries = (const Entry *)sorted->data;
+    g_autofree size_t *forks = g_new(size_t, sorted->len);
+    for (size_t i = sorted->len, end = i, n_forks = 0; i-- > 0;) {
+        size_t start = i ? common_length(&entries[i - 1], &entries[i]) : 0;
+        while (n_forks > 0 && forks[n_forks - 1] >= start)
+            n_forks--;
+        if (start > 0)
+            forks[n_forks++] = start;
+        if (i > 0 && n_forks <= most_forks)
+            continue;
+        g_ptr_array_add(trees, tree_new(engine, sequences, entries + i, end - i));
+        end = i;
+        n_forks = 0;
+    }
+    return trees;
 }
 
 void hp_token_tree_free(HpTokenTree *tree)

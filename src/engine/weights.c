@@ -1,17 +1,13 @@
 #include "engine/weights.h"
 
-#include "model/layout.h"
+#include "engine/block/block.h"
 
 #include <math.h>
-
-static const char *const projection_names[HP_N_PROJECTIONS] = {
-    [HP_Q] = "self_attn.q_proj", [HP_K] = "self_attn.k_proj", [HP_V] = "self_attn.v_proj",
-    [HP_O] = "self_attn.o_proj", [HP_GATE] = "mlp.gate_proj", [HP_UP] = "mlp.up_proj",
-    [HP_DOWN] = "mlp.down_proj"};
 
 static void weight_free(void *data)
 {
     g_free(((HpWeight *)data)->name);
+    g_free(((HpWeight *)data)->constants);
     g_free(data);
 }
 
@@ -20,75 +16,125 @@ static HpWeight *add_weight(HpEngine *engine, HpWeight fields)
 {
     HpWeight *weight = g_memdup2(&fields, sizeof fields);
     g_ptr_array_add(engine->weights, weight);
-    if (weight->is_trained) {
-        HpParam param = {weight->name, weight->rows, weight->cols, weight->is_vector,
-                         engine->n_trained};
+    if (!weight->is_trained)
+        return weight;
+    HpParam param = {weight->name, weight->stored_rows, weight->cols, weight->is_vector,
+                     engine->n_trained};
+    if (weight->first_row == 0)
         g_array_append_val(engine->params, param);
-        engine->n_trained += weight->rows * weight->cols;
-    }
+    engine->n_trained += weight->rows * weight->cols;
     return weight;
 }
 
-static HpWeight *add_adapter(HpEngine *engine, const char *module, char letter, size_t rows,
-                             size_t cols)
+static HpModule *module_of(HpEngine *engine, const HpPart *part)
 {
-    char *name = g_strdup_printf("base_model.model.%s.lora_%c.weight", module, letter);
-    return add_weight(
+    if (part->kind == HP_BLOCK_NONE)
+        return &engine->outer[part->role];
+    HpLoadedBlock *block = &engine->blocks[part->block];
+    if (!hp_part_is_expert(part))
+        return &block->modules[part->role];
+    if (!block->experts)
+        block->experts = g_malloc0_n(engine->config.experts.n, sizeof *block->experts);
+    return &block->experts[part->expert][part->role - HP_EXPERT_GATE];
+}
+
+static void add_part(HpEngine *engine, const HpPart *part)
+{
+    const HpTensor *tensor = &part->tensor;
+    bool is_constant = hp_part_is_constant(part);
+    HpWeight *weight = add_weight(
         engine,
-        (HpWeight){
-            .name = name, .rows = rows, .cols = cols, .is_trained = true, .is_adapter = true});
+        (HpWeight){.name = g_strdup(tensor->name),
+                   .rows = part->n_rows,
+                   .cols = tensor->cols,
+                   .first_row = part->first_row,
+                   .stored_rows = tensor->rows,
+                   .is_vector = tensor->is_vector,
+                   .is_trained = engine->options.train == HP_TRAIN_FULL && !is_constant,
+                   .is_packed = !tensor->is_vector && part->role != HP_CONV,
+                   .is_table = part->role == HP_EMBEDDING || part->role == HP_LAYER_EMBEDDING,
+                   .norm_offset = hp_role_takes_offset(part->role) ? engine->config.norm_offset : 0,
+                   .constants = is_constant ? g_new(float, tensor->cols) : NULL});
+    HpModule *module = module_of(engine, part);
+    *(part->is_bias ? &module->bias : &module->weight) = weight;
 }
 
-static HpWeight *find(GHashTable *by_name, const char *prefix, const char *rest)
+static HpWeight *add_adapter_matrix(HpEngine *engine, const HpPart *part, char letter, size_t rows,
+                                    size_t cols)
 {
-    g_autofree char *name = g_strconcat(prefix, rest, NULL);
-    return g_hash_table_lookup(by_name, name);
+    return add_weight(engine, (HpWeight){.name = hp_adapter_name_dup(part, letter),
+                                         .rows = rows,
+                                         .cols = cols,
+                                         .stored_rows = rows,
+                                         .is_trained = true,
+                                         .is_adapter = true,
+                                         .is_packed = true});
 }
 
-static HpLayer describe_layer(HpEngine *engine, GHashTable *by_name, size_t index)
+static void add_adapter(HpEngine *engine, const HpPart *part)
 {
-    g_autofree char *prefix = g_strdup_printf("model.layers.%zu.", index);
-    HpLayer layer = {.input_norm = find(by_name, prefix, "input_layernorm.weight"),
-                     .mlp_norm = find(by_name, prefix, "post_attention_layernorm.weight"),
-                     .q_norm = find(by_name, prefix, "self_attn.q_norm.weight"),
-                     .k_norm = find(by_name, prefix, "self_attn.k_norm.weight")};
-    for (size_t i = 0; i < HP_N_PROJECTIONS; i++) {
-        g_autofree char *module = g_strconcat(prefix, projection_names[i], NULL);
-        HpProjection *projection = &layer.projections[i];
-        projection->weight = find(by_name, module, ".weight");
-        projection->bias = find(by_name, module, ".bias");
-        size_t rank = engine->options.lora_rank;
-        if (rank) {
-            projection->down = add_adapter(engine, module, 'A', rank, projection->weight->cols);
-            projection->up = add_adapter(engine, module, 'B', projection->weight->rows, rank);
-            projection->weight->is_adapted = true;
-        }
-    }
-    return layer;
+    HpModule *module = module_of(engine, part);
+    size_t rank = engine->options.lora_rank;
+    module->down = add_adapter_matrix(engine, part, 'A', rank, module->weight->cols);
+    module->up = add_adapter_matrix(engine, part, 'B', module->weight->rows, rank);
+    module->weight->is_adapted = true;
+}
+
+static const HpRopeTable *rope_of(HpEngine *engine, const HpBlock *shape)
+{
+    const HpModelConfig *config = &engine->config;
+    if (!shape->has_rope)
+        return NULL;
+    bool has_own = shape->window && config->sliding_rope.theta > 0;
+    engine->ropes[has_own] =
+        (HpRopeTable){has_own ? &config->sliding_rope : &config->rope, shape->head_dim, NULL};
+    return &engine->ropes[has_own];
+}
+
+/* Gives a block that has its weights its code, and its places in the cache. */
+static void place_block(HpEngine *engine, size_t index, HpBlock shape)
+{
+    enum { STATE_ALIGNMENT = 16 };
+    static const HpBlockOps *const ops[HP_N_BLOCK_KINDS] = {
+        [HP_BLOCK_ATTENTION] = &hp_attention_block,
+        [HP_BLOCK_DELTA_NET] = &hp_delta_net_block,
+        [HP_BLOCK_MAMBA] = &hp_mamba_block,
+        [HP_BLOCK_CONVOLUTION] = &hp_convolution_block,
+        [HP_BLOCK_MLP] = &hp_mlp_block,
+        [HP_BLOCK_EXPERTS] = &hp_experts_block,
+        [HP_BLOCK_LAYER_INPUT] = &hp_layer_input_block};
+    HpLoadedBlock *block = &engine->blocks[index];
+    block->shape = shape;
+    block->ops = ops[shape.kind];
+    block->place = index > 0 && block[-1].shape.layer == shape.layer ? block[-1].place + 1 : 0;
+    block->rope = rope_of(engine, &shape);
+    block->page_offset_bytes = engine->page_bytes;
+    block->state_offset = engine->state_floats;
+    HpBlockNeeds needs = block->ops->needs(engine, block);
+    engine->page_bytes += needs.page_bytes;
+    if (hp_weight_in(block, HP_CONV))
+        engine->state_floats += (needs.state_floats / STATE_ALIGNMENT + 1) * STATE_ALIGNMENT;
 }
 
 void hp_weights_describe(HpEngine *engine)
 {
+    enum { LEAST_PAGE_BYTES = 64 }; /* pages name the tokens even of a model without attention */
+    g_autoptr(HpLayout) layout = hp_layout_new(&engine->config);
+    const HpPart *parts = &g_array_index(layout->parts, HpPart, 0);
     engine->weights = g_ptr_array_new_with_free_func(weight_free);
     engine->params = g_array_new(FALSE, FALSE, sizeof(HpParam));
-    g_autoptr(GArray) layout = hp_model_layout_new(&engine->config);
-    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; i < layout->len; i++) {
-        const HpTensor *tensor = &g_array_index(layout, HpTensor, i);
-        HpWeight *weight =
-            add_weight(engine, (HpWeight){.name = g_strdup(tensor->name),
-                                          .rows = tensor->rows,
-                                          .cols = tensor->cols,
-                                          .is_vector = tensor->is_vector,
-                                          .is_trained = engine->options.train == HP_TRAIN_FULL});
-        g_hash_table_insert(by_name, weight->name, weight);
-    }
-    engine->embedding = find(by_name, "model.embed_tokens", ".weight");
-    engine->head = engine->config.tied ? engine->embedding : find(by_name, "lm_head", ".weight");
-    engine->final_norm = find(by_name, "model.norm", ".weight");
-    engine->layers = g_new(HpLayer, engine->config.n_layers);
-    for (size_t i = 0; i < engine->config.n_layers; i++)
-        engine->layers[i] = describe_layer(engine, by_name, i);
+    engine->n_blocks = layout->blocks->len;
+    engine->blocks = g_new0(HpLoadedBlock, engine->n_blocks);
+    for (size_t i = 0; i < layout->parts->len; i++)
+        add_part(engine, &parts[i]);
+    for (size_t i = 0; engine->options.lora_rank && i < layout->parts->len; i++)
+        if (parts[i].module)
+            add_adapter(engine, &parts[i]);
+    if (engine->config.tied)
+        engine->outer[HP_HEAD] = engine->outer[HP_EMBEDDING];
+    for (size_t i = 0; i < engine->n_blocks; i++)
+        place_block(engine, i, g_array_index(layout->blocks, HpBlock, i));
+    engine->page_bytes = MAX(engine->page_bytes, LEAST_PAGE_BYTES);
 }
 
 /* As PEFT does: A is uniform within 1 / sqrt(inputs), and B stays 0. */
@@ -108,12 +154,15 @@ static void start_adapter(HpEngine *engine, const HpWeight *weight)
 static bool load_weight(HpEngine *engine, const HpWeight *weight, HpWeightSource source,
                         GError **error)
 {
+    if (weight->constants)
+        return source.read(source.data, weight->name, 1, weight->cols, 0, 1, weight->constants,
+                           error);
     size_t part = HP_STAGED_ROWS;
     g_autofree float *rows = g_new(float, MIN(part, weight->rows) * weight->cols);
     for (size_t first = 0; first < weight->rows; first += part) {
         size_t n = MIN(part, weight->rows - first);
-        if (!source.read(source.data, weight->name, weight->rows, weight->cols, first, n, rows,
-                         error))
+        if (!source.read(source.data, weight->name, weight->stored_rows, weight->cols,
+                         weight->first_row + first, n, rows, error))
             return false;
         float *to = weight->values ? weight->values + first * weight->cols : engine->buffers.staged;
         engine->kernels->upload(engine->device, to, rows, n * weight->cols);
@@ -145,8 +194,7 @@ bool hp_weights_load(HpEngine *engine, HpWeightSource source, GError **error)
 void hp_weights_changed(HpEngine *engine)
 {
     engine->packed_is_stale = engine->transposed_is_stale = true;
-    g_assert(engine->running.length == 0);
-    hp_cache_clear(engine->cache);
+    hp_engine_clear_cache(engine);
 }
 
 void hp_weights_prepare(HpEngine *engine, bool for_backward)
@@ -154,7 +202,7 @@ void hp_weights_prepare(HpEngine *engine, bool for_backward)
     bool transposes = for_backward && engine->transposed_is_stale;
     for (size_t i = 0; (engine->packed_is_stale || transposes) && i < engine->weights->len; i++) {
         const HpWeight *weight = engine->weights->pdata[i];
-        if (engine->packed_is_stale && weight->is_trained && !weight->is_vector)
+        if (engine->packed_is_stale && weight->is_trained && weight->is_packed)
             engine->kernels->pack(engine->device,
                                   &(HpPack){weight->packed, weight->values, 0, weight->rows});
         if (transposes && weight->transposed.data &&

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "engine/state.h"
-#include "model/config.h"
 
-/* Lists the weights, layers and trained parameters. Takes no device memory. */
+/* Lists the weights, blocks and trained parameters. Takes no device memory. */
 void hp_weights_describe(HpEngine *engine);
 /* Fills the allocated weights from the source, and starts the adapter. */
 bool hp_weights_load(HpEngine *engine, HpWeightSource source, GError **error);
@@ -22,6 +21,3 @@ static inline bool hp_reads_transposed(const HpEngine *engine)
 /* A matrix's transpose, for an HpLinear whose is_transposed is hp_reads_transposed. Unless the
  * matrix is an adapter's, it may be valid only until the next call. */
 HpMatrix hp_weights_transposed(HpEngine *engine, const HpWeight *weight);
-
-/* For each of the first n positions, head_dim / 2 cosines and then as many sines. */
-float *hp_rope_table_new(const HpModelConfig *config, size_t n_positions);

@@ -152,22 +152,29 @@ static size_t padding_bytes(size_t size_bytes)
     return (ALIGNMENT_BYTES - size_bytes % ALIGNMENT_BYTES) % ALIGNMENT_BYTES;
 }
 
-void hp_gguf_declare(HpGgufFile *file, const HpTensor *tensor, HpGgmlType type)
+void hp_gguf_declare_stack(HpGgufFile *file, const HpTensor *tensor, size_t n, HpGgmlType type)
 {
     g_assert(!file->writer);
     g_assert(type != HP_GGML_Q8_0 || tensor->cols % HP_Q8_0_BLOCK_VALUES == 0);
     append_string(file->tensor_list, tensor->name);
     /* ggml lists the contiguous dimension first. */
-    append_uint32(file->tensor_list, tensor->is_vector ? 1 : 2);
+    append_uint32(file->tensor_list, (tensor->is_vector ? 1 : 2) + (n > 1));
     append_uint64(file->tensor_list, tensor->cols);
     if (!tensor->is_vector)
         append_uint64(file->tensor_list, tensor->rows);
+    if (n > 1)
+        append_uint64(file->tensor_list, n);
     append_uint32(file->tensor_list, type);
     append_uint64(file->tensor_list, file->data_bytes);
-    size_t size_bytes = stored_bytes(type, tensor->rows * tensor->cols);
+    size_t size_bytes = stored_bytes(type, n * tensor->rows * tensor->cols);
     file->data_bytes += size_bytes + padding_bytes(size_bytes);
-    Declared declared = {tensor->rows, tensor->cols, type};
+    Declared declared = {n * tensor->rows, tensor->cols, type};
     g_array_append_val(file->declared, declared);
+}
+
+void hp_gguf_declare(HpGgufFile *file, const HpTensor *tensor, HpGgmlType type)
+{
+    hp_gguf_declare_stack(file, tensor, 1, type);
 }
 
 /* ---- Values ---- */

@@ -30,6 +30,8 @@ void hp_gguf_put_strings(HpGgufFile *file, const char *key, const GPtrArray *val
 
 /* The tensors' values must later follow in the order in which they were declared. */
 void hp_gguf_declare(HpGgufFile *file, const HpTensor *tensor, HpGgmlType type);
+/* n matrices of that shape, as one tensor. */
+void hp_gguf_declare_stack(HpGgufFile *file, const HpTensor *tensor, size_t n, HpGgmlType type);
 
 /* ---- The file ---- */
 

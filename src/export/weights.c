@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "export/modelfile.h"
-#include "model/adapter.h"
+#include "model/config_reader.h"
 #include "model/layout.h"
 #include "model/shards.h"
 
@@ -26,7 +26,8 @@ typedef struct {
     const HpTrainedWeights *trained;
     HpDtype dtype;             /* of a safetensors file */
     const HpGgufOptions *gguf; /* NULL for the other formats */
-    GArray *layout;            /* the base's tensors */
+    HpLayout *layout;          /* the base's */
+    GHashTable *parts;         /* the first HpPart of each of its tensors, by name */
     HpTensors *weights;        /* the trained ones */
     char *folder;              /* where the export is put together */
 } Export;
@@ -37,15 +38,21 @@ static void export_clear(Export *job)
         hp_remove_tree(job->folder, NULL);
     g_free(job->folder);
     hp_tensors_free(job->weights);
-    g_array_unref(job->layout);
+    g_clear_pointer(&job->parts, g_hash_table_unref);
+    hp_layout_free(job->layout);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Export, export_clear)
 
 /* ---- The trained tensors ---- */
 
-static bool is_adapted(const Export *job, const HpTensor *tensor)
+static bool is_adapted(const Export *job, const HpPart *part)
 {
-    return job->trained->lora_rank && hp_adapter_fits(tensor);
+    return job->trained->lora_rank && part->module;
+}
+
+static bool is_replaced(const Export *job, const HpPart *part)
+{
+    return !job->trained->lora_rank && !hp_part_is_constant(part);
 }
 
 static bool expect(const Export *job, char *name, size_t rows, size_t cols, GHashTable *expected,
@@ -61,13 +68,15 @@ static bool check_trained(const Export *job, GError **error)
 {
     size_t rank = job->trained->lora_rank;
     g_autoptr(GHashTable) expected = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (guint i = 0; i < job->layout->len; i++) {
-        const HpTensor *t = &g_array_index(job->layout, HpTensor, i);
-        if (!rank && !expect(job, g_strdup(t->name), t->rows, t->cols, expected, error))
+    for (guint i = 0; i < job->layout->parts->len; i++) {
+        const HpPart *part = &g_array_index(job->layout->parts, HpPart, i);
+        const HpTensor *t = &part->tensor;
+        if (is_replaced(job, part) &&
+            !expect(job, g_strdup(t->name), t->rows, t->cols, expected, error))
             return false;
-        if (is_adapted(job, t) &&
-            (!expect(job, hp_adapter_name_dup(t, 'A'), rank, t->cols, expected, error) ||
-             !expect(job, hp_adapter_name_dup(t, 'B'), t->rows, rank, expected, error)))
+        if (is_adapted(job, part) &&
+            (!expect(job, hp_adapter_name_dup(part, 'A'), rank, t->cols, expected, error) ||
+             !expect(job, hp_adapter_name_dup(part, 'B'), t->rows, rank, expected, error)))
             return false;
     }
     for (size_t i = 0; i < hp_tensors_count(job->weights); i++) {
@@ -82,12 +91,13 @@ static bool check_trained(const Export *job, GError **error)
 /* ---- Weights ---- */
 
 /* Adds rows [first_row, first_row + n_rows) of alpha / rank * B A to those of the base. */
-static bool add_adapter(const Export *job, const HpTensor *tensor, size_t first_row, size_t n_rows,
+static bool add_adapter(const Export *job, const HpPart *part, size_t first_row, size_t n_rows,
                         float *values, GError **error)
 {
+    const HpTensor *tensor = &part->tensor;
     size_t rank = job->trained->lora_rank, cols = tensor->cols;
-    g_autofree char *a_name = hp_adapter_name_dup(tensor, 'A');
-    g_autofree char *b_name = hp_adapter_name_dup(tensor, 'B');
+    g_autofree char *a_name = hp_adapter_name_dup(part, 'A');
+    g_autofree char *b_name = hp_adapter_name_dup(part, 'B');
     g_autofree float *a = g_new(float, rank *cols);
     g_autofree float *b = g_new(float, n_rows *rank);
     if (!hp_tensors_read(job->weights, a_name, rank, cols, 0, rank, a, error) ||
@@ -106,55 +116,78 @@ static bool add_adapter(const Export *job, const HpTensor *tensor, size_t first_
     return true;
 }
 
-static bool read_rows(const Export *job, const HpTensors *source, const HpTensor *tensor,
-                      size_t first_row, size_t n_rows, float *values, GError **error)
+/* An HpWeightSource's `read` for the trained model, whose data is the Export. It also reads the
+ * adapter's own tensors, and those of the base that the decoder doesn't use. */
+static bool read_rows(void *data, const char *name, size_t rows, size_t cols, size_t first_row,
+                      size_t n_rows, float *out, GError **error)
 {
-    if (!hp_tensors_read(source, tensor->name, tensor->rows, tensor->cols, first_row, n_rows,
-                         values, error))
+    const Export *job = data;
+    const HpPart *part = g_hash_table_lookup(job->parts, name);
+    const HpTensors *source =
+        hp_tensors_find(job->weights, name) ? job->weights : job->base->weights;
+    if (!part && source != job->weights)
+        return hp_tensors_read_any(source, hp_tensors_find(source, name), first_row, n_rows, out,
+                                   error);
+    if (!hp_tensors_read(source, name, rows, cols, first_row, n_rows, out, error))
         return false;
-    return !is_adapted(job, tensor) || add_adapter(job, tensor, first_row, n_rows, values, error);
+    return !part || !is_adapted(job, part) || add_adapter(job, part, first_row, n_rows, out, error);
 }
 
-/* The weights to which any adapter is added. */
-static const HpTensors *whole_weights(const Export *job)
-{
-    return job->trained->lora_rank ? job->base->weights : job->weights;
-}
-
-/* An HpWeightSource's `read` for the trained model, whose data is the Export. */
-static bool read_merged_rows(void *job, const char *name, size_t rows, size_t cols,
-                             size_t first_row, size_t n_rows, float *out, GError **error)
-{
-    HpTensor tensor = {.name = name, .rows = rows, .cols = cols};
-    return read_rows(job, whole_weights(job), &tensor, first_row, n_rows, out, error);
-}
-
-static bool write_tensor(const Export *job, const HpTensors *source, const HpTensor *tensor,
-                         HpTensorWriter *writer, GError **error)
+static bool write_tensor(const Export *job, const HpTensor *tensor, HpTensorWriter *writer,
+                         GError **error)
 {
     size_t piece_rows = CLAMP(PIECE_VALUES / tensor->cols, 1, tensor->rows);
     g_autofree float *values = g_new(float, piece_rows * tensor->cols);
     for (size_t row = 0; row < tensor->rows; row += piece_rows) {
         size_t n = MIN(piece_rows, tensor->rows - row);
-        if (!read_rows(job, source, tensor, row, n, values, error))
-            return false;
-        if (!hp_tensor_writer_add(writer, values, n * tensor->cols, error))
+        if (!read_rows((void *)job, tensor->name, tensor->rows, tensor->cols, row, n, values,
+                       error) ||
+            !hp_tensor_writer_add(writer, values, n * tensor->cols, error))
             return false;
     }
     return true;
 }
 
-static bool write_weights(const Export *job, const char *file, const HpTensors *source,
-                          const GArray *tensors, GError **error)
+/* `tensors` holds HpStoredTensor. */
+static bool write_weights(const Export *job, const char *file, const GArray *tensors,
+                          GError **error)
 {
     g_autofree char *path = g_build_filename(job->folder, file, NULL);
-    const HpTensor *list = &g_array_index(tensors, HpTensor, 0);
-    g_autoptr(HpTensorWriter) writer =
-        hp_tensor_writer_new(path, list, tensors->len, job->dtype, error);
+    const HpStoredTensor *list = &g_array_index(tensors, HpStoredTensor, 0);
+    g_autoptr(HpTensorWriter) writer = hp_tensor_writer_new_stored(path, list, tensors->len, error);
     for (guint i = 0; writer && i < tensors->len; i++)
-        if (!write_tensor(job, source, &list[i], writer, error))
+        if (!write_tensor(job, &list[i].tensor, writer, error))
             return false;
     return writer && hp_tensor_writer_commit(writer, error);
+}
+
+static int compare_dtypes(const void *a, const void *b)
+{
+    return (int)((const HpStoredTensor *)a)->dtype - (int)((const HpStoredTensor *)b)->dtype;
+}
+
+/* All of the base's tensors, such as a vision tower's, but for a spare copy of a tied head, which
+ * would be stale. One that the base holds more exactly than its embedding stays so. Those in fp32
+ * come first, and so are aligned. */
+static GArray *whole_model_new(const Export *job)
+{
+    const HpTensors *base = job->base->weights;
+    g_autofree char *head = hp_layout_head_dup(&job->base->config);
+    g_autofree char *embedding = hp_layout_embedding_dup(&job->base->config);
+    bool is_mixed = hp_tensors_find_stored(base, embedding)->dtype != HP_DTYPE_F32;
+    GArray *tensors = g_array_new(FALSE, FALSE, sizeof(HpStoredTensor));
+    for (size_t i = 0; i < hp_tensors_count(base); i++) {
+        const char *name = hp_tensors_get(base, i)->name;
+        if ((job->base->config.tied && g_str_equal(name, head)) ||
+            g_str_has_suffix(name, ".inv_freq"))
+            continue;
+        HpStoredTensor stored = *hp_tensors_find_stored(base, name);
+        if (!is_mixed || stored.dtype != HP_DTYPE_F32)
+            stored.dtype = job->dtype;
+        g_array_append_val(tensors, stored);
+    }
+    g_array_sort(tensors, compare_dtypes);
+    return tensors;
 }
 
 /* ---- The tokenizer and its template ---- */
@@ -228,46 +261,69 @@ static bool write_tokenizer(const Export *job, GError **error)
 
 /* ---- The formats ---- */
 
+/* PEFT matches the ends of modules' names. Where those would match more than was adapted, in a
+ * vision tower or among experts, the whole names are given. */
+static json_t *target_modules_new(const Export *job)
+{
+    bool takes_whole_names = job->base->config.is_multimodal || job->base->config.experts.n;
+    json_t *names = json_array();
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < job->layout->parts->len; i++) {
+        const char *name = g_array_index(job->layout->parts, HpPart, i).module;
+        if (name && !takes_whole_names)
+            name = strrchr(name, '.') + 1;
+        if (name && g_hash_table_add(seen, (char *)name))
+            json_array_append_new(names, json_string(name));
+    }
+    return names;
+}
+
 /* A local base model goes unnamed. Its path is private, and PEFT would look for its bare name on
  * the hub. */
 static bool write_peft(const Export *job, GError **error)
 {
     bool is_local = g_file_test(job->base->name, G_FILE_TEST_IS_DIR);
     g_autoptr(json_t) config = json_pack(
-        "{ss ss so sI sf sf ss sb s[sssssss]}", "peft_type", "LORA", "task_type", "CAUSAL_LM",
+        "{ss ss so sI sf sf ss sb so}", "peft_type", "LORA", "task_type", "CAUSAL_LM",
         "base_model_name_or_path", hp_json_nullable_new(is_local ? NULL : job->base->name), "r",
         (json_int_t)(job->trained->lora_rank), "lora_alpha", (double)(job->trained->lora_alpha),
-        "lora_dropout", 0.0, "bias", "none", "inference_mode", true, "target_modules", "q_proj",
-        "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj");
+        "lora_dropout", 0.0, "bias", "none", "inference_mode", true, "target_modules",
+        target_modules_new(job));
     g_autofree char *path = g_build_filename(job->folder, HP_ADAPTER_CONFIG_FILE, NULL);
-    g_autoptr(GArray) tensors = g_array_new(FALSE, FALSE, sizeof(HpTensor));
+    g_autoptr(GArray) tensors = g_array_new(FALSE, FALSE, sizeof(HpStoredTensor));
     for (size_t i = 0; i < hp_tensors_count(job->weights); i++)
-        g_array_append_vals(tensors, hp_tensors_get(job->weights, i), 1);
+        g_array_append_val(tensors,
+                           ((HpStoredTensor){*hp_tensors_get(job->weights, i), job->dtype, NULL}));
     return hp_json_save(config, path, error) && write_tokenizer(job, error) &&
-           write_weights(job, HP_ADAPTER_WEIGHTS_FILE, job->weights, tensors, error);
+           write_weights(job, HP_ADAPTER_WEIGHTS_FILE, tensors, error);
 }
 
 static bool write_config(const Export *job, GError **error)
 {
     g_autofree char *from = g_build_filename(job->base->folder, "config.json", NULL);
     g_autofree char *to = g_build_filename(job->folder, "config.json", NULL);
-    g_autoptr(json_t) config = hp_json_load(from, 0, error);
+    g_autoptr(json_t) config = hp_config_load(from, 0, error);
     if (!config)
         return false;
-    json_object_del(config, "_name_or_path"); /* where the base was loaded from */
-    /* transformers renamed the key in 4.56. */
-    const char *dtype = hp_dtypes[job->dtype].torch_name;
-    json_object_set_new(config, "dtype", json_string(dtype));
-    json_object_set_new(config, "torch_dtype", json_string(dtype));
-    json_object_set_new(config, "tie_word_embeddings", json_boolean(job->base->config.tied));
+    json_object_del(config, "_name_or_path");   /* where the base was loaded from */
+    json_object_del(config, "time_step_limit"); /* it is the default, and JSON has no infinity */
+    json_t *levels[] = {config, json_object_get(config, "text_config")};
+    for (size_t i = 0; i < G_N_ELEMENTS(levels) && json_is_object(levels[i]); i++) {
+        /* transformers renamed the key in 4.56. */
+        const char *dtype = hp_dtypes[job->dtype].torch_name;
+        json_object_set_new(levels[i], "dtype", json_string(dtype));
+        json_object_set_new(levels[i], "torch_dtype", json_string(dtype));
+        json_object_set_new(levels[i], "tie_word_embeddings", json_boolean(job->base->config.tied));
+    }
+    json_object_del(config, "tie_embedding"); /* LFM2's older key, which would win */
     return hp_json_save(config, to, error);
 }
 
 static bool write_hf(const Export *job, GError **error)
 {
+    g_autoptr(GArray) tensors = whole_model_new(job);
     return write_config(job, error) && carry_file(job, "generation_config.json", error) &&
-           write_tokenizer(job, error) &&
-           write_weights(job, HP_WEIGHTS_FILE, whole_weights(job), job->layout, error);
+           write_tokenizer(job, error) && write_weights(job, HP_WEIGHTS_FILE, tensors, error);
 }
 
 /* The tokenizer's own files come too, because vLLM prefers them to a GGUF file's. */
@@ -275,7 +331,7 @@ static bool write_gguf(const Export *job, GError **error)
 {
     const HpModel *base = job->base;
     g_autofree char *path = g_build_filename(job->folder, HP_GGUF_FILE, NULL);
-    HpWeightSource weights = {read_merged_rows, (void *)job};
+    HpWeightSource weights = {read_rows, (void *)job};
     if (!hp_gguf_write(base, weights, job->gguf, path, error))
         return false;
     g_autofree char *modelfile_path = g_build_filename(job->folder, "Modelfile", NULL);
@@ -303,7 +359,12 @@ static bool export_as(bool (*write)(const Export *, GError **), Export request, 
         return false;
     g_auto(Export) job = request;
     const HpTrainedWeights *trained = job.trained;
-    job.layout = hp_model_layout_new(&job.base->config);
+    job.layout = hp_layout_new(&job.base->config);
+    job.parts = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = job.layout->parts->len; i-- > 0;) {
+        HpPart *part = &g_array_index(job.layout->parts, HpPart, i);
+        g_hash_table_insert(job.parts, (char *)part->tensor.name, part);
+    }
     job.weights = hp_tensors_open(trained->path, error);
     if (!job.weights || !check_trained(&job, error))
         return false;

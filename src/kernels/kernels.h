@@ -7,6 +7,8 @@
  * nor on the number of threads. On a GPU, the order of a product depends on its number of rows. */
 #pragma once
 
+#include "kernels/recurrent.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -14,7 +16,9 @@
 enum {
     HP_PAGE_TOKENS = 16, /* a cache page holds the positions from a multiple of this */
     HP_PACK_ROWS = 16,   /* a matrix is packed in parts that start at a multiple of this */
-    HP_MAX_HEAD_DIM = 256,
+    HP_MAX_HEAD_DIM = 512,
+    HP_GPU_HEAD_DIM = 256,  /* the most on a GPU, which keeps a head in registers */
+    HP_GPU_STATE_DIM = 128, /* the same for HP_MAX_STATE_DIM */
     HP_MAX_RANK = 512,
 };
 
@@ -59,32 +63,49 @@ typedef struct {
     size_t n_rows, n_out, n_in;
 } HpOuter;
 
-/* RMS norm: y = weight x / rms(x). Backward sets dx = add + the gradient of x, and adds the
- * weight's gradient to dweight. */
+/* RMS norm: y = (offset + weight) x / rms(x). Backward sets dx = add + the gradient of x, and adds
+ * the weight's gradient to dweight. */
 typedef struct {
     const float *x, *weight;
     size_t n_rows, width;
-    float eps;
+    float eps, offset;
     float *y;
     const float *dy, *add; /* add is optional; dx may be either */
     float *dx, *dweight;   /* dweight is optional */
 } HpNorm;
 
-/* y = silu(gate) up. Backward: gate and up become their gradients, given dy. */
+/* HP_GELU is the approximation by tanh: x sigmoid(HP_GELU_LINEAR x + HP_GELU_CUBIC x^3). */
+typedef enum { HP_SILU, HP_GELU, HP_SIGMOID, HP_TANH, HP_SQUARED_RELU, HP_IDENTITY } HpActivation;
+#define HP_GELU_LINEAR 1.59576912F
+#define HP_GELU_CUBIC (HP_GELU_LINEAR * 0.044715F)
+
+/* y = activation(gate) up, where a NULL `up` stands for ones. Backward: gate and up become their
+ * gradients, given dy. */
 typedef struct {
     float *gate, *up;
     size_t n;
     float *y;
     const float *dy;
-} HpSwiglu;
+    size_t activation; /* an HpActivation, widened so that a GPU's argument has no padding */
+} HpGlu;
+
+/* to = factor from + add, on `width` columns of rows that lie a pitch apart. `add` is optional, and
+ * lies as `to` does. `to` may be either of the others. */
+typedef struct {
+    float *to;
+    const float *from, *add;
+    size_t n_rows, width, to_pitch, from_pitch;
+    double factor;
+} HpColumns;
 
 /* Rotary position embedding (RoPE) of each head of each row, in place. The inverse rotation gives
  * the gradient. */
 typedef struct {
     float *x;
     size_t n_rows, n_heads, head_dim;
+    size_t n_rotated; /* the first features of a head */
     const int32_t *positions;
-    const float *table; /* for each position, head_dim / 2 cosines and then as many sines */
+    const float *table; /* for each position, n_rotated / 2 cosines and then as many sines */
     bool inverse;
 } HpRope;
 
@@ -131,6 +152,7 @@ typedef struct {
     HpPages pages;
     const HpSpan *spans; /* they cover the rows in order, but for any padding on a GPU */
     size_t n_spans, n_rows, n_heads;
+    size_t window; /* a token sees at most this many, itself included; 0 for no limit */
     const float *q;
     float *out, *log_sum_exp; /* log_sum_exp has one value for each row and head */
     /* Backward reads out and log_sum_exp, sets dq, adds to dk and dv, and may overwrite spare,
@@ -222,11 +244,17 @@ typedef struct {
     void (*attention)(HpDevice *device, const HpAttention *op);
     void (*attention_backward)(HpDevice *device, const HpAttention *op);
 
+    void (*convolution)(HpDevice *device, const HpConvolution *op);
+    void (*convolution_backward)(HpDevice *device, const HpConvolution *op);
+    void (*scan)(HpDevice *device, const HpScan *op);
+    void (*scan_backward)(HpDevice *device, const HpScan *op);
+
     void (*norm)(HpDevice *device, const HpNorm *op);
     void (*norm_backward)(HpDevice *device, const HpNorm *op);
-    void (*swiglu)(HpDevice *device, const HpSwiglu *op);
-    void (*swiglu_backward)(HpDevice *device, const HpSwiglu *op);
+    void (*glu)(HpDevice *device, const HpGlu *op);
+    void (*glu_backward)(HpDevice *device, const HpGlu *op);
     void (*rope)(HpDevice *device, const HpRope *op);
+    void (*columns)(HpDevice *device, const HpColumns *op);
     void (*copy_rows)(HpDevice *device, const HpRows *op);
     void (*add_rows)(HpDevice *device, const HpRows *op);
     void (*dot_rows)(HpDevice *device, const HpRows *op);

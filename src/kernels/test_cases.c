@@ -1,50 +1,10 @@
 #include "kernels/test_cases.h"
 
-#include "base/bf16.h"
-#include "base/random.h"
-
-/* Where a set may round an intermediate to bf16, that costs up to 2^-8 of it. */
-#define BF16 0x1p-8
-#define FP32 1e-5
-
-typedef struct {
-    const HpKernels *kernels;
-    HpDevice *device;
-    HpRandom random;
-    GArray *results;
-} Trial;
-
-static void *take(Trial *trial, size_t size_bytes)
-{
-    void *memory = trial->kernels->alloc(trial->device, size_bytes);
-    if (!memory)
-        g_error("the memory that was free for a trial of the kernels has gone");
-    return memory;
-}
-
-/* In [-1, 1), and exact in bf16. */
-static float *random_floats(Trial *trial, size_t n)
-{
-    g_autofree float *values = g_new(float, n);
-    for (size_t i = 0; i < n; i++)
-        values[i] = hp_bf16_to_float(
-            hp_bf16_from_float((float)(2 * hp_random_uniform(&trial->random) - 1)));
-    float *floats = take(trial, n * sizeof *floats);
-    trial->kernels->upload(trial->device, floats, values, n);
-    return floats;
-}
+#include "kernels/trial.h"
 
 static size_t random_size(Trial *trial, size_t most)
 {
     return 1 + hp_random_below(&trial->random, most);
-}
-
-static void keep(Trial *trial, const char *operation, double tolerance, const float *floats,
-                 size_t n)
-{
-    HpTrialResult result = {operation, tolerance, g_new(float, n), n};
-    trial->kernels->download(trial->device, result.values, floats, n);
-    g_array_append_val(trial->results, result);
 }
 
 static void keep_number(Trial *trial, const char *operation, double tolerance, double number)
@@ -222,7 +182,7 @@ static void tree_init(Tree *tree)
     }
 }
 
-static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t dim)
+static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t dim, size_t window)
 {
     static const HpFork forks[] = {{8, 1, FORK % HP_PAGE_TOKENS}, {9, 8, TWIG % HP_PAGE_TOKENS}};
     Tree tree;
@@ -233,7 +193,8 @@ static void try_attention(Trial *trial, size_t n_kv_heads, size_t group, size_t 
                       .spans = tree.spans,
                       .n_spans = G_N_ELEMENTS(tree.spans),
                       .n_rows = N_QUERY_ROWS,
-                      .n_heads = n_kv_heads * group};
+                      .n_heads = n_kv_heads * group,
+                      .window = window};
     op.q = random_floats(trial, n_queries * dim);
     op.dout = random_floats(trial, n_queries * dim);
     float **outputs[] = {&op.out, &op.dq, &op.spare};
@@ -283,22 +244,26 @@ static void try_long_context(Trial *trial)
     op.log_sum_exp = random_floats(trial, n_rows);
     const float *k = random_floats(trial, LENGTH * DIM), *v = random_floats(trial, LENGTH * DIM);
     trial->kernels->store(trial->device, &(HpCaching){op.pages, k, v, slots, LENGTH, NULL, 0});
-    trial->kernels->attention(trial->device, &op);
-    keep(trial, "attention", BF16, op.out, n_rows * DIM);
-    keep(trial, "attention", BF16, op.log_sum_exp, n_rows);
+    for (op.window = 0; op.window <= 70; op.window += 70) {
+        trial->kernels->attention(trial->device, &op);
+        keep(trial, "attention", BF16, op.out, n_rows * DIM);
+        keep(trial, "attention", BF16, op.log_sum_exp, n_rows);
+    }
 }
 
 static void try_narrow_heads(Trial *trial)
 {
-    try_attention(trial, 1, 1, 6);
-    try_attention(trial, 2, 7, 40);
-    try_attention(trial, 3, 3, 64);
+    try_attention(trial, 1, 1, 6, 0);
+    try_attention(trial, 2, 7, 40, 0);
+    try_attention(trial, 3, 3, 64, 0);
+    try_attention(trial, 1, 3, 24, 37);
+    try_attention(trial, 1, 1, 8, 2);
 }
 
 static void try_wide_heads(Trial *trial)
 {
-    try_attention(trial, 2, 1, 128);
-    try_attention(trial, 1, 2, HP_MAX_HEAD_DIM);
+    try_attention(trial, 2, 1, 128, 0);
+    try_attention(trial, 1, 2, HP_GPU_HEAD_DIM, 0);
 }
 
 /* ---- Rows and elements ---- */
@@ -306,7 +271,7 @@ static void try_wide_heads(Trial *trial)
 static void try_norm(Trial *trial, size_t n_rows, size_t width, bool is_trained)
 {
     size_t n = n_rows * width;
-    HpNorm op = {.n_rows = n_rows, .width = width, .eps = 1e-5F};
+    HpNorm op = {.n_rows = n_rows, .width = width, .eps = 1e-5F, .offset = (float)(n_rows % 2)};
     op.x = random_floats(trial, n);
     op.weight = random_floats(trial, width);
     op.y = random_floats(trial, n);
@@ -321,18 +286,19 @@ static void try_norm(Trial *trial, size_t n_rows, size_t width, bool is_trained)
         keep(trial, "norm_backward", FP32, op.dweight, width);
 }
 
-static void try_swiglu(Trial *trial, size_t n)
+static void try_glu(Trial *trial, size_t n, HpActivation activation, bool has_up)
 {
-    HpSwiglu op = {.n = n};
+    HpGlu op = {.n = n, .activation = activation};
     op.gate = random_floats(trial, n);
-    op.up = random_floats(trial, n);
+    op.up = has_up ? random_floats(trial, n) : NULL;
     op.y = random_floats(trial, n);
     op.dy = random_floats(trial, n);
-    trial->kernels->swiglu(trial->device, &op);
-    keep(trial, "swiglu", FP32, op.y, n);
-    trial->kernels->swiglu_backward(trial->device, &op);
-    keep(trial, "swiglu_backward", FP32, op.gate, n);
-    keep(trial, "swiglu_backward", FP32, op.up, n);
+    trial->kernels->glu(trial->device, &op);
+    keep(trial, "glu", FP32, op.y, n);
+    trial->kernels->glu_backward(trial->device, &op);
+    keep(trial, "glu_backward", FP32, op.gate, n);
+    if (has_up)
+        keep(trial, "glu_backward", FP32, op.up, n);
 }
 
 static void try_rope(Trial *trial, size_t n_heads, size_t dim, bool inverse)
@@ -341,6 +307,7 @@ static void try_rope(Trial *trial, size_t n_heads, size_t dim, bool inverse)
     HpRope op = {.n_rows = 3,
                  .n_heads = n_heads,
                  .head_dim = dim,
+                 .n_rotated = n_heads == 2 ? dim / 4 : dim,
                  .positions = positions,
                  .inverse = inverse};
     op.x = random_floats(trial, op.n_rows * n_heads * dim);
@@ -349,16 +316,33 @@ static void try_rope(Trial *trial, size_t n_heads, size_t dim, bool inverse)
     keep(trial, "rope", FP32, op.x, op.n_rows * n_heads * dim);
 }
 
+static void try_columns(Trial *trial)
+{
+    HpColumns op = {.n_rows = 5, .width = 21, .to_pitch = 30, .from_pitch = 43, .factor = 0.75};
+    op.to = random_floats(trial, op.n_rows * op.to_pitch);
+    op.from = random_floats(trial, op.n_rows * op.from_pitch);
+    trial->kernels->columns(trial->device, &op);
+    op.add = op.to;
+    trial->kernels->columns(trial->device, &op);
+    keep(trial, "columns", FP32, op.to, op.n_rows * op.to_pitch);
+}
+
 static void try_layers(Trial *trial)
 {
     for (size_t width = 2; width < 60; width += 6) {
         try_norm(trial, 3, width, true);
-        try_swiglu(trial, 3 * width);
+        try_glu(trial, 3 * width, HP_SILU, true);
         try_rope(trial, 1, width, false);
     }
     try_norm(trial, 2, 1100, false);
     try_norm(trial, 70, 300, true);
-    try_swiglu(trial, 2500);
+    try_glu(trial, 2500, HP_SILU, true);
+    for (HpActivation activation = HP_SILU; activation <= HP_IDENTITY; activation++) {
+        try_glu(trial, 77, activation, true);
+        try_glu(trial, 30, activation, false);
+    }
+    try_columns(trial);
+    try_rope(trial, 2, 40, false);
     try_rope(trial, 5, 128, true);
 }
 
@@ -444,8 +428,9 @@ static void try_update(Trial *trial)
 /* ---- The list ---- */
 
 static void (*const trials[])(Trial *trial) = {
-    try_recurring,      try_update,         try_softmax,      try_rows,       try_layers,
-    try_large_products, try_small_products, try_narrow_heads, try_wide_heads, try_long_context,
+    try_recurring,  try_update,         try_softmax,        try_rows,
+    try_layers,     try_large_products, try_small_products, try_narrow_heads,
+    try_wide_heads, try_long_context,   hp_try_recurrent,
 };
 const size_t hp_n_trials = G_N_ELEMENTS(trials);
 

@@ -209,22 +209,6 @@ void hp_adapter_free(HpAdapter *adapter)
 
 /* ---- Against a model ---- */
 
-bool hp_adapter_fits(const HpTensor *tensor)
-{
-    return g_str_has_suffix(tensor->name, "_proj.weight");
-}
-
-static char *module_dup(const HpTensor *tensor)
-{
-    return g_strndup(tensor->name, strlen(tensor->name) - strlen(".weight"));
-}
-
-char *hp_adapter_name_dup(const HpTensor *tensor, char matrix)
-{
-    g_autofree char *module = module_dup(tensor);
-    return g_strdup_printf(NAME_PREFIX "%s.lora_%c.weight", module, matrix);
-}
-
 /* As in PEFT, a string is a pattern for the whole name, and a list holds the ends of names. */
 static bool selects(const json_t *selection, const char *module)
 {
@@ -242,14 +226,12 @@ static bool selects(const json_t *selection, const char *module)
     return false;
 }
 
-static bool is_targeted(const json_t *config, const HpTensor *tensor)
+static bool is_targeted(const json_t *config, const char *module, json_int_t layer)
 {
-    g_autofree char *module = module_dup(tensor);
     if (!selects(json_object_get(config, "target_modules"), module) ||
         selects(json_object_get(config, "exclude_modules"), module))
         return false;
     const json_t *layers = json_object_get(config, "layers_to_transform");
-    gint64 layer = g_ascii_strtoll(module + strlen("model.layers."), NULL, 10);
     if (json_is_integer(layers))
         return json_integer_value(layers) == layer;
     for (size_t i = 0; i < json_array_size(layers); i++)
@@ -262,17 +244,19 @@ static bool is_targeted(const json_t *config, const HpTensor *tensor)
  * the adapted one. */
 bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GError **error)
 {
-    g_autoptr(GArray) layout = hp_model_layout_new(&model->config);
+    g_autoptr(HpLayout) layout = hp_layout_new(&model->config);
     g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (guint i = 0; i < layout->len; i++) {
-        const HpTensor *tensor = &g_array_index(layout, HpTensor, i);
-        if (!hp_adapter_fits(tensor) || !is_targeted(adapter->config, tensor))
+    for (guint i = 0; i < layout->parts->len; i++) {
+        const HpPart *part = &g_array_index(layout->parts, HpPart, i);
+        if (!part->module ||
+            !is_targeted(adapter->config, part->module,
+                         (json_int_t)g_array_index(layout->blocks, HpBlock, part->block).layer))
             continue;
-        char *a = hp_adapter_name_dup(tensor, 'A'), *b = hp_adapter_name_dup(tensor, 'B');
+        const HpTensor *tensor = &part->tensor;
+        char *a = hp_adapter_name_dup(part, 'A'), *b = hp_adapter_name_dup(part, 'B');
         g_hash_table_add(used, a);
         g_hash_table_add(used, b);
-        g_autofree char *module = module_dup(tensor);
-        size_t rank = rank_of(adapter->config, module);
+        size_t rank = rank_of(adapter->config, part->module);
         if (!hp_tensors_check(adapter->weights, a, rank, tensor->cols, error) ||
             !hp_tensors_check(adapter->weights, b, tensor->rows, rank, error)) {
             g_prefix_error(error, "the adapter doesn't fit %s: ", model->name);

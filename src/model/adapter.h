@@ -30,7 +30,3 @@ bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, G
  * its matrices are padded with zeros and B is rescaled, which leaves its output as it is. */
 bool hp_adapter_read(const HpAdapter *adapter, const char *name, size_t rows, size_t cols,
                      float *out, GError **error);
-
-/* Whether LoRA adapts this tensor of a model, and PEFT's name for its matrix 'A' or 'B'. */
-bool hp_adapter_fits(const HpTensor *tensor);
-char *hp_adapter_name_dup(const HpTensor *tensor, char matrix);

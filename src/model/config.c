@@ -1,186 +1,137 @@
-/* Reads a config.json, with the defaults that transformers gives each architecture. */
+/* Reads a config.json: finds its family, and reads the keys that all families have. */
 #include "model/config.h"
 
-#include "base/json.h"
 #include "chat/bpe.h"
+#include "model/arch/family.h"
 
 #include <float.h>
-#include <math.h>
 #include <string.h>
 
-enum { MAX_LAYERS = 1024, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 24 };
+enum { MAX_CONTEXT = 1 << 24 };
 
-static const struct Architecture {
-    const char *model_type, *class_name;
-    size_t context, n_kv_heads, head_dim; /* defaults; 0 where it follows from the other sizes */
-    bool qkv_bias, qk_norm;               /* whatever the config says */
-    bool reads_attention_bias, reads_mlp_bias;
-} architectures[] = {
-    {"llama", "LlamaForCausalLM", 2048, .reads_attention_bias = true, .reads_mlp_bias = true},
-    {"qwen2", "Qwen2ForCausalLM", 32768, 32, .qkv_bias = true},
-    {"qwen3", "Qwen3ForCausalLM", 32768, 32, 128, .qk_norm = true, .reads_attention_bias = true},
+static const HpFamily *const families[] = {
+    &hp_llama,  &hp_mistral,   &hp_mixtral,    &hp_smollm3,     &hp_qwen2,
+    &hp_qwen3,  &hp_qwen3_moe, &hp_qwen3_5,    &hp_qwen3_5_moe, &hp_gemma3,
+    &hp_gemma4, &hp_lfm2,      &hp_nemotron_h,
 };
 
-/* Null counts as absent. */
-static const json_t *get(const json_t *object, const char *key)
+const HpFamily *hp_family_of(const HpModelConfig *config)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
+    return config->family ? config->family : &hp_llama;
 }
 
-/* A `fallback` of 0 makes the key required. */
-static bool read_number(const json_t *object, const char *key, double fallback, double *out,
-                        GError **error)
+static bool is_named(HpModelClass class, const char *type, const char *class_name)
 {
-    const json_t *value = get(object, key);
-    *out = value ? json_number_value(value) : fallback;
-    if (*out <= 0)
-        return hp_fail(error, HP_ERROR_INPUT, "%s %s", key,
-                       value ? "must be a number above 0" : "is missing");
-    return true;
+    return type && g_strcmp0(type, class.model_type) == 0 &&
+           (!class_name || g_str_equal(class_name, class.name));
 }
 
-static bool read_size(const json_t *root, const char *key, size_t fallback, size_t most,
-                      size_t *out, GError **error)
-{
-    double number = 0;
-    if (!read_number(root, key, (double)fallback, &number, error))
-        return false;
-    if (number != floor(number) || number > (double)most)
-        return hp_fail(error, HP_ERROR_INPUT, "%s is %g, not a whole number from 1 to %zu", key,
-                       number, most);
-    *out = (size_t)number;
-    return true;
-}
-
-static const struct Architecture *find_architecture(const json_t *root, GError **error)
+static bool find_family(const json_t *root, HpModelConfig *config, GError **error)
 {
     const char *type = hp_json_get_string(root, "model_type");
-    const char *class_name = json_string_value(json_array_get(get(root, "architectures"), 0));
-    for (size_t i = 0; i < G_N_ELEMENTS(architectures); i++)
-        if (g_strcmp0(type, architectures[i].model_type) == 0 &&
-            (!class_name || strcmp(class_name, architectures[i].class_name) == 0))
-            return &architectures[i];
-    g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
-                "the architecture %s (model_type %s) is not supported, only dense Llama, Qwen2 and "
-                "Qwen3 language models",
-                class_name ? class_name : "unnamed", type ? type : "missing");
-    return NULL;
-}
-
-static bool read_shape(const json_t *root, const struct Architecture *kind, HpModelConfig *c,
-                       GError **error)
-{
-    if (!read_size(root, "num_hidden_layers", 0, MAX_LAYERS, &c->n_layers, error) ||
-        !read_size(root, "hidden_size", 0, MAX_WIDTH, &c->hidden, error) ||
-        !read_size(root, "intermediate_size", 0, MAX_WIDTH, &c->intermediate, error) ||
-        !read_size(root, "num_attention_heads", 0, MAX_HEADS, &c->n_heads, error) ||
-        !read_size(root, "vocab_size", 0, HP_MAX_VOCAB, &c->vocab, error) ||
-        !read_size(root, "max_position_embeddings", kind->context, MAX_CONTEXT, &c->max_context,
-                   error))
-        return false;
-    bool kv_default = kind->n_kv_heads && !json_object_get(root, "num_key_value_heads");
-    if (!read_size(root, "num_key_value_heads", kv_default ? kind->n_kv_heads : c->n_heads,
-                   MAX_HEADS, &c->n_kv_heads, error) ||
-        !read_size(root, "head_dim", kind->head_dim ? kind->head_dim : c->hidden / c->n_heads,
-                   MAX_WIDTH / MAX_HEADS, &c->head_dim, error))
-        return false;
-    if (c->n_heads % c->n_kv_heads != 0)
-        return hp_fail(error, HP_ERROR_INPUT,
-                       "num_attention_heads (%zu) is not a multiple of num_key_value_heads (%zu)",
-                       c->n_heads, c->n_kv_heads);
-    if (c->head_dim % 2 != 0)
-        return hp_fail(error, HP_ERROR_INPUT, "head_dim (%zu) is odd", c->head_dim);
-    return true;
-}
-
-/* transformers 5 keeps everything in rope_parameters. Before it, rope_theta stood at the top and
- * the rest in rope_scaling, which still wins where a user has added it. */
-static bool read_rope(const json_t *root, HpModelConfig *c, GError **error)
-{
-    const json_t *rope = get(root, "rope_scaling");
-    if (json_object_size(rope) == 0)
-        rope = get(root, "rope_parameters");
-    if (!read_number(get(rope, "rope_theta") ? rope : root, "rope_theta", 10000, &c->rope.theta,
-                     error))
-        return false;
-    const char *partial_key = "partial_rotary_factor";
-    const json_t *partial = get(get(rope, partial_key) ? rope : root, partial_key);
-    if (partial && json_number_value(partial) != 1)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED, "%s is not supported", partial_key);
-    const json_t *named = get(rope, get(rope, "rope_type") ? "rope_type" : "type");
-    const char *type = named ? json_string_value(named) : "default";
-    if (!type || (rope && !json_is_object(rope)))
-        return hp_fail(error, HP_ERROR_INPUT,
-                       "the rope settings are not an object with a rope_type");
-    if (strcmp(type, "default") == 0)
-        return true;
-    if (strcmp(type, "llama3") != 0)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "the rope_type %s is not supported, only default and llama3", type);
-    if (!read_number(rope, "factor", 0, &c->rope.factor, error) ||
-        !read_number(rope, "low_freq_factor", 0, &c->rope.low_freq_factor, error) ||
-        !read_number(rope, "high_freq_factor", 0, &c->rope.high_freq_factor, error) ||
-        !read_number(rope, "original_max_position_embeddings", (double)c->max_context,
-                     &c->rope.original_context, error))
-        return false;
-    if (c->rope.high_freq_factor <= c->rope.low_freq_factor)
-        return hp_fail(error, HP_ERROR_INPUT, "high_freq_factor is not above low_freq_factor");
-    return true;
-}
-
-/* Qwen configs name a window even where no layer uses one. */
-static bool has_sliding_layer(const json_t *root, const HpModelConfig *c)
-{
-    const json_t *types = get(root, "layer_types"), *first = get(root, "max_window_layers");
-    for (size_t i = 0; i < json_array_size(types); i++)
-        if (g_strcmp0(json_string_value(json_array_get(types, i)), "full_attention") != 0)
+    const char *name = json_string_value(json_array_get(json_object_get(root, "architectures"), 0));
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
+        config->family = families[i];
+        config->is_multimodal = is_named(families[i]->multimodal, type, name);
+        if (config->is_multimodal || is_named(families[i]->text, type, name))
             return true;
-    return !types && json_is_true(get(root, "use_sliding_window")) &&
-           !json_is_null(json_object_get(root, "sliding_window")) &&
-           (first ? json_number_value(first) : 28) < (double)c->n_layers;
+        const char *shown = families[i]->multimodal.model_type;
+        g_string_append_printf(known, "%s%s", i ? ", " : "",
+                               shown ? shown : families[i]->text.model_type);
+    }
+    return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                   "the architecture %s (model_type %s) is not supported, only language models of "
+                   "these types: %s",
+                   name ? name : "unnamed", type ? type : "missing", known->str);
 }
 
-static bool check_features(const json_t *root, const HpModelConfig *c, GError **error)
+/* The decoder's keys over the family's defaults. A null leaves the default in place, except under
+ * the keys where transformers gives it a meaning. */
+static json_t *values_new(json_t *root, const HpModelConfig *config)
 {
-    const json_t *quantization = get(root, "quantization_config");
+    static const char *const nullable[] = {"num_key_value_heads", "sliding_window",
+                                           "block_ffn_dim_multiplier", NULL};
+    g_autofree char *defaults = g_strdelimit(g_strdup(config->family->defaults), "'", '"');
+    json_t *values = json_loads(defaults, 0, NULL);
+    g_assert(values);
+    const char *key = NULL;
+    json_t *value = NULL,
+           *given = config->is_multimodal ? json_object_get(root, "text_config") : root;
+    json_object_foreach(given, key, value)
+    {
+        if (!json_is_null(value) || g_strv_contains(nullable, key))
+            json_object_set(values, key, value);
+    }
+    if (json_is_boolean(json_object_get(root, "tie_word_embeddings")))
+        json_object_set(values, "tie_word_embeddings",
+                        json_object_get(root, "tie_word_embeddings"));
+    return values;
+}
+
+static void read_shape(HpConfigReader *reader, HpModelConfig *c)
+{
+    c->n_layers = hp_config_size(reader, "num_hidden_layers", 0, HP_MAX_LAYERS);
+    c->hidden = hp_config_size(reader, "hidden_size", 0, HP_MAX_WIDTH);
+    c->intermediate = hp_config_size(reader, "intermediate_size", 0, HP_MAX_WIDTH);
+    c->n_heads = hp_config_size(reader, "num_attention_heads", 0, HP_MAX_HEADS);
+    c->vocab = hp_config_size(reader, "vocab_size", 0, HP_MAX_VOCAB);
+    c->max_context = hp_config_size(reader, "max_position_embeddings", 0, MAX_CONTEXT);
+    c->n_kv_heads = hp_config_size(reader, "num_key_value_heads", c->n_heads, HP_MAX_HEADS);
+    c->head_dim =
+        hp_config_size(reader, "head_dim", c->hidden / c->n_heads, HP_MAX_WIDTH / HP_MAX_HEADS);
+    c->tied = hp_config_flag(reader, "tie_word_embeddings");
+    const char *eps_key = c->family->eps_key ? c->family->eps_key : "rms_norm_eps";
+    double eps = hp_config_number(reader, eps_key, 1e-6);
+    if (eps < FLT_MIN || eps > FLT_MAX)
+        hp_config_fail(reader, HP_ERROR_INPUT, "%s is %g, which fp32 can't hold", eps_key, eps);
+    else
+        c->norm_eps = (float)eps;
+}
+
+static void check_heads(HpConfigReader *reader, const HpModelConfig *c, size_t n_kv_heads,
+                        size_t head_dim)
+{
+    size_t n_rotated = hp_rope_width(&c->rope, head_dim);
+    if (c->n_heads % n_kv_heads != 0)
+        hp_config_fail(reader, HP_ERROR_INPUT,
+                       "num_attention_heads (%zu) is not a multiple of num_key_value_heads (%zu)",
+                       c->n_heads, n_kv_heads);
+    if (head_dim % 2 != 0)
+        hp_config_fail(reader, HP_ERROR_INPUT, "head_dim (%zu) is odd", head_dim);
+    if (n_rotated % 2 != 0 || n_rotated == 0)
+        hp_config_fail(reader, HP_ERROR_INPUT,
+                       "partial_rotary_factor leaves %zu features to rotate in pairs", n_rotated);
+}
+
+static bool read_config(json_t *root, HpModelConfig *c, GError **error)
+{
+    if (!find_family(root, c, error))
+        return false;
+    const json_t *quantization = hp_json_get_given(root, "quantization_config");
     const char *method = hp_json_get_string(quantization, "quant_method");
-    if (quantization)
+    if (quantization && !json_is_null(quantization))
         return hp_fail(error, HP_ERROR_UNSUPPORTED, "quantised weights (%s) are not supported",
                        method ? method : "quantization_config");
-    const char *activation = hp_json_get_string(root, "hidden_act");
-    if (activation && strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED, "the hidden_act %s is not supported, only silu",
-                       activation);
-    if (has_sliding_layer(root, c))
-        return hp_fail(
-            error, HP_ERROR_UNSUPPORTED,
-            "sliding-window attention (use_sliding_window, layer_types) is not supported");
-    return true;
-}
-
-static bool read_config(const json_t *root, HpModelConfig *c, GError **error)
-{
-    const struct Architecture *kind = find_architecture(root, error);
-    double norm_eps = 0;
-    if (!kind || !read_shape(root, kind, c, error) || !check_features(root, c, error) ||
-        !read_rope(root, c, error) || !read_number(root, "rms_norm_eps", 1e-6, &norm_eps, error))
-        return false;
-    if (norm_eps < FLT_MIN || norm_eps > FLT_MAX)
-        return hp_fail(error, HP_ERROR_INPUT, "rms_norm_eps is %g, which fp32 can't hold",
-                       norm_eps);
-    c->norm_eps = (float)norm_eps;
-    c->tied = json_is_true(get(root, "tie_word_embeddings"));
-    c->out_bias = kind->reads_attention_bias && json_is_true(get(root, "attention_bias"));
-    c->qkv_bias = kind->qkv_bias || c->out_bias;
-    c->mlp_bias = kind->reads_mlp_bias && json_is_true(get(root, "mlp_bias"));
-    c->qk_norm = kind->qk_norm;
-    return true;
+    g_autoptr(json_t) values = values_new(root, c);
+    HpConfigReader reader = {values, NULL};
+    read_shape(&reader, c);
+    c->family->read(&reader, c);
+    check_heads(&reader, c, c->n_kv_heads, c->head_dim);
+    if (c->full_head_dim)
+        check_heads(&reader, c, c->full_kv_heads, c->full_head_dim);
+    if (c->scan.n_heads && c->scan.n_heads % c->scan.n_key_heads != 0)
+        hp_config_fail(&reader, HP_ERROR_INPUT,
+                       "the recurrent layers' %zu heads can't share %zu key heads equally",
+                       c->scan.n_heads, c->scan.n_key_heads);
+    if (reader.error)
+        g_propagate_error(error, reader.error);
+    return !reader.error;
 }
 
 bool hp_model_config_read(const char *path, HpModelConfig *config, GError **error)
 {
-    g_autoptr(json_t) root = hp_json_load(path, JSON_DECODE_INT_AS_REAL, error);
+    g_autoptr(json_t) root = hp_config_load(path, JSON_DECODE_INT_AS_REAL, error);
     if (!root)
         return false;
     *config = (HpModelConfig){0};

@@ -405,6 +405,23 @@ char *hp_hub_fetch(const char *name, const char *chat_format, HpProgress progres
     return snapshot_find(&repo, model_files, has_model, fetch_model, error);
 }
 
+bool hp_hub_preview(const char *name, HpProgress progress, HpModelConfig *config, bool *is_due,
+                    GError **error)
+{
+    g_assert(hp_hub_is_name(name));
+    g_auto(Repo) repo = repo_from_settings(name, progress);
+    g_autofree char *ref = g_build_filename(repo.folder, "refs", "main", NULL);
+    repo.commit = word_load(ref);
+    *is_due = !is_commit(repo.commit) || !has_model(&repo);
+    if (!*is_due)
+        return true;
+    g_clear_pointer(&repo.commit, g_free);
+    if (!check_online(&repo, error) || !fetch_file(&repo, "config.json", true, error))
+        return false;
+    g_autofree char *path = snapshot_path(&repo, "config.json");
+    return hp_model_config_read(path, config, error);
+}
+
 char *hp_hub_fetch_adapter(const char *name, HpProgress progress, GError **error)
 {
     g_auto(Repo) repo = repo_from_settings(name, progress);

@@ -66,6 +66,40 @@ static char *weights_digest_dup(const HpModel *model, TensorDigester add_rows, G
 
 /* ---- The config and the tokenizer ---- */
 
+/* The settings that dense Llama and Qwen lack, by name, where they are set. */
+static json_t *rarer_settings_new(const HpModelConfig *c)
+{
+    const struct {
+        const char *name;
+        double value;
+    } settings[] = {
+        {"rope_type", c->rope.type == HP_ROPE_LLAMA3 ? 0 : c->rope.type},
+        {"rope_share", c->rope.share},
+        {"attention_factor", c->rope.attention_factor},
+        {"sliding_theta", c->sliding_rope.theta},
+        {"sliding_factor", c->sliding_rope.factor},
+        {"window", (double)c->window},
+        {"norm_offset", c->norm_offset},
+        {"logit_cap", c->logit_cap},
+        {"score_divisor", c->score_divisor},
+        {"active_experts", (double)c->experts.n_active},
+        {"normalises_experts", c->experts.normalises},
+        {"sigmoid_scale", c->experts.sigmoid_scale},
+        {"scan_key_heads", (double)c->scan.n_key_heads},
+    };
+    json_t *values = json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+        if (settings[i].value != 0)
+            json_object_set_new(values, settings[i].name, json_real(settings[i].value));
+    for (size_t i = 0; i < c->n_layers; i++) {
+        g_autofree char *name = g_strdup_printf("layer %zu", i);
+        if (c->layers[i].mixer != HP_MIXER_ATTENTION || c->layers[i].lacks_rope)
+            json_object_set_new(values, name,
+                                json_pack("[ib]", c->layers[i].mixer, c->layers[i].lacks_rope));
+    }
+    return values;
+}
+
 /* Of what the tensors' names and shapes don't already say. Stored runs depend on this text, so a
  * new setting may be added only where it is not at its default. */
 static char *config_digest_dup(const HpModel *model)
@@ -79,6 +113,9 @@ static char *config_digest_dup(const HpModel *model)
         (json_int_t)config->n_kv_heads, (json_int_t)config->head_dim, (double)config->norm_eps,
         config->rope.theta, config->rope.factor, config->rope.low_freq_factor,
         config->rope.high_freq_factor, config->rope.original_context, stop_ids);
+    g_autoptr(json_t) rarer = rarer_settings_new(config);
+    if (json_object_size(rarer) > 0)
+        json_array_append(values, rarer);
     g_autofree char *text = json_dumps(values, JSON_COMPACT | JSON_REAL_PRECISION(9));
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
 }

@@ -2,12 +2,9 @@
 #include "model/model.h"
 
 #include "base/json.h"
+#include "model/arch/family.h"
 #include "model/hub.h"
-#include "model/layout.h"
 #include "model/shards.h"
-
-#define EMBEDDING "model.embed_tokens.weight"
-#define HEAD "lm_head.weight"
 
 enum { COMPARED_ROWS = 256 };
 
@@ -72,10 +69,12 @@ static bool read_stop_ids(HpModel *model, const char *file, GError **error)
     g_autofree char *path = g_build_filename(model->folder, file, NULL);
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
         return true;
-    g_autoptr(json_t) config = hp_json_load(path, JSON_DECODE_INT_AS_REAL, error);
+    g_autoptr(json_t) config = hp_config_load(path, JSON_DECODE_INT_AS_REAL, error);
     if (!config)
         return false;
     const json_t *ends = json_object_get(config, "eos_token_id");
+    if (!ends)
+        ends = json_object_get(json_object_get(config, "text_config"), "eos_token_id");
     for (size_t i = 0; i < (json_is_array(ends) ? json_array_size(ends) : 1); i++) {
         const json_t *end = json_is_array(ends) ? json_array_get(ends, i) : ends;
         double id = json_number_value(end);
@@ -89,13 +88,15 @@ static bool read_stop_ids(HpModel *model, const char *file, GError **error)
  * of a tied head and of the rotary frequencies are harmless, and common. */
 static bool check_all_used(const HpModel *model, const GArray *layout, GError **error)
 {
+    const char *spare = hp_family_of(&model->config)->spare;
     g_autoptr(GHashTable) used = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < layout->len; i++)
         g_hash_table_add(used, (char *)g_array_index(layout, HpTensor, i).name);
     for (size_t i = 0; i < hp_tensors_count(model->weights); i++) {
         const char *name = hp_tensors_get(model->weights, i)->name;
-        if (g_str_has_prefix(name, "model.") && !g_str_has_suffix(name, ".inv_freq") &&
-            !g_hash_table_contains(used, name))
+        if (g_str_has_prefix(name, hp_layout_prefix(&model->config)) &&
+            !g_str_has_suffix(name, ".inv_freq") &&
+            !(spare && g_pattern_match_simple(spare, name)) && !g_hash_table_contains(used, name))
             return hp_fail(error, HP_ERROR_INPUT,
                            "%s: the weights include %s, for which config.json has no place",
                            model->folder, name);
@@ -108,17 +109,19 @@ static bool check_all_used(const HpModel *model, const GArray *layout, GError **
 static bool untie_distinct_head(HpModel *model, GError **error)
 {
     HpModelConfig *config = &model->config;
-    if (!config->tied || !hp_tensors_find(model->weights, HEAD))
+    g_autofree char *head_name = hp_layout_head_dup(config);
+    g_autofree char *embedding_name = hp_layout_embedding_dup(config);
+    if (!config->tied || !hp_tensors_find(model->weights, head_name))
         return true;
     size_t rows = config->vocab, cols = config->hidden;
-    if (!hp_tensors_check(model->weights, HEAD, rows, cols, error))
+    if (!hp_tensors_check(model->weights, head_name, rows, cols, error))
         return false;
     g_autofree float *head = g_new(float, MIN(rows, COMPARED_ROWS) * cols);
     g_autofree float *embedding = g_new(float, MIN(rows, COMPARED_ROWS) * cols);
     for (size_t first = 0; config->tied && first < rows; first += COMPARED_ROWS) {
         size_t n_rows = MIN(rows - first, COMPARED_ROWS);
-        if (!hp_model_read_rows(model, HEAD, rows, cols, first, n_rows, head, error) ||
-            !hp_model_read_rows(model, EMBEDDING, rows, cols, first, n_rows, embedding, error))
+        if (!hp_model_read_rows(model, head_name, rows, cols, first, n_rows, head, error) ||
+            !hp_model_read_rows(model, embedding_name, rows, cols, first, n_rows, embedding, error))
             return false;
         for (size_t i = 0; i < n_rows * cols; i++)
             config->tied &= head[i] == embedding[i];
@@ -127,10 +130,34 @@ static bool untie_distinct_head(HpModel *model, GError **error)
     return true;
 }
 
+/* Checkpoints of one family differ in where they keep the decoder, and in whether they stack the
+ * experts, by who saved them. */
+static void find_naming(HpModel *model)
+{
+    static const char *const prefixes[] = {"model.", "model.language_model.",
+                                           "language_model.model.", "backbone."};
+    HpModelConfig trial = model->config;
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+        trial.prefix = prefixes[i];
+        g_autofree char *embedding = hp_layout_embedding_dup(&trial);
+        if (hp_tensors_find(model->weights, embedding))
+            model->config.prefix = prefixes[i];
+    }
+    for (size_t i = 0; i < hp_tensors_count(model->weights); i++) {
+        const char *name = hp_tensors_get(model->weights, i)->name;
+        model->config.experts.are_stacked |=
+            g_str_has_prefix(name, hp_layout_prefix(&model->config)) &&
+            g_str_has_suffix(name, ".mlp.experts.gate_up_proj");
+    }
+}
+
 static bool open_weights(HpModel *model, GError **error)
 {
     model->weights = hp_tensors_open_folder(model->folder, error);
-    if (!model->weights || !untie_distinct_head(model, error))
+    if (!model->weights)
+        return false;
+    find_naming(model);
+    if (!untie_distinct_head(model, error))
         return false;
     g_autoptr(GArray) layout = hp_model_layout_new(&model->config);
     for (guint i = 0; i < layout->len; i++) {

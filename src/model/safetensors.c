@@ -29,9 +29,8 @@ typedef struct {
 } File;
 
 typedef struct {
-    HpTensor tensor; /* owns its name */
+    HpStoredTensor stored; /* owns its name and shape */
     const File *file;
-    HpDtype dtype;
     uint64_t offset; /* from the start of the file */
 } Entry;
 
@@ -52,7 +51,8 @@ static void file_free(void *data)
 
 static void entry_clear(void *data)
 {
-    g_free((char *)((Entry *)data)->tensor.name);
+    g_free((char *)((Entry *)data)->stored.tensor.name);
+    json_decref(((Entry *)data)->stored.shape);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -116,6 +116,19 @@ static bool find_dtype(const char *name, HpDtype *dtype)
     return false;
 }
 
+/* False if a dimension is not above 0, or their product overflows. A scalar has one value. */
+static bool read_shape(const json_t *shape, uint64_t *rows, uint64_t *cols)
+{
+    *rows = *cols = 1;
+    for (size_t i = 0; i < json_array_size(shape); i++) {
+        json_int_t size = json_integer_value(json_array_get(shape, i));
+        if (size < 1 || !g_uint64_checked_mul(rows, *rows, *cols))
+            return false;
+        *cols = (uint64_t)size;
+    }
+    return json_is_array(shape);
+}
+
 static bool add_entry(HpTensors *tensors, const File *file, const char *name, json_t *description,
                       GError **error)
 {
@@ -132,17 +145,16 @@ static bool add_entry(HpTensors *tensors, const File *file, const char *name, js
                        file->path, name, (uint64_t)end - file->data_bytes);
     size_t rank = json_array_size(shape);
     Entry entry = {.file = file, .offset = file->data_start + (uint64_t)begin};
-    if (!find_dtype(dtype, &entry.dtype) || rank < 1 || rank > 2)
+    if (!find_dtype(dtype, &entry.stored.dtype))
         return true;
-    json_int_t rows = rank == 1 ? 1 : json_integer_value(json_array_get(shape, 0));
-    json_int_t cols = json_integer_value(json_array_get(shape, rank - 1));
-    uint64_t size = 0;
-    if (rows < 1 || cols < 1 || !g_uint64_checked_mul(&size, rows, cols) ||
-        !g_uint64_checked_mul(&size, size, hp_dtypes[entry.dtype].size_bytes) ||
+    uint64_t rows = 0, cols = 0, size = 0;
+    if (!read_shape(shape, &rows, &cols) || !g_uint64_checked_mul(&size, rows, cols) ||
+        !g_uint64_checked_mul(&size, size, hp_dtypes[entry.stored.dtype].size_bytes) ||
         size != (uint64_t)(end - begin))
         return hp_fail(error, HP_ERROR_INPUT, "%s: the shape of %s doesn't fit its bytes",
                        file->path, name);
-    entry.tensor = (HpTensor){g_strdup(name), (size_t)rows, (size_t)cols, rank == 1};
+    entry.stored.tensor = (HpTensor){g_strdup(name), rows, cols, rank <= 1};
+    entry.stored.shape = rank == 1 || rank == 2 ? NULL : json_incref(shape);
     g_array_append_val(tensors->entries, entry);
     return true;
 }
@@ -221,7 +233,7 @@ size_t hp_tensors_count(const HpTensors *tensors)
 
 const HpTensor *hp_tensors_get(const HpTensors *tensors, size_t index)
 {
-    return &g_array_index(tensors->entries, Entry, index).tensor;
+    return &g_array_index(tensors->entries, Entry, index).stored.tensor;
 }
 
 const HpTensor *hp_tensors_find(const HpTensors *tensors, const char *name)
@@ -232,6 +244,11 @@ const HpTensor *hp_tensors_find(const HpTensors *tensors, const char *name)
     return found ? hp_tensors_get(tensors, index) : NULL;
 }
 
+const HpStoredTensor *hp_tensors_find_stored(const HpTensors *tensors, const char *name)
+{
+    return (const HpStoredTensor *)hp_tensors_find(tensors, name);
+}
+
 bool hp_tensors_check(const HpTensors *tensors, const char *name, size_t rows, size_t cols,
                       GError **error)
 {
@@ -239,10 +256,11 @@ bool hp_tensors_check(const HpTensors *tensors, const char *name, size_t rows, s
     if (!entry)
         return hp_fail(error, HP_ERROR_INPUT, "%s has no tensor %s in F32, BF16 or F16",
                        tensors->path, name);
-    if (entry->tensor.rows != rows || entry->tensor.cols != cols)
+    if (entry->stored.tensor.rows != rows || entry->stored.tensor.cols != cols)
         return hp_fail(error, HP_ERROR_INPUT,
                        "%s: %s has the shape %zu x %zu, where the config needs %zu x %zu",
-                       entry->file->path, name, entry->tensor.rows, entry->tensor.cols, rows, cols);
+                       entry->file->path, name, entry->stored.tensor.rows,
+                       entry->stored.tensor.cols, rows, cols);
     return true;
 }
 
@@ -258,15 +276,15 @@ static float f16_to_float(uint16_t bits)
 static bool read_values(const Entry *entry, size_t first, size_t n_values, float *out,
                         GError **error)
 {
-    uint64_t offset = entry->offset + first * hp_dtypes[entry->dtype].size_bytes;
-    if (entry->dtype == HP_DTYPE_F32)
+    uint64_t offset = entry->offset + first * hp_dtypes[entry->stored.dtype].size_bytes;
+    if (entry->stored.dtype == HP_DTYPE_F32)
         return read_at(entry->file, offset, out, n_values * sizeof *out, error);
     uint16_t piece[PIECE_VALUES] = {0};
     for (size_t done = 0; done < n_values; done += PIECE_VALUES) {
         size_t n = MIN(PIECE_VALUES, n_values - done);
         if (!read_at(entry->file, offset + done * sizeof *piece, piece, n * sizeof *piece, error))
             return false;
-        if (entry->dtype == HP_DTYPE_BF16)
+        if (entry->stored.dtype == HP_DTYPE_BF16)
             for (size_t i = 0; i < n; i++)
                 out[done + i] = hp_bf16_to_float(piece[i]);
         else
@@ -274,6 +292,14 @@ static bool read_values(const Entry *entry, size_t first, size_t n_values, float
                 out[done + i] = f16_to_float(piece[i]);
     }
     return true;
+}
+
+bool hp_tensors_read_any(const HpTensors *tensors, const HpTensor *tensor, size_t first_row,
+                         size_t n_rows, float *out, GError **error)
+{
+    const Entry *entry = (const Entry *)hp_tensors_find(tensors, tensor->name);
+    g_assert(first_row <= tensor->rows && n_rows <= tensor->rows - first_row);
+    return read_values(entry, first_row * tensor->cols, n_rows * tensor->cols, out, error);
 }
 
 /* Without an early exit, so that it is vectorised. */

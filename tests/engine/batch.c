@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "engine/floats.h"
 #include "engine/subject.h"
-#include "support/support.h"
 
 #include <math.h>
 
@@ -55,8 +54,8 @@ HpGeneration sample_generation(const Sample *sample, size_t max_tokens, HpRandom
 
 json_t *record_load(const char *model, const char *kind)
 {
-    g_autofree char *relative = g_strdup_printf("tests/fixtures/pytorch/%s-%s.json", model, kind);
-    g_autofree char *path = hp_test_source_path(relative);
+    g_autofree char *relative = g_strdup_printf("pytorch/%s-%s.json", model, kind);
+    g_autofree char *path = subject_fixture_path_dup(relative);
     g_autoptr(GError) error = NULL;
     json_t *record = hp_json_load(path, 0, &error);
     g_assert_no_error(error);

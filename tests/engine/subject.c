@@ -90,6 +90,36 @@ void engine_state_write(HpEngine *engine, HpState state, const GArray *values)
     hp_engine_write(engine, state, 0, values->len, floats(values));
 }
 
+/* ---- Fixtures ---- */
+
+static const char *families_folder(void)
+{
+    return g_getenv("HAIRPIN_TEST_FAMILIES");
+}
+
+const char *const *subject_recorded_models(void)
+{
+    static const char *const committed[] = {"llama", "qwen2", "qwen3", NULL};
+    static GPtrArray *found;
+    if (!families_folder())
+        return committed;
+    if (!found) {
+        found = g_ptr_array_new();
+        g_autoptr(GDir) folder = g_dir_open(families_folder(), 0, NULL);
+        for (const char *name; (name = g_dir_read_name(folder));)
+            if (!g_str_equal(name, "pytorch"))
+                g_ptr_array_add(found, g_strdup(name));
+        g_ptr_array_add(found, NULL);
+    }
+    return (const char *const *)found->pdata;
+}
+
+char *subject_fixture_path_dup(const char *relative)
+{
+    g_autofree char *fixtures = hp_test_source_path("tests/fixtures");
+    return g_build_filename(families_folder() ? families_folder() : fixtures, relative, NULL);
+}
+
 /* ---- Running a test on a subject ---- */
 
 typedef struct {
@@ -118,6 +148,19 @@ static void run_on_checkpoint(const Case *c, const char *folder)
     c->test(&subject);
 }
 
+static void run_on_shape(const Case *c)
+{
+    g_autofree char *relative = g_strdup_printf("tests/fixtures/%s.json", c->subject.model);
+    g_autofree char *path = hp_test_source_path(relative);
+    g_autoptr(GError) error = NULL;
+    Subject subject = c->subject;
+    hp_model_config_read(path, &subject.config, &error);
+    g_assert_no_error(error);
+    subject.source = hp_random_weights();
+    subject.n_tokens = subject.config.vocab;
+    c->test(&subject);
+}
+
 static void run_case(gconstpointer data)
 {
     const Case *c = data;
@@ -129,9 +172,10 @@ static void run_case(gconstpointer data)
         subject.source = hp_random_weights();
         subject.n_tokens = wide_config.vocab;
         c->test(&subject);
+    } else if (g_str_has_prefix(c->subject.model, "families/")) {
+        run_on_shape(c);
     } else if (!g_str_equal(c->subject.model, "smollm2")) {
-        g_autofree char *fixtures = hp_test_source_path("tests/fixtures");
-        g_autofree char *folder = g_build_filename(fixtures, c->subject.model, NULL);
+        g_autofree char *folder = subject_fixture_path_dup(c->subject.model);
         run_on_checkpoint(c, folder);
     } else if (g_getenv("HAIRPIN_TEST_MODEL")) {
         run_on_checkpoint(c, g_getenv("HAIRPIN_TEST_MODEL"));
@@ -158,8 +202,15 @@ void subject_add_test(const char *path, const char *model, HpTrainMode train, Su
 
 void subject_add_property(const char *path, SubjectTest test)
 {
+    for (const char *const *model = subject_recorded_models(); families_folder() && *model; model++)
+        for (HpTrainMode train = HP_TRAIN_LORA; train <= HP_TRAIN_FULL; train++)
+            subject_add_test(path, *model, train, test);
+    if (families_folder())
+        return;
     subject_add_test(path, "llama", HP_TRAIN_FULL, test);
     subject_add_test(path, "qwen2", HP_TRAIN_LORA, test);
     subject_add_test(path, "qwen3", HP_TRAIN_FULL, test);
     subject_add_test(path, "wide", HP_TRAIN_LORA, test);
+    subject_add_test(path, "families/qwen3_5_moe", HP_TRAIN_FULL, test);
+    subject_add_test(path, "families/gemma4", HP_TRAIN_LORA, test);
 }

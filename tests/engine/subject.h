@@ -17,12 +17,20 @@ typedef struct {
 
 typedef void (*SubjectTest)(const Subject *subject);
 
+/* The checkpoints for which PyTorch's results are recorded, up to a NULL, and the path of a file
+ * among them. They are those of tests/fixtures, unless $HAIRPIN_TEST_FAMILIES names a folder that
+ * tools/fixtures/families.py wrote. */
+const char *const *subject_recorded_models(void);
+char *subject_fixture_path_dup(const char *relative);
+
 /* Adds the tests PATH/MODEL/MODE/KERNELS, which are skipped where the CPU lacks the kernel set.
  * $HAIRPIN_TEST_KERNELS names one set to run in place of the CPU's, which is never skipped.
- * `model` is a folder of tests/fixtures, "smollm2" for $HAIRPIN_TEST_MODEL, or "wide": random
- * weights in matrices large enough to fill vector tiles and to be split among threads. */
+ * `model` is a folder of the fixtures, "families/SHAPE" for random weights in that shape, "smollm2"
+ * for $HAIRPIN_TEST_MODEL, or "wide": random weights in matrices large enough to fill vector tiles
+ * and to be split among threads. */
 void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test);
-/* The same for a set of models that covers each architecture and both ways to train. */
+/* The same for a set of models that covers each kind of block and both ways to train, or for the
+ * models in $HAIRPIN_TEST_FAMILIES. */
 void subject_add_property(const char *path, SubjectTest test);
 
 /* Fills in the options that the subject fixes. The default max_context is SUBJECT_MAX_CONTEXT. */

@@ -63,6 +63,26 @@ static void test_group_shares_its_past(const Subject *subject)
     }
 }
 
+/* A recurrent model can't go on from just any cached token. A sequence that leaves another midway
+ * recomputes from the state before, and leaves one at the fork for those that follow. */
+static void test_fork_is_paid_for_once(const Subject *subject)
+{
+    enum { N_PROMPT = 300, FORK = 203, N_OWN = 3 };
+    g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){0});
+    g_autoptr(GPtrArray) batch = batch_new();
+    for (size_t i = 0; i < 3; i++) {
+        Sample *sample = batch_add(batch, 1);
+        HpRandom shared = hp_random_seed(7), own = hp_random_seed(i);
+        tokens_add_random(sample->prompt, &shared, i ? FORK : N_PROMPT, subject->n_tokens);
+        tokens_add_random(sample->prompt, &own, N_OWN, subject->n_tokens);
+        uint64_t before = hp_engine_info(engine).forward_tokens;
+        HpGeneration generation = sample_generation(sample, 1, own);
+        hp_engine_generate(engine, &generation, 1);
+        const size_t most[] = {N_PROMPT + N_OWN, FORK / 4, N_OWN};
+        g_assert_cmpuint(hp_engine_info(engine).forward_tokens - before, <=, most[i]);
+    }
+}
+
 static void assert_over_budget(const Subject *subject, HpModelConfig config, size_t memory_bytes)
 {
     HpEngineOptions options =
@@ -70,12 +90,17 @@ static void assert_over_budget(const Subject *subject, HpModelConfig config, siz
     g_autoptr(GError) error = NULL;
     g_assert_null(hp_engine_new(&config, subject->source, &options, &error));
     g_assert_error(error, HP_ERROR, HP_ERROR_LIMIT);
+    g_autoptr(GError) foreseen = NULL;
+    g_assert_false(hp_engine_check(&config, &options, &foreseen));
+    g_assert_cmpstr(foreseen->message, ==, error->message);
 }
 
 /* The large shapes take exactly 2^32 and 2^64 bytes, which unchecked arithmetic takes for 0. */
 static void test_over_budget_is_refused(const Subject *subject)
 {
     HpModelConfig config = subject->config;
+    HpEngineOptions roomy = subject_options(subject, (HpEngineOptions){0});
+    g_assert_true(hp_engine_check(&config, &roomy, NULL));
     assert_over_budget(subject, config, 1000);
     config.hidden = 1024;
     config.vocab = (size_t)1 << 21;
@@ -132,6 +157,10 @@ int main(int argc, char **argv)
                      test_tree_is_computed_once);
     subject_add_test("/cost/group-shares-its-past", "llama", HP_TRAIN_NONE,
                      test_group_shares_its_past);
+    subject_add_test("/cost/group-shares-its-past", "families/qwen3_5", HP_TRAIN_NONE,
+                     test_group_shares_its_past);
+    subject_add_test("/cost/fork-is-paid-for-once", "families/qwen3_5", HP_TRAIN_NONE,
+                     test_fork_is_paid_for_once);
     subject_add_test("/cost/over-budget-is-refused", "wide", HP_TRAIN_FULL,
                      test_over_budget_is_refused);
     g_test_add_func("/cost/logits-past-2-to-31", test_logits_past_2_to_31);

@@ -255,6 +255,29 @@ static void test_forks_and_duplicates(const Subject *subject)
                         g_array_set_size(together, together->len - 3));
 }
 
+/* A trunk that a twig leaves after every other token. The twigs come after it in the tree, so more
+ * gradients of recurrent states would wait than there are slots for. */
+static void test_many_forks(const Subject *subject)
+{
+    enum { N_TWIGS = 14 };
+    g_autoptr(GPtrArray) batch = batch_new();
+    for (size_t i = 0; i < N_TWIGS; i++) {
+        Sample *sample = batch_add(batch, 1);
+        for (HpToken token = 3; token <= 3 + 2 * (HpToken)i; token++)
+            g_array_append_val(sample->prompt, token);
+        for (HpToken token = 100; token < 103; token++)
+            hp_reply_add(sample->reply, token, 0, NULL, 0);
+    }
+    g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){.chunk_tokens = 7});
+    for (size_t i = 0; i < batch->len; i++) {
+        g_autoptr(GPtrArray) one = batch_slice(batch, i, 1);
+        g_array_unref(batch_backward(engine, one, NULL, NULL));
+    }
+    g_autoptr(GArray) sum_of_paths = engine_state_new(engine, HP_STATE_GRADIENT);
+    g_autoptr(GArray) whole = batch_gradient_new(engine, batch);
+    assert_same_sum(subject, whole, sum_of_paths);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -266,7 +289,9 @@ int main(int argc, char **argv)
     subject_add_test("/invariance/gradient-is-reproducible", "wide", HP_TRAIN_FULL,
                      test_gradient_is_reproducible);
     subject_add_property("/invariance/gradient-ignores-the-cut", test_gradient_ignores_the_cut);
-    subject_add_test("/invariance/forks-and-duplicates", "llama", HP_TRAIN_FULL,
-                     test_forks_and_duplicates);
+    subject_add_property("/invariance/forks-and-duplicates", test_forks_and_duplicates);
+    subject_add_test("/invariance/many-forks", "families/lfm2", HP_TRAIN_FULL, test_many_forks);
+    subject_add_test("/invariance/many-forks", "families/nemotron_h", HP_TRAIN_LORA,
+                     test_many_forks);
     return g_test_run();
 }

@@ -64,9 +64,9 @@ static void test_real_model(const Subject *subject)
 
 int main(int argc, char **argv)
 {
-    static const char *const models[] = {"llama", "qwen2", "qwen3"};
+    const char *const *models = subject_recorded_models();
     g_test_init(&argc, &argv, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(models); i++) {
+    for (size_t i = 0; models[i]; i++) {
         subject_add_test("/pytorch/tree", models[i], HP_TRAIN_NONE, test_tree);
         subject_add_test("/pytorch/temperature", models[i], HP_TRAIN_NONE, test_temperature);
         subject_add_test("/pytorch/masks", models[i], HP_TRAIN_NONE, test_masks);

@@ -4,7 +4,6 @@
 #include "engine/floats.h"
 #include "engine/subject.h"
 #include "model/safetensors.h"
-#include "support/support.h"
 
 #include <math.h>
 
@@ -51,7 +50,7 @@ static Training training_open(const Subject *subject)
     Training training = {.subject = subject, .record = record_load(subject->model, mode)};
     training.batch = batch_from_record(training.record);
 
-    g_autofree char *folder = hp_test_source_path("tests/fixtures/pytorch");
+    g_autofree char *folder = subject_fixture_path_dup("pytorch");
     g_autofree char *path = g_strdup_printf("%s/%s-%s.safetensors", folder, subject->model, mode);
     g_autoptr(GError) error = NULL;
     training.tensors = hp_tensors_open(path, &error);
@@ -174,9 +173,9 @@ static void test_ten_steps(const Subject *subject)
 
 int main(int argc, char **argv)
 {
-    static const char *const models[] = {"llama", "qwen2", "qwen3"};
+    const char *const *models = subject_recorded_models();
     g_test_init(&argc, &argv, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(models); i++) {
+    for (size_t i = 0; models[i]; i++) {
         for (HpTrainMode train = HP_TRAIN_LORA; train <= HP_TRAIN_FULL; train++) {
             subject_add_test("/pytorch/gradient", models[i], train, test_gradient);
             subject_add_test("/pytorch/ten-steps", models[i], train, test_ten_steps);

@@ -3,6 +3,7 @@
 
 #include "env/data/pack.h"
 #include "model/adapter.h"
+#include "model/config_reader.h"
 #include "model/layout.h"
 #include "model/shards.h"
 #include "support/support.h"
@@ -123,14 +124,19 @@ static bool check_config(const char *text, size_t size_bytes)
     HpModelConfig c;
     if (!hp_fuzz_outcome(hp_model_config_read(path, &c, &error), &error, path))
         return false;
-    g_autoptr(json_t) root = hp_json_load(path, JSON_DECODE_INT_AS_REAL, NULL);
-    g_assert_true(c.hidden == hp_json_get_number(root, "hidden_size"));
-    g_assert_true(c.n_layers == hp_json_get_number(root, "num_hidden_layers"));
-    g_assert_true(c.vocab == hp_json_get_number(root, "vocab_size"));
+    g_autoptr(json_t) root = hp_config_load(path, JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *keys = c.is_multimodal ? json_object_get(root, "text_config") : root;
+    double hidden = hp_json_get_number(keys, "hidden_size"),
+           vocab = hp_json_get_number(keys, "vocab_size");
+    g_assert_true((!hidden || c.hidden == hidden) && (!vocab || c.vocab == vocab));
+    g_assert_true(c.n_layers == hp_json_get_number(keys, "num_hidden_layers") || c.post_norms ||
+                  c.mlp_type == HP_MLP_SQUARED_RELU);
     g_assert_true(c.n_heads % c.n_kv_heads == 0 && c.head_dim % 2 == 0 && c.max_context > 0);
-    g_assert_true(c.norm_eps > 0 && isfinite(c.norm_eps) && c.rope.theta > 0);
-    g_assert_true(!c.rope.factor || c.rope.high_freq_factor > c.rope.low_freq_factor);
-    c.n_layers = 1;
+    g_assert_true(c.norm_eps > 0 && isfinite(c.norm_eps) &&
+                  (c.rope.theta > 0 || c.layers[0].lacks_rope));
+    g_assert_true(!c.rope.original_context || c.rope.high_freq_factor > c.rope.low_freq_factor);
+    c.n_layers = MIN(c.n_layers, 4);
+    c.experts.n = MIN(c.experts.n, 4);
     g_autoptr(GArray) layout = hp_model_layout_new(&c);
     for (guint i = 0; i < layout->len; i++) {
         const HpTensor *tensor = &g_array_index(layout, HpTensor, i);
@@ -144,6 +150,11 @@ static void add_configs(GPtrArray *seeds)
     hp_fuzz_add_file(seeds, "tests/fixtures/llama/config.json");
     hp_fuzz_add_file(seeds, "tests/fixtures/qwen2/config.json");
     hp_fuzz_add_file(seeds, "tests/fixtures/qwen3/config.json");
+    hp_fuzz_add_file(seeds, "tests/fixtures/families/gemma4.json");
+    hp_fuzz_add_file(seeds, "tests/fixtures/families/lfm2.json");
+    hp_fuzz_add_file(seeds, "tests/fixtures/families/nemotron_h-experts.json");
+    hp_fuzz_add_file(seeds, "tests/fixtures/families/qwen2-sliding.json");
+    hp_fuzz_add_file(seeds, "tests/fixtures/families/qwen3_5_moe-multimodal.json");
 }
 
 /* Also writes the weights of an adapter of rank 1 for its first q_proj. */

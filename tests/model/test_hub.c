@@ -1,6 +1,7 @@
 /* Models by name, from a hub on the loopback interface. */
 #include "base/file.h"
 #include "mock_hub.h"
+#include "model/hub.h"
 #include "model/retry.h"
 #include "support/files.h"
 #include "support/support.h"
@@ -336,6 +337,21 @@ HUB_TEST(test_refused_before_the_weights)
     }
 }
 
+/* So that the caller can see whether the model will fit. */
+HUB_TEST(test_preview)
+{
+    HpModelConfig config = {0};
+    bool is_due = false;
+    g_assert_true(hp_hub_preview(MOCK_MODEL, (HpProgress){0}, &config, &is_due, NULL));
+    g_assert_true(is_due);
+    g_assert_cmpuint(config.hidden, ==, 32);
+    g_assert_cmpuint(mock_hub_take_record(scene->hub).weight_bytes, ==, 0);
+    assert_arrives(scene);
+    g_assert_true(hp_hub_preview(MOCK_MODEL, (HpProgress){0}, &config, &is_due, NULL));
+    g_assert_false(is_due);
+    g_assert_cmpuint(mock_hub_take_record(scene->hub).n_requests, ==, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -359,6 +375,7 @@ int main(int argc, char **argv)
         {"/hub/progress", test_progress},
         {"/hub/full-disk", test_full_disk},
         {"/hub/each-rename-fails", test_each_rename_fails},
+        {"/hub/preview", test_preview},
         {"/hub/refusals", test_refusals},
         {"/hub/refused-before-the-weights", test_refused_before_the_weights},
     };

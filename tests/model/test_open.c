@@ -1,5 +1,6 @@
 /* Opening model folders: the forms that checkpoints come in, and those that must be refused. */
 #include "model/identity.h"
+#include "model/layout.h"
 #include "support/files.h"
 #include "support/support.h"
 #include "weights.h"
@@ -53,6 +54,36 @@ static void test_real_model(void)
     g_assert_cmpuint(model->n_tokens, ==, 49152);
     g_assert_cmpstr(hp_chat_name(model->chat), ==, "chatml");
     g_assert_cmpint(model->stop_ids[0], ==, 2);
+}
+
+/* The shapes of published models. The counts are of transformers' decoder for the same config, with
+ * its constants. */
+static void test_published_shapes(void)
+{
+    static const struct {
+        const char *name;
+        uint64_t n_weights;
+    } shapes[] = {
+        {"gemma-3-270m", 268098176}, {"gemma-4-e2b", 4628569379},
+        {"lfm2-350m", 354483968},    {"nemotron-3-nano", 31577940288},
+        {"qwen3.5-0.8b", 752393024}, {"qwen3.5-35b-a3b", 34660610688},
+        {"smollm3-3b", 3075098624},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
+        g_autofree char *relative =
+            g_strdup_printf("tests/fixtures/published/%s.json", shapes[i].name);
+        g_autofree char *path = hp_test_source_path(relative);
+        g_autoptr(GError) error = NULL;
+        HpModelConfig config;
+        hp_model_config_read(path, &config, &error);
+        g_assert_no_error(error);
+        g_autoptr(GArray) layout = hp_model_layout_new(&config);
+        uint64_t n_weights = 0;
+        for (guint j = 0; j < layout->len; j++)
+            n_weights +=
+                g_array_index(layout, HpTensor, j).rows * g_array_index(layout, HpTensor, j).cols;
+        g_assert_cmpuint(n_weights, ==, shapes[i].n_weights);
+    }
 }
 
 static void test_stop_ids(void)
@@ -178,6 +209,8 @@ static const struct Edit {
     {"rope-theta", "config.json", "{'rope_theta': 77, 'rope_parameters': {'rope_theta': 77}}",
      "its config differs"},
     {"norm-epsilon", "config.json", "{'rms_norm_eps': 0.01}", "its config differs"},
+    {"rope-scaling", "config.json", "{'rope_scaling': {'type': 'linear', 'factor': 2}}",
+     "its config differs"},
     {"stop-ids", "generation_config.json", "{'eos_token_id': [7]}", "its config differs"},
     {"merges", "tokenizer.json", "{'model': {'merges': []}}", "its tokenizer or chat template"},
     {"template", "tokenizer_config.json",
@@ -234,18 +267,42 @@ static const struct Refusal {
      NULL, "config.json: the architecture GPT2LMHeadModel (model_type gpt2)"},
     {"classifier", LLAMA, CONFIG, "{'architectures': ['LlamaForSequenceClassification']}", NULL,
      "LlamaForSequenceClassification"},
-    {"rope-type", LLAMA, CONFIG, "{'rope_parameters': {'rope_type': 'yarn'}}", NULL,
-     "rope_type yarn"},
-    {"older-rope-type", QWEN2, CONFIG, "{'rope_scaling': {'type': 'linear'}}", NULL,
-     "rope_type linear"},
+    {"rope-type", LLAMA, CONFIG, "{'rope_parameters': {'rope_type': 'longrope'}}", NULL,
+     "rope_type longrope"},
+    {"older-rope-type", QWEN2, CONFIG, "{'rope_scaling': {'type': 'dynamic'}}", NULL,
+     "rope_type dynamic"},
+    {"yarn-without-a-factor", QWEN2, CONFIG, "{'rope_scaling': {'type': 'yarn'}}", NULL,
+     "factor is missing"},
+    {"partial-rope", QWEN2, CONFIG, "{'partial_rotary_factor': 0.5}", NULL,
+     "partial_rotary_factor is not supported"},
     {"rope-type-is-a-list", LLAMA, CONFIG, "{'rope_parameters': {'rope_type': ['llama3']}}", NULL,
      "not an object with a rope_type"},
     {"huge-epsilon", LLAMA, CONFIG, "{'rms_norm_eps': 1e300}", NULL, "fp32 can't hold"},
     {"tiny-epsilon", LLAMA, CONFIG, "{'rms_norm_eps': 1e-300}", NULL, "fp32 can't hold"},
     {"quantised", QWEN3, CONFIG, "{'quantization_config': {'quant_method': 'awq'}}", NULL, "(awq)"},
     {"activation", LLAMA, CONFIG, "{'hidden_act': 'gelu'}", NULL, "hidden_act gelu"},
-    {"sliding-window", QWEN3, CONFIG, "{'layer_types': ['sliding_attention']}", NULL,
-     "sliding-window"},
+    {"sliding-window", QWEN3, CONFIG,
+     "{'layer_types': ['full_attention', 'sliding_attention'], 'sliding_window': 8}", NULL,
+     "use_sliding_window is off"},
+    {"few-layer-types", QWEN3, CONFIG, "{'layer_types': ['full_attention']}", NULL,
+     "not a list of 2 layers"},
+    {"layer-type", QWEN3, CONFIG, "{'layer_types': ['full_attention', 'conv']}", NULL,
+     "layer_types has conv"},
+    {"more-active-experts", LLAMA, CONFIG,
+     "{'model_type': 'mixtral', 'architectures': null, 'num_experts_per_tok': 9}", NULL,
+     "num_experts_per_tok is 9"},
+    {"countless-experts", LLAMA, CONFIG,
+     "{'model_type': 'mixtral', 'architectures': null, 'num_local_experts': 1e6}", NULL,
+     "num_local_experts is 1e+06"},
+    {"gemma-4-experts", LLAMA, CONFIG,
+     "{'model_type': 'gemma4_text', 'architectures': null, 'enable_moe_block': true}", NULL,
+     "enable_moe_block is not supported"},
+    {"nothing-to-share", LLAMA, CONFIG,
+     "{'model_type': 'gemma4_text', 'architectures': null, 'num_kv_shared_layers': 1}", NULL,
+     "leaves layer 1 no keys"},
+    {"nemotron-layer", LLAMA, CONFIG,
+     "{'model_type': 'nemotron_h', 'architectures': null, 'hybrid_override_pattern': 'MX'}", NULL,
+     "unknown kind of layer"},
     {"missing-size", LLAMA, CONFIG, "{'hidden_size': null}", NULL, "hidden_size is missing"},
     {"huge-size", LLAMA, CONFIG, "{'num_hidden_layers': 1e12}", NULL, "num_hidden_layers is 1e+12"},
     {"uneven-heads", LLAMA, CONFIG, "{'num_key_value_heads': 3}", NULL, "not a multiple"},
@@ -293,6 +350,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/open/architectures", test_architectures);
     g_test_add_func("/open/real-model", test_real_model);
+    g_test_add_func("/open/published-shapes", test_published_shapes);
     g_test_add_func("/open/stops-on-every-end-id", test_stop_ids);
     g_test_add_func("/open/both-rope-layouts", test_rope_layouts);
     g_test_add_func("/open/unused-sliding-window", test_unused_sliding_window);

@@ -1,4 +1,4 @@
-/* The fast sets' attention. Keys are walked page by page from position 0, and keys that a query may
+/* The fast sets' attention. Keys are walked page by page, in order, and keys that a query may
  * not see add exact zeros, so a row's result doesn't depend on the rows beside it. */
 #pragma once
 
@@ -31,9 +31,10 @@ static size_t query_position(const Queries *queries, size_t i)
     return queries->span->first_position + (queries->first + i) / group_size(queries->op);
 }
 
-static size_t pages_seen(const Queries *queries)
+/* The first of the span's pages that any of the queries sees. */
+static size_t first_page_seen(const Queries *queries)
 {
-    return query_position(queries, queries->n - 1) / HP_PAGE_TOKENS + 1;
+    return window_start(queries->op, query_position(queries, 0)) / HP_PAGE_TOKENS;
 }
 
 typedef struct {
@@ -43,7 +44,8 @@ typedef struct {
 } AttentionScratch;
 _Static_assert(TILE_ROWS * sizeof(float) <= HP_SCRATCH_POSITION_BYTES, "the scores fit");
 
-static void score_keys(const Queries *queries, const AttentionScratch *scratch, Sums scores)
+static void score_keys(const Queries *queries, const int32_t *seen, const AttentionScratch *scratch,
+                       Sums scores)
 {
     const HpPages *pages = &queries->op->pages;
     PackedTile tile = {.left = scratch->q[0],
@@ -55,7 +57,7 @@ static void score_keys(const Queries *queries, const AttentionScratch *scratch, 
                        .n_lines = pages->head_dim / 2};
     size_t width = tile_columns(queries->n);
     for (size_t key = 0; key < scores.n_columns; key += width) {
-        tile.pages = queries->span->pages + key / PANEL;
+        tile.pages = seen + key / PANEL;
         tile.ahead = values_of(pages, tile.pages[0], queries->kv_head);
         tile.sums = sums_at(scores, 0, key, width);
         packed_tile(&tile);
@@ -94,13 +96,14 @@ static float exp_scores(float *scores, size_t n_seen, size_t n_keys, float scale
     return total;
 }
 
-static void mix_values(const Queries *queries, AttentionScratch *scratch, size_t n_keys)
+static void mix_values(const Queries *queries, const int32_t *seen, AttentionScratch *scratch,
+                       size_t n_keys)
 {
     const HpPages *pages = &queries->op->pages;
     const Line *values = values_of(pages, 0, queries->kv_head);
     PackedTile tile = {.left = (const Left *)scratch->scores,
                        .left_stride = n_keys * sizeof(float) / sizeof(Left),
-                       .pages = queries->span->pages,
+                       .pages = seen,
                        .page_stride = pages->page_stride_bytes / sizeof(Line),
                        .panel_stride = VALUE_LINES,
                        .n_parts = n_keys / HP_PAGE_TOKENS,
@@ -119,18 +122,27 @@ static void mix_values(const Queries *queries, AttentionScratch *scratch, size_t
 static void attend(const Queries *queries, AttentionScratch *scratch)
 {
     const HpAttention *op = queries->op;
-    size_t dim = op->pages.head_dim, n_keys = pages_seen(queries) * HP_PAGE_TOKENS;
+    size_t dim = op->pages.head_dim, first_page = op->window ? first_page_seen(queries) : 0;
+    size_t first_key = first_page * HP_PAGE_TOKENS;
+    size_t n_keys =
+        round_up(query_position(queries, queries->n - 1) + 1, HP_PAGE_TOKENS) - first_key;
+    const int32_t *seen = queries->span->pages + first_page;
     size_t indices[TILE_ROWS];
     float totals[TILE_ROWS], scale = 1 / sqrtf((float)dim);
     for (size_t i = 0; i < queries->n; i++) {
         indices[i] = query_index(queries, i);
         convert_left(scratch->q[i], op->q + indices[i] * dim, dim);
     }
-    score_keys(queries, scratch, (Sums){scratch->scores, NULL, n_keys, queries->n, n_keys});
-    for (size_t i = 0; i < queries->n; i++)
-        totals[i] = exp_scores(scratch->scores + i * n_keys, query_position(queries, i) + 1, n_keys,
-                               scale, op->log_sum_exp + indices[i]);
-    mix_values(queries, scratch, n_keys);
+    score_keys(queries, seen, scratch, (Sums){scratch->scores, NULL, n_keys, queries->n, n_keys});
+    for (size_t i = 0; i < queries->n; i++) {
+        float *scores = scratch->scores + i * n_keys;
+        size_t position = query_position(queries, i);
+        for (size_t key = first_key; key < window_start(op, position); key++)
+            scores[key - first_key] = -INFINITY;
+        totals[i] = exp_scores(scores, position + 1 - first_key, n_keys, scale,
+                               op->log_sum_exp + indices[i]);
+    }
+    mix_values(queries, seen, scratch, n_keys);
     for (size_t i = 0; i < queries->n; i++) {
         float share = 1 / totals[i];
         for (size_t j = 0; j < dim; j++)

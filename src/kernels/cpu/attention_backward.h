@@ -64,10 +64,24 @@ static void load_page(const HpPages *pages, size_t page, size_t head, size_t key
             unpack_line(s->values[slot] + j, s->values[slot + 1] + j, line++);
 }
 
-/* Sets probs and dscores for the block's first n_keys keys. */
-static void score_gradients(GradientScratch *s, size_t dim, size_t n_queries, size_t first_key,
-                            size_t n_keys)
+/* Gives a score of minus infinity to the keys that have left a query's window. */
+static void mask_window(GradientScratch *s, size_t window, size_t n_queries, size_t first_key,
+                        size_t n_keys)
 {
+    for (size_t key = 0; key < n_keys; key++) {
+        for (size_t i = 0; i < n_queries; i += LANES) {
+            Bits is_past = vec_load(s->position + i) >= (float)(first_key + key + window);
+            float *scores = s->probs[key] + i;
+            vec_store(scores, vec_select(is_past, vec_splat(-INFINITY), vec_load(scores)));
+        }
+    }
+}
+
+/* Sets probs and dscores for the block's first n_keys keys. */
+static void score_gradients(GradientScratch *s, const HpAttention *op, size_t n_queries,
+                            size_t first_key, size_t n_keys)
+{
+    size_t dim = op->pages.head_dim;
     product((Product){{s->probs[0], NULL, QUERY_BLOCK, n_keys, n_queries},
                       s->keys_t[0],
                       s->q_t[0],
@@ -82,6 +96,8 @@ static void score_gradients(GradientScratch *s, size_t dim, size_t n_queries, si
                       1,
                       QUERY_BLOCK,
                       dim});
+    if (op->window)
+        mask_window(s, op->window, n_queries, first_key, n_keys);
     float scale = 1 / sqrtf((float)dim);
     for (size_t first = 0; first < n_keys; first += EXP_VECTORS) {
         for (size_t i = 0; i < n_queries; i += LANES) {
@@ -112,7 +128,7 @@ static void keys_backward(const Queries *queries, size_t first_key, GradientScra
     for (size_t key = 0; key < n_keys; key += HP_PAGE_TOKENS)
         load_page(&op->pages, queries->span->pages[(first_key + key) / HP_PAGE_TOKENS],
                   queries->kv_head, key, s);
-    score_gradients(s, dim, n_columns, first_key, n_keys);
+    score_gradients(s, op, n_columns, first_key, n_keys);
     product((Product){{s->dq_t[0], s->dq_t[0], QUERY_BLOCK, dim, n_columns},
                       s->keys_t[0],
                       s->dscores[0],
@@ -140,7 +156,9 @@ static void queries_backward(const Queries *queries, size_t parity, GradientScra
     size_t dim = op->pages.head_dim;
     load_queries(queries, s);
     size_t last_key = query_position(queries, queries->n - 1);
-    for (size_t block = parity; block * KEY_BLOCK <= last_key; block += 2)
+    size_t first_block = window_start(op, query_position(queries, 0)) / KEY_BLOCK;
+    for (size_t block = first_block + (first_block + parity) % 2; block * KEY_BLOCK <= last_key;
+         block += 2)
         keys_backward(queries, block * KEY_BLOCK, s);
     for (size_t i = 0; i < queries->n; i++) {
         float *dq = (parity ? op->spare : op->dq) + query_index(queries, i) * dim;

@@ -41,6 +41,12 @@ static inline size_t divide_up(size_t n, size_t by)
     return (n + by - 1) / by;
 }
 
+/* The first position that a query at this one sees. */
+static inline size_t window_start(const HpAttention *op, size_t position)
+{
+    return op->window && position >= op->window ? position + 1 - op->window : 0;
+}
+
 static inline size_t round_up(size_t n, size_t to)
 {
     return divide_up(n, to) * to;

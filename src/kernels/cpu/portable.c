@@ -139,23 +139,23 @@ static void store(HpDevice *device, const HpCaching *op)
 typedef struct {
     const HpSpan *span;
     size_t index; /* row * n_heads + head */
-    size_t kv_head, n_keys;
+    size_t kv_head, first_key, end_key;
 } Query;
 
 static void attend(const HpAttention *op, Query query, float *scores)
 {
     size_t dim = op->pages.head_dim;
     float scale = 1 / sqrtf((float)dim), *out = op->out + query.index * dim;
-    for (size_t i = 0; i < query.n_keys; i++)
+    for (size_t i = query.first_key; i < query.end_key; i++)
         scores[i] = scale * row_dot(op->q + query.index * dim,
                                     key_at(&op->pages, query.span, i, query.kv_head), dim);
-    double top = row_max(scores, query.n_keys), total = 0;
-    for (size_t i = 0; i < query.n_keys; i++)
+    double top = row_max(scores + query.first_key, query.end_key - query.first_key), total = 0;
+    for (size_t i = query.first_key; i < query.end_key; i++)
         total += exp(scores[i] - top);
     double log_sum_exp = top + log(total);
     op->log_sum_exp[query.index] = (float)log_sum_exp;
     memset(out, 0, dim * sizeof *out);
-    for (size_t i = 0; i < query.n_keys; i++)
+    for (size_t i = query.first_key; i < query.end_key; i++)
         row_add(out, key_at(&op->pages, query.span, i, query.kv_head) + kv_width(&op->pages),
                 (float)exp(scores[i] - log_sum_exp), dim);
 }
@@ -166,7 +166,7 @@ static void attend_backward(const HpAttention *op, Query query)
     const float *q = op->q + at, *dout = op->dout + at;
     float scale = 1 / sqrtf((float)dim), mean = row_dot(dout, op->out + at, dim);
     memset(op->dq + at, 0, dim * sizeof *op->dq);
-    for (size_t i = 0; i < query.n_keys; i++) {
+    for (size_t i = query.first_key; i < query.end_key; i++) {
         const float *key = key_at(&op->pages, query.span, i, query.kv_head);
         float prob = expf(scale * row_dot(q, key, dim) - op->log_sum_exp[query.index]);
         float dscore = scale * prob * (row_dot(dout, key + width, dim) - mean);
@@ -186,6 +186,7 @@ static void attention_range(const void *data, size_t first, size_t end, void *sc
         for (const HpSpan *span = op->spans; span < op->spans + op->n_spans; span++) {
             for (size_t i = 0; i < span->n_rows; i++) {
                 Query query = {span, (span->first_row + i) * op->n_heads + head, head / group,
+                               window_start(op, span->first_position + i),
                                span->first_position + i + 1};
                 if (op->dout)
                     attend_backward(op, query);

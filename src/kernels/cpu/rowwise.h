@@ -13,11 +13,12 @@ static void norm_range(const void *data, size_t first, size_t end, void *scratch
     (void)scratch;
     const HpNorm *op = data;
     size_t n = op->width;
+    float offset = op->offset;
     for (size_t row = first; row < end; row++) {
         const float *x = op->x + row * n;
         float scale = inverse_rms(op, x);
         for (size_t i = 0; i < n; i++)
-            op->y[row * n + i] = x[i] * scale * op->weight[i];
+            op->y[row * n + i] = x[i] * scale * (offset + op->weight[i]);
     }
 }
 
@@ -31,16 +32,18 @@ static void norm_backward_range(const void *data, size_t first, size_t end, void
     (void)scratch;
     const HpNorm *op = data;
     size_t n = op->width;
+    float offset = op->offset;
     for (size_t row = first; row < end; row++) {
         const float *x = op->x + row * n, *dy = op->dy + row * n;
         Vec along = {0};
         for (size_t i = 0; i < n; i += LANES)
-            along += vec_load_n(dy + i, n - i) * vec_load_n(op->weight + i, n - i) *
+            along += vec_load_n(dy + i, n - i) * (offset + vec_load_n(op->weight + i, n - i)) *
                      vec_load_n(x + i, n - i);
         float scale = inverse_rms(op, x), pull = vec_sum(along) * scale * scale / (float)n;
         for (size_t i = 0; i < n; i += LANES) {
-            Vec dx = scale * (vec_load_n(dy + i, n - i) * vec_load_n(op->weight + i, n - i) -
-                              pull * vec_load_n(x + i, n - i));
+            Vec dx =
+                scale * (vec_load_n(dy + i, n - i) * (offset + vec_load_n(op->weight + i, n - i)) -
+                         pull * vec_load_n(x + i, n - i));
             if (op->add)
                 dx += vec_load_n(op->add + row * n + i, n - i);
             vec_store_n(op->dx + row * n + i, dx, n - i);
@@ -59,69 +62,14 @@ static void norm_backward(HpDevice *device, const HpNorm *op)
     hp_cpu_for(device, op->n_rows, op->width, norm_backward_range, op);
 }
 
-/* The sigmoids of the first EXP_LANES of n gates. */
-INLINE void sigmoids(Vec *sigmoid, const float *gates, size_t n)
-{
-    UNROLL
-    for (size_t v = 0; v < EXP_VECTORS; v++)
-        sigmoid[v] =
-            -vec_max(vec_splat(-88), vec_load_n(gates + v * LANES, n - min_size(n, v * LANES)));
-    vec_exp_each(sigmoid, EXP_VECTORS);
-    UNROLL
-    for (size_t v = 0; v < EXP_VECTORS; v++)
-        sigmoid[v] = 1 / (1 + sigmoid[v]);
-}
-
-static void swiglu_range(const void *data, size_t first, size_t end, void *scratch)
-{
-    (void)scratch;
-    const HpSwiglu op = *(const HpSwiglu *)data;
-    for (size_t start = first * EXP_LANES; start < end * EXP_LANES; start += EXP_LANES) {
-        Vec sigmoid[EXP_VECTORS];
-        sigmoids(sigmoid, op.gate + start, op.n - start);
-        for (size_t v = 0, i = start; v < EXP_VECTORS && i < op.n; v++, i += LANES) {
-            size_t left = op.n - i;
-            Vec gate = vec_load_n(op.gate + i, left), up = vec_load_n(op.up + i, left);
-            vec_store_n(op.y + i, gate * sigmoid[v] * up, left);
-        }
-    }
-}
-
-static void swiglu(HpDevice *device, const HpSwiglu *op)
-{
-    hp_cpu_for(device, divide_up(op->n, EXP_LANES), EXP_LANES, swiglu_range, op);
-}
-
-static void swiglu_backward_range(const void *data, size_t first, size_t end, void *scratch)
-{
-    (void)scratch;
-    const HpSwiglu op = *(const HpSwiglu *)data;
-    for (size_t start = first * EXP_LANES; start < end * EXP_LANES; start += EXP_LANES) {
-        Vec sigmoid[EXP_VECTORS];
-        sigmoids(sigmoid, op.gate + start, op.n - start);
-        for (size_t v = 0, i = start; v < EXP_VECTORS && i < op.n; v++, i += LANES) {
-            size_t left = op.n - i;
-            Vec gate = vec_load_n(op.gate + i, left), up = vec_load_n(op.up + i, left);
-            Vec dy_sigmoid = vec_load_n(op.dy + i, left) * sigmoid[v];
-            vec_store_n(op.gate + i, dy_sigmoid * up * (1 + gate * (1 - sigmoid[v])), left);
-            vec_store_n(op.up + i, dy_sigmoid * gate, left);
-        }
-    }
-}
-
-static void swiglu_backward(HpDevice *device, const HpSwiglu *op)
-{
-    hp_cpu_for(device, divide_up(op->n, EXP_LANES), EXP_LANES, swiglu_backward_range, op);
-}
-
 static void rope_range(const void *data, size_t first, size_t end, void *scratch)
 {
     (void)scratch;
     const HpRope *op = data;
-    size_t half = op->head_dim / 2;
+    size_t half = op->n_rotated / 2;
     float direction = op->inverse ? -1 : 1;
     for (size_t row = first; row < end; row++) {
-        const float *cosines = op->table + (size_t)op->positions[row] * op->head_dim;
+        const float *cosines = op->table + (size_t)op->positions[row] * op->n_rotated;
         for (size_t head = 0; head < op->n_heads; head++) {
             float *x = op->x + (row * op->n_heads + head) * op->head_dim;
             for (size_t i = 0; i < half; i += LANES) {
@@ -138,6 +86,24 @@ static void rope_range(const void *data, size_t first, size_t end, void *scratch
 static void rope(HpDevice *device, const HpRope *op)
 {
     hp_cpu_for(device, op->n_rows, op->n_heads * op->head_dim, rope_range, op);
+}
+
+static void columns_range(const void *data, size_t first, size_t end, void *scratch)
+{
+    (void)scratch;
+    const HpColumns op = *(const HpColumns *)data;
+    for (size_t row = first; row < end; row++) {
+        for (size_t i = 0; i < op.width; i += LANES) {
+            size_t left = op.width - i, to = row * op.to_pitch + i;
+            Vec v = (float)op.factor * vec_load_n(op.from + row * op.from_pitch + i, left);
+            vec_store_n(op.to + to, op.add ? v + vec_load_n(op.add + to, left) : v, left);
+        }
+    }
+}
+
+static void columns(HpDevice *device, const HpColumns *op)
+{
+    hp_cpu_for(device, op->n_rows, op->width, columns_range, op);
 }
 
 static size_t row_offset(const HpRows *op, const int32_t *rows, size_t i)

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "kernels/cpu/adamw.h"
+#include "kernels/cpu/convolution.h"
+#include "kernels/cpu/glu.h"
 #include "kernels/cpu/rowwise.h"
+#include "kernels/cpu/scan.h"
 #include "kernels/cpu/softmax.h"
 
 enum { SPIN_ROUNDS = 1 << 21, SPIN_CHAINS = 12 };
@@ -34,9 +37,10 @@ static double spin(HpDevice *device)
         .matrix_bytes = matrix_bytes, .pack = pack, .transpose = transpose,                        \
         .unpack_rows = unpack_rows, .linear = linear, .outer = outer, .page_bytes = page_bytes,    \
         .store = store, .attention = attention, .attention_backward = attention_backward,          \
-        .norm = norm, .norm_backward = norm_backward, .swiglu = swiglu,                            \
-        .swiglu_backward = swiglu_backward, .rope = rope, .copy_rows = copy_rows,                  \
-        .add_rows = add_rows, .dot_rows = dot_rows, .softmax = softmax,                            \
-        .softmax_backward = softmax_backward, .sum_squares = sum_squares, .update = update,        \
-        .spin = spin,                                                                              \
+        .norm = norm, .norm_backward = norm_backward, .glu = glu, .glu_backward = glu_backward,    \
+        .rope = rope, .copy_rows = copy_rows, .add_rows = add_rows, .dot_rows = dot_rows,          \
+        .softmax = softmax, .softmax_backward = softmax_backward, .sum_squares = sum_squares,      \
+        .update = update, .columns = columns, .convolution = convolution,                          \
+        .convolution_backward = convolution_backward, .scan = scan,                                \
+        .scan_backward = scan_backward, .spin = spin,                                              \
     }

@@ -41,7 +41,7 @@ static const struct Sized {
 } sizes[] = {
     {64, hp_launch_attention_64, hp_launch_attention_dq_64, hp_launch_attention_dkv_64},
     {128, hp_launch_attention_128, hp_launch_attention_dq_128, hp_launch_attention_dkv_128},
-    {HP_MAX_HEAD_DIM, hp_launch_attention_256, hp_launch_attention_dq_256,
+    {HP_GPU_HEAD_DIM, hp_launch_attention_256, hp_launch_attention_dq_256,
      hp_launch_attention_dkv_256},
 };
 
@@ -107,6 +107,7 @@ static HpAttentionArgs query_args(HpDevice *device, const HpAttention *op)
         .list = hp_cuda_stage_indices(device, (const int32_t *)list->data, list->len),
         .n_heads = op->n_heads,
         .n_rows = op->n_rows,
+        .window = op->window ? op->window : G_MAXINT32 / 2,
         .q = op->q,
         .dout = op->dout,
         .out = op->out,
@@ -171,7 +172,7 @@ static GArray *listed_keys_new(const HpAttention *op)
             int32_t slot = span->pages[depth / HP_PAGE_TOKENS] * HP_PAGE_TOKENS +
                            (int32_t)(depth % HP_PAGE_TOKENS);
             *key = (HpListedKey){slot, span->key_rows[depth], (int32_t)(row * group),
-                                 (int32_t)(op->n_rows * group)};
+                                 (int32_t)(op->n_rows * group), (int32_t)depth};
             path[depth] = key++;
         }
     }
@@ -235,15 +236,27 @@ static void reserve_scratch(HpDevice *device, HpKeyGradientArgs *args, size_t n_
     args->parts = (float *)(scratch + word_bytes + term_bytes);
 }
 
-static void stage_keys(HpDevice *device, HpKeyGradientArgs *args, const GArray *keys,
-                       const Sharing *sharing)
+/* Appends each row's position, and returns the word at which they start. */
+static int32_t append_positions(GArray *list, const HpAttention *op)
+{
+    int32_t offset = (int32_t)list->len;
+    for (const HpSpan *span = op->spans; span < op->spans + op->n_spans; span++)
+        for (size_t i = 0; i < span->n_rows; i++)
+            append(list, &(int32_t){(int32_t)(span->first_position + i)}, sizeof(int32_t));
+    return offset;
+}
+
+static void stage_keys(HpDevice *device, const HpAttention *op, HpKeyGradientArgs *args,
+                       const GArray *keys, const Sharing *sharing)
 {
     g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(int32_t));
     append(list, keys->data, keys->len * sizeof(HpListedKey));
     int32_t shares = append(list, sharing->shares->data, sharing->shares->len * sizeof(HpKeyShare));
     int32_t splits =
         append(list, sharing->splits->data, sharing->splits->len * sizeof(HpSplitKeys));
+    int32_t positions = op->window ? append_positions(list, op) : 0;
     const int32_t *staged = hp_cuda_stage_indices(device, (const int32_t *)list->data, list->len);
+    args->positions = staged + positions;
     args->keys = (const HpListedKey *)staged;
     args->shares = (const HpKeyShare *)(staged + shares);
     args->splits = (const HpSplitKeys *)(staged + splits);
@@ -261,6 +274,8 @@ void hp_cuda_attention_backward(HpDevice *device, const HpAttention *op)
     share_out_queries(&sharing, keys, n_kv_heads);
     HpKeyGradientArgs for_keys = {.pages = op->pages,
                                   .n_keys = keys->len,
+                                  .group = group_of(op),
+                                  .window = op->window,
                                   .packed.n_per_head = hp_round_up(op->n_rows * group_of(op), 2),
                                   .dk = op->dk,
                                   .dv = op->dv};
@@ -270,7 +285,7 @@ void hp_cuda_attention_backward(HpDevice *device, const HpAttention *op)
     for_queries.packed = for_keys.packed;
     sized_for(op)->dq(device, grid_of_queries(op), for_queries);
 
-    stage_keys(device, &for_keys, keys, &sharing);
+    stage_keys(device, op, &for_keys, keys, &sharing);
     sized_for(op)->dkv(device, (HpGrid){shares->len * n_kv_heads, 1, HP_ATTENTION_THREADS},
                        for_keys);
     hp_launch_attention_dkv_merge(

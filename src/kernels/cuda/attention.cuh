@@ -12,9 +12,11 @@ typedef struct {
     const int32_t *pages; /* of the queries' path */
     size_t head;
     int head_dim;
-    float scale;     /* of q . k */
+    float scale; /* of q . k */
+    int window;
+    int first_key;   /* that the block's first query sees */
     int n_keys;      /* that the block's last query sees */
-    int n_open_keys; /* that all of the warp's queries see */
+    int n_open_keys; /* that none of the warp's queries comes before */
     bool is_busy;    /* the warp has a query; otherwise it only helps to fill tiles */
     bool is_real[2];
     int numbers[2], positions[2];
@@ -39,6 +41,9 @@ DEVICE Queries own_queries(const HpAttentionArgs *op)
     own.head_dim = (int)op->pages.head_dim;
     own.scale = 1 / sqrtf((float)own.head_dim);
     own.n_keys = last / group + tile.row_to_position + 1;
+    own.window = (int)op->window;
+    own.first_key = tile.first_query / group + tile.row_to_position + 1 - own.window;
+    own.first_key = own.first_key > 0 ? own.first_key : 0;
     own.n_open_keys = warp_first / group + tile.row_to_position + 1;
     own.is_busy = warp_first <= last;
     UNROLL
@@ -90,15 +95,17 @@ DEVICE const uint32_t *next_keys(const Queries *own, int start, int end, uint32_
     return tiles_for(tiles, start, dim);
 }
 
-/* Gives the keys that come after a query a score of minus infinity. */
+/* Gives a score of minus infinity to the keys that come after a query, or before its window. */
 DEVICE void mask_scores(Scores *scores, const Queries *own, int start, int dim)
 {
-    if (start + TILE_ROWS(dim) <= own->n_open_keys)
+    if (start + TILE_ROWS(dim) <= own->n_open_keys && start + own->window >= own->n_keys)
         return;
     UNROLL
-    for (int i = 0; i < TILE_ROWS(dim) / 2; i++)
-        if (start + column_of(i / 4, i % 2) > own->positions[i % 4 / 2])
+    for (int i = 0; i < TILE_ROWS(dim) / 2; i++) {
+        int distance = own->positions[i % 4 / 2] - (start + column_of(i / 4, i % 2));
+        if ((unsigned)distance >= (unsigned)own->window)
             scores->at[i / 4][i % 4] = -INFINITY;
+    }
 }
 
 /* Online softmax, on one of the lane's two rows: exponentiates its scores, relative to the highest
@@ -126,9 +133,10 @@ DEVICE void attend(const HpAttentionArgs *op, uint32_t *tiles, int dim)
     if (own_tile(op).end_query == 0)
         return;
     Queries own = own_queries(op);
-    int n_tiles = (own.n_keys + TILE_ROWS(dim) - 1) / TILE_ROWS(dim);
-    int first = (int)(n_tiles * blockIdx.y / gridDim.y) * TILE_ROWS(dim),
-        end = (int)(n_tiles * (blockIdx.y + 1) / gridDim.y) * TILE_ROWS(dim);
+    int skipped = own.first_key / TILE_ROWS(dim);
+    int n_tiles = (own.n_keys + TILE_ROWS(dim) - 1) / TILE_ROWS(dim) - skipped;
+    int first = (skipped + (int)(n_tiles * blockIdx.y / gridDim.y)) * TILE_ROWS(dim),
+        end = (skipped + (int)(n_tiles * (blockIdx.y + 1) / gridDim.y)) * TILE_ROWS(dim);
     if (first < end)
         fetch_keys(&own, first, tiles, dim);
     Held q;

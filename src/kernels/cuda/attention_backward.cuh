@@ -57,7 +57,8 @@ DEVICE void find_dq(const HpAttentionArgs *op, uint32_t *tiles, int dim)
     if (own_tile(op).end_query == 0)
         return;
     Queries own = own_queries(op);
-    fetch_keys(&own, 0, tiles, dim);
+    int first = own.first_key / TILE_ROWS(dim) * TILE_ROWS(dim);
+    fetch_keys(&own, first, tiles, dim);
     Held q, dout;
     Sums dq;
     HpQueryTerms terms[2];
@@ -71,7 +72,7 @@ DEVICE void find_dq(const HpAttentionArgs *op, uint32_t *tiles, int dim)
         if (own.is_real[half])
             pack_query(op, &own, &q, &dout, terms[half], half, dim);
     clear_sums(&dq, dim);
-    for (int start = 0; start < own.n_keys; start += TILE_ROWS(dim)) {
+    for (int start = first; start < own.n_keys; start += TILE_ROWS(dim)) {
         const uint32_t *keys = next_keys(&own, start, own.n_keys, tiles, dim);
         if (!own.is_busy)
             continue;
@@ -156,6 +157,7 @@ DEVICE void find_dkv(const HpKeyGradientArgs *op, uint32_t *tiles, int dim)
     Held k, v;
     Sums dk, dv;
     int firsts[2], counts[2]; /* of the queries that see each of the lane's keys */
+    int ends[2];              /* the first position whose window has left that key behind */
     UNROLL
     for (int half = 0; half < 2; half++) {
         HpListedKey key = op->keys[least(share.first_key + held_row(half), (int)op->n_keys - 1)];
@@ -163,6 +165,7 @@ DEVICE void find_dkv(const HpKeyGradientArgs *op, uint32_t *tiles, int dim)
             key_in(&op->pages, head, key.slot / HP_PAGE_TOKENS, key.slot % HP_PAGE_TOKENS);
         hold_words(&k, half, words, pitch_words(&op->pages), dim);
         hold_words(&v, half, words + key_to_value(&op->pages), pitch_words(&op->pages), dim);
+        ends[half] = key.position + (int)op->window;
         firsts[half] = key.first_query;
         counts[half] = key.end_query - key.first_query;
     }
@@ -183,7 +186,8 @@ DEVICE void find_dkv(const HpKeyGradientArgs *op, uint32_t *tiles, int dim)
             int column = column_of(i / 4, i % 2), half = i % 4 / 2;
             float *prob = &probs.at[i / 4][i % 4], *dscore = &dscores.at[i / 4][i % 4];
             softmax_gradient(prob, dscore, of_tile[column], scale * LOG2_E);
-            if ((unsigned)(start + column - firsts[half]) >= (unsigned)counts[half])
+            if ((unsigned)(start + column - firsts[half]) >= (unsigned)counts[half] ||
+                (op->window && op->positions[(start + column) / (int)op->group] >= ends[half]))
                 *prob = *dscore = 0;
         }
         weigh_tile(&dv, NULL, &probs, douts, dim);

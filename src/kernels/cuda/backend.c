@@ -37,7 +37,7 @@ static HpGrid grid_of_columns(size_t width, size_t n)
 static HpNormArgs norm_args(const HpNorm *op, float *to)
 {
     return (HpNormArgs){op->x, op->weight, op->dy,    op->add, to,
-                        NULL,  op->n_rows, op->width, op->eps};
+                        NULL,  op->n_rows, op->width, op->eps, op->offset};
 }
 
 static void norm(HpDevice *device, const HpNorm *op)
@@ -63,21 +63,27 @@ static void norm_backward(HpDevice *device, const HpNorm *op)
     hp_launch_norm_backward(device, rows, norm_args(op, op->dx));
 }
 
-static void swiglu(HpDevice *device, const HpSwiglu *op)
+static void glu(HpDevice *device, const HpGlu *op)
 {
-    hp_launch_swiglu(device, hp_grid_of_elements(op->n), *op);
+    hp_launch_glu(device, hp_grid_of_elements(op->n), *op);
 }
 
-static void swiglu_backward(HpDevice *device, const HpSwiglu *op)
+static void glu_backward(HpDevice *device, const HpGlu *op)
 {
-    hp_launch_swiglu_backward(device, hp_grid_of_elements(op->n), *op);
+    hp_launch_glu_backward(device, hp_grid_of_elements(op->n), *op);
 }
 
 static void rope(HpDevice *device, const HpRope *op)
 {
     hp_launch_rope(device, hp_grid_of_rows(op->n_rows, op->n_heads * op->head_dim),
                    (HpRopeArgs){op->x, hp_cuda_stage_indices(device, op->positions, op->n_rows),
-                                op->table, op->n_heads, op->head_dim, op->inverse ? -1 : 1});
+                                op->table, op->n_heads, op->head_dim, op->n_rotated,
+                                op->inverse ? -1 : 1});
+}
+
+static void columns(HpDevice *device, const HpColumns *op)
+{
+    hp_launch_columns(device, hp_grid_of_rows(op->n_rows, op->width), *op);
 }
 
 /* The operation with its lists on the GPU. */
@@ -108,6 +114,61 @@ static void add_rows(HpDevice *device, const HpRows *op)
 static void dot_rows(HpDevice *device, const HpRows *op)
 {
     hp_launch_dot_rows(device, hp_grid_of_rows(op->n, op->width), staged_rows(device, op));
+}
+
+/* ---- Recurrent operations ---- */
+
+static void stage_segments(HpDevice *device, HpStates *states)
+{
+    states->segments =
+        hp_cuda_stage(device, states->segments, states->n_segments * sizeof(HpSegment));
+}
+
+/* The blocks that may share the segments out: one, if any starts from another's state. */
+static size_t count_segment_parts(const HpStates *states)
+{
+    enum { MOST_SEGMENT_PARTS = 256 };
+    for (size_t i = 0; i < states->n_segments; i++)
+        for (size_t j = 0; states->segments[i].from >= 0 && j < states->n_segments; j++)
+            if (states->segments[j].to == states->segments[i].from)
+                return 1;
+    return MIN(states->n_segments, MOST_SEGMENT_PARTS);
+}
+
+static void convolution(HpDevice *device, const HpConvolution *op)
+{
+    HpConvolution args = *op;
+    HpGrid grid = grid_of_columns(op->width, 1);
+    grid.y = count_segment_parts(&op->states);
+    stage_segments(device, &args.states);
+    hp_launch_convolution(device, grid, args);
+}
+
+static void convolution_backward(HpDevice *device, const HpConvolution *op)
+{
+    HpConvolution args = *op;
+    stage_segments(device, &args.states);
+    hp_launch_convolution_backward(device, grid_of_columns(op->width, 1), args);
+}
+
+static void scan(HpDevice *device, const HpScan *op)
+{
+    HpScan args = *op;
+    HpGrid grid = {op->n_heads, count_segment_parts(&op->states),
+                   hp_round_up(op->value_dim, HP_WARP)};
+    stage_segments(device, &args.states);
+    hp_launch_scan(device, grid, args);
+}
+
+static void scan_backward(HpDevice *device, const HpScan *op)
+{
+    HpScan args = *op;
+    size_t key_bytes = op->n_rows * op->n_key_heads * op->key_dim * sizeof(float);
+    hp_cuda_zero(device, op->dq, key_bytes);
+    hp_cuda_zero(device, op->dk, key_bytes);
+    stage_segments(device, &args.states);
+    size_t n_threads = hp_round_up(MAX(op->key_dim, op->value_dim), HP_WARP);
+    hp_launch_scan_backward(device, (HpGrid){op->n_key_heads, 1, n_threads}, args);
 }
 
 /* ---- The head and the optimiser ---- */
@@ -213,10 +274,15 @@ static const HpKernels kernels = {
     .store = hp_cuda_store,
     .attention = hp_cuda_attention,
     .attention_backward = hp_cuda_attention_backward,
+    .convolution = convolution,
+    .convolution_backward = convolution_backward,
+    .scan = scan,
+    .scan_backward = scan_backward,
+    .columns = columns,
     .norm = norm,
     .norm_backward = norm_backward,
-    .swiglu = swiglu,
-    .swiglu_backward = swiglu_backward,
+    .glu = glu,
+    .glu_backward = glu_backward,
     .rope = rope,
     .copy_rows = copy_rows,
     .add_rows = add_rows,

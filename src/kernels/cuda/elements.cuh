@@ -14,18 +14,43 @@ DEVICE float sigmoid(float x)
     return 1 / (1 + expf(-x));
 }
 
-KERNEL(swiglu, HP_MOST_THREADS, HpSwiglu op)
+/* Also sets its derivative. */
+DEVICE float activate(float x, size_t activation, float *slope)
 {
-    for (IN_GRID(i, op.n))
-        op.y[i] = op.gate[i] * sigmoid(op.gate[i]) * op.up[i];
+    if (activation == HP_IDENTITY) {
+        *slope = 1;
+        return x;
+    }
+    if (activation == HP_SQUARED_RELU) {
+        *slope = 2 * fmaxf(x, 0);
+        return x * fmaxf(x, 0);
+    }
+    if (activation == HP_SIGMOID || activation == HP_TANH) {
+        float steepness = activation == HP_TANH ? 2 : 1, open = sigmoid(steepness * x);
+        *slope = steepness * steepness * open * (1 - open);
+        return activation == HP_TANH ? 2 * open - 1 : open;
+    }
+    float linear = activation == HP_GELU ? HP_GELU_LINEAR * x : x;
+    float cubic = activation == HP_GELU ? HP_GELU_CUBIC * x * x * x : 0;
+    float open = sigmoid(linear + cubic);
+    *slope = open * (1 + (linear + 3 * cubic) * (1 - open));
+    return x * open;
 }
 
-KERNEL(swiglu_backward, HP_MOST_THREADS, HpSwiglu op)
+KERNEL(glu, HP_MOST_THREADS, HpGlu op)
+{
+    float slope;
+    for (IN_GRID(i, op.n))
+        op.y[i] = activate(op.gate[i], op.activation, &slope) * (op.up ? op.up[i] : 1);
+}
+
+KERNEL(glu_backward, HP_MOST_THREADS, HpGlu op)
 {
     for (IN_GRID(i, op.n)) {
-        float gate = op.gate[i], up = op.up[i], open = sigmoid(gate), flow = op.dy[i] * open;
-        op.gate[i] = flow * up * (1 + gate * (1 - open));
-        op.up[i] = flow * gate;
+        float slope, dy = op.dy[i], activated = activate(op.gate[i], op.activation, &slope);
+        op.gate[i] = dy * slope * (op.up ? op.up[i] : 1);
+        if (op.up)
+            op.up[i] = dy * activated;
     }
 }
 

@@ -4,5 +4,6 @@
 #include "kernels/cuda/adapter.cuh"
 #include "kernels/cuda/attention_backward.cuh"
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/recurrent.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/softmax.cuh"

@@ -81,14 +81,14 @@ typedef struct {
     float *to;          /* y, dx, or the parts of dweight */
     float *inverse_rms; /* of each row, for the parts of dweight */
     size_t n_rows, width;
-    double eps;
+    float eps, offset;
 } HpNormArgs;
 
 typedef struct {
     float *x;
     const int32_t *positions;
     const float *table;
-    size_t n_heads, head_dim;
+    size_t n_heads, head_dim, n_rotated;
     double direction;
 } HpRopeArgs;
 
@@ -132,6 +132,7 @@ typedef struct {
     HpPages pages;
     const int32_t *list;
     size_t n_heads, n_rows;
+    size_t window; /* larger than any position if there is none */
     const float *q, *dout;
     /* Where the grid's y shares out the keys, these have n_rows rows for each y. */
     float *out, *log_sum_exp;
@@ -147,9 +148,9 @@ typedef struct {
     size_t n_parts, head_dim;
 } HpMergeArgs;
 
-/* In depth-first order, the queries that see a key are consecutive. */
+/* In depth-first order, the queries that see a key are consecutive, but for a window. */
 typedef struct {
-    int32_t slot, key_row, first_query, end_query;
+    int32_t slot, key_row, first_query, end_query, position;
 } HpListedKey;
 
 /* HP_ATTENTION_ROWS keys, and a share of the queries that see them. Where there are several shares,
@@ -168,7 +169,9 @@ typedef struct {
     const HpListedKey *keys;
     const HpKeyShare *shares;
     const HpSplitKeys *splits;
-    size_t n_keys;
+    size_t n_keys, group;
+    size_t window;            /* 0 for none */
+    const int32_t *positions; /* of each row, if there is a window */
     HpPackedQueries packed;
     float *dk, *dv;
     float *parts; /* by part, key and key head: dk and then dv */
@@ -215,9 +218,14 @@ typedef struct {
     X(norm_scales, HpNormArgs)                                                                     \
     X(norm_weight_parts, HpNormArgs)                                                               \
     X(add_parts, HpRows)                                                                           \
-    X(swiglu, HpSwiglu)                                                                            \
-    X(swiglu_backward, HpSwiglu)                                                                   \
+    X(glu, HpGlu)                                                                                  \
+    X(glu_backward, HpGlu)                                                                         \
     X(rope, HpRopeArgs)                                                                            \
+    X(columns, HpColumns)                                                                          \
+    X(convolution, HpConvolution)                                                                  \
+    X(convolution_backward, HpConvolution)                                                         \
+    X(scan, HpScan)                                                                                \
+    X(scan_backward, HpScan)                                                                       \
     X(softmax, HpSoftmaxArgs)                                                                      \
     X(softmax_backward, HpSoftmaxArgs)                                                             \
     X(sum_squares, HpSquaresArgs)                                                                  \
@@ -236,12 +244,6 @@ typedef struct {
     X(attention_dq_256, HpAttentionArgs)                                                           \
     X(attention_dkv_256, HpKeyGradientArgs)                                                        \
     X(spin, HpSpinArgs)
-
-#ifdef __CUDACC__
-#define HP_BOTH static inline __host__ __device__
-#else
-#define HP_BOTH static inline
-#endif
 
 HP_BOTH size_t hp_round_up(size_t n, size_t to)
 {

@@ -40,6 +40,13 @@ KERNEL(start_rows, HP_MOST_THREADS, HpStartArgs op)
         op.y[blockIdx.x * op.width + i] = start_value(&op, blockIdx.x, i);
 }
 
+KERNEL(columns, HP_MOST_THREADS, HpColumns op)
+{
+    size_t to = blockIdx.x * op.to_pitch, from = blockIdx.x * op.from_pitch;
+    for (IN_BLOCK(i, op.width))
+        op.to[to + i] = (float)op.factor * op.from[from + i] + (op.add ? op.add[to + i] : 0);
+}
+
 KERNEL(copy_rows, HP_MOST_THREADS, HpRows op)
 {
     float *to = op.to + row_of(op.to_rows, blockIdx.x) * op.width;
@@ -75,7 +82,7 @@ KERNEL(dot_rows, HP_MOST_THREADS, HpRows op)
 
 DEVICE float inverse_rms(const HpNormArgs *op, const float *x)
 {
-    return 1 / sqrtf(block_dot(x, x, op->width) / (float)op->width + (float)op->eps);
+    return 1 / sqrtf(block_dot(x, x, op->width) / (float)op->width + op->eps);
 }
 
 KERNEL(norm, HP_MOST_THREADS, HpNormArgs op)
@@ -83,7 +90,7 @@ KERNEL(norm, HP_MOST_THREADS, HpNormArgs op)
     size_t start = blockIdx.x * op.width;
     float scale = inverse_rms(&op, op.x + start);
     for (IN_BLOCK(i, op.width))
-        op.to[start + i] = op.x[start + i] * scale * op.weight[i];
+        op.to[start + i] = op.x[start + i] * scale * (op.offset + op.weight[i]);
 }
 
 /* dx may be dy or add: only the thread that writes an element reads it. */
@@ -93,11 +100,11 @@ KERNEL(norm_backward, HP_MOST_THREADS, HpNormArgs op)
     const float *x = op.x + start, *dy = op.dy + start;
     float scale = inverse_rms(&op, x), along = 0;
     for (IN_BLOCK(i, op.width))
-        along += dy[i] * op.weight[i] * x[i];
+        along += dy[i] * (op.offset + op.weight[i]) * x[i];
     float pull = block_sum(along) * scale * scale / (float)op.width;
     for (IN_BLOCK(i, op.width))
-        op.to[start + i] =
-            scale * (dy[i] * op.weight[i] - pull * x[i]) + (op.add ? op.add[start + i] : 0);
+        op.to[start + i] = scale * (dy[i] * (op.offset + op.weight[i]) - pull * x[i]) +
+                           (op.add ? op.add[start + i] : 0);
 }
 
 KERNEL(norm_scales, HP_MOST_THREADS, HpNormArgs op)
@@ -134,8 +141,8 @@ KERNEL(add_parts, HP_MOST_THREADS, HpRows op)
 
 KERNEL(rope, HP_MOST_THREADS, HpRopeArgs op)
 {
-    size_t half = op.head_dim / 2;
-    const float *cosines = op.table + (size_t)op.positions[blockIdx.x] * op.head_dim;
+    size_t half = op.n_rotated / 2;
+    const float *cosines = op.table + (size_t)op.positions[blockIdx.x] * op.n_rotated;
     for (IN_BLOCK(pair, op.n_heads * half)) {
         size_t head = pair / half, i = pair % half;
         float *x = op.x + (blockIdx.x * op.n_heads + head) * op.head_dim;

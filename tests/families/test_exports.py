@@ -1,0 +1,123 @@
+"""What hairpin trains is the same model in transformers, PEFT and llama.cpp, on every shape."""
+
+import pytest
+import torch
+from peft import PeftModel
+from programs import hairpin, peer_log_probs, results, run, run_score
+from safetensors.torch import load_file
+from servers import llama_server, post
+from tokenizers import Tokenizer
+
+from tools.fixtures import families
+from tools.fixtures.checkpoints import N_TOKENS
+
+MESSAGES = [
+    {"role": "user", "content": "You see a mug 1, a pen 3 and a shelf 12. Put the mug there. " * 2},
+    {"role": "assistant", "content": "take mug 1 from desk 1"},
+]
+RECIPE = """
+env: household
+teacher: expert
+threads: 1
+max_turns: 3
+eval_tasks: 0
+validations: 0
+stages:
+  - {method: sft, episodes: 2, steps: 2, lr: 0.01}
+"""
+PORTABLE = {"HAIRPIN_KERNELS": "portable"}
+# What llama.cpp lacks of these shapes.
+REFUSED = {
+    "gemma3-multimodal": "query_pre_attn_scalar",
+    "lfm2-odd": "conv_bias",
+    "qwen2-sliding": "a sliding window",
+    "qwen3_5-multimodal": "linear_value_head_dim",
+    "qwen3_5_moe-multimodal": "layer_types",
+    "qwen3_moe-odd": "a layer without experts",
+    "smollm3-odd": "no_rope_layers",
+}
+
+
+def score(model, *keys):
+    process = run("hairpin", "score", model, *keys, lines=[{"messages": MESSAGES}], **PORTABLE)
+    [result] = results(process)
+    return result["tokens"], torch.tensor(result["logprobs"])
+
+
+class Trained:
+    def __init__(self, base, mode, folder):
+        self.base, self.mode, self.folder, self.run = base, mode, folder, folder / "run"
+        (folder / "recipe.yaml").write_text(RECIPE)
+        keys = [f"model={base}", f"train={mode}", "kernels=portable"]
+        hairpin("train", folder / "recipe.yaml", *keys, "--out", self.run)
+        self.ids, self.logp = score(self.run)
+        [before] = results(run_score(base, [MESSAGES], **PORTABLE))
+        assert (self.logp - torch.tensor(before["logprobs"])).abs().mean() > 0.05
+
+    def export(self, kind, *flags):
+        hairpin("export", self.run, "--format", kind, *flags, "--out", self.folder / kind)
+        return self.folder / kind
+
+    def assert_same(self, model):
+        theirs = peer_log_probs(model, self.ids, N_TOKENS)
+        torch.testing.assert_close(self.logp, theirs, atol=1e-3, rtol=0)
+
+
+@pytest.fixture(scope="session", params=["lora", "full"])
+def trained(request, base, tmp_path_factory):
+    return Trained(base, request.param, tmp_path_factory.mktemp("trained"))
+
+
+def test_transformers(trained):
+    out = trained.export("hf", "--dtype", "fp32")
+    model, report = families.load(trained.base.name, out, torch.float32, output_loading_info=True)
+    assert not any(report.values()), report
+    trained.assert_same(model)
+    before, after = (load_file(folder / "model.safetensors") for folder in (trained.base, out))
+    assert {key: value.shape for key, value in after.items()} == {
+        key: value.shape for key, value in before.items()
+    }
+    for key, value in before.items():
+        assert families.is_in_decoder(key) or torch.equal(after[key], value.float()), key
+
+
+def test_peft(trained):
+    if trained.mode == "full":
+        assert run("hairpin", "export", trained.run, "--format", "peft").returncode != 0
+        return
+    out = trained.export("peft")
+    base = families.load(trained.base.name, trained.base, torch.float32)
+    model = PeftModel.from_pretrained(base, out)
+    trained.assert_same(model)
+    # And back again, as PEFT saves it.
+    model.save_pretrained(trained.folder / "saved")
+    _, logp = score(trained.base, f"adapter={trained.folder / 'saved'}")
+    assert torch.equal(logp, trained.logp)
+
+
+def served_log_prob(url, prompt, token):
+    """The log-prob that it reports is from before the bias."""
+    options = {"logit_bias": [[token, 1000]], "n_predict": 1, "temperature": 0, "n_probs": 1}
+    reply = post(f"{url}/completion", prompt=prompt, cache_prompt=False, **options)
+    return reply["completion_probabilities"][0]["logprob"]
+
+
+def test_llama_cpp(trained):
+    name = trained.base.name
+    if name in REFUSED:
+        out = trained.folder / "gguf"
+        process = run("hairpin", "export", trained.run, "--format", "gguf", "--out", out)
+        assert process.returncode != 0 and REFUSED[name] in process.stderr
+        return
+    file = trained.export("gguf", "--dtype", "fp32") / "model.gguf"
+    tokenizer = Tokenizer.from_file(str(trained.base / "tokenizer.json"))
+    # A window that llama.cpp lacks is the file's whole context.
+    window = families.shape_of(name).get("sliding_window") if name.startswith("mi") else None
+    ids = trained.ids[: window - 2] if window else trained.ids
+    places = [i for i in range(1, len(ids), 3) if "\ufffd" not in tokenizer.decode([ids[i]])]
+    exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    with llama_server("--model", file, *exact, "--threads", "1", "--parallel", "1") as url:
+        gaps = [abs(served_log_prob(url, ids[:i], ids[i]) - trained.logp[i - 1]) for i in places]
+    mean = sum(gaps) / len(gaps)
+    print(f"{name} {trained.mode}: {len(gaps)} tokens, mean gap {mean:.6f}")
+    assert mean < 2e-3  # llama.cpp takes GELU from a table in fp16
