@@ -63,7 +63,7 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
     agent->engine = engine;
     agent->model = model;
     if (env && agent->style->chats && settings->constrain) {
-        agent->vocab = hp_sorted_vocab_new(model);
+        agent->vocab = hp_sorted_vocab_new(model, hp_call_syntax_at(0));
         agent->unenforced = json_object();
     }
     return agent;

@@ -2,7 +2,6 @@
  * from multiplying out its anyOf and oneOf. */
 #include "agent/conjunction.h"
 #include "agent/shape.h"
-#include "chat/calls.h"
 
 #include <math.h>
 #include <string.h>
@@ -29,53 +28,19 @@ typedef struct {
     GPtrArray *shapes;
     HpSchemaContext context;
     GHashTable
-        *made; /* a conjunction's schemas -> its choice, so that a schema may refer to itself */
-    GQueue pending; /* choices that have no alternatives yet */
-    const HpShape *any, *any_string;
+        *made; /* a notation and schemas -> their choice, so that a schema may refer to itself */
+    GQueue pending;             /* choices that have no alternatives yet */
+    const HpNotation *notation; /* of the choice that is being filled */
+    GHashTable *any;            /* a notation -> its choice among all values */
 } Compiler;
 
 /* ---- Shapes ---- */
 
-static void shape_free(void *data)
+static HpShape *add_shape(Compiler *compiler, Kind kind)
 {
-    HpShape *shape = data;
-    for (guint i = 0; i < shape->labels->len; i++)
-        g_free(g_array_index(shape->labels, Label, i).text);
-    g_array_unref(shape->labels);
-    g_ptr_array_unref(shape->parts);
-    g_array_unref(shape->required);
-    g_free(shape);
-}
-
-GPtrArray *hp_shapes_new(void)
-{
-    return g_ptr_array_new_with_free_func(shape_free);
-}
-
-static HpShape *add_shape(GPtrArray *shapes, Kind kind)
-{
-    HpShape *shape = g_new(HpShape, 1);
-    *shape = (HpShape){kind,
-                       g_array_new(FALSE, FALSE, sizeof(Label)),
-                       g_ptr_array_new(),
-                       .required = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-                       .least = -INFINITY,
-                       .most = INFINITY};
-    g_ptr_array_add(shapes, shape);
+    HpShape *shape = hp_shape_add(compiler->shapes, kind);
+    shape->notation = compiler->notation;
     return shape;
-}
-
-/* `part` may be NULL. */
-static void add_label_take(HpShape *shape, char *text, const HpShape *part)
-{
-    g_array_append_vals(shape->labels, &(Label){text, shape->parts->len}, 1);
-    if (part)
-        g_ptr_array_add(shape->parts, (void *)part);
-}
-
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(((const Label *)a)->text, ((const Label *)b)->text);
 }
 
 static void spend(Compiler *compiler, size_t n_steps)
@@ -84,17 +49,23 @@ static void spend(Compiler *compiler, size_t n_steps)
 }
 
 /* The choice for a value, which is filled in later. Takes the conjunction. */
-static const HpShape *choice_for_take(Compiler *compiler, HpConjunction *conjunction)
+static const HpShape *choice_for_take(Compiler *compiler, HpConjunction *conjunction,
+                                      const HpNotation *notation)
 {
     const GPtrArray *schemas = conjunction->schemas;
-    g_autoptr(GBytes) key = g_bytes_new(schemas->pdata, schemas->len * sizeof(void *));
-    HpShape *choice = conjunction->is_unsatisfiable ? add_shape(compiler->shapes, CHOICE)
+    GByteArray *pointers = g_byte_array_new();
+    g_byte_array_append(pointers, (const guint8 *)&notation, sizeof(void *));
+    for (guint i = 0; i < schemas->len; i++)
+        g_byte_array_append(pointers, (const guint8 *)&schemas->pdata[i], sizeof(void *));
+    g_autoptr(GBytes) key = g_byte_array_free_to_bytes(pointers);
+    HpShape *choice = conjunction->is_unsatisfiable ? add_shape(compiler, CHOICE)
                                                     : g_hash_table_lookup(compiler->made, key);
     if (choice) {
         hp_conjunction_free(conjunction);
         return choice;
     }
-    choice = add_shape(compiler->shapes, CHOICE);
+    choice = add_shape(compiler, CHOICE);
+    choice->notation = notation;
     g_hash_table_insert(compiler->made, g_steal_pointer(&key), choice);
     g_queue_push_tail(&compiler->pending,
                       g_memdup2(&(Pending){choice, conjunction}, sizeof(Pending)));
@@ -173,8 +144,8 @@ static void read_bounds(HpShape *shape, const HpConjunction *conjunction, const 
 
 /* ---- A shape of each type ---- */
 
-/* The texts of the values that every const and enum lists, each with its type; NULL if there is no
- * such keyword. */
+/* The values that every const and enum lists, each under its JSON; NULL if there is no such
+ * keyword. */
 static json_t *listed_new(Compiler *compiler, const HpConjunction *conjunction)
 {
     json_t *listed = NULL;
@@ -187,10 +158,11 @@ static json_t *listed_new(Compiler *compiler, const HpConjunction *conjunction)
         g_autoptr(json_t) before = listed;
         listed = json_object();
         for (size_t j = 0; j < json_array_size(values); j++) {
-            g_autofree char *text = hp_json_spaced_dup(json_array_get(values, j));
+            g_autofree char *text =
+                hp_notation_text_dup(&hp_json_notation, json_array_get(values, j));
             spend(compiler, 1 + strlen(text) / 16);
             if (!before || json_object_get(before, text))
-                json_object_set_new(listed, text, json_integer(type_of(json_array_get(values, j))));
+                json_object_set(listed, text, json_array_get(values, j));
         }
     }
     return listed;
@@ -201,8 +173,10 @@ static bool add_listed(HpShape *literals, json_t *listed, unsigned types)
 {
     guint n_before = literals->labels->len;
     for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at))
-        if (json_integer_value(json_object_iter_value(at)) & types)
-            add_label_take(literals, g_strdup(json_object_iter_key(at)), NULL);
+        if (type_of(json_object_iter_value(at)) & types)
+            hp_shape_add_label_take(
+                literals, hp_notation_text_dup(literals->notation, json_object_iter_value(at)),
+                NULL);
     return literals->labels->len > n_before;
 }
 
@@ -217,7 +191,7 @@ static const json_t *get_exclusive(const HpConjunction *conjunction, guint index
 
 static HpShape *add_number(Compiler *compiler, const HpConjunction *conjunction, Kind kind)
 {
-    HpShape *number = add_shape(compiler->shapes, kind);
+    HpShape *number = add_shape(compiler, kind);
     read_bounds(number, conjunction, "minimum", "maximum");
     for (guint i = 0; i < conjunction->schemas->len; i++) {
         const json_t *above = get_exclusive(conjunction, i, "exclusiveMinimum", "minimum");
@@ -236,7 +210,7 @@ static HpShape *add_number(Compiler *compiler, const HpConjunction *conjunction,
 
 static HpShape *add_string(Compiler *compiler, const HpConjunction *conjunction)
 {
-    HpShape *string = add_shape(compiler->shapes, STRING);
+    HpShape *string = add_shape(compiler, STRING);
     read_bounds(string, conjunction, "minLength", "maxLength");
     return string;
 }
@@ -256,12 +230,12 @@ static const HpShape *choice_for_item(Compiler *compiler, const HpConjunction *a
         const char *rest = json_is_array(get(array, i, "items")) ? "additionalItems" : "items";
         hp_conjunction_add(item, own ? own : get(array, i, rest));
     }
-    return choice_for_take(compiler, item);
+    return choice_for_take(compiler, item, compiler->notation->item);
 }
 
 static HpShape *add_array(Compiler *compiler, const HpConjunction *conjunction)
 {
-    HpShape *array = add_shape(compiler->shapes, ARRAY);
+    HpShape *array = add_shape(compiler, ARRAY);
     read_bounds(array, conjunction, "minItems", "maxItems");
     size_t n_fixed = 0;
     for (guint i = 0; i < conjunction->schemas->len; i++)
@@ -282,7 +256,7 @@ static const HpShape *choice_for_property(Compiler *compiler, const HpConjunctio
         if (own || !get(object, i, "patternProperties"))
             hp_conjunction_add(property, own ? own : get(object, i, "additionalProperties"));
     }
-    return choice_for_take(compiler, property);
+    return choice_for_take(compiler, property, compiler->notation->member);
 }
 
 /* Each name that is declared or required, and whether it is required. */
@@ -318,24 +292,37 @@ static bool takes_other_properties(const HpConjunction *conjunction)
     return invites || !declares;
 }
 
+/* A property whose name the notation can't spell has no label, so it is never written. */
+static void add_property(Compiler *compiler, const HpConjunction *conjunction, const char *name,
+                         HpShape *object)
+{
+    const HpObjectNotation *keys = object->notation->object;
+    const HpShape *value = choice_for_property(compiler, conjunction, name);
+    if (!keys->key_close || hp_notation_allows_key(keys, name))
+        hp_shape_add_label_take(object, hp_notation_key_dup(object->notation, name), value);
+    else
+        g_ptr_array_add(object->parts, (void *)value);
+}
+
 static HpShape *add_object(Compiler *compiler, const HpConjunction *conjunction)
 {
-    HpShape *object = add_shape(compiler->shapes, OBJECT);
-    g_autoptr(json_t) names = property_names_new(compiler, conjunction);
-    for (void *at = json_object_iter(names); at && compiler->context.steps_left >= 0;
-         at = json_object_iter_next(names, at)) {
-        const char *name = json_object_iter_key(at);
-        g_autoptr(json_t) key = json_string(name);
-        spend(compiler, strlen(name) / 16);
-        if (json_is_true(json_object_iter_value(at)))
+    const HpNotation *notation = compiler->notation;
+    HpShape *object = add_shape(compiler, OBJECT);
+    g_autoptr(json_t) is_required = property_names_new(compiler, conjunction);
+    g_autoptr(GPtrArray) names = hp_notation_keys_new(notation, is_required);
+    for (guint i = 0; i < names->len && compiler->context.steps_left >= 0; i++) {
+        spend(compiler, strlen(names->pdata[i]) / 16);
+        if (json_is_true(json_object_get(is_required, names->pdata[i])))
             g_array_append_vals(object->required, &(uint32_t){object->parts->len}, 1);
-        add_label_take(object, hp_json_spaced_dup(key),
-                       choice_for_property(compiler, conjunction, name));
+        add_property(compiler, conjunction, names->pdata[i], object);
     }
-    g_array_sort(object->labels, by_text);
+    hp_shape_sort_labels(object);
     if (takes_other_properties(conjunction)) {
+        bool has_bare_keys = notation->object->key_close;
+        HpShape *key = add_shape(compiler, has_bare_keys ? BARE_KEY : STRING);
+        key->notation = has_bare_keys ? notation : notation->member;
+        object->other_key = key;
         object->rest = choice_for_property(compiler, conjunction, NULL);
-        object->other_key = compiler->any_string;
     }
     return object;
 }
@@ -359,11 +346,11 @@ static void add_typed(Compiler *compiler, const HpConjunction *conjunction, unsi
         return;
     }
     if (types & T_BOOLEAN) {
-        add_label_take(literals, g_strdup("true"), NULL);
-        add_label_take(literals, g_strdup("false"), NULL);
+        hp_shape_add_label_take(literals, g_strdup(compiler->notation->true_word), NULL);
+        hp_shape_add_label_take(literals, g_strdup(compiler->notation->false_word), NULL);
     }
     if (types & T_NULL)
-        add_label_take(literals, g_strdup("null"), NULL);
+        hp_shape_add_label_take(literals, g_strdup(compiler->notation->null_word), NULL);
     const HpShape *shapes[] = {
         types & T_STRING ? add_string(compiler, conjunction) : NULL,
         types & T_INTEGER ? add_number(compiler, conjunction, types & T_FRACTION ? NUMBER : INTEGER)
@@ -400,18 +387,20 @@ static bool add_alternatives(Compiler *compiler, HpConjunction *conjunction, uns
 static void fill_choice(Compiler *compiler, HpConjunction *conjunction, unsigned allowed,
                         HpShape *choice)
 {
-    HpShape *literals = add_shape(compiler->shapes, LITERAL);
+    compiler->notation = choice->notation;
+    HpShape *literals = add_shape(compiler, LITERAL);
     g_ptr_array_add(choice->parts, literals);
     if (add_alternatives(compiler, conjunction, allowed, choice)) {
-        g_array_sort(literals->labels, by_text);
+        hp_shape_sort_labels(literals);
         if (literals->labels->len == 0)
             g_ptr_array_remove_index(choice->parts, 0);
         return;
     }
     hp_schema_give_up(&compiler->context, "anyOf");
     g_ptr_array_set_size(choice->parts, 0);
-    for (guint i = 0; i < compiler->any->parts->len; i++) {
-        HpShape *part = compiler->any->parts->pdata[i];
+    const HpShape *any = g_hash_table_lookup(compiler->any, choice->notation);
+    for (guint i = 0; i < any->parts->len; i++) {
+        HpShape *part = any->parts->pdata[i];
         if (allowed == T_ANY || part->kind == OBJECT)
             g_ptr_array_add(choice->parts, part);
     }
@@ -425,49 +414,60 @@ static void fill_pending(Compiler *compiler)
     }
 }
 
-static const HpShape *compile(GPtrArray *shapes, const json_t *schema, json_t *unenforced)
+/* Made first, for the notation and those inside it, since a schema that is given up needs them. */
+static void add_any(Compiler *compiler, const HpNotation *notation)
+{
+    if (g_hash_table_contains(compiler->any, notation))
+        return;
+    const HpShape *any =
+        choice_for_take(compiler, hp_conjunction_new(&compiler->context), notation);
+    g_hash_table_insert(compiler->any, (void *)notation, (void *)any);
+    add_any(compiler, notation->item);
+    add_any(compiler, notation->member);
+}
+
+/* `unenforced` may be NULL. */
+static const HpShape *compile(GPtrArray *shapes, const json_t *schema, const HpNotation *notation,
+                              unsigned allowed, json_t *unenforced)
 {
     g_autoptr(GHashTable) made =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    g_autoptr(GHashTable) any = g_hash_table_new(NULL, NULL);
+    g_autoptr(json_t) keywords = unenforced ? json_incref(unenforced) : json_object();
     size_t n_steps = BASE_STEPS + STEPS_PER_BYTE * json_dumpb(schema, NULL, 0, JSON_COMPACT);
-    Compiler compiler = {shapes,
-                         {schema, unenforced, (long long)n_steps},
-                         made,
-                         G_QUEUE_INIT,
-                         .any_string = add_shape(shapes, STRING)};
-    compiler.any = choice_for_take(&compiler, hp_conjunction_new(&compiler.context));
+    Compiler compiler = {
+        shapes, {schema, keywords, (long long)n_steps}, made, G_QUEUE_INIT, notation, any};
+    HpShape *root = add_shape(&compiler, CHOICE);
+    add_any(&compiler, notation);
     fill_pending(&compiler);
 
-    HpShape *root = add_shape(shapes, CHOICE);
     g_autoptr(HpConjunction) conjunction = hp_conjunction_new(&compiler.context);
     hp_conjunction_add(conjunction, schema);
-    fill_choice(&compiler, conjunction, T_OBJECT, root);
+    fill_choice(&compiler, conjunction, allowed, root);
     fill_pending(&compiler);
     return root;
 }
 
 const HpShape *hp_shape_add_object(GPtrArray *shapes, const json_t *schema)
 {
-    g_autoptr(json_t) unenforced = json_object();
-    return compile(shapes, schema, unenforced);
+    return compile(shapes, schema, &hp_json_notation, T_OBJECT, NULL);
+}
+
+const HpShape *hp_shape_add_object_in(GPtrArray *shapes, const json_t *schema,
+                                      const HpNotation *notation)
+{
+    return compile(shapes, schema, notation, T_OBJECT, NULL);
+}
+
+const HpShape *hp_shape_add_value(GPtrArray *shapes, const json_t *schema)
+{
+    return compile(shapes, schema, &hp_json_notation, T_ANY, NULL);
 }
 
 json_t *hp_schema_unenforced_new(const json_t *schema)
 {
     g_autoptr(GPtrArray) shapes = hp_shapes_new();
     json_t *unenforced = json_object();
-    compile(shapes, schema, unenforced);
+    compile(shapes, schema, &hp_json_notation, T_OBJECT, unenforced);
     return unenforced;
-}
-
-const HpShape *hp_shape_add_labelled(GPtrArray *shapes, const char *const *labels,
-                                     const HpShape *const *values, const char *ending)
-{
-    HpShape *shape = add_shape(shapes, LABELLED), *end = add_shape(shapes, LITERAL);
-    for (size_t i = 0; labels[i]; i++)
-        add_label_take(shape, g_strdup(labels[i]), values[i]);
-    g_array_sort(shape->labels, by_text);
-    add_label_take(end, g_strdup(ending), NULL);
-    shape->rest = end;
-    return shape;
 }

@@ -1,8 +1,8 @@
-/* Reads JSON a byte at a time, and takes only what a JSON schema allows, spelt as
- * hp_json_spaced_dup spells it. docs/tools.md lists the keywords that it enforces. */
+/* Reads a value a byte at a time, and takes only what a JSON schema allows, spelt as its notation
+ * spells it. docs/tools.md lists the keywords that it enforces. */
 #pragma once
 
-#include "base/json.h"
+#include "chat/syntax/notation.h"
 
 #include <stdint.h>
 
@@ -12,17 +12,18 @@ typedef struct HpShape HpShape;
 GPtrArray *hp_shapes_new(void);
 /* A NULL schema allows any object. The work is at most proportional to the schema's size. */
 const HpShape *hp_shape_add_object(GPtrArray *shapes, const json_t *schema);
-/* One of the texts, then a value of the shape at the same index, then `ending`. No text may start
- * with another. */
-const HpShape *hp_shape_add_labelled(GPtrArray *shapes, const char *const *labels,
-                                     const HpShape *const *values, const char *ending);
+/* The same in another notation than JSON's. */
+const HpShape *hp_shape_add_object_in(GPtrArray *shapes, const json_t *schema,
+                                      const HpNotation *notation);
+/* JSON of whatever type the schema allows. */
+const HpShape *hp_shape_add_value(GPtrArray *shapes, const json_t *schema);
 
 /* A new object whose keys are those keywords of the schema that its shape leaves to the model. */
 json_t *hp_schema_unenforced_new(const json_t *schema);
 
 enum { HP_MAX_NESTING = 16, HP_MAX_READINGS = 32 };
 
-/* A place in one value. schema_reader.c says what each kind of shape keeps in the numbers. */
+/* A place in one value. The readers say what each kind of shape keeps in the numbers. */
 typedef struct {
     const HpShape *shape;
     uint64_t used;
@@ -49,3 +50,7 @@ void hp_reader_copy(HpSchemaReader *to, const HpSchemaReader *from);
 bool hp_reader_take(HpSchemaReader *reader, char byte);
 /* Whether it is inside a string that may hold any text, and not in an escape. */
 bool hp_reader_is_in_text(const HpSchemaReader *reader);
+/* The next byte of what would end that string; 0 if it is in none, or the string is too short. */
+char hp_reader_find_closing_byte(const HpSchemaReader *reader);
+/* Whether the text so far is a whole value, even if it may go on as a number does. */
+bool hp_reader_may_end(const HpSchemaReader *reader);

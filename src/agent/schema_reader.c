@@ -1,16 +1,7 @@
 /* A reading is a stack of places in shapes. */
-#include "agent/shape.h"
+#include "agent/schema_scalars.h"
 
-#include <math.h>
 #include <string.h>
-
-typedef enum {
-    REFUSED,
-    TAKEN,
-    LAST,   /* taken, and the frame's value is whole */
-    AFTER,  /* the value was already whole, so the byte is its parent's */
-    HANDED, /* to a frame that was pushed for it */
-} Verdict;
 
 /* ---- Labels. A frame has matched `n_matched` bytes, and `label` is the first to start so. ---- */
 
@@ -52,170 +43,20 @@ static bool is_matched(const HpFrame *frame)
     return label && !label->text[frame->n_matched];
 }
 
-/* A number may go on, as 1 does to 12. Any other literal ends where its text does. */
+/* A number may go on, as 1 does to 12, and so may a bare string. Any other literal ends where its
+ * text does. */
 static Verdict read_literal(HpFrame *frame, char byte)
 {
     if (!match(frame, byte))
         return is_matched(frame) ? AFTER : REFUSED;
-    return is_matched(frame) && !g_ascii_isdigit(byte) ? LAST : TAKEN;
-}
-
-/* ---- Strings. `count` is of characters. ---- */
-
-enum { START, TEXT, ESCAPE, HEX_1, HEX_2, HEX_3, HEX_4 };
-
-/* jansson refuses an escaped NUL, and half of a surrogate pair. `n_matched` holds the digits so
- * far, and `label` is 1 while a second half is due. */
-static bool take_hex(HpFrame *frame, char byte)
-{
-    if (!g_ascii_isxdigit(byte))
-        return false;
-    uint32_t before = frame->phase == HEX_1 ? 0 : frame->n_matched;
-    uint32_t code = frame->n_matched = before << 4 | (uint32_t)g_ascii_xdigit_value(byte);
-    if (frame->phase == HEX_1)
-        return !frame->label || code == 0xD;
-    if (frame->phase != HEX_2)
-        return frame->phase != HEX_4 || code != 0;
-    bool is_due = frame->label, is_second = code >= 0xDC && code <= 0xDF;
-    frame->label = code >= 0xD8 && code <= 0xDB;
-    return is_second == is_due;
-}
-
-static bool is_bounded(const HpShape *shape)
-{
-    return isfinite(shape->least) || isfinite(shape->most);
-}
-
-/* Only valid UTF-8 has a length. `used` holds the number of bytes that the character still lacks,
- * and above that its first byte until the second has come. */
-static bool take_utf8(HpFrame *frame, guchar byte)
-{
-    unsigned n_due = frame->used & 0xFF, lead = (unsigned)(frame->used >> 8);
-    if (n_due > 0) {
-        unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-        unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-        frame->used = n_due - 1;
-        return byte >= low && byte <= high;
-    }
-    if (byte >= 0x80)
-        frame->used = (unsigned)byte << 8 | (byte >= 0xF0 ? 3 : byte >= 0xE0 ? 2 : 1);
-    return byte < 0x80 || (byte >= 0xC2 && byte <= 0xF4);
-}
-
-static bool keeps_length(HpFrame *frame, char byte)
-{
-    if (!is_bounded(frame->shape) || frame->phase != TEXT || frame->label)
-        return true;
-    bool is_inside_character = frame->used != 0;
-    if (!take_utf8(frame, (guchar)byte))
-        return false;
-    if (is_inside_character)
-        return true;
-    return byte == '"' ? frame->count >= frame->shape->least : ++frame->count <= frame->shape->most;
-}
-
-static Verdict read_string(HpFrame *frame, char byte)
-{
-    uint32_t phase = frame->phase;
-    if ((guchar)byte < ' ' || (phase == START && byte != '"') || !keeps_length(frame, byte))
-        return REFUSED;
-    if (frame->label && phase < HEX_1 && byte != (phase == TEXT ? '\\' : 'u'))
-        return REFUSED;
-    if (phase == TEXT && byte == '"')
-        return LAST;
-    if (phase == ESCAPE ? !strchr("\"\\/bfnrtu", byte) : phase >= HEX_1 && !take_hex(frame, byte))
-        return REFUSED;
-    bool goes_on = phase == TEXT ? byte == '\\' : phase == ESCAPE ? byte == 'u' : phase != HEX_4;
-    frame->phase = goes_on ? phase + 1 : TEXT;
-    return TAKEN;
-}
-
-/* ---- Numbers. One with bounds keeps its digits in `used`, the number of those after the point in
- * `count`, and in `label` whether it is negative. ---- */
-
-enum { MINUS = START + 1, ZERO, WHOLE, POINT, FRACTION, E, E_SIGN, EXPONENT };
-enum { MAX_DECIMALS = 15 };
-#define MAX_EXACT_DIGITS 1e14 /* from here, another digit could be lost in a double */
-
-static bool is_in_bounds(const HpFrame *frame)
-{
-    double value = (frame->label ? -1 : 1) * (double)frame->used / pow(10, frame->count);
-    return !is_bounded(frame->shape) ||
-           (value >= frame->shape->least && value <= frame->shape->most);
-}
-
-/* Takes a byte that the frame's phase has just allowed. Returns whether the number can still end
- * within its bounds. It then has no exponent, which could undo any digits. */
-static bool keeps_bounds(HpFrame *frame, char byte)
-{
-    const HpShape *shape = frame->shape;
-    if (!is_bounded(shape))
-        return true;
-    if (frame->phase == MINUS) {
-        frame->label = true;
-        return shape->least < 0;
-    }
-    bool is_full = (double)frame->used >= MAX_EXACT_DIGITS || frame->count == MAX_DECIMALS;
-    if (frame->phase >= E || (frame->phase >= POINT && is_full))
-        return false;
-    if (frame->phase != POINT)
-        frame->used = frame->used * 10 + (uint64_t)(byte - '0');
-    frame->count += frame->phase == FRACTION;
-    if (frame->phase == FRACTION &&
-        ((double)frame->used >= MAX_EXACT_DIGITS || frame->count == MAX_DECIMALS))
-        return is_in_bounds(frame);
-    /* Further digits give sizes in [digits, digits + 1) times a power of ten. */
-    double low = frame->label ? -shape->most : shape->least;
-    double high = frame->label ? -shape->least : shape->most;
-    double digits = (double)frame->used, unit = pow(10, frame->count), scale = 1;
-    while (frame->phase == WHOLE && (digits + 1) * scale <= low)
-        scale *= 10;
-    return digits * scale / unit <= high && (digits + 1) * scale / unit > low;
-}
-
-static Verdict read_number(HpFrame *frame, char byte)
-{
-    static const struct {
-        uint32_t from, to;
-        const char *bytes;
-    } moves[] = {
-        {START, MINUS, "-"},
-        {START, ZERO, "0"},
-        {START, WHOLE, "123456789"},
-        {MINUS, ZERO, "0"},
-        {MINUS, WHOLE, "123456789"},
-        {WHOLE, WHOLE, "0123456789"},
-        {ZERO, POINT, "."},
-        {WHOLE, POINT, "."},
-        {POINT, FRACTION, "0123456789"},
-        {FRACTION, FRACTION, "0123456789"},
-        {WHOLE, E, "e"},
-        {FRACTION, E, "e"},
-        {E, E_SIGN, "+-"},
-        {E_SIGN, EXPONENT, "0123456789"},
-        {EXPONENT, EXPONENT, "0123456789"},
-    };
-    /* More digits than these would be too big to read. */
-    enum { MAX_DIGITS = 18, MAX_EXPONENT_DIGITS = 2 };
-    uint32_t phase = frame->phase;
-    for (size_t i = 0; byte && i < G_N_ELEMENTS(moves); i++) {
-        if (moves[i].from != phase || !strchr(moves[i].bytes, byte))
-            continue;
-        frame->n_matched = moves[i].to == phase ? frame->n_matched + 1 : 1;
-        frame->phase = moves[i].to;
-        bool fits = phase == FRACTION ||
-                    frame->n_matched <= (phase == EXPONENT ? MAX_EXPONENT_DIGITS : MAX_DIGITS);
-        bool is_of_kind = frame->shape->kind == NUMBER || frame->phase <= WHOLE;
-        return fits && is_of_kind && keeps_bounds(frame, byte) ? TAKEN : REFUSED;
-    }
-    bool may_end = phase == ZERO || phase == WHOLE || phase == FRACTION || phase == EXPONENT;
-    return may_end && is_in_bounds(frame) ? AFTER : REFUSED;
+    bool may_go_on = g_ascii_isdigit(byte) || !frame->shape->notation->string->open;
+    return is_matched(frame) && !may_go_on ? LAST : TAKEN;
 }
 
 /* ---- Arrays, which `count` their items, and objects. An object's `used` has a bit for each
  * property so far or, where they come in order, is the index of the first that may follow. ---- */
 
-enum { FIRST = START + 1, MEMBER, KEY, COLON, GAP, VALUE, NEXT, SPACE };
+enum { FIRST = START + 1, MEMBER, KEY, COLON, VALUE, AFTER_VALUE, NEXT, COMMA, CLOSE };
 #define OTHER_KEY UINT32_MAX /* in `label` */
 
 /* Opens a value, for the byte to start. The frame below then goes on at `phase`. */
@@ -228,10 +69,22 @@ static Verdict push(HpParseStack *reading, HpFrame opened, uint32_t phase)
     return HANDED;
 }
 
-static Verdict expect(HpFrame *frame, char byte, char wanted, uint32_t phase)
+static Verdict go_to(HpFrame *frame, uint32_t phase)
 {
     frame->phase = phase;
-    return byte == wanted ? TAKEN : REFUSED;
+    return HANDED;
+}
+
+/* Reads punctuation, which may be empty, and then goes on at `phase`. */
+static Verdict expect(HpFrame *frame, char byte, const char *text, uint32_t phase)
+{
+    if (*text && byte != text[frame->n_matched++])
+        return REFUSED;
+    if (!text[frame->n_matched]) {
+        frame->n_matched = 0;
+        frame->phase = phase;
+    }
+    return *text ? TAKEN : HANDED;
 }
 
 static bool is_satisfiable(const HpShape *choice)
@@ -245,22 +98,22 @@ static Verdict read_array(HpParseStack *reading, HpFrame *frame, char byte)
     const HpShape *item =
         frame->count < shape->parts->len ? shape->parts->pdata[frame->count] : shape->rest;
     if (frame->phase == START)
-        return expect(frame, byte, '[', FIRST);
-    if (frame->phase == SPACE)
-        return expect(frame, byte, ' ', MEMBER);
+        return expect(frame, byte, "[", FIRST);
+    if (frame->phase == COMMA)
+        return expect(frame, byte, shape->notation->array_comma, MEMBER);
     if (byte == ']' && frame->phase != MEMBER)
         return frame->count >= shape->least ? LAST : REFUSED;
     if (frame->count + 1 > shape->most || !is_satisfiable(item))
         return REFUSED;
     if (frame->phase == NEXT)
-        return expect(frame, byte, ',', SPACE);
+        return go_to(frame, COMMA);
     frame->count++;
     return push(reading, (HpFrame){.shape = item}, NEXT);
 }
 
 static bool is_ordered(const HpShape *object)
 {
-    return object->parts->len > MAX_UNORDERED_PROPERTIES;
+    return object->parts->len > MAX_UNORDERED_PROPERTIES || object->notation->object->is_sorted;
 }
 
 static bool is_behind(const HpFrame *frame, uint32_t part)
@@ -291,15 +144,20 @@ static bool may_declared_follow(const HpFrame *frame)
     return false;
 }
 
-/* The key has parted from every declared one, and is any string from here. An escape at that place
- * could spell a declared key after all. */
+/* The key has parted from every declared one, and is any key from here. In a string, an escape at
+ * that place could spell a declared key after all. */
 static Verdict read_other_key(HpParseStack *reading, HpFrame *frame, char byte)
 {
-    if (byte == '\\' ||
-        (frame->n_matched && memchr(label_at(frame, frame->label)->text, '\\', frame->n_matched)))
+    HpFrame key = {.shape = frame->shape->other_key};
+    if (key.shape->kind == BARE_KEY)
+        key.n_matched = frame->n_matched;
+    else if (byte == '\\' || (frame->n_matched &&
+                              memchr(label_at(frame, frame->label)->text, '\\', frame->n_matched)))
         return REFUSED;
-    HpFrame key = {frame->shape->other_key, .phase = frame->n_matched ? TEXT : START};
+    else
+        key.phase = frame->n_matched ? TEXT : START;
     frame->label = OTHER_KEY;
+    frame->n_matched = 0;
     return push(reading, key, COLON);
 }
 
@@ -311,57 +169,90 @@ static Verdict read_key(HpParseStack *reading, HpFrame *frame, char byte)
     frame->phase = is_matched(frame) ? COLON : KEY;
     if (!may_declared_follow(frame) && !(is_open && frame->phase == KEY))
         return REFUSED;
+    if (frame->phase == KEY)
+        return TAKEN;
     uint32_t part = label_at(frame, frame->label)->part;
-    if (frame->phase == COLON)
-        frame->used = is_ordered(frame->shape) ? part + 1 : frame->used | (uint64_t)1 << part;
+    frame->used = is_ordered(frame->shape) ? part + 1 : frame->used | (uint64_t)1 << part;
+    frame->n_matched = 0;
     return TAKEN;
 }
 
 /* Opens the value after the label that has been matched, and forgets that match. */
-static Verdict push_labelled(HpParseStack *reading, HpFrame *frame)
+static Verdict push_labelled(HpParseStack *reading, HpFrame *frame, uint32_t phase)
 {
     const HpShape *shape = frame->shape;
     const HpShape *value = frame->label == OTHER_KEY
                                ? shape->rest
                                : shape->parts->pdata[label_at(frame, frame->label)->part];
     frame->label = frame->n_matched = 0;
-    return push(reading, (HpFrame){.shape = value}, NEXT);
+    return push(reading, (HpFrame){.shape = value}, phase);
+}
+
+/* Between tags, what closes an object starts as its keys do, so it may still turn out to be one. */
+static Verdict read_close(HpFrame *frame, char byte)
+{
+    const HpObjectNotation *object = frame->shape->notation->object;
+    if (byte == object->close[frame->n_matched])
+        return object->close[++frame->n_matched] ? TAKEN : LAST;
+    bool may_be_key = strncmp(object->key_open, object->close, frame->n_matched) == 0;
+    return may_be_key ? go_to(frame, KEY) : REFUSED;
 }
 
 static Verdict read_object(HpParseStack *reading, HpFrame *frame, char byte)
 {
-    if (byte == '}' && (frame->phase == FIRST || frame->phase == NEXT))
-        return find_missing(frame) == UINT32_MAX ? LAST : REFUSED;
+    const HpObjectNotation *object = frame->shape->notation->object;
+    bool is_between = frame->phase == FIRST || frame->phase == NEXT;
+    if (is_between && byte == *object->close && find_missing(frame) == UINT32_MAX)
+        return go_to(frame, CLOSE);
     switch (frame->phase) {
     case START:
-        return expect(frame, byte, '{', FIRST);
+        return expect(frame, byte, object->open, FIRST);
     case COLON:
-        return expect(frame, byte, ':', GAP);
-    case GAP:
-        return expect(frame, byte, ' ', VALUE);
+        return expect(frame, byte, object->colon, VALUE);
     case VALUE:
-        return push_labelled(reading, frame);
+        return push_labelled(reading, frame, *object->after_value ? AFTER_VALUE : NEXT);
+    case AFTER_VALUE:
+        return expect(frame, byte, object->after_value, NEXT);
     case NEXT:
-        frame->phase = SPACE;
-        return byte == ',' && (is_satisfiable(frame->shape->rest) || may_declared_follow(frame))
-                   ? TAKEN
+        return is_satisfiable(frame->shape->rest) || may_declared_follow(frame)
+                   ? go_to(frame, COMMA)
                    : REFUSED;
-    case SPACE:
-        return expect(frame, byte, ' ', MEMBER);
+    case COMMA:
+        return expect(frame, byte, object->comma, MEMBER);
+    case CLOSE:
+        return read_close(frame, byte);
     default:
         return read_key(reading, frame, byte);
     }
 }
 
+/* ---- What stands around a call's arguments. These give way to the shape that follows them. ----
+ */
+
+static Verdict become(HpFrame *frame, const HpShape *shape)
+{
+    *frame = (HpFrame){.shape = shape};
+    return HANDED;
+}
+
 static Verdict read_labelled(HpParseStack *reading, HpFrame *frame, char byte)
 {
-    if (frame->phase == NEXT) {
-        *frame = (HpFrame){.shape = frame->shape->rest};
-        return HANDED;
-    }
-    if (is_matched(frame))
-        return push_labelled(reading, frame);
-    return match(frame, byte) ? TAKEN : REFUSED;
+    const HpShape *shape = frame->shape;
+    if (frame->phase == NEXT)
+        return become(frame, shape->rest);
+    if (match(frame, byte))
+        return TAKEN;
+    if (!is_matched(frame))
+        return REFUSED;
+    return shape->rest ? push_labelled(reading, frame, NEXT)
+                       : become(frame, shape->parts->pdata[label_at(frame, frame->label)->part]);
+}
+
+static Verdict read_call_id(HpFrame *frame, char byte)
+{
+    if (frame->count++ == frame->shape->most)
+        return become(frame, frame->shape->rest);
+    return g_ascii_isalnum(byte) ? TAKEN : REFUSED;
 }
 
 /* ---- Readings ---- */
@@ -375,11 +266,13 @@ static void copy_reading(HpParseStack *to, const HpParseStack *from)
 static bool may_start_with(const HpShape *shape, char byte)
 {
     HpFrame frame = {.shape = shape};
-    if (shape->kind == ARRAY || shape->kind == OBJECT)
-        return byte == (shape->kind == ARRAY ? '[' : '{');
+    if (shape->kind == ARRAY || shape->kind == OBJECT) {
+        const char *open = shape->kind == ARRAY ? "[" : shape->notation->object->open;
+        return !*open || byte == *open;
+    }
     return (shape->kind == LITERAL  ? read_literal(&frame, byte)
-            : shape->kind == STRING ? read_string(&frame, byte)
-                                    : read_number(&frame, byte)) != REFUSED;
+            : shape->kind == STRING ? hp_frame_read_string(&frame, byte)
+                                    : hp_frame_read_number(&frame, byte)) != REFUSED;
 }
 
 static bool advance(HpSchemaReader *reader, HpParseStack *reading, char byte);
@@ -407,6 +300,15 @@ static Verdict read_choice(HpSchemaReader *reader, HpParseStack *reading, HpFram
     return first ? HANDED : REFUSED;
 }
 
+/* A bare string ends with what follows any value in its object, which is the frame below. */
+static Verdict read_string(HpFrame *frame, char byte)
+{
+    Verdict verdict = hp_frame_read_string(frame, byte);
+    if (verdict == LAST && !frame->shape->notation->string->open)
+        frame[-1].phase = NEXT;
+    return verdict;
+}
+
 static Verdict read_top(HpSchemaReader *reader, HpParseStack *reading, char byte)
 {
     HpFrame *frame = &reading->frames[reading->depth - 1];
@@ -415,6 +317,10 @@ static Verdict read_top(HpSchemaReader *reader, HpParseStack *reading, char byte
         return read_literal(frame, byte);
     case STRING:
         return read_string(frame, byte);
+    case BARE_KEY:
+        return hp_frame_read_bare_key(frame, byte);
+    case CALL_ID:
+        return read_call_id(frame, byte);
     case ARRAY:
         return read_array(reading, frame, byte);
     case OBJECT:
@@ -424,7 +330,7 @@ static Verdict read_top(HpSchemaReader *reader, HpParseStack *reading, char byte
     case CHOICE:
         return read_choice(reader, reading, frame, byte);
     default:
-        return read_number(frame, byte);
+        return hp_frame_read_number(frame, byte);
     }
 }
 
@@ -477,12 +383,43 @@ bool hp_reader_take(HpSchemaReader *reader, char byte)
     return n_kept > 0;
 }
 
+static char get_closing_byte(const HpSchemaReader *reader)
+{
+    char byte = '\0';
+    for (size_t i = 0; i < reader->n_readings && !byte; i++) {
+        const HpParseStack *reading = &reader->readings[i];
+        if (reading->depth > 0)
+            byte = hp_frame_get_closing_byte(&reading->frames[reading->depth - 1]);
+    }
+    return byte;
+}
+
 bool hp_reader_is_in_text(const HpSchemaReader *reader)
+{
+    return get_closing_byte(reader);
+}
+
+char hp_reader_find_closing_byte(const HpSchemaReader *reader)
+{
+    char byte = get_closing_byte(reader);
+    HpSchemaReader closed;
+    hp_reader_copy(&closed, reader);
+    if (byte && hp_reader_take(&closed, byte))
+        return byte;
+    return '\0';
+}
+
+bool hp_reader_may_end(const HpSchemaReader *reader)
 {
     for (size_t i = 0; i < reader->n_readings; i++) {
         const HpParseStack *reading = &reader->readings[i];
-        const HpFrame *top = reading->depth ? &reading->frames[reading->depth - 1] : NULL;
-        if (top && top->shape->kind == STRING && top->phase == TEXT && !top->label)
+        if (reading->depth == 0)
+            return true;
+        HpFrame frame = reading->frames[0];
+        Kind kind = frame.shape->kind;
+        /* No value holds a NUL, so one that is whole leaves it to what comes after. */
+        if ((kind == LITERAL && read_literal(&frame, '\0') == AFTER) ||
+            ((kind == INTEGER || kind == NUMBER) && hp_frame_read_number(&frame, '\0') == AFTER))
             return true;
     }
     return false;

@@ -1,4 +1,4 @@
-/* What a schema is compiled to, for schema.c and schema_reader.c. */
+/* What a schema is compiled to, for the files that make shapes and those that read by them. */
 #pragma once
 
 #include "agent/schema.h"
@@ -7,7 +7,18 @@
  * they come in the schema's order. */
 enum { MAX_UNORDERED_PROPERTIES = 64 };
 
-typedef enum { LITERAL, STRING, INTEGER, NUMBER, ARRAY, OBJECT, LABELLED, CHOICE } Kind;
+typedef enum {
+    LITERAL,
+    STRING,
+    INTEGER,
+    NUMBER,
+    ARRAY,
+    OBJECT,
+    BARE_KEY, /* one that no schema declares, where keys are not strings */
+    LABELLED, /* the longest label that matches, then its part, and then `rest` if there is one */
+    CALL_ID,  /* `most` letters and digits, and then `rest` */
+    CHOICE,
+} Kind;
 
 typedef struct {
     char *text;
@@ -21,8 +32,15 @@ struct HpShape {
     /* An array's further items, an object's other properties, or the end of a labelled shape. NULL
      * where there are none. */
     const HpShape *rest;
-    const HpShape *other_key; /* any string, for an object that has a `rest` */
+    const HpShape *other_key; /* any key, for an object that has a `rest` */
     GArray *required;         /* uint32_t: the parts that an object must have, ascending */
     /* Inclusive bounds: of a number, of a string's characters, or of an array's items. */
     double least, most;
+    const HpNotation *notation;
 };
+
+/* A new shape in JSON's notation, with no labels, parts or bounds. */
+HpShape *hp_shape_add(GPtrArray *shapes, Kind kind);
+/* `part` may be NULL. */
+void hp_shape_add_label_take(HpShape *shape, char *text, const HpShape *part);
+void hp_shape_sort_labels(HpShape *shape);

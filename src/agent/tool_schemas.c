@@ -1,19 +1,9 @@
 #include "agent/tool_schemas.h"
 
 #include "agent/schema.h"
+#include "chat/syntax/bare_argument.h"
 
 enum { MAX_TOOLS_NAMED = 5 };
-
-const json_t *hp_tool_get_schema(const json_t *tool)
-{
-    static const char *const keys[] = {"parameters", "input_schema", "inputSchema",
-                                       "parametersJsonSchema"};
-    const json_t *function = json_object_get(tool, "function");
-    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-        if (json_is_object(json_object_get(function, keys[i])))
-            return json_object_get(function, keys[i]);
-    return NULL;
-}
 
 void hp_tools_find_unenforced(const json_t *tools, json_t *found)
 {

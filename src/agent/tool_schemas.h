@@ -3,9 +3,6 @@
 
 #include "base/json.h"
 
-/* Under OpenAI's key for it, or that of Anthropic, MCP or Gemini. NULL if the tool has none. */
-const json_t *hp_tool_get_schema(const json_t *tool);
-
 /* Adds to the object `found` each keyword that guided decoding leaves to the model, with an object
  * whose keys are the names of the tools that use it. Call it with the tools of each task for a
  * total. */

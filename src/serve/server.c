@@ -349,7 +349,7 @@ HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServer
     g_autoptr(HpServer) server = g_new0(HpServer, 1);
     server->settings = *settings;
     server->started = g_get_real_time() / G_USEC_PER_SEC;
-    server->vocab = hp_sorted_vocab_new(model);
+    server->vocab = hp_sorted_vocab_new(model, hp_call_syntax_at(0));
     server->job_context = (HpJobContext){settings->name, model, server->vocab,
                                          .max_context = hp_engine_info(engine).max_context,
                                          .constrain = settings->constrain};

@@ -11,7 +11,8 @@ static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAg
     teacher->agent->settings.constrain = true;
     teacher->agent->is_reader = model != student;
     if (model->style->chats && !model->vocab)
-        teacher->agent->vocab = teacher->vocab = hp_sorted_vocab_new(model->model);
+        teacher->agent->vocab = teacher->vocab =
+            hp_sorted_vocab_new(model->model, hp_call_syntax_at(0));
     return teacher;
 }
 

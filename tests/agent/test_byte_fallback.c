@@ -63,7 +63,7 @@ static bool allows(HpGuide *guide, HpToken id)
 static void test_guide_allows_a_rendered_reply(gconstpointer tokenizer)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.tokenizer = tokenizer});
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'say', 'parameters': {'properties': {'note': {'enum': "
                      "['<hold>on', '<hold> on  \u9f8d']}}}}}]");

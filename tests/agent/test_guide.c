@@ -180,7 +180,7 @@ static void assert_call_fits(json_t *call)
 static void test_random_model_makes_valid_calls(gconstpointer options)
 {
     g_autoptr(Rig) rig = rig_new(*(const RigOptions *)options);
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'wait', 'parameters': {'properties': {}}}},"
                      " {'function': {'name': 'order', 'parameters': {'required': ['size', 'note'], "
@@ -226,7 +226,7 @@ static void test_random_model_makes_valid_calls(gconstpointer options)
 static void test_content_is_free_until_a_tag(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){0});
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools = hp_test_json("[{'function': {'name': 'wait'}}]");
     HpGuide *guide = hp_call_guide_new(vocab, tools, false);
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
