@@ -173,6 +173,23 @@ static bool read_block(Parser *parser)
     return !*close || skip(parser, close);
 }
 
+json_t *hp_python_calls_new(const char *text)
+{
+    const HpCallSyntax *syntax = NULL;
+    for (size_t i = 0; !syntax || syntax->layout->family != HP_CALLS_PYTHON; i++)
+        syntax = hp_call_syntax_at(i);
+    g_autoptr(json_t) calls = json_array(), functions = json_array();
+    Parser parser = {syntax, NULL, text, calls};
+    if (!skip(&parser, "["))
+        return NULL;
+    for (bool may_go_on = true; !skip(&parser, "]"); may_go_on = skip(&parser, ","))
+        if (!may_go_on || !read_python_call(&parser))
+            return NULL;
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        json_array_append(functions, json_object_get(json_array_get(calls, i), "function"));
+    return skip(&parser, "") && !*parser.at ? g_steal_pointer(&functions) : NULL;
+}
+
 /* Adds the calls to a list, and returns the rest of the text. */
 static char *content_dup(const HpCallSyntax *syntax, const char *text, const json_t *tools,
                          json_t *calls)

@@ -45,3 +45,6 @@ struct HpCallSyntax {
      * otherwise after its name. Both are NULL if it can't. */
     const char *before_id, *after_id;
 };
+
+/* A new list of {"name", "arguments"} from a text such as "[f(a=1), g()]"; NULL for any other. */
+json_t *hp_python_calls_new(const char *text);
