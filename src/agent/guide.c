@@ -186,14 +186,15 @@ static const Word *skip_past(const Word *low, const Word *high, size_t depth, ch
     return low;
 }
 
-/* Adds those of the words that may come next. `place` is past the `depth` bytes that they share. */
+/* Adds those of the words that may come next. `place` is past the `depth` bytes that they share.
+ * With `must_close`, only those follow that go on with what closes a string, until it is closed. */
 static void list_words(CallGuide *guide, const Place *place, const Word *word, const Word *end,
-                       size_t depth)
+                       size_t depth, bool must_close)
 {
     for (; word < end && !word->bytes[depth]; word++)
         g_array_append_val(guide->allowed, word->id);
     char closing = '\0';
-    if (depth == 0 && is_reading(place))
+    if (must_close && is_reading(place))
         closing = hp_reader_find_closing_byte(&place->call);
     /* Not on the stack, since this recurses once for each byte of a token. */
     g_autofree Place *after = word < end ? g_new(Place, 1) : NULL;
@@ -202,7 +203,7 @@ static void list_words(CallGuide *guide, const Place *place, const Word *word, c
         next = skip_past(word, end, depth, byte);
         copy_place(after, place);
         if ((!closing || byte == closing) && take_byte(guide, after, byte))
-            list_words(guide, after, word, next, depth + 1);
+            list_words(guide, after, word, next, depth + 1, closing);
     }
 }
 
@@ -228,7 +229,7 @@ static const HpToken *allow(HpGuide *base, size_t *n_allowed)
                    (is_reading(place) && hp_reader_is_in_text(&place->call) && !guide->was_refused);
     if (!is_free)
         list_words(guide, place, (const Word *)words->data, (const Word *)words->data + words->len,
-                   0);
+                   0, true);
     /* A schema that nests too deep leaves no way on. */
     if (!is_free && (may_end(place) || guide->allowed->len == 0))
         g_array_append_vals(guide->allowed,

@@ -48,9 +48,11 @@ HpSchemaReader hp_reader_start(const HpShape *shape);
 void hp_reader_copy(HpSchemaReader *to, const HpSchemaReader *from);
 /* After a refusal the reader is of no use. */
 bool hp_reader_take(HpSchemaReader *reader, char byte);
-/* Whether it is inside a string that may hold any text, and not in an escape. */
+/* Whether it is inside a string that may hold any text, and not in an escape; or where
+ * such a string or key may start without a quote. */
 bool hp_reader_is_in_text(const HpSchemaReader *reader);
-/* The next byte of what would end that string; 0 if it is in none, or the string is too short. */
+/* The next byte of what would end that string; 0 if it is in none, if the string is too short,
+ * or if several bytes would do. */
 char hp_reader_find_closing_byte(const HpSchemaReader *reader);
 /* Whether the text so far is a whole value, even if it may go on as a number does. */
 bool hp_reader_may_end(const HpSchemaReader *reader);

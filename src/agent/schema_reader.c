@@ -383,25 +383,33 @@ bool hp_reader_take(HpSchemaReader *reader, char byte)
     return n_kept > 0;
 }
 
-static char get_closing_byte(const HpSchemaReader *reader)
+static const HpFrame *find_text(const HpSchemaReader *reader)
 {
-    char byte = '\0';
-    for (size_t i = 0; i < reader->n_readings && !byte; i++) {
+    for (size_t i = 0; i < reader->n_readings; i++) {
         const HpParseStack *reading = &reader->readings[i];
-        if (reading->depth > 0)
-            byte = hp_frame_get_closing_byte(&reading->frames[reading->depth - 1]);
+        if (reading->depth > 0 && hp_frame_is_in_text(&reading->frames[reading->depth - 1]))
+            return &reading->frames[reading->depth - 1];
     }
-    return byte;
+    return NULL;
 }
 
+/* Nothing opens a bare string or key, so the way to see that one may start is to try a letter. */
 bool hp_reader_is_in_text(const HpSchemaReader *reader)
 {
-    return get_closing_byte(reader);
+    if (find_text(reader))
+        return true;
+    HpSchemaReader trial;
+    hp_reader_copy(&trial, reader);
+    const HpFrame *text = hp_reader_take(&trial, 'x') ? find_text(&trial) : NULL;
+    return text && (text->shape->kind == BARE_KEY || !text->shape->notation->string->open);
 }
 
 char hp_reader_find_closing_byte(const HpSchemaReader *reader)
 {
-    char byte = get_closing_byte(reader);
+    const HpFrame *text = find_text(reader);
+    if (!text)
+        return '\0';
+    char byte = hp_frame_get_closing_byte(text);
     HpSchemaReader closed;
     hp_reader_copy(&closed, reader);
     if (byte && hp_reader_take(&closed, byte))

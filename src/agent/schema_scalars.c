@@ -137,18 +137,22 @@ Verdict hp_frame_read_bare_key(HpFrame *frame, char byte)
     return hp_notation_allows_in_key(object, byte, place == start) ? TAKEN : REFUSED;
 }
 
+bool hp_frame_is_in_text(const HpFrame *frame)
+{
+    const HpNotation *notation = frame->shape->notation;
+    if (frame->shape->kind == BARE_KEY)
+        return frame->n_matched > strlen(notation->object->key_open);
+    return frame->shape->kind == STRING && frame->phase == TEXT &&
+           (notation->string->escaping == HP_ESCAPE_NONE || !frame->label);
+}
+
 char hp_frame_get_closing_byte(const HpFrame *frame)
 {
-    const HpObjectNotation *object = frame->shape->notation->object;
-    const HpStringNotation *string = frame->shape->notation->string;
-    if (frame->shape->kind == BARE_KEY && frame->n_matched > strlen(object->key_open))
-        return object->key_close;
-    if (frame->shape->kind != STRING || frame->phase != TEXT)
-        return '\0';
-    if (string->escaping != HP_ESCAPE_NONE)
-        return *(frame->label ? "" : string->close);
-    return *(string->close[frame->n_matched] ? string->close + frame->n_matched
-                                             : string->followers);
+    const HpNotation *notation = frame->shape->notation;
+    if (frame->shape->kind == BARE_KEY)
+        return notation->object->key_close;
+    return notation->string
+        ->close[notation->string->escaping == HP_ESCAPE_NONE ? frame->n_matched : 0];
 }
 
 /* ---- Numbers. One with bounds keeps its digits in `used`, the number of those after the point in

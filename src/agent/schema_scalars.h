@@ -18,5 +18,7 @@ Verdict hp_frame_read_string(HpFrame *frame, char byte);
 Verdict hp_frame_read_bare_key(HpFrame *frame, char byte);
 Verdict hp_frame_read_number(HpFrame *frame, char byte);
 
-/* If nearly any text may come next, the next byte of what would end that text. Otherwise 0. */
+/* Whether nearly any text may come next. */
+bool hp_frame_is_in_text(const HpFrame *frame);
+/* The next byte of what would end that text; 0 if there is no one such byte. */
 char hp_frame_get_closing_byte(const HpFrame *frame);

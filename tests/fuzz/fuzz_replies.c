@@ -7,6 +7,8 @@
 #include "agent/style.h"
 #include "chat/calls.h"
 #include "chat/conversation.h"
+#include "chat/syntax/response_template.h"
+#include "chat/syntax/syntax.h"
 #include "env/kitchen.h"
 #include "env/searchqa/action.h"
 #include "env/shop.h"
@@ -34,6 +36,67 @@ static bool check_reply(const char *text, G_GNUC_UNUSED size_t size_bytes)
     hp_fuzz_assert_same(again, message);
     return json_object_get(message, "tool_calls");
 }
+
+static bool check_syntax(const HpCallSyntax *syntax, const char *text)
+{
+    g_autoptr(json_t) message = hp_call_syntax_parse(syntax, text, NULL);
+    g_autoptr(json_t) read = hp_message_read(message, NULL);
+    hp_fuzz_assert_same(read, message);
+    /* Content holds no call, and starts with whatever streaming has let through. */
+    const char *content = hp_message_get_content(message);
+    g_autoptr(json_t) again = hp_call_syntax_parse(syntax, content, NULL);
+    g_assert_null(json_object_get(again, "tool_calls"));
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    valid[hp_call_syntax_count_content(syntax, valid, strlen(valid))] = '\0';
+    const char *end = hp_call_syntax_end(syntax);
+    g_assert_true(g_str_has_prefix(content, g_strstrip(valid)) || (end && strstr(text, end)));
+    return json_object_get(message, "tool_calls");
+}
+
+static bool check_syntaxes(const char *text, G_GNUC_UNUSED size_t size_bytes)
+{
+    bool has_calls = false;
+    for (size_t i = 0; hp_call_syntax_at(i); i++)
+        has_calls |= check_syntax(hp_call_syntax_at(i), text);
+    return has_calls;
+}
+
+static void add_syntax_seeds(GPtrArray *seeds)
+{
+    for (size_t i = 0; hp_call_syntax_at(i); i++) {
+        g_autoptr(json_t) probe = hp_call_syntax_probe_new(1);
+        g_autofree char *text =
+            hp_call_syntax_text_dup(hp_call_syntax_at(i), json_object_get(probe, "tool_calls"));
+        g_ptr_array_add(seeds, g_string_new(text));
+    }
+}
+
+/* The input holds a template, a reply and tools. */
+static bool check_response_template(const char *text, size_t size_bytes)
+{
+    g_autoptr(json_t) input = json_loadb(text, size_bytes, 0, NULL);
+    const char *reply = hp_json_get_string(input, "reply");
+    GError *error = NULL;
+    g_autoptr(HpResponseTemplate) template =
+        hp_response_template_new(json_object_get(input, "template"), &error);
+    if (!hp_fuzz_outcome(template, &error, "response_template"))
+        return false;
+    g_autoptr(json_t) message =
+        hp_response_template_parse(template, reply ? reply : text, json_object_get(input, "tools"));
+    json_object_del(message, "reasoning_content");
+    g_autoptr(json_t) read = hp_message_read(message, NULL);
+    hp_fuzz_assert_same(read, message);
+    return true;
+}
+
+#define RESPONSE(reply, parser)                                                                    \
+    "{'reply': '" reply "', 'tools': [{'function': {'name': 'f', 'parameters': {'properties': "    \
+                        "{'a': {'type': ['integer', 'array']}}}}}], "                              \
+    "'template': {'defaults': {}, 'fields': {'content': {'close': ['.', '!'], 'repeats': true, "   \
+    "'join': ' '}, "                                                                               \
+    "'tool_calls': {'open_pattern': '<(?P<name>[a-z]+)>', 'close_pattern': '</>|$', 'repeats': "   \
+    "true, "                                                                                       \
+    "'transform': {'function': {'name': '{name}', 'arguments': '{content}'}}, " parser "}}}}"
 
 /* A served reply is the same however it is cut into tokens, and its pieces add up to it. */
 static json_t *served_new(const HpRequest *request, const char *text, size_t token_bytes)
@@ -245,6 +308,18 @@ const HpFuzzParser hp_fuzz_parsers[] = {
     {"reply", check_reply,
      .seeds = HP_SEEDS("Sure. " CALL " Then <tool_call>{'name': 'g'}</tool_call> done",
                        "<tool_call>{ " CALL "\n<tool_call>[]</tool_call> \xff")},
+    {"syntaxes", check_syntaxes, .add_seeds = add_syntax_seeds},
+    {"response-template", check_response_template,
+     .seeds = HP_SEEDS(
+         RESPONSE("Hi. <f>{a:(1), b:[2]}</>",
+                  "'content': 'json', 'content_args': {'unquoted_keys': true, 'string_delims': "
+                  "[['(', ')']]}"),
+         RESPONSE("<f>a=1 a=2</> so!",
+                  "'content': 'xml-inline', 'content_args': {'tag_pattern': "
+                  "'(?P<key>.)=(?P<value>.)', 'merge_duplicates': true, "
+                  "'value_parser_by': {'group': 'value', 'parsers': {'1': {'name': 'int'}}}}"),
+         RESPONSE("<f>a: 1.5",
+                  "'content': 'kv-lines', 'content_args': {'value_parser': {'name': 'float'}}"))},
     {"served-reply", check_served,
      .seeds = HP_SEEDS(" Sure \u00e9\u4e2d. " CALL " Then ST\n" CALL " STOP x", "a <tool \xe4 b ")},
     {"styles", check_styles,
