@@ -51,6 +51,10 @@ target_link_libraries(tokenize PRIVATE chat)
 add_executable(render peers/render.c)
 target_link_libraries(render PRIVATE chat)
 
+# What it compares with jinja2.
+add_executable(jinja peers/jinja.c)
+target_link_libraries(jinja PRIVATE chat)
+
 # What it compares with PyTorch's losses.
 add_executable(one_step peers/one_step.c)
 target_link_libraries(one_step PRIVATE learn_support)

@@ -21,8 +21,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpJinja, hp_jinja_free)
  * `trusted` and `plain` are JSON objects of variables, and either may be NULL. The strings in
  * `trusted`, such as bos_token, are trusted, as are the template's own literals. The strings and
  * keys in `plain`, such as messages and tools, are plain, and each byte keeps its mark wherever the
- * template moves it. Templates write '<|' + message.role + '|>', so a "role" that is exactly system,
- * user, assistant, tool or developer is trusted. All that tojson writes around strings is plain.
+ * template moves it. Templates write '<|' + message.role + '|>', so a "role" that is exactly
+ * system, user, assistant, tool or developer is trusted. All that tojson writes around strings is
+ * plain.
  *
  * strftime_now always formats 2024-07-26 00:00:00, so that a run never depends on the day. */
 bool hp_jinja_render(const HpJinja *jinja, const json_t *trusted, const json_t *plain,
