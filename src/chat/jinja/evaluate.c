@@ -34,15 +34,31 @@ static Value evaluate_dict(Context *cx, Frame *frame, const Node *node)
 
 /* ---- Calls ---- */
 
+static void add_argument(Context *cx, Arguments *args, const Node *item, Value value)
+{
+    if (item->keyword) {
+        dict_set(cx, &args->named, *item->keyword, value);
+    } else if (item->n_stars == 1) {
+        list_extend(cx, &args->positional, list_from(cx, value));
+    } else {
+        if (value.kind != V_DICT)
+            value_fail_type(cx, value, "a dict");
+        Value dict = dict_unpack(cx, value);
+        for (size_t i = 0; i < dict.size; i++)
+            dict_set(cx, &args->named, value_need_string(cx, dict.items[2 * i]),
+                     dict.items[2 * i + 1]);
+    }
+}
+
 static Arguments evaluate_arguments(Context *cx, Frame *frame, const Node *call)
 {
     size_t n_positional = 0;
     const Node *item = call->items;
-    for (; item && !item->keyword; item = item->next)
+    for (; item && !item->keyword && !item->n_stars; item = item->next)
         n_positional++;
     Arguments args = {evaluate_list(cx, frame, call->items, n_positional, V_LIST), EMPTY_DICT};
     for (; item; item = item->next)
-        dict_set(cx, &args.named, *item->keyword, expression_evaluate(cx, frame, item));
+        add_argument(cx, &args, item, expression_evaluate(cx, frame, item));
     cx->line = call->line;
     return args;
 }

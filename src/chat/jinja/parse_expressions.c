@@ -78,18 +78,18 @@ static Node *parse_primary(Parser *p)
 static Node *parse_arguments(Parser *p, Node *call)
 {
     for (Node *last = NULL; has_another_item(p, call, ")");) {
-        if (parser_sees(p, "*") || parser_sees(p, "**"))
-            fail_unsupported(p->cx, "unpacking arguments with * is not supported");
+        int n_stars = parser_skip(p, "**") ? 2 : parser_skip(p, "*");
         const Value *keyword = NULL;
-        if (p->token.kind == T_NAME && p->next.kind == T_SIGN && text_is(p->next.value, "=")) {
+        if (!n_stars && p->token.kind == T_NAME && p->next.kind == T_SIGN && text_is(p->next.value, "=")) {
             keyword = arena_copy(p->cx, &p->token.value, sizeof *keyword);
             parser_take(p);
             parser_take(p);
-        } else if (last && last->keyword) {
-            fail(p->cx, "a positional argument follows a named one");
+        } else if (!n_stars && last && (last->keyword || last->n_stars)) {
+            fail(p->cx, "a positional argument follows a named or unpacked one");
         }
         last = node_add_item(call, last, parse_expression(p));
         last->keyword = keyword;
+        last->n_stars = n_stars;
     }
     return call;
 }

@@ -69,6 +69,7 @@ struct Node {
     Node *subject, *items, *condition, *otherwise, *target, *body;
     Value value;
     const Value *keyword; /* if this is a named argument */
+    int n_stars;          /* 1 for the argument *list, and 2 for **dict */
     Variable *variable;
     Scope *scope;
     const Builtin *builtin;
