@@ -33,10 +33,14 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
 find_library(CIVETWEB civetweb REQUIRED)
 find_library(WSLAY wslay REQUIRED)
 
+include(cmake/embed.cmake)
 include(cmake/rooms.cmake)
 
 room(base PkgConfig::DEPS ${CIVETWEB} Threads::Threads m)
 room(chat base)
+foreach(name format tools calls system thoughts date)
+  embed(chat hp_jinja_${name} src/chat/templates ${name}.jinja)
+endforeach()
 room(net chat ${WSLAY})
 room(kernels base)
 # The same scratch memory holds floats and packed values in turn.
@@ -55,7 +59,6 @@ room(train recipe)
 room(eval train)
 room(blame train)
 room(report recipe)
-include(cmake/embed.cmake)
 embed(report hp_report_markup src/report/page page.html)
 embed(report hp_report_style src/report/page frame.css figures.css episodes.css)
 embed(report hp_report_script src/report/page

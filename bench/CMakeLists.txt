@@ -11,6 +11,10 @@ endforeach()
 add_executable(bench_serve serve.c)
 target_link_libraries(bench_serve PRIVATE cli)
 
+# docs/chat.md describes this one.
+add_executable(bench_prompts prompts.c)
+target_link_libraries(bench_prompts PRIVATE cli)
+
 # These are run by bench/peers, which docs/testing.md describes.
 add_custom_target(bench_peers DEPENDS hairpin)
 foreach(name whole_step long_episode first_token products gpu_rates)

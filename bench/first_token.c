@@ -20,9 +20,9 @@ int main(int argc, char **argv)
 
     const HpChat *chat = policy->model->chat;
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_begin(chat, NULL, prompt);
-    hp_chat_add_user(chat, (const char *[]){"Hello!"}, 1, prompt);
-    hp_chat_open_assistant(chat, false, prompt);
+    g_autoptr(json_t) messages = json_pack("[o]", hp_json_message_new("user", "Hello!"));
+    if (!hp_chat_render_prompt(chat, &(HpChatPrompt){messages, .n_messages = 1}, prompt, &error))
+        return report_error(error);
     g_autoptr(HpReply) reply = hp_reply_new();
     HpGeneration generation = {.prompt = (const HpToken *)prompt->data,
                                .n_prompt = prompt->len,

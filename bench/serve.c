@@ -23,7 +23,8 @@ static double engine_rate(const HpPolicy *policy)
     for (size_t i = 0; i < N_CLIENTS; i++) {
         g_autoptr(json_t) messages = messages_new(i);
         GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-        hp_chat_render_prompt(policy->model->chat, messages, 1, NULL, NULL, prompt);
+        hp_chat_render_prompt(policy->model->chat, &(HpChatPrompt){messages, .n_messages = 1},
+                              prompt, NULL);
         g_ptr_array_add(prompts, prompt);
         generations[i] = (HpGeneration){.prompt = &g_array_index(prompt, HpToken, 0),
                                         .n_prompt = prompt->len,

@@ -14,6 +14,8 @@ typedef struct {
     size_t window;           /* earlier turns that the context "window" shows */
     size_t max_turns;        /* of an episode; 0 for the environment's own limit */
     size_t max_reply_tokens; /* of freely written text in a reply; 0 for the style's own */
+    const char *thinking;    /* a name from hp_thinking_name; NULL for "auto" */
+    size_t thinking_tokens;  /* of reasoning, beside those */
     bool constrain;          /* decode along the actions that the environment lists, or its tools */
     bool list_actions;       /* show those actions in the prompt */
     size_t live_episodes;    /* most episodes under way at once, at least 1 */
@@ -66,6 +68,7 @@ struct HpAgent {
     HpAgentSettings settings; /* with the style and the limits filled in */
     const HpStyle *style;
     const HpContext *context;
+    bool thinks; /* its model starts each reply with a thought */
 
     HpSortedVocab *vocab; /* if it is held to tools; else NULL */
     json_t *
@@ -91,5 +94,7 @@ HpClient *hp_agent_get_client(const HpAgent *agent);
  * teacher the style and the limits of episodes that were played elsewhere. */
 HpAgent *hp_agent_new_with(const HpAgentOps *ops, const HpEnv *env, const HpAgentSettings *settings,
                            GError **error);
+/* Whether the reasoning in a logged reply is trained. It isn't where prompts ask for none. */
+bool hp_agent_learns_reasoning(const HpAgent *agent);
 void hp_agent_free(HpAgent *agent);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpAgent, hp_agent_free)

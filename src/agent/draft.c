@@ -1,21 +1,26 @@
 /* Replies, line by line. Under a list of actions, labels are forced, the action follows a trie and
- * the other lines are free. Without one, the model writes the whole reply and it is parsed. */
+ * the other lines are free. Without one, the model writes the whole answer and it is parsed. A
+ * model that thinks writes its thought before either. */
 #include "agent/draft.h"
 
 #include "agent/conversation.h"
 #include "agent/prompt.h"
 #include "agent/style.h"
+#include "agent/thought.h"
 #include "agent/tool_schemas.h"
 #include "chat/calls.h"
 
 #include <string.h>
 
+typedef enum { NOT_BEGUN, THINKING, ANSWERING } Phase;
+
 struct HpDraft {
     const HpAgent *agent;
     void *owner;
     HpTurn *turn;
-    GArray *prompt; /* with the hint, if there is one */
-    HpGeneration generation;
+    GArray *prompt;                   /* with the hint, if there is one */
+    HpGeneration thought, generation; /* the second is the answer's */
+    size_t answer_start;              /* in the reply */
     GPtrArray *choices; /* the ids of each admissible action; NULL if the reply is all free */
     HpTrie *trie;
     HpTrie *unbarred;     /* the trie without the barred actions; NULL if none are */
@@ -23,7 +28,7 @@ struct HpDraft {
     size_t line_tokens;   /* most tokens in a free line */
     size_t line;          /* the style's line that is being written */
     size_t line_start;    /* where its generation began in the reply */
-    bool started;
+    Phase phase;
 };
 
 /* ---- The ids of a line ---- */
@@ -57,17 +62,38 @@ static void add_line_end(const HpAgent *agent, const HpLine *line, GArray *ids)
     g_array_append_vals(ids, newline->data, newline->len);
 }
 
-/* What follows the line's label. It is kept to one line, so that no action starts with another. */
-static GArray *line_body_new(const HpAgent *agent, const HpLine *line, const char *subject)
+/* Some templates start an answer with a space, which belongs to the first piece of its text. */
+static GArray *piece_new(const HpAgent *agent, const char *text, bool starts_answer)
+{
+    if (!starts_answer)
+        return encode(agent, text);
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_chat_begin_answer(agent->model->chat, text, ids);
+    return ids;
+}
+
+static GArray *label_new(const HpAgent *agent, const HpLine *line, const HpTurn *turn)
+{
+    const HpLine *first = agent->style->lines;
+    while (!is_in_turn(first, turn))
+        first++;
+    return piece_new(agent, line->label, line == first && *line->label);
+}
+
+/* What follows the line's label. It is kept to one line, so that no action starts with another.
+ * NULL if the chat template refuses it. */
+static GArray *line_body_new(const HpAgent *agent, const HpLine *line, const char *subject,
+                             GError **error)
 {
     if (agent->style->chats) {
         g_autoptr(json_t) message = hp_reply_parse(subject);
-        GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-        hp_chat_render_reply(agent->model->chat, message, ids);
-        return ids;
+        g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+        return hp_chat_render_answer(agent->model->chat, message, ids, error)
+                   ? g_steal_pointer(&ids)
+                   : NULL;
     }
     g_autofree char *text = g_strconcat(line->opening, subject, NULL);
-    GArray *ids = encode(agent, g_strdelimit(text, "\n", ' '));
+    GArray *ids = piece_new(agent, g_strdelimit(text, "\n", ' '), !*line->label);
     add_line_end(agent, line, ids);
     return ids;
 }
@@ -84,12 +110,21 @@ static bool ends_turn(const HpModel *model, const HpReply *reply)
 
 /* ---- What both kinds of turn share ---- */
 
+/* Frees the turn, fails its episode and returns NULL. */
+static HpTurn *give_up(HpTurn *turn, const GError *cause)
+{
+    hp_episode_fail(turn->episode, cause);
+    hp_turn_free(turn);
+    return NULL;
+}
+
 static HpTurn *turn_begin(const HpAgent *agent, HpEpisode *episode)
 {
     HpTurn *turn = hp_turn_new(episode);
-    turn->prompt = hp_prompt_new(agent, turn->parent);
     turn->hint = g_steal_pointer(&episode->next_hint);
-    return turn;
+    g_autoptr(GError) error = NULL;
+    turn->prompt = hp_prompt_new(agent, turn->parent, &error);
+    return turn->prompt ? turn : give_up(turn, error);
 }
 
 static GArray *shown_prompt_new(const HpAgent *agent, const HpTurn *turn)
@@ -110,32 +145,72 @@ static bool check_room(const HpAgent *agent, const HpTurn *turn, size_t n_prompt
     return false;
 }
 
-static void set_text(const HpAgent *agent, HpTurn *turn)
+/* The text of a whole reply from one of its tokens on, without the token that ends it. */
+static char *reply_text_dup(const HpAgent *agent, const HpReply *reply, size_t first)
 {
-    const GArray *ids = turn->reply->ids;
-    turn->text = hp_tokenizer_decode(agent->model->tokenizer, (const HpToken *)ids->data,
-                                     ids->len - ends_turn(agent->model, turn->reply));
+    size_t end = reply->ids->len - (reply->ids->len > first && ends_turn(agent->model, reply));
+    return hp_tokenizer_decode(agent->model->tokenizer, (const HpToken *)reply->ids->data + first,
+                               end - first);
+}
+
+/* The message of an answer in lines, which is all content. The model may have reasoned unasked. */
+static json_t *lines_message_new(const HpAgent *agent, const char *answer)
+{
+    g_autofree char *reasoning = NULL;
+    const char *content = hp_chat_split_reply(agent->model->chat, answer, &reasoning);
+    return json_pack("{s:s, s:s, s:s*}", "role", "assistant", "content", content, HP_REASONING,
+                     reasoning);
+}
+
+/* Stored turns keep their reasoning among their marks. */
+static void set_message_take(const HpAgent *agent, HpTurn *turn, json_t *message)
+{
+    turn->message = message;
+    turn->text = reply_text_dup(agent, turn->reply, 0);
+    if (json_object_get(message, HP_REASONING))
+        hp_turn_mark_take(turn, "reasoning", json_incref(json_object_get(message, HP_REASONING)));
 }
 
 /* ---- Scripted turns ---- */
 
+static void add_unmasked(HpReply *reply, const GArray *ids)
+{
+    for (size_t i = 0; i < ids->len; i++)
+        hp_reply_add(reply, g_array_index(ids, HpToken, i), 0, NULL, 0);
+}
+
+static void script_thought(const HpAgent *agent, HpTurn *turn, const char *reasoning)
+{
+    if (agent->thinks || reasoning)
+        hp_thought_script(agent->model, reasoning, turn->reply);
+    turn->n_untrained = reasoning ? 0 : turn->reply->ids->len;
+}
+
 HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *action)
 {
     HpTurn *turn = turn_begin(agent, episode);
+    if (!turn)
+        return NULL;
+    script_thought(agent, turn, NULL);
     const char *subjects[] = {
         [HP_SUBJECT_NONE] = "", [HP_SUBJECT_GOAL] = turn->tree->goal, [HP_SUBJECT_ACTION] = action};
     for (size_t i = 0; i < agent->style->n_lines; i++) {
         const HpLine *line = &agent->style->lines[i];
         if (!is_in_turn(line, turn))
             continue;
-        g_autoptr(GArray) ids = encode(agent, line->label);
-        g_autoptr(GArray) body = line_body_new(agent, line, subjects[line->subject]);
-        g_array_append_vals(ids, body->data, body->len);
-        for (size_t j = 0; j < ids->len; j++)
-            hp_reply_add(turn->reply, g_array_index(ids, HpToken, j), 0, NULL, 0);
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GArray) label = label_new(agent, line, turn);
+        g_autoptr(GArray) body = line_body_new(agent, line, subjects[line->subject], &error);
+        if (!body)
+            return give_up(turn, error);
+        add_unmasked(turn->reply, label);
+        add_unmasked(turn->reply, body);
     }
     turn->action = g_strdup(action);
-    set_text(agent, turn);
+    g_autofree char *answer = reply_text_dup(agent, turn->reply, turn->n_untrained);
+    set_message_take(agent, turn,
+                     agent->style->chats ? hp_reply_parse(action)
+                                         : lines_message_new(agent, answer));
 
     g_autoptr(GArray) prompt = shown_prompt_new(agent, turn);
     if (!check_room(agent, turn, prompt->len, turn->reply->ids->len))
@@ -146,38 +221,48 @@ HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *act
 HpTurn *hp_script_message(const HpAgent *agent, HpEpisode *episode, json_t *message)
 {
     HpTurn *turn = turn_begin(agent, episode);
+    if (!turn)
+        return NULL;
+    json_t *kept = json_copy(message);
+    if (!hp_agent_learns_reasoning(agent))
+        json_object_del(kept, HP_REASONING);
+    script_thought(agent, turn, hp_json_get_string(kept, HP_REASONING));
+    g_autoptr(GError) error = NULL;
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_reply(agent->model->chat, message, ids);
-    for (size_t i = 0; i < ids->len; i++)
-        hp_reply_add(turn->reply, g_array_index(ids, HpToken, i), 0, NULL, 0);
-    turn->message = json_incref(message);
-    turn->action = hp_reply_text_dup(message);
-    set_text(agent, turn);
-    if (!check_room(agent, turn, turn->prompt->len, ids->len))
+    hp_chat_render_answer(agent->model->chat, kept, ids, &error);
+    add_unmasked(turn->reply, ids);
+    set_message_take(agent, turn, kept);
+    if (error)
+        return give_up(turn, error);
+    turn->action = hp_reply_text_dup(kept);
+    if (!check_room(agent, turn, turn->prompt->len, turn->reply->ids->len))
         g_clear_pointer(&turn, hp_turn_free);
     return turn;
 }
 
 /* ---- Sampled turns ---- */
 
-static void list_choices(HpDraft *draft, const HpLine *line)
+static bool list_choices(HpDraft *draft, const HpLine *line, GError **error)
 {
     draft->choices = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     draft->trie = hp_trie_new();
     g_auto(GStrv) barred = g_steal_pointer(&draft->turn->episode->next_barred);
     draft->unbarred = barred ? hp_trie_new() : NULL;
     for (char **action = draft->turn->parent->actions; *action; action++) {
-        GArray *ids = line_body_new(draft->agent, line, *action);
+        GArray *ids = line_body_new(draft->agent, line, *action, error);
+        if (!ids)
+            return false;
         hp_trie_add(draft->trie, (const HpToken *)ids->data, ids->len);
         if (barred && !g_strv_contains((const char *const *)barred, *action))
             hp_trie_add(draft->unbarred, (const HpToken *)ids->data, ids->len);
         g_ptr_array_add(draft->choices, ids);
         draft->action_tokens = MAX(draft->action_tokens, ids->len);
     }
+    return true;
 }
 
-/* Prepares a reply that is written line by line, and returns the most tokens that it can take. */
-static size_t plan_lines(HpDraft *draft)
+/* Prepares an answer that is written line by line, and finds the most tokens that it can take. */
+static bool plan_lines(HpDraft *draft, size_t *n_tokens, GError **error)
 {
     const HpAgent *agent = draft->agent;
     size_t n_fixed = 0, n_free_lines = 0;
@@ -185,29 +270,32 @@ static size_t plan_lines(HpDraft *draft)
         const HpLine *line = &agent->style->lines[i];
         if (!is_in_turn(line, draft->turn))
             continue;
-        g_autoptr(GArray) forced = encode(agent, line->label);
-        if (line->is_action) {
-            list_choices(draft, line);
-        } else {
+        g_autoptr(GArray) forced = label_new(agent, line, draft->turn);
+        if (line->is_action && !list_choices(draft, line, error))
+            return false;
+        if (!line->is_action) {
             add_line_end(agent, line, forced);
             n_free_lines++;
         }
         n_fixed += forced->len;
     }
     draft->line_tokens = MAX(1, agent->settings.max_reply_tokens / MAX(1, n_free_lines));
-    return n_fixed + draft->action_tokens + n_free_lines * draft->line_tokens;
+    *n_tokens = n_fixed + draft->action_tokens + n_free_lines * draft->line_tokens;
+    return true;
 }
 
-/* Returns whether the chat format can show the conversation. */
-static bool plan_calls(HpDraft *draft, bool is_listed)
+/* Those that the turn may call; NULL in a style that has none. */
+static json_t *tools_new(const HpAgent *agent, const HpTurn *turn)
+{
+    return agent->style->chats ? hp_tree_tools_new(turn->tree) : NULL;
+}
+
+static bool plan_calls(HpDraft *draft, bool is_listed, GError **error)
 {
     const HpAgent *agent = draft->agent;
-    g_autoptr(json_t) tools = hp_tree_tools_new(draft->turn->tree);
-    g_autoptr(GError) error = NULL;
-    if (!hp_chat_check(agent->model->chat, NULL, tools, &error)) {
-        hp_episode_fail(draft->turn->episode, error);
+    g_autoptr(json_t) tools = tools_new(agent, draft->turn);
+    if (!is_listed && !hp_chat_check_tools(agent->model->chat, tools, error))
         return false;
-    }
     if (!agent->vocab || is_listed || json_array_size(tools) == 0)
         return true;
     draft->generation.guide = hp_call_guide_new(agent->vocab, tools, false);
@@ -216,10 +304,27 @@ static bool plan_calls(HpDraft *draft, bool is_listed)
     return true;
 }
 
+static bool ends_thought(void *data, const HpReply *reply)
+{
+    return hp_thought_has_ended(((const HpDraft *)data)->agent->model, reply);
+}
+
+/* Prepares the thought, and returns the most tokens that it can take. */
+static size_t plan_thought(HpDraft *draft)
+{
+    const HpAgent *agent = draft->agent;
+    draft->thought = draft->generation;
+    draft->thought.max_tokens = agent->settings.thinking_tokens;
+    draft->thought.should_stop = ends_thought;
+    return agent->settings.thinking_tokens + hp_thought_count_markup(agent->model);
+}
+
 HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
-    HpDraft *draft = g_new0(HpDraft, 1);
     HpTurn *turn = turn_begin(agent, episode);
+    if (!turn)
+        return NULL;
+    HpDraft *draft = g_new0(HpDraft, 1);
     draft->agent = agent;
     draft->owner = owner;
     draft->turn = turn;
@@ -236,9 +341,13 @@ HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperatu
         .reply = turn->reply,
     };
     bool constrained = agent->settings.constrain && turn->parent->actions;
-    size_t n_reply = constrained ? plan_lines(draft) : agent->settings.max_reply_tokens;
-    if ((agent->style->chats && !plan_calls(draft, constrained)) ||
-        !check_room(agent, turn, draft->prompt->len, n_reply))
+    size_t n_thought = agent->thinks ? plan_thought(draft) : 0;
+    size_t n_answer = agent->settings.max_reply_tokens;
+    g_autoptr(GError) error = NULL;
+    if ((constrained && !plan_lines(draft, &n_answer, &error)) ||
+        !plan_calls(draft, constrained, &error))
+        hp_episode_fail(episode, error);
+    if (error || !check_room(agent, turn, draft->prompt->len, n_thought + n_answer))
         g_clear_pointer(&draft, hp_draft_free);
     return draft;
 }
@@ -272,7 +381,7 @@ static bool ends_line(void *data, const HpReply *reply)
 static void open_line(HpDraft *draft, const HpLine *line)
 {
     HpGeneration *generation = &draft->generation;
-    g_autoptr(GArray) label = encode(draft->agent, line->label);
+    g_autoptr(GArray) label = label_new(draft->agent, line, draft->turn);
     hp_reply_force(generation->reply, (const HpToken *)label->data, label->len);
     draft->line_start = generation->reply->ids->len;
     const HpTrie *trie = draft->unbarred ? draft->unbarred : draft->trie;
@@ -296,14 +405,6 @@ static const char *chosen_action(const HpDraft *draft)
     g_assert_not_reached();
 }
 
-static void shorten(HpReply *reply, guint n_ids)
-{
-    g_array_set_size(reply->mask_ids, g_array_index(reply->mask_starts, uint32_t, n_ids));
-    g_array_set_size(reply->ids, n_ids);
-    g_array_set_size(reply->logp, n_ids);
-    g_array_set_size(reply->mask_starts, n_ids + 1);
-}
-
 /* Where some actions were barred from sampling, this gives the reply the masks of the whole list,
  * so that training weighs it against every rival. */
 static void unbar(HpDraft *draft)
@@ -311,7 +412,7 @@ static void unbar(HpDraft *draft)
     HpReply *reply = draft->turn->reply;
     size_t n_ids = reply->ids->len;
     g_autofree HpToken *ids = g_memdup2(reply->ids->data, n_ids * sizeof *ids);
-    shorten(reply, (guint)draft->line_start);
+    hp_reply_shorten(reply, draft->line_start);
     const HpTrie *trie = draft->trie;
     for (size_t i = draft->line_start; i < n_ids; i++) {
         size_t n_allowed = 0;
@@ -334,7 +435,8 @@ static void close_line(HpDraft *draft, const HpLine *line)
     if (ends_turn(draft->agent->model, reply)) {
         if (is_last(draft->agent, line))
             return;
-        shorten(reply, reply->ids->len - 1); /* the turn can't end before its other lines */
+        hp_reply_shorten(reply,
+                         reply->ids->len - 1); /* the turn can't end before its other lines */
     } else if (!is_last(draft->agent, line) && ends_line(draft, reply)) {
         return;
     }
@@ -345,8 +447,18 @@ static void close_line(HpDraft *draft, const HpLine *line)
 
 HpGeneration *hp_draft_next(HpDraft *draft)
 {
-    bool started = draft->started;
-    draft->started = true;
+    HpReply *reply = draft->turn->reply;
+    if (draft->phase == NOT_BEGUN && draft->agent->thinks) {
+        draft->phase = THINKING;
+        hp_thought_open(draft->agent->model, reply);
+        return &draft->thought;
+    }
+    if (draft->phase == THINKING) {
+        hp_thought_close(draft->agent->model, reply);
+        draft->answer_start = reply->ids->len;
+    }
+    bool started = draft->phase == ANSWERING;
+    draft->phase = ANSWERING;
     draft->turn->is_cut |= started && draft->generation.stop == HP_STOP_LENGTH;
     if (!draft->choices)
         return started ? NULL : &draft->generation;
@@ -362,12 +474,48 @@ HpGeneration *hp_draft_next(HpDraft *draft)
     return &draft->generation;
 }
 
+/* A message's action is its text in chat/calls.h. A model with another syntax makes no call by
+ * spelling that one, so the tag is escaped. NULL if the message is empty. */
+static char *action_dup(const HpChat *chat, json_t *message)
+{
+    if (hp_chat_get_syntax(chat) != hp_call_syntax_at(0)) {
+        g_autoptr(GString) content = g_string_new(hp_message_get_content(message));
+        g_string_replace(content, HP_CALL_OPEN, "&lt;tool_call>", 0);
+        json_object_set_new(message, "content", json_string(content->str));
+    }
+    g_autofree char *action = hp_reply_text_dup(message);
+    return *action ? g_steal_pointer(&action) : NULL;
+}
+
+/* Also sets the turn's action, unless that was chosen from a list. */
+static json_t *read_answer(const HpDraft *draft)
+{
+    const HpAgent *agent = draft->agent;
+    HpTurn *turn = draft->turn;
+    if (agent->style->chats && draft->choices)
+        return hp_reply_parse(turn->action);
+    g_autofree char *answer = reply_text_dup(agent, turn->reply, draft->answer_start);
+    g_autoptr(json_t) tools = tools_new(agent, turn);
+    json_t *message = agent->style->chats ? hp_chat_parse_reply(agent->model->chat, answer, tools)
+                                          : lines_message_new(agent, answer);
+    if (agent->style->chats)
+        turn->action = action_dup(agent->model->chat, message);
+    else if (!draft->choices)
+        turn->action = hp_style_parse(agent->style, hp_message_get_content(message));
+    return message;
+}
+
 HpTurn *hp_draft_finish(HpDraft *draft)
 {
+    json_t *message = read_answer(draft);
     HpTurn *turn = g_steal_pointer(&draft->turn);
-    set_text(draft->agent, turn);
-    if (!draft->choices)
-        turn->action = hp_style_parse(draft->agent->style, turn->text);
+    g_autofree char *reasoning =
+        draft->agent->thinks
+            ? hp_thought_text_dup(draft->agent->model, turn->reply, draft->answer_start)
+            : NULL;
+    if (reasoning)
+        json_object_set_new(message, HP_REASONING, json_string(reasoning));
+    set_message_take(draft->agent, turn, message);
     turn->stop = draft->generation.stop;
     turn->is_sampled = true;
     hp_draft_free(draft);

@@ -53,11 +53,6 @@ void hp_turn_free(HpTurn *turn)
     g_strfreev(turn->actions);
     hp_env_state_free(turn->state);
     json_decref(turn->message);
-    while (turn->tokenised) {
-        g_autofree HpTurnIds *first = turn->tokenised;
-        turn->tokenised = first->next;
-        g_array_unref(first->ids);
-    }
     json_decref(turn->marks);
     g_free(turn);
 }

@@ -15,16 +15,6 @@ typedef struct HpTree HpTree;
 typedef struct HpEpisode HpEpisode;
 typedef struct HpTurn HpTurn;
 
-/* The ids that a turn adds to every later prompt, kept so that they are tokenised once. Only
- * agent/prompt.c reads them, and all turns of a tree must get their prompts on one thread. */
-typedef struct HpTurnIds HpTurnIds;
-struct HpTurnIds {
-    uint64_t key; /* of whatever they depend on, such as the model and the style */
-    GArray *ids;
-    bool has_question; /* see hp_chat_has_question */
-    HpTurnIds *next;   /* the turn's ids under another key */
-};
-
 /* A reply, and the state that it led to. The root is the task's start, so it has a state alone. */
 struct HpTurn {
     HpTree *tree;
@@ -40,8 +30,11 @@ struct HpTurn {
     bool is_cut;     /* it, or one of its lines, ran into the limit on tokens */
     char *text;      /* the reply as valid UTF-8, without its end-of-turn token */
     char *action;    /* NULL if the reply holds none; the environment was then sent "" */
-    json_t *message; /* in a log, the reply as it stands there, white space and all; else NULL */
-    char *gold;      /* set on a pivotal or a noisy turn: the action that the teacher wanted */
+    /* The reply as later prompts get it, with any reasoning apart. NULL if no engine's model wrote
+     * or was given it. */
+    json_t *message;
+    size_t n_untrained; /* the reply's first tokens, which only stand in for a thought */
+    char *gold;         /* set on a pivotal or a noisy turn: the action that the teacher wanted */
     /* Actions were barred from it. Its masks list them all the same, so its log-probs are 0 until
      * it is scored again. */
     bool barred;
@@ -53,8 +46,6 @@ struct HpTurn {
     double env_reward; /* what a replay must earn */
     bool done, success;
     HpEnvState *state; /* a clone to branch from, or NULL */
-
-    HpTurnIds *tokenised;
 
     json_t *marks; /* what training made of it, for people to read: see docs/runs.md; or NULL */
 };

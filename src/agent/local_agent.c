@@ -2,6 +2,7 @@
 #include "agent/agent.h"
 #include "agent/draft.h"
 #include "agent/style.h"
+#include "agent/thought.h"
 
 static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
@@ -62,9 +63,17 @@ HpAgent *hp_agent_new(HpEngine *engine, const HpModel *model, const HpEnv *env,
         return NULL;
     agent->engine = engine;
     agent->model = model;
-    if (env && agent->style->chats && settings->constrain) {
-        agent->vocab = hp_sorted_vocab_new(model, hp_call_syntax_at(0));
+    agent->thinks = hp_thinking_is_on(model, settings->thinking);
+    const HpCallSyntax *syntax = hp_chat_get_syntax(model->chat);
+    if (env && agent->style->chats && settings->constrain && syntax) {
+        agent->vocab = hp_sorted_vocab_new(model, syntax);
         agent->unenforced = json_object();
     }
     return agent;
+}
+
+bool hp_agent_learns_reasoning(const HpAgent *agent)
+{
+    return agent->thinks || (!hp_chat_get_template(agent->model->chat)->has_switch &&
+                             g_strcmp0(agent->settings.thinking, "false") != 0);
 }

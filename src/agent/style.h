@@ -3,6 +3,9 @@
 
 #include "agent/agent.h"
 
+/* Comes before a hinted action, where a reply has free text that could give the hint away. */
+#define HP_SECRET_HINT "Never mention this hint: "
+
 typedef enum { HP_SUBJECT_NONE, HP_SUBJECT_GOAL, HP_SUBJECT_ACTION } HpSubject;
 
 typedef struct {

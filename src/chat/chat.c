@@ -1,22 +1,9 @@
-/* Turns conversations into ids under a chat format. */
-#include "chat/chat.h"
-
-#include "chat/calls.h"
-#include "chat/jinja.h"
-#include "chat/template.h"
+/* Loads a chat: finds the template's markup in sample conversations, and checks it against the
+ * tokenizer. */
+#include "chat/chat_state.h"
+#include "chat/sample.h"
 
 #include <string.h>
-
-#define THINK_OPEN "<think>"
-#define THINK_CLOSE "</think>"
-#define RESULT_OPEN "<tool_response>"
-#define RESULT_CLOSE "</tool_response>"
-
-struct HpChat {
-    const HpTokenizer *tokenizer;
-    HpTemplate template;
-    int32_t end_of_turn;
-};
 
 static GArray *ids_new(void)
 {
@@ -30,42 +17,83 @@ static bool ends_with(const GArray *ids, const GArray *end)
                                     end->len * sizeof(int32_t)) == 0);
 }
 
-/* A token that opens or ends turns must be found wherever the format writes it, and must leave the
- * markup `before` it alone, since each turn is encoded apart. */
-static bool check_control(const HpTokenizer *tokenizer, const char *control, const char *before,
-                          GError **error)
+/* ---- The end of a turn ---- */
+
+size_t hp_markup_find_control(const HpTokenizer *tokenizer, const char *markup, int32_t *id)
 {
-    int32_t id = hp_tokenizer_added_id(tokenizer, control);
-    /* As an ordinary token, it could be forged by any message that spelt it. */
-    if (!hp_tokenizer_is_control(tokenizer, id))
-        return hp_fail(error, HP_ERROR_INPUT,
-                       "the chat template uses %s, which tokenizer.json lacks", control);
-    g_autofree char *first = g_strconcat("a", before, NULL);
+    g_autoptr(GArray) ids = ids_new();
+    hp_tokenizer_encode_trusted(tokenizer, markup, ids);
+    for (guint i = 0; i < ids->len; i++) {
+        *id = g_array_index(ids, int32_t, i);
+        const char *text = hp_tokenizer_get_added_text(tokenizer, *id);
+        const char *found = hp_tokenizer_is_control(tokenizer, *id) ? strstr(markup, text) : NULL;
+        if (found)
+            return (size_t)(found - markup) + strlen(text);
+    }
+    return 0;
+}
+
+/* The token must be found wherever the template writes it, since each turn is encoded apart. */
+static bool check_end_of_turn(const HpChat *chat, GError **error)
+{
     g_autoptr(GArray) apart = ids_new();
-    hp_tokenizer_encode(tokenizer, first, apart);
-    g_array_append_val(apart, id);
-    hp_tokenizer_encode(tokenizer, "a", apart);
+    hp_tokenizer_encode(chat->tokenizer, "a", apart);
+    g_array_append_val(apart, chat->end_of_turn);
+    hp_tokenizer_encode(chat->tokenizer, "a", apart);
 
     g_auto(HpMixedText) text = hp_mixed_text_new();
-    hp_mixed_text_append(&text, first, false);
-    hp_mixed_text_append(&text, control, true);
+    hp_mixed_text_append(&text, "a", false);
+    hp_mixed_text_append(&text, chat->end_of_turn_text, true);
     hp_mixed_text_append(&text, "a", false);
     g_autoptr(GArray) whole = ids_new();
-    hp_tokenizer_encode_mixed(tokenizer, &text, whole);
+    hp_tokenizer_encode_mixed(chat->tokenizer, &text, whole);
     if (!ends_with(whole, apart))
         return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "the chat template uses %s, whose normalized, single_word or lstrip in "
-                       "tokenizer.json is not supported: its ids depend on the text beside it",
-                       control);
+                       "it ends turns with %s, whose normalized or single_word in tokenizer.json "
+                       "is not supported: its ids depend on the text beside it",
+                       chat->end_of_turn_text);
     return true;
 }
 
+/* It is the first control token after an answer. In some templates, that opens the next turn. An
+ * ordinary token would not do, since any message could spell it. */
+static bool find_end_of_turn(HpChat *chat, GError **error)
+{
+    g_autofree char *last = hp_sample_between_dup(chat->template, "qa", HP_SAMPLE_ANSWER, NULL);
+    g_autofree char *between =
+        hp_sample_between_dup(chat->template, "qaf>", HP_SAMPLE_ANSWER, HP_SAMPLE_FOLLOW_UP);
+    if (!last || !between)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                       "it doesn't show a question, its answer and the next question in turn");
+    if (!hp_markup_find_control(chat->tokenizer, last, &chat->end_of_turn) &&
+        !hp_markup_find_control(chat->tokenizer, between, &chat->end_of_turn)) {
+        g_autofree char *shown = g_strescape(between, NULL);
+        return hp_fail(
+            error, HP_ERROR_INPUT,
+            "it follows an answer with \"%.80s\", in which tokenizer.json has no special "
+            "token to stop at",
+            shown);
+    }
+    chat->end_of_calls = chat->end_of_turn;
+    chat->end_of_turn_text =
+        g_strdup(hp_tokenizer_get_added_text(chat->tokenizer, chat->end_of_turn));
+    int32_t id = 0;
+    GString *hint_open =
+        g_string_new(between + hp_markup_find_control(chat->tokenizer, between, &id));
+    if (!g_string_replace(hint_open, "user", "hint", 1))
+        g_string_append(hint_open, "Hint: ");
+    chat->hint_open = g_string_free(hint_open, FALSE);
+    return check_end_of_turn(chat, error);
+}
+
+/* ---- The start of an answer ---- */
+
 /* Replies are encoded and decoded without their prompts, and so with no dummy prefix. */
-static bool check_reply_start(const HpChat *chat, GError **error)
+static bool check_answer_start(const HpChat *chat, GError **error)
 {
     g_autoptr(GArray) prompted = ids_new();
     g_autoptr(GArray) alone = ids_new();
-    hp_chat_open_assistant(chat, false, prompted);
+    hp_tokenizer_encode_trusted(chat->tokenizer, chat->prompt_end[false], prompted);
     guint n_prompt = prompted->len;
     hp_tokenizer_encode(chat->tokenizer, "a", prompted);
     hp_tokenizer_encode(chat->tokenizer, "a", alone);
@@ -76,21 +104,111 @@ static bool check_reply_start(const HpChat *chat, GError **error)
     return true;
 }
 
+/* Mostly a conversation goes on from its prompt, and the model writes all of the difference. But a
+ * template may put an empty thought in only one of the two. */
+static void find_answer_start(HpChat *chat)
+{
+    const HpTemplate *template = chat->template;
+    chat->prompt_end[false] = hp_sample_between_dup(template, "q>", HP_SAMPLE_QUESTION, NULL);
+    chat->prompt_end[true] = hp_sample_between_dup(template, "+q>", HP_SAMPLE_QUESTION, NULL);
+    chat->answer_header = hp_sample_between_dup(template, "qa", NULL, HP_SAMPLE_ANSWER);
+    g_autofree char *end = hp_text_between_dup(chat->answer_header, HP_SAMPLE_QUESTION, NULL);
+    const char *rest = end && g_str_has_prefix(end, chat->prompt_end[false])
+                           ? end + strlen(chat->prompt_end[false])
+                           : "";
+    chat->answer_open = g_strdup(strstr(rest, template->thought.close) ? "" : rest);
+    chat->answer_header[strlen(chat->answer_header) - strlen(chat->answer_open)] = '\0';
+}
+
+/* ---- Calls ---- */
+
+/* The text of the message's calls, without the token that ends the turn after them. NULL if the
+ * template refuses them. */
+static char *calls_text_dup(const HpChat *chat, const json_t *message)
+{
+    g_auto(HpMixedText) text = hp_mixed_text_new();
+    if (hp_chat_write_answer(chat, message, &text, NULL) < 0)
+        return NULL;
+    for (size_t i = 0; hp_call_syntax_at(i); i++) {
+        const char *end = hp_call_syntax_end(hp_call_syntax_at(i));
+        gssize found = end ? hp_mixed_text_find_trusted(&text, 0, end) : -1;
+        if (found >= 0)
+            hp_mixed_text_truncate(&text, (size_t)found);
+    }
+    return g_strdup(text.bytes->str);
+}
+
+static bool response_template_reads_calls(const HpChat *chat)
+{
+    g_autoptr(json_t) messages = hp_sample_messages_new("c"), tools = hp_sample_tools_new();
+    const json_t *message = json_array_get(messages, 0);
+    g_autofree char *text = calls_text_dup(chat, message);
+    g_autoptr(json_t) read = text ? hp_chat_parse_reply(chat, text, tools) : NULL;
+    const json_t *call = json_array_get(json_object_get(message, "tool_calls"), 0);
+    const json_t *read_call = json_array_get(json_object_get(read, "tool_calls"), 0);
+    return json_equal(json_object_get(call, "function"), json_object_get(read_call, "function"));
+}
+
+static void find_syntax(HpChat *chat)
+{
+    for (size_t n_calls = 2; n_calls > 0 && !chat->syntax; n_calls--) {
+        g_autoptr(json_t) message = hp_call_syntax_probe_new(n_calls);
+        g_autofree char *text = calls_text_dup(chat, message);
+        chat->syntax = text ? hp_call_syntax_find(text, message) : NULL;
+    }
+    const char *end = chat->syntax ? hp_call_syntax_end(chat->syntax) : NULL;
+    int32_t id = end ? hp_tokenizer_added_id(chat->tokenizer, end) : -1;
+    if (hp_tokenizer_is_control(chat->tokenizer, id))
+        chat->end_of_calls = id;
+    if (chat->syntax || !chat->template->response_template)
+        return;
+    chat->response_template = hp_response_template_new(chat->template->response_template, NULL);
+    if (chat->response_template && !response_template_reads_calls(chat))
+        g_clear_pointer(&chat->response_template, hp_response_template_free);
+}
+
+bool hp_chat_check_tools(const HpChat *chat, const json_t *tools, GError **error)
+{
+    if (json_array_size(tools) == 0 || chat->syntax || chat->response_template)
+        return true;
+    g_autoptr(GError) cause = NULL;
+    if (chat->template->response_template)
+        hp_response_template_free(
+            hp_response_template_new(chat->template->response_template, &cause));
+    return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                   "the chat template of %s writes calls in a syntax that hairpin can't read: give "
+                   "tokenizer_config.json a response_template that reads them%s%s%s, or set "
+                   "chat_format",
+                   chat->template->origin, cause ? " (" : "", cause ? cause->message : "",
+                   cause ? ")" : "");
+}
+
+/* ---- The whole ---- */
+
+static bool find_markup(HpChat *chat, GError **error)
+{
+    if (!find_end_of_turn(chat, error))
+        return false;
+    find_answer_start(chat);
+    find_syntax(chat);
+    return check_answer_start(chat, error);
+}
+
 HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokenizer *tokenizer,
                      GError **error)
 {
     g_autoptr(HpChat) chat = g_new0(HpChat, 1);
     chat->tokenizer = tokenizer;
-    if (!hp_template_read(folder, format_name, &chat->template, error))
+    chat->template = hp_template_load(folder, format_name, error);
+    if (!chat->template)
         return NULL;
-    const HpMarkup *markup = chat->template.format->markup;
-    if (!check_control(tokenizer, markup->role_open, markup->after_turn, error) ||
-        !check_control(tokenizer, markup->end_of_turn, "", error) ||
-        !check_reply_start(chat, error)) {
-        g_prefix_error(error, "%s: ", folder);
+    if (!find_markup(chat, error)) {
+        g_prefix_error(error, "the chat template of %s: ", chat->template->origin);
         return NULL;
     }
-    chat->end_of_turn = hp_tokenizer_added_id(tokenizer, markup->end_of_turn);
+    g_autofree char *result = hp_sample_render_dup(chat->template, "#qcr>", NULL);
+    chat->escapes_results = result && strstr(result, "<tool_response>");
+    chat->cache = hp_turn_cache_new(tokenizer, chat->end_of_turn_text);
     return g_steal_pointer(&chat);
 }
 
@@ -98,31 +216,31 @@ void hp_chat_free(HpChat *chat)
 {
     if (!chat)
         return;
-    hp_template_clear(&chat->template);
+    hp_template_free(chat->template);
+    hp_turn_cache_free(chat->cache);
+    g_free(chat->end_of_turn_text);
+    g_free(chat->answer_header);
+    g_free(chat->answer_open);
+    g_free(chat->prompt_end[false]);
+    g_free(chat->prompt_end[true]);
+    g_free(chat->hint_open);
+    hp_response_template_free(chat->response_template);
     g_free(chat);
-}
-
-const char *hp_chat_name(const HpChat *chat)
-{
-    return chat->template.format->name;
-}
-
-char *hp_chat_jinja_dup(const HpChat *chat)
-{
-    const char *name = hp_chat_name(chat);
-    bool is_ours = g_str_equal(name, "chatml") ||
-                   (g_str_equal(name, "qwen2.5") && !chat->template.is_recognised);
-    return is_ours ? hp_jinja_dup(chat->template.default_system) : NULL;
-}
-
-bool hp_chat_is_recognised(const HpChat *chat)
-{
-    return chat->template.is_recognised;
 }
 
 const HpTemplate *hp_chat_get_template(const HpChat *chat)
 {
-    return &chat->template;
+    return chat->template;
+}
+
+const HpThoughtTags *hp_chat_get_thought_tags(const HpChat *chat)
+{
+    return &chat->template->thought;
+}
+
+const HpCallSyntax *hp_chat_get_syntax(const HpChat *chat)
+{
+    return chat->syntax;
 }
 
 int32_t hp_chat_end_of_turn(const HpChat *chat)
@@ -130,343 +248,7 @@ int32_t hp_chat_end_of_turn(const HpChat *chat)
     return chat->end_of_turn;
 }
 
-/* ---- Turns ---- */
-
-/* Text waits in `pending` until the turn ends, because a token may span the markup and
- * the content beside it. */
-typedef struct {
-    const HpChat *chat;
-    HpMixedText pending;
-    GArray *ids;
-} Turn;
-
-static void put_markup(Turn *turn, const char *markup)
+int32_t hp_chat_end_of_calls(const HpChat *chat)
 {
-    hp_mixed_text_append(&turn->pending, markup, true);
-}
-
-static void flush(Turn *turn)
-{
-    hp_tokenizer_encode_mixed(turn->chat->tokenizer, &turn->pending, turn->ids);
-    hp_mixed_text_empty(&turn->pending);
-}
-
-/* As Python's str.isspace, which Jinja's trim goes by. */
-static bool is_space(const char *at)
-{
-    gunichar c = g_utf8_get_char(at);
-    return g_unichar_isspace(c) || c == '\v' || (c >= 0x1C && c <= 0x1F) || c == 0x85;
-}
-
-static void put_content(Turn *turn, const char *content, bool starts, bool ends)
-{
-    bool trims = turn->chat->template.format->markup->trims;
-    g_autofree char *valid = g_utf8_make_valid(content, -1);
-    const char *start = valid, *end = valid + strlen(valid);
-    while (trims && starts && is_space(start))
-        start = g_utf8_next_char(start);
-    while (trims && ends && end > start && is_space(g_utf8_prev_char(end)))
-        end = g_utf8_prev_char(end);
-    g_string_append_len(turn->pending.bytes, start, end - start);
-    hp_mixed_text_mark(&turn->pending, false);
-}
-
-/* Whether the text starts with the tag, once the bytes that encoding may drop are left out. */
-static bool encodes_to_tag(const HpTokenizer *tokenizer, const char *text, const char *tag)
-{
-    for (; *tag && *text; text++) {
-        if (*text == *tag)
-            tag++;
-        else if (!hp_tokenizer_may_drop_byte(tokenizer, *text))
-            return false;
-    }
-    return !*tag;
-}
-
-/* The content of a user's or a tool's message. Results stand in a user's turn, and many tokenizers
- * have no token for their tags, so a message that spelt those would have the very ids of a result.
- * Such a tag's "<" is written "&lt;". */
-static void put_outside_text(Turn *turn, const char *content, bool starts, bool ends)
-{
-    const HpTokenizer *tokenizer = turn->chat->tokenizer;
-    bool has_results = turn->chat->template.format->markup->has_tools;
-    g_autoptr(GString) escaped = g_string_sized_new(strlen(content));
-    for (const char *at = content; *at; at++) {
-        if (has_results && *at == '<' &&
-            (encodes_to_tag(tokenizer, at, RESULT_OPEN) ||
-             encodes_to_tag(tokenizer, at, RESULT_CLOSE)))
-            g_string_append(escaped, "&lt;");
-        else
-            g_string_append_c(escaped, *at);
-    }
-    put_content(turn, escaped->str, starts, ends);
-}
-
-static Turn turn_open(const HpChat *chat, const char *role, GArray *ids)
-{
-    Turn turn = {chat, hp_mixed_text_new(), ids};
-    put_markup(&turn, chat->template.format->markup->role_open);
-    put_markup(&turn, role);
-    put_markup(&turn, chat->template.format->markup->role_close);
-    return turn;
-}
-
-/* Encodes what is pending and frees the turn, without closing it. */
-static void turn_leave(Turn *turn)
-{
-    flush(turn);
-    hp_mixed_text_clear(&turn->pending);
-}
-
-static void turn_close(Turn *turn)
-{
-    put_markup(turn, turn->chat->template.format->markup->end_of_turn);
-    put_markup(turn, turn->chat->template.format->markup->after_turn);
-    turn_leave(turn);
-}
-
-static void put_tools(Turn *turn, const json_t *tools)
-{
-    put_markup(turn, HP_TOOLS_BEFORE);
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        g_autofree char *tool = hp_json_spaced_dup(json_array_get(tools, i));
-        put_markup(turn, "\n");
-        hp_mixed_text_append(&turn->pending, tool, false);
-    }
-    put_markup(turn, turn->chat->template.tools_after);
-}
-
-static void begin(const HpChat *chat, const char *system, const json_t *tools, GArray *ids)
-{
-    const char *preamble = chat->template.format->preamble;
-    const char *content = system ? system : chat->template.default_system;
-    bool has_tools = json_array_size(tools) > 0;
-    hp_tokenizer_encode_trusted(chat->tokenizer, chat->template.format->markup->begin, ids);
-    if (!content && !preamble && !has_tools)
-        return;
-    Turn turn = turn_open(chat, "system", ids);
-    put_markup(&turn, preamble ? preamble : "");
-    put_content(&turn, content ? content : "", true, true);
-    put_markup(&turn, content && has_tools ? "\n\n" : "");
-    if (has_tools)
-        put_tools(&turn, tools);
-    turn_close(&turn);
-}
-
-void hp_chat_begin(const HpChat *chat, const char *system, GArray *ids)
-{
-    begin(chat, system, NULL, ids);
-}
-
-void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_parts, GArray *ids)
-{
-    Turn turn = turn_open(chat, "user", ids);
-    for (size_t i = 0; i < n_parts; i++) {
-        if (i > 0)
-            flush(&turn);
-        put_outside_text(&turn, parts[i], i == 0, i + 1 == n_parts);
-    }
-    turn_close(&turn);
-}
-
-void hp_chat_add_hint(const HpChat *chat, const char *hint, GArray *ids)
-{
-    Turn turn = turn_open(chat, "hint", ids);
-    put_content(&turn, hint, true, true);
-    turn_close(&turn);
-}
-
-void hp_chat_open_assistant(const HpChat *chat, bool thinking, GArray *ids)
-{
-    const char *opening =
-        thinking ? chat->template.format->open_thinking : chat->template.format->open_answer;
-    Turn turn = turn_open(chat, "assistant", ids);
-    put_markup(&turn, opening ? opening : "");
-    turn_leave(&turn);
-}
-
-void hp_chat_close_assistant(const HpChat *chat, const int32_t *reply, size_t n_reply, GArray *ids)
-{
-    g_array_append_vals(ids, reply, (guint)n_reply);
-    if (n_reply == 0 || reply[n_reply - 1] != chat->end_of_turn)
-        g_array_append_val(ids, chat->end_of_turn);
-    hp_tokenizer_encode_trusted(chat->tokenizer, chat->template.format->markup->after_turn, ids);
-}
-
-/* ---- Whole conversations ---- */
-
-static const char *skip_newlines(const char *text)
-{
-    return text + strspn(text, "\n");
-}
-
-/* What stands between the first </think> and the <think> before it, without outer newlines. */
-static char *thought_dup(const char *content)
-{
-    const char *end = strstr(content, THINK_CLOSE);
-    if (!end)
-        return g_strdup("");
-    const char *open = g_strrstr_len(content, end - content, THINK_OPEN);
-    const char *start = skip_newlines(open ? open + strlen(THINK_OPEN) : content);
-    while (end > start && end[-1] == '\n')
-        end--;
-    return g_strndup(start, (gsize)(end - start));
-}
-
-static const char *answer_of(const char *content)
-{
-    const char *close = g_strrstr(content, THINK_CLOSE);
-    return close ? skip_newlines(close + strlen(THINK_CLOSE)) : content;
-}
-
-/* `answer` stands in for the message's content. */
-static void put_answer(Turn *turn, const json_t *message, const char *answer, bool has_content)
-{
-    put_content(turn, answer, true, true);
-    const json_t *calls = json_object_get(message, "tool_calls");
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        g_autofree char *call = hp_call_text_dup(json_array_get(calls, i));
-        put_markup(turn, i > 0 || has_content ? "\n" HP_CALL_OPEN "\n" : HP_CALL_OPEN "\n");
-        put_content(turn, call, true, true);
-        put_markup(turn, "\n" HP_CALL_CLOSE);
-    }
-}
-
-typedef enum {
-    THOUGHT_DROPPED,
-    THOUGHT_IF_ANY,
-    THOUGHT_SHOWN,  /* even an empty one */
-    THOUGHT_OPENED, /* likewise, and the prompt has already opened it */
-} Thought;
-
-static void put_reply(Turn *turn, const json_t *message, Thought how)
-{
-    const char *content = hp_message_get_content(message);
-    if (!turn->chat->template.format->drops_thoughts) {
-        put_answer(turn, message, content, *content);
-        return;
-    }
-    g_autofree char *thought = thought_dup(content);
-    const char *answer = answer_of(content);
-    bool shows = how != THOUGHT_DROPPED && (how != THOUGHT_IF_ANY || *thought);
-    if (shows) {
-        put_markup(turn, how == THOUGHT_OPENED ? "" : THINK_OPEN "\n");
-        put_content(turn, thought, true, true);
-        put_markup(turn, "\n" THINK_CLOSE "\n\n");
-    }
-    put_answer(turn, message, shows ? skip_newlines(answer) : answer, *answer);
-}
-
-/* Tool results in a row share one turn. Returns the index after the last. */
-static size_t put_results(Turn *turn, const json_t *messages, size_t first, size_t n_messages)
-{
-    size_t i = first;
-    for (; i < n_messages && hp_message_is(json_array_get(messages, i), "tool"); i++) {
-        put_markup(turn, i > first ? "\n" RESULT_OPEN "\n" : RESULT_OPEN "\n");
-        put_outside_text(turn, hp_message_get_content(json_array_get(messages, i)), true, true);
-        put_markup(turn, "\n" RESULT_CLOSE);
-    }
-    return i;
-}
-
-bool hp_chat_has_question(const json_t *messages)
-{
-    for (size_t i = 0; i < json_array_size(messages); i++)
-        if (hp_message_is(json_array_get(messages, i), "user"))
-            return true;
-    return false;
-}
-
-/* The index of the first message that comes after the whole conversation's last question. */
-static size_t find_first_late(const json_t *messages, size_t n_messages, HpChatPart part)
-{
-    size_t first_late = part.follows_question ? 0 : n_messages;
-    for (size_t i = 0; i < n_messages; i++)
-        if (hp_message_is(json_array_get(messages, i), "user"))
-            first_late = i + 1;
-    return part.precedes_question ? n_messages : first_late;
-}
-
-static void render(const HpChat *chat, const json_t *messages, size_t n_messages, HpChatPart part,
-                   GArray *ids)
-{
-    size_t first_late = find_first_late(messages, n_messages, part);
-    const json_t *first = json_array_get(messages, 0);
-    bool has_system = part.is_first && n_messages > 0 && hp_message_is(first, "system");
-    if (part.is_first)
-        begin(chat, has_system ? hp_message_get_content(first) : NULL, part.tools, ids);
-    for (size_t i = has_system; i < n_messages;) {
-        const json_t *message = json_array_get(messages, i);
-        bool is_result = hp_message_is(message, "tool");
-        Turn turn = turn_open(chat, is_result ? "user" : hp_json_get_string(message, "role"), ids);
-        /* Qwen3 shows a thought only after the last question, and an empty one only at the end. */
-        Thought late = part.is_last && i + 1 == n_messages ? THOUGHT_SHOWN : THOUGHT_IF_ANY;
-        if (hp_message_is(message, "assistant"))
-            put_reply(&turn, message, i >= first_late ? late : THOUGHT_DROPPED);
-        else if (hp_message_is(message, "user"))
-            put_outside_text(&turn, hp_message_get_content(message), true, true);
-        else if (!is_result)
-            put_content(&turn, hp_message_get_content(message), true, true);
-        i = is_result ? put_results(&turn, messages, i, n_messages) : i + 1;
-        if (part.note && i == n_messages) {
-            flush(&turn);
-            put_outside_text(&turn, part.note, false, true);
-        }
-        turn_close(&turn);
-    }
-}
-
-bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *tools, GError **error)
-{
-    bool uses_tools = json_array_size(tools) > 0;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        const json_t *message = json_array_get(messages, i);
-        uses_tools |= hp_message_is(message, "tool") || json_object_get(message, "tool_calls");
-    }
-    if (uses_tools && !chat->template.format->markup->has_tools)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "the chat format %s can't show tools; those of SmolLM2 and Qwen can",
-                       chat->template.format->name);
-    if (uses_tools && !chat->template.tools_after)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "the chat template can't show tools as %s does: it spells them another "
-                       "way. Set chat_format=%s to use that format's spelling all the same",
-                       hp_chat_name(chat), hp_chat_name(chat));
-    return true;
-}
-
-void hp_chat_render_part(const HpChat *chat, const json_t *messages, HpChatPart part, GArray *ids)
-{
-    render(chat, messages, json_array_size(messages), part, ids);
-}
-
-void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids)
-{
-    hp_chat_render_part(chat, messages, (HpChatPart){true, true, .tools = tools}, ids);
-    if (chat->template.format->always_opens)
-        hp_chat_open_assistant(chat, false, ids);
-}
-
-void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_messages,
-                           const json_t *tools, const char *note, GArray *ids)
-{
-    render(chat, messages, n_messages, (HpChatPart){true, true, .tools = tools, .note = note}, ids);
-    hp_chat_open_assistant(chat, false, ids);
-}
-
-bool hp_chat_drops_reasoning(const HpChat *chat, const json_t *message)
-{
-    if (!chat->template.format->drops_thoughts || chat->template.format->open_thinking)
-        return false;
-    g_autofree char *thought = thought_dup(hp_message_get_content(message));
-    return *thought;
-}
-
-void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids)
-{
-    Turn turn = {chat, hp_mixed_text_new(), ids};
-    put_reply(&turn, message,
-              chat->template.format->open_thinking ? THOUGHT_OPENED : THOUGHT_DROPPED);
-    put_markup(&turn, chat->template.format->markup->end_of_turn);
-    turn_leave(&turn);
+    return chat->end_of_calls;
 }

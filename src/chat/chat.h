@@ -1,92 +1,75 @@
-/* Chat formats: how a conversation becomes ids. Each function appends to a GArray of int32_t. The
- * text of a message is always plain text, so only the format emits control ids, and the tags of a
- * tool's result are escaped in what users and tools say. A chat format never changes once loaded,
- * so threads may share it. */
+/* How a model speaks: conversations become ids through its chat template, and the text of a reply
+ * becomes a message. Functions append to a GArray of int32_t. Messages and tools are in the form of
+ * chat/conversation.h, and `tools` may be NULL.
+ *
+ * The text of a message is always plain text, so only the template emits control ids. Threads may
+ * share a chat. */
 #pragma once
 
 #include "chat/conversation.h"
+#include "chat/syntax/syntax.h"
 #include "chat/template.h"
 #include "chat/tokenizer.h"
 
 typedef struct HpChat HpChat;
 
-/* Recognises the template of a model folder: chat_template.jinja, or else the one in
- * tokenizer_config.json. An unknown template is refused, unless `format_name` says which format it
- * means. The tokenizer must outlive the result. */
+/* The arguments are as for hp_template_load. The tokenizer must outlive the result. */
 HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokenizer *tokenizer,
                      GError **error);
 void hp_chat_free(HpChat *chat);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpChat, hp_chat_free)
 
-/* "chatml", "qwen2.5", "qwen3", "llama3" and so on. */
-const char *hp_chat_name(const HpChat *chat);
-
-/* A Jinja template that gives this chat's ids, as a new string, where the folder's own can't be
- * relied on to and hairpin has one: for ChatML, and Qwen2.5's format by name. Else NULL. */
-char *hp_chat_jinja_dup(const HpChat *chat);
-/* Whether the folder's template was recognised as this format, rather than named so. */
-bool hp_chat_is_recognised(const HpChat *chat);
 const HpTemplate *hp_chat_get_template(const HpChat *chat);
+const HpThoughtTags *hp_chat_get_thought_tags(const HpChat *chat);
+/* How the model writes calls. NULL if no row of chat/syntax fits, so that they can't be
+ * constrained.
+ */
+const HpCallSyntax *hp_chat_get_syntax(const HpChat *chat);
 
 /* The id with which the model ends its turn. */
 int32_t hp_chat_end_of_turn(const HpChat *chat);
+/* The id with which it ends a turn that has calls; mostly the same. */
+int32_t hp_chat_end_of_calls(const HpChat *chat);
 
-/* ---- Turn by turn, keeping the ids that were sampled ---- */
+/* Fails if there are tools, and the model's calls can't be read. */
+bool hp_chat_check_tools(const HpChat *chat, const json_t *tools, GError **error);
 
-/* Starts a conversation. With a NULL `system`, the template's default applies, if it has one. */
-void hp_chat_begin(const HpChat *chat, const char *system, GArray *ids);
+/* ---- Conversations. A template may refuse one, and then nothing is appended. ---- */
 
-/* A user message: the parts, one after another with nothing between them. Each is encoded apart,
- * so messages that differ only in their last parts share the ids of the others. n_parts >= 1. */
-void hp_chat_add_user(const HpChat *chat, const char *const *parts, size_t n_parts, GArray *ids);
-
-/* A turn with the role "hint". No message has that role, and no text encodes to the control token
- * that opens a turn, so nothing else gives these ids. */
-void hp_chat_add_hint(const HpChat *chat, const char *hint, GArray *ids);
-
-/* Opens the assistant's turn: the model's reply comes next. `thinking` is Qwen3's enable_thinking,
- * and means nothing to formats that have no such switch. */
-void hp_chat_open_assistant(const HpChat *chat, bool thinking, GArray *ids);
-
-/* Appends the reply's ids as they are and closes the turn, adding the end of turn unless the reply
- * already ends with it. */
-void hp_chat_close_assistant(const HpChat *chat, const int32_t *reply, size_t n_reply, GArray *ids);
-
-/* ---- A whole conversation ---- */
-
-/* Messages and tools are in the form of chat/conversation.h, and `tools` may be NULL. Tools, calls
- * and their results follow Qwen's convention, also in ChatML, which has none of its own. */
-
-/* Fails if the conversation has any of those three and the format can't show them. */
-bool hp_chat_check(const HpChat *chat, const json_t *messages, const json_t *tools, GError **error);
-
-/* What apply_chat_template gives when it is asked for no generation prompt. */
-void hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids);
-
-/* What it gives for the first n_messages with a generation prompt and no thinking. `note` may be
- * NULL, and else ends the last of them, encoded apart. */
-void hp_chat_render_prompt(const HpChat *chat, const json_t *messages, size_t n_messages,
-                           const json_t *tools, const char *note, GArray *ids);
-
-/* What the model is to write after such a prompt for an assistant's message, with the end of turn.
- */
-void hp_chat_render_reply(const HpChat *chat, const json_t *message, GArray *ids);
-/* Whether that leaves out a <think> block of the message. */
-bool hp_chat_drops_reasoning(const HpChat *chat, const json_t *message);
-
-/* ---- A conversation in parts ---- */
-
-/* The ids of a conversation are those of its parts, one after another, if each part but the first
- * starts with an assistant's message. This is all that a part needs to know of the others. */
 typedef struct {
-    bool is_first, is_last;
-    /* Whether an earlier part has a question, and whether a later one has. Qwen3 shows reasoning
-     * only after the last. */
-    bool follows_question, precedes_question;
-    const json_t *tools; /* of the first */
-    const char *note;    /* of the last, as for hp_chat_render_prompt */
-} HpChatPart;
+    const json_t *messages;
+    size_t n_messages; /* the first so many of them */
+    const json_t *tools;
+    bool thinking;    /* the reply is to start with reasoning */
+    const char *note; /* ends the last message; or NULL */
+    /* A last turn, with the role "hint"; or NULL. No message has that role, and no text encodes to
+     * the control token before it, so nothing else gives these ids. */
+    const char *hint;
+} HpChatPrompt;
 
-void hp_chat_render_part(const HpChat *chat, const json_t *messages, HpChatPart part, GArray *ids);
-/* Whether the user says anything among them. */
-bool hp_chat_has_question(const json_t *messages);
+/* What transformers' apply_chat_template gives with a generation prompt. */
+bool hp_chat_render_prompt(const HpChat *chat, const HpChatPrompt *prompt, GArray *ids,
+                           GError **error);
+/* What it gives without one. Where the template shows no reasoning, that stands in the content. */
+bool hp_chat_render(const HpChat *chat, const json_t *messages, const json_t *tools, GArray *ids,
+                    GError **error);
+/* Sets *size_bytes to the length of that text, which is quicker than encoding it. */
+bool hp_chat_measure(const HpChat *chat, const json_t *messages, const json_t *tools,
+                     size_t *size_bytes, GError **error);
+
+/* ---- Replies. An answer is the part after any reasoning: content and calls. ---- */
+
+/* What the model is to write as the answer of an assistant's message, with the id that ends it. */
+bool hp_chat_render_answer(const HpChat *chat, const json_t *message, GArray *ids, GError **error);
+/* The ids of an answer that starts with this plain text. Some templates put a space before it. */
+void hp_chat_begin_answer(const HpChat *chat, const char *text, GArray *ids);
+/* Where the answer starts in the text of a reply, after that space. Sets *reasoning as
+ * hp_reasoning_split does. */
+const char *hp_chat_split_reply(const HpChat *chat, const char *text, char **reasoning);
+
+/* A new assistant's message from the text of a reply, without its last id. It has any reasoning
+ * that the text starts with, and calls in the model's own syntax, as hp_call_syntax_parse reads
+ * them. */
+json_t *hp_chat_parse_reply(const HpChat *chat, const char *text, const json_t *tools);
+/* For streaming an answer: how many of its first `size` bytes are surely no part of a call. */
+size_t hp_chat_count_content(const HpChat *chat, const char *text, size_t size);

@@ -2,6 +2,7 @@
 
 #include "chat/calls.h"
 #include "chat/content.h"
+#include "chat/reasoning.h"
 
 static void *refuse(GError **error, const char *cause)
 {
@@ -83,8 +84,28 @@ static json_t *call_read(const json_t *call, GError **error)
                      "function", "function", "name", name, "arguments", arguments);
 }
 
+/* Reasoning has a key of its own, or stands at the start of the content. */
+static void read_reasoning(const json_t *message, json_t *out)
+{
+    g_autofree char *inline_text = NULL;
+    const char *content = hp_message_get_content(out);
+    const char *answer = hp_reasoning_split(content, HP_THINK_OPEN, HP_THINK_CLOSE, &inline_text);
+    const char *const places[] = {hp_json_get_string(message, HP_REASONING),
+                                  hp_json_get_string(message, "reasoning"),
+                                  hp_json_get_string(message, "thinking")};
+    g_autofree char *reasoning = NULL;
+    for (size_t i = 0; !reasoning && i < G_N_ELEMENTS(places); i++)
+        reasoning = places[i] ? hp_reasoning_trim_dup(places[i], strlen(places[i])) : NULL;
+    /* Beside reasoning of the first kind, a lone closing tag is something that the text says. */
+    if (answer != content && (!reasoning || g_str_has_prefix(content, HP_THINK_OPEN)))
+        json_object_set_new(out, "content", json_string(answer));
+    if (reasoning || inline_text)
+        json_object_set_new(out, HP_REASONING, json_string(reasoning ? reasoning : inline_text));
+}
+
 static bool read_assistant(const json_t *message, json_t *out, GError **error)
 {
+    read_reasoning(message, out);
     json_t *weight = hp_json_get_given(message, "weight"),
            *single = hp_json_get_given(message, "function_call");
     if (weight && !json_is_boolean(weight) &&

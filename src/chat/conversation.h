@@ -2,15 +2,18 @@
  *
  * A message has "role" (system, user, assistant or tool) and "content", which is a string. An
  * assistant's may have "tool_calls", never empty, each {"type": "function", "function": {"name",
- * "arguments"}} with an object of arguments and perhaps an "id"; and "weight", a number from 0 up.
- * A tool's may have "tool_call_id". */
+ * "arguments"}} with an object of arguments and perhaps an "id"; "weight", a number from 0 up; and
+ * "reasoning_content", a string that is never empty. A tool's may have "tool_call_id". */
 #pragma once
 
 #include "base/json.h"
 
+#define HP_REASONING "reasoning_content"
+
 /* Each reads what logs, clients and environments really write (null content, content parts,
- * arguments as a string, the older roles and "function_call", unknown keys), and returns a new
- * value in the form above. An error names the message or tool, counted from 1. */
+ * arguments as a string, the older roles and "function_call", reasoning between <think> tags,
+ * unknown keys), and returns a new value in the form above. An error names the message or tool,
+ * counted from 1. */
 json_t *hp_message_read(const json_t *message, GError **error);
 /* There must be at least one. The results of parallel calls are put in the order of the calls. */
 json_t *hp_messages_read(const json_t *messages, GError **error);

@@ -4,6 +4,7 @@
 #include "chat/calls.h"
 #include "chat/content.h"
 #include "chat/padding.h"
+#include "chat/reasoning.h"
 
 #define RESULT_OPEN "<tool_response>"
 #define RESULT_CLOSE "</tool_response>"
@@ -80,7 +81,42 @@ typedef struct {
     json_t *given;
     json_t *texts, *calls; /* its parts of those two kinds */
     json_t *messages;      /* the conversation so far */
+    GString *reasoning;    /* for the next reply, which may be a later message */
 } Message;
+
+/* ---- Reasoning ---- */
+
+/* Appends the text of a string, a block or a list of blocks. Returns whether there was any. */
+static bool append_reasoning(const json_t *value, GString *to)
+{
+    static const char *const keys[] = {"thinking", "reasoning", "text", "content", "summary"};
+    bool found = json_string_length(value) > 0;
+    if (found)
+        g_string_append(g_string_append(to, to->len ? "\n\n" : ""), json_string_value(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        found |= append_reasoning(json_array_get(value, i), to);
+    for (size_t i = 0; !found && json_is_object(value) && i < G_N_ELEMENTS(keys); i++)
+        found = append_reasoning(json_object_get(value, keys[i]), to);
+    return found;
+}
+
+static void add_reasoning(const Message *message, const json_t *value)
+{
+    if (!append_reasoning(value, message->reasoning))
+        hp_log_entry_note(message->reading->entry, "have encrypted reasoning, which is left out");
+}
+
+/* Gateways repeat the same reasoning under several keys. */
+static void take_reasoning(const Message *message)
+{
+    static const char *const keys[] = {HP_REASONING, "reasoning", "thinking", "thinking_blocks",
+                                       "reasoning_details"};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const json_t *value = hp_reading_take(message->reading, message->given, keys[i]);
+        if (message->reasoning->len == 0 && !hp_json_is_empty(value))
+            add_reasoning(message, value);
+    }
+}
 
 /* ---- Masks ---- */
 
@@ -255,7 +291,7 @@ static bool sort_parts(const Message *message, json_t *parts, Kind speaker, GErr
         json_t *part = json_array_get(parts, i);
         Kind kind = find_kind(part_types, hp_json_get_string(part, "type"));
         if (kind == REASONING) {
-            hp_log_entry_note(reading->entry, HP_NOTE_REASONING);
+            add_reasoning(message, part);
         } else if (kind == CALL && speaker == ASSISTANT) {
             if (!has_calls)
                 add_call(message, part);
@@ -300,6 +336,9 @@ static void append_reply(json_t *messages, json_t *reply, bool stands_alone)
         json_object_set(last, "tool_calls", calls);
     if (json_object_get(reply, "weight"))
         json_object_set(last, "weight", json_object_get(reply, "weight"));
+    g_autoptr(GString) reasoning = g_string_new(hp_json_get_string(last, HP_REASONING));
+    if (append_reasoning(json_object_get(reply, HP_REASONING), reasoning))
+        json_object_set_new(last, HP_REASONING, json_string(reasoning->str));
 }
 
 static bool add_reply(const Message *message, json_t *content, bool stands_alone, GError **error)
@@ -307,11 +346,7 @@ static bool add_reply(const Message *message, json_t *content, bool stands_alone
     HpReading *reading = message->reading;
     if (!hp_json_is_empty(hp_reading_take(reading, message->given, "invalid_tool_calls")))
         return hp_fail(error, HP_ERROR_INPUT, "has a call whose arguments are not a JSON object");
-    static const char *const thoughts[] = {"reasoning_content", "reasoning", "thinking",
-                                           "thinking_blocks", "reasoning_details"};
-    for (size_t i = 0; i < G_N_ELEMENTS(thoughts); i++)
-        if (!hp_json_is_empty(hp_reading_take(reading, message->given, thoughts[i])))
-            hp_log_entry_note(reading->entry, HP_NOTE_REASONING);
+    take_reasoning(message);
     double weight = 1;
     if (!read_weight(message, &weight, error))
         return false;
@@ -319,6 +354,8 @@ static bool add_reply(const Message *message, json_t *content, bool stands_alone
         json_pack("{s:s, s:O?, s:O*, s:O, s:o*}", "role", "assistant", "content", content,
                   "refusal", content ? NULL : hp_reading_take(reading, message->given, "refusal"),
                   "tool_calls", message->calls, "weight", weight == 1 ? NULL : json_real(weight));
+    json_object_set_new(spelt, HP_REASONING, hp_json_string_new(message->reasoning->str));
+    g_string_truncate(message->reasoning, 0);
     g_autoptr(json_t) reply = hp_message_read(spelt, error);
     if (!reply)
         return false;
@@ -336,10 +373,12 @@ static bool add_lone_call(const Message *message, json_t *content, GError **erro
     if (text && strstr(text, HP_CALL_OPEN) &&
         hp_reading_decode(message->reading, content) == content)
         return add_reply(message, content, true, error);
-    const char *thought_end = text && *text == '<' ? strstr(text, "</think>") : NULL;
-    g_autoptr(json_t) rest = thought_end ? json_string(thought_end + strlen("</think>")) : NULL;
-    if (rest)
-        hp_log_entry_note(message->reading->entry, HP_NOTE_REASONING);
+    g_autofree char *reasoning = NULL;
+    const char *call = text && *text == '<'
+                           ? hp_reasoning_split(text, HP_THINK_OPEN, HP_THINK_CLOSE, &reasoning)
+                           : text;
+    g_autoptr(json_t) rest = call != text ? json_string(call) : NULL;
+    g_string_append(message->reasoning, reasoning ? reasoning : "");
     if (content) {
         add_calls(message, rest ? rest : content);
     } else {
@@ -407,10 +446,14 @@ static bool read_message(const Message *message, GError **error)
     if (speaker == UNKNOWN)
         return hp_fail(error, HP_ERROR_INPUT,
                        "has the role \"%.40s\", not system, user, assistant or tool", role);
+    if (speaker != ASSISTANT && speaker != CALL && speaker != REASONING)
+        g_string_truncate(message->reasoning, 0); /* it led to no reply */
     if (speaker == REASONING || speaker == EXIT) {
-        hp_log_entry_note(reading->entry,
-                          speaker == EXIT ? "have a message with the role exit, which is left out"
-                                          : HP_NOTE_REASONING);
+        if (speaker == EXIT)
+            hp_log_entry_note(reading->entry,
+                              "have a message with the role exit, which is left out");
+        else
+            add_reasoning(message, given);
         json_object_clear(given);
         return true;
     }
@@ -430,9 +473,10 @@ static bool read_message(const Message *message, GError **error)
 bool hp_dialects_read(HpReading *reading, json_t *list, json_t *messages, GError **error)
 {
     reading->is_padded |= hp_messages_are_padded(list);
+    g_autoptr(GString) reasoning = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(list); i++) {
         g_autoptr(json_t) texts = json_array(), calls = json_array();
-        Message message = {reading, json_array_get(list, i), texts, calls, messages};
+        Message message = {reading, json_array_get(list, i), texts, calls, messages, reasoning};
         if (!read_message(&message, error)) {
             g_prefix_error(error, "message %zu ", i + 1);
             return false;

@@ -32,11 +32,10 @@ typedef struct {
 void hp_log_entry_clear(HpLogEntry *entry);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpLogEntry, hp_log_entry_clear)
 
-#define HP_NOTE_REASONING "have reasoning, which is left out"
-
 void hp_log_entry_note(HpLogEntry *entry, const char *phrase);
 
-/* The same for all spellings of a message. Ids and weights have no part in it. */
+/* The same for all spellings of a message. Ids, weights and reasoning have no part in it, since a
+ * client may or may not send those back. */
 uint64_t hp_message_hash(const json_t *message);
 /* That of the first n_messages. */
 uint64_t hp_messages_hash(const json_t *messages, size_t n_messages);

@@ -37,3 +37,25 @@ void hp_mixed_text_mark(HpMixedText *text, bool is_trusted)
     g_string_set_size(text->is_trusted, text->bytes->len);
     memset(text->is_trusted->str + n_marked, is_trusted, text->bytes->len - n_marked);
 }
+
+void hp_mixed_text_truncate(HpMixedText *text, size_t size_bytes)
+{
+    g_string_truncate(text->bytes, size_bytes);
+    g_string_truncate(text->is_trusted, size_bytes);
+}
+
+HpMixedText hp_mixed_text_slice(const HpMixedText *text, size_t start, size_t end)
+{
+    return (HpMixedText){g_string_new_len(text->bytes->str + start, (gssize)(end - start)),
+                         g_string_new_len(text->is_trusted->str + start, (gssize)(end - start))};
+}
+
+gssize hp_mixed_text_find_trusted(const HpMixedText *text, size_t start, const char *markup)
+{
+    const char *bytes = text->bytes->str, *end = bytes + text->bytes->len;
+    size_t size = strlen(markup);
+    for (const char *at = bytes + start; (at = memmem(at, (size_t)(end - at), markup, size)); at++)
+        if (!memchr(text->is_trusted->str + (at - bytes), false, size))
+            return at - bytes;
+    return -1;
+}

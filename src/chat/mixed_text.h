@@ -23,3 +23,10 @@ void hp_mixed_text_append(HpMixedText *text, const char *more, bool is_trusted);
 
 /* Marks the bytes that the caller has appended to text->bytes itself. */
 void hp_mixed_text_mark(HpMixedText *text, bool is_trusted);
+
+/* Keeps only its first bytes. */
+void hp_mixed_text_truncate(HpMixedText *text, size_t size_bytes);
+/* A new text, of the bytes from `start` up to `end`. */
+HpMixedText hp_mixed_text_slice(const HpMixedText *text, size_t start, size_t end);
+/* Where trusted bytes first spell `markup`, from `start` on; -1 if they never do. */
+gssize hp_mixed_text_find_trusted(const HpMixedText *text, size_t start, const char *markup);

@@ -11,14 +11,17 @@ static const double tolerance = 1e-6;
 typedef struct {
     size_t row;
     uint64_t hash;
+    bool has_reasoning; /* in its own reply */
 } Request;
 
 typedef struct {
     HpLogSurvey *survey;
     HpSurveyVisitor visitor;
-    double min_reward;     /* NAN if the user gave none */
-    GArray *requests;      /* Request */
-    GHashTable *continued; /* the hash of each request's conversation up to its previous reply */
+    double min_reward; /* NAN if the user gave none */
+    GArray *requests;  /* Request */
+    /* The hash of each request's conversation up to its previous reply -> whether that reply was
+     * sent back with its reasoning. */
+    GHashTable *continued;
 } Surveying;
 
 void hp_log_survey_clear(HpLogSurvey *survey)
@@ -54,13 +57,16 @@ static HpOutcome first_outcome(const HpLogEntry *entry, double min_reward)
 static void add_request(Surveying *surveying, const json_t *messages)
 {
     size_t n = json_array_size(messages);
-    Request request = {surveying->survey->rows->len, hp_messages_hash(messages, n)};
+    Request request = {surveying->survey->rows->len, hp_messages_hash(messages, n),
+                       json_object_get(json_array_get(messages, n - 1), HP_REASONING)};
     g_array_append_val(surveying->requests, request);
     do
         n--;
     while (n > 0 && !hp_message_is(json_array_get(messages, n - 1), "assistant"));
     uint64_t earlier = hp_messages_hash(messages, n);
-    g_hash_table_add(surveying->continued, g_memdup2(&earlier, sizeof earlier));
+    bool has_reasoning = n > 0 && json_object_get(json_array_get(messages, n - 1), HP_REASONING);
+    g_hash_table_insert(surveying->continued, g_memdup2(&earlier, sizeof earlier),
+                        GINT_TO_POINTER(has_reasoning));
 }
 
 static bool add_row(void *data, HpLogEntry *entry, GError **fault)
@@ -99,6 +105,18 @@ static size_t remove_continued(const Surveying *surveying)
     }
     g_array_set_size(rows, (guint)n_kept);
     return n_before - n_kept;
+}
+
+static size_t count_lost_reasoning(const Surveying *surveying)
+{
+    size_t n = 0;
+    for (guint i = 0; i < surveying->requests->len; i++) {
+        const Request *request = &g_array_index(surveying->requests, Request, i);
+        n += request->has_reasoning &&
+             g_hash_table_contains(surveying->continued, &request->hash) &&
+             !g_hash_table_lookup(surveying->continued, &request->hash);
+    }
+    return n;
 }
 
 static void settle_rewards(HpLogSurvey *survey)
@@ -148,6 +166,9 @@ bool hp_log_survey(HpLog *log, const char *min_reward, HpSurveyVisitor visitor, 
     hp_log_totals_count_as(hp_log_get_totals(log), "request(s)",
                            "are repeated in a later one, and are read only there",
                            remove_continued(&surveying));
+    hp_log_totals_count_as(hp_log_get_totals(log), "request(s)",
+                           "have reasoning that the later one doesn't repeat, which is left out",
+                           count_lost_reasoning(&surveying));
     settle_rewards(survey);
     return true;
 }

@@ -1,256 +1,276 @@
-/* The table of chat formats, and which of them a model's Jinja template spells. Publishers reflow
- * and patch their templates, so a format is known by what its template says, not by a hash. */
+/* Loads a template, finds out what it can do, and adds what it lacks. */
 #include "chat/template.h"
 
-#include "base/json.h"
-#include "chat/jinja.h"
+#include "chat/conversation.h"
+#include "chat/formats.h"
+#include "chat/reasoning.h"
+#include "chat/sample.h"
+#include "chat/source.h"
 
 #include <string.h>
 
-enum { MAX_TEMPLATE_BYTES = 1 << 16 };
+/* The files of templates/. */
+extern const char hp_jinja_tools[], hp_jinja_calls[], hp_jinja_system[], hp_jinja_thoughts[],
+    hp_jinja_date[];
 
-static const HpMarkup chatml = {"", "<|im_start|>", "\n", "<|im_end|>", "\n", .has_tools = true};
-static const HpMarkup llama = {
-    "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>", "",
-    .trims = true};
-
-#define NEWLINE "(?:\\\\n|\\r?\\n)"
-#define TRIM "\\|\\s*trim"
-#define CHATML_TURN_END "<\\|im_end\\|>['\" +~]*" NEWLINE
-#define QWEN_TOOLS "functions to assist with the user query.*<tool_response>"
-#define NOT_CHATML "bos_token|eos_token|" TRIM
-#define LLAMA_WORDS "<\\|(start_header|end_header|eot)_id\\|>"
-#define DEFAULT_SYSTEM                                                                             \
-    "<\\|im_start\\|>system" NEWLINE "(?!['\"{])((?:(?!['\"]\\s*[+~]|\\{\\{)[^<])+)<\\|im_end\\|>"
-
-/* The first row that fits is taken. */
-static const HpChatFormat formats[] = {
-    {"qwen3", &chatml, .open_answer = "<think>\n\n</think>\n\n", .drops_thoughts = true,
-     .needs = {QWEN_TOOLS, "last_query_index", "enable_thinking is false"}, .never = NOT_CHATML},
-    {"qwen3-thinking", &chatml, .open_thinking = "<think>\n", .open_answer = "<think>\n",
-     .drops_thoughts = true,
-     .needs = {QWEN_TOOLS, "last_query_index", "assistant" NEWLINE "<think>" NEWLINE},
-     .never = NOT_CHATML "|enable_thinking"},
-    {"qwen3-instruct", &chatml, .drops_thoughts = true, .needs = {QWEN_TOOLS, "last_query_index"},
-     .never = NOT_CHATML "|enable_thinking"},
-    {"qwen2.5", &chatml, .needs = {QWEN_TOOLS, CHATML_TURN_END},
-     .never = NOT_CHATML "|think>|vision_start"},
-    {"chatml", &chatml, .needs = {"<\\|im_start\\|>", CHATML_TURN_END}, .never = NOT_CHATML,
-     .words = "<\\|im_(start|end)\\|>"},
-    /* Llama 3.2 would write today's date. A run must not depend on the day, so this is the date
-     * that its template falls back on, and that 3.1 and 3.3 always write. */
-    {"llama3.1", &llama,
-     .preamble = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n",
-     .needs = {"bos_token.*<\\|start_header_id\\|>.*Cutting Knowledge Date: December 2023",
-               "Today Date", TRIM},
-     .never = "think>"},
-    {"llama3-open", &llama, .always_opens = true,
-     .needs = {"<\\|eot_id\\|>.*assistant<\\|end_header_id\\|>", "bos_token", TRIM},
-     .never = "add_generation_prompt", .words = LLAMA_WORDS},
-    {"llama3", &llama, .needs = {"<\\|eot_id\\|>", "bos_token", TRIM}, .words = LLAMA_WORDS},
-};
-
-const char *hp_chat_format_name(size_t index)
+static bool shows(const HpTemplate *template, const char *script, const char *word)
 {
-    return index < G_N_ELEMENTS(formats) ? formats[index].name : NULL;
+    g_autofree char *rest = hp_sample_between_dup(template, script, word, NULL);
+    return rest;
 }
 
-static const HpChatFormat *format_find(const char *name)
+static bool render_alike(const HpTemplate *template, const char *script, const char *other_script)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-        if (g_str_equal(formats[i].name, name))
-            return &formats[i];
-    return NULL;
+    g_autofree char *one = hp_sample_render_dup(template, script, NULL);
+    g_autofree char *other = hp_sample_render_dup(template, other_script, NULL);
+    return g_strcmp0(one, other) == 0;
 }
 
-/* The text that a template prints as it stands or quotes in its tags, without code or comments. */
-static char *literals_dup(const char *source)
+/* ---- Additions ---- */
+
+static bool add_around(HpTemplate *template, const char *before, const char *after, GError **error)
 {
-    GString *text = g_string_new(NULL);
-    bool in_tag = false;
-    char quote = '\0';
-    for (const char *at = source; *at; at++) {
-        const char *comment_end = !in_tag && g_str_has_prefix(at, "{#") ? strstr(at, "#}") : NULL;
-        if (comment_end) {
-            at = comment_end + 1;
-        } else if (!in_tag && at[0] == '{' && (at[1] == '{' || at[1] == '%')) {
-            in_tag = true;
-        } else if (!in_tag || (quote && *at != quote)) {
-            g_string_append_c(text, *at);
-        } else if (*at == '\'' || *at == '"') {
-            quote = quote ? '\0' : *at;
-        } else if (at[0] == '}' && (at[-1] == '}' || at[-1] == '%')) {
-            in_tag = false;
-        }
-    }
-    return g_string_free(text, FALSE);
+    GString *source = g_string_new(before);
+    hp_jinja_append(source, template->source);
+    g_free(template->source);
+    template->source = g_string_free(g_string_append(source, after), FALSE);
+    template->is_unchanged = false;
+    for (const char *at = before; *at; at++)
+        template->n_lines_before += *at == '\n';
+    hp_jinja_free(template->jinja);
+    template->jinja = hp_jinja_compile(template->source, error);
+    return template->jinja;
 }
 
-static bool matches(const char *pattern, const char *text)
-{
-    return g_regex_match_simple(pattern, text, G_REGEX_DOTALL, 0);
-}
+/* ---- The system message ---- */
 
-static bool fits(const HpChatFormat *format, const char *source, const char *literals)
+/* What stands in the system message's place when there is none. */
+static char *default_system_dup(const HpTemplate *template)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(format->needs) && format->needs[i]; i++)
-        if (!matches(format->needs[i], source))
-            return false;
-    if (format->never && matches(format->never, source))
-        return false;
-    if (!format->words)
-        return true;
-    g_autofree char *only_words = g_strdup_printf(
-        "^(%s|system|user|assistant|tool|role|content|\\\\n|\\s)*+$", format->words);
-    return matches(only_words, literals);
-}
-
-/* With its escapes read. A last backslash, of which GLib would warn, is dropped. */
-static char *unescaped_dup(const char *text)
-{
-    g_autofree char *padded = g_strconcat(text, "\001", NULL);
-    g_autofree char *bytes = g_strcompress(padded);
-    return g_utf8_make_valid(bytes, (gssize)strlen(bytes) - g_str_has_suffix(bytes, "\001"));
-}
-
-/* Fine-tunes of Qwen keep its turns, but may reword its tools or write calls another way. */
-static const char *tools_after_in(const char *source)
-{
-    static const char *const marks[] = {
-        (HP_TOOLS_BEFORE), "<tool_call>\n{\"name\": \"", "\", \"arguments\": ",
-        "}\n</tool_call>", "\n<tool_response>\n",        "\n</tool_response>",
-    };
-    /* Some editions of Qwen2.5 double the braces. */
-    static const char *const endings[] = {HP_TOOLS_AFTER, HP_TOOLS_AFTER_WITH("{{", "}}")};
-    g_autofree char *text = unescaped_dup(source);
-    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
-        if (!strstr(text, marks[i]))
-            return NULL;
-    if (!matches("\\btool\\s*\\|\\s*tojson\\b", source) || matches("tojson\\s*\\(", source))
+    g_autofree char *before = hp_sample_between_dup(template, "sq", NULL, HP_SAMPLE_SYSTEM);
+    g_autofree char *after = hp_sample_between_dup(template, "sq", HP_SAMPLE_SYSTEM, NULL);
+    g_autofree char *without = hp_sample_render_dup(template, "q", NULL);
+    if (!before || !without || strlen(without) <= strlen(before) + strlen(after) ||
+        !g_str_has_prefix(without, before) || !g_str_has_suffix(without, after))
         return NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
-        const char *found = strstr(text, endings[i]);
-        if (found && g_str_has_prefix(found + strlen(endings[i]), chatml.end_of_turn))
-            return endings[i];
-    }
-    return NULL;
+    return g_strndup(without + strlen(before), strlen(without) - strlen(before) - strlen(after));
 }
 
-/* Leaves the format NULL if none fits. */
-static void recognise(const char *source, HpTemplate *out)
+static bool adapt_system(HpTemplate *template, GError **error)
 {
-    if (hp_jinja_read(source, &out->default_system)) {
-        out->format = format_find("chatml");
-        out->tools_after = HP_TOOLS_AFTER;
-        return;
-    }
-    g_autoptr(GRegex) system_turn = g_regex_new(DEFAULT_SYSTEM, 0, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (g_regex_match(system_turn, source, 0, &match)) {
-        g_autofree char *escaped = g_match_info_fetch(match, 1);
-        out->default_system = unescaped_dup(escaped);
-    }
-    g_autofree char *rest = g_regex_replace_literal(system_turn, source, -1, 0, "", 0, NULL);
-    g_autofree char *literals = literals_dup(rest);
-    for (size_t i = 0; !out->format && i < G_N_ELEMENTS(formats); i++)
-        if (fits(&formats[i], source, literals))
-            out->format = &formats[i];
-    /* A template of bare words has no convention for tools, and so is given Qwen's. */
-    if (out->format && out->format->markup->has_tools)
-        out->tools_after = out->format->words ? HP_TOOLS_AFTER : tools_after_in(source);
+    template->default_system = default_system_dup(template);
+    return shows(template, "sq>", HP_SAMPLE_SYSTEM) ||
+           add_around(template, hp_jinja_system, "", error);
 }
 
-/* "chat_template" is one template, or a list of named ones. */
-static const char *default_template(const json_t *config)
+/* ---- Tools ---- */
+
+static bool accepts_long_ids(const HpTemplate *template)
 {
-    const json_t *value = json_object_get(config, "chat_template");
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (g_strcmp0(hp_json_get_string(json_array_get(value, i), "name"), "default") == 0)
-            return hp_json_get_string(json_array_get(value, i), "template");
-    return json_string_value(value);
+    g_autoptr(json_t) messages = hp_sample_messages_new("qcr");
+    json_t *call = json_array_get(json_object_get(json_array_get(messages, 1), "tool_calls"), 0);
+    json_object_set_new(call, "id", json_string("call_of_another_length"));
+    g_auto(HpMixedText) text = hp_mixed_text_new();
+    return hp_template_render(template, (HpRendering){.messages = messages}, &text, NULL);
 }
 
-static char *source_load(const char *path, GError **error)
+static bool adapt_tools(HpTemplate *template, GError **error)
 {
-    if (g_str_has_suffix(path, ".jinja")) {
-        g_autofree char *bytes = NULL;
-        gsize size = 0;
-        if (!g_file_get_contents(path, &bytes, &size, error))
-            return NULL;
-        if (size > MAX_TEMPLATE_BYTES) /* it is unknown as it stands, and the rest takes long */
-            return g_utf8_make_valid(bytes, -1);
-        GString *text = g_string_new(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0));
-        g_string_replace(text, "\r\n", "\n", 0); /* as Jinja does */
-        g_autofree char *unix_text = g_string_free(text, FALSE);
-        return g_utf8_make_valid(unix_text, -1);
-    }
-    /* model_max_length is often too big for an integer. */
-    g_autoptr(json_t) config = hp_json_load(path, JSON_DECODE_INT_AS_REAL, error);
-    const char *source = default_template(config);
-    if (config && !source)
-        g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
-                    "%s has no chat_template, and there is no chat_template.jinja beside it: use "
-                    "an instruction-tuned model, or set chat_format",
-                    path);
-    return g_strdup(source);
-}
+    g_autofree char *unlinked = hp_sample_render_dup(template, "#qcr>", NULL);
+    template->links_results = true;
+    g_autofree char *linked = hp_sample_render_dup(template, "#qcr>", NULL);
+    template->links_results = g_strcmp0(linked, unlinked) != 0;
+    template->needs_short_ids = template->links_results && !accepts_long_ids(template);
 
-static char *source_path_dup(const char *folder)
-{
-    g_autofree char *jinja = g_build_filename(folder, "chat_template.jinja", NULL);
-    return g_file_test(jinja, G_FILE_TEST_EXISTS)
-               ? g_steal_pointer(&jinja)
-               : g_build_filename(folder, "tokenizer_config.json", NULL);
-}
-
-char *hp_template_source_dup(const char *folder)
-{
-    g_autofree char *path = source_path_dup(folder);
-    return source_load(path, NULL);
-}
-
-static char *names_dup(void)
-{
-    GString *names = g_string_new(formats[0].name);
-    for (size_t i = 1; i < G_N_ELEMENTS(formats); i++)
-        g_string_append_printf(names, ", %s", formats[i].name);
-    return g_string_free(names, FALSE);
-}
-
-static bool impose(const char *format_name, HpTemplate *out, GError **error)
-{
-    const HpChatFormat *format = format_find(format_name);
-    if (!format)
-        return hp_fail(error, HP_ERROR_USAGE, "there is no chat format \"%s\"", format_name);
-    if (format == out->format && (out->tools_after || !format->markup->has_tools))
+    bool has_tools = shows(template, "#q>", HP_SAMPLE_PURPOSE);
+    bool has_results = has_tools && linked && strstr(linked, HP_SAMPLE_RESULT);
+    if (has_results && strstr(linked, HP_SAMPLE_VALUE))
         return true;
-    out->format = format;
-    out->tools_after = format->markup->has_tools ? HP_TOOLS_AFTER : NULL;
-    out->is_recognised = false;
+    g_autoptr(GString) before = g_string_new(NULL);
+    if (!has_tools) {
+        hp_jinja_declare(before, "hairpin_default_system", template->default_system);
+        hp_jinja_declare(before, "hairpin_before_tools", HP_TOOLS_BEFORE);
+        hp_jinja_declare(before, "hairpin_after_tools", HP_TOOLS_AFTER);
+        g_string_append(before, hp_jinja_tools);
+    }
+    hp_jinja_declare_flag(before, "hairpin_wraps_results", !has_results);
+    return add_around(template, g_string_append(before, hp_jinja_calls)->str, "", error);
+}
+
+/* ---- Reasoning ---- */
+
+/* Some of Gemma's templates show reasoning only before a call. Its closing tag is then what the
+ * call's own text doesn't account for. */
+static char *close_before_call_dup(const HpTemplate *template, const char *prompt_end)
+{
+    g_autofree char *rest = hp_sample_between_dup(template, "+qu", HP_SAMPLE_THOUGHT, NULL);
+    g_autofree char *turn = hp_sample_between_dup(template, "+qc", HP_SAMPLE_QUESTION, NULL);
+    if (!rest || !turn || !g_str_has_prefix(turn, prompt_end))
+        return NULL;
+    return hp_text_between_dup(rest, NULL, turn + strlen(prompt_end));
+}
+
+/* From how the template shows the reasoning of a message. `prompt_end` follows the question. */
+static bool read_shown_thought(HpTemplate *template, const char *prompt_end)
+{
+    const char *script = shows(template, "+qt", HP_SAMPLE_THOUGHT) ? "+qt" : "+qu";
+    g_autofree char *before =
+        hp_sample_between_dup(template, script, HP_SAMPLE_QUESTION, HP_SAMPLE_THOUGHT);
+    if (!before || !g_str_has_prefix(before, prompt_end))
+        return false;
+    g_autofree char *close =
+        g_str_equal(script, "+qt")
+            ? hp_sample_between_dup(template, script, HP_SAMPLE_THOUGHT, HP_SAMPLE_ANSWER)
+            : close_before_call_dup(template, prompt_end);
+    if (!close || !close[strspn(close, " \t\r\n")])
+        return false;
+    template->thought =
+        (HpThoughtTags){g_strdup(before + strlen(prompt_end)), g_steal_pointer(&close)};
     return true;
 }
 
-bool hp_template_read(const char *folder, const char *format_name, HpTemplate *out, GError **error)
+/* From the prompt alone, which may open a thought, or turn thinking off with an empty one. */
+static HpThoughtTags tags_of_prompt(const char *thinking_end, const char *answering_end)
 {
-    *out = (HpTemplate){.is_recognised = true};
-    g_autofree char *path = source_path_dup(folder);
-    g_autofree char *source = source_load(path, format_name ? NULL : error);
-    if (source && strlen(source) <= MAX_TEMPLATE_BYTES)
-        recognise(source, out);
-    if (format_name)
-        return impose(format_name, out, error);
-    if (!source || out->format)
-        return source;
-    g_autofree char *start = g_strndup(source, 80);
-    g_autofree char *shown = g_strescape(start, NULL);
-    g_autofree char *names = names_dup();
-    return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                   "%s: unknown chat template \"%s...\"; if it means one of the known formats, set "
-                   "chat_format to that: %s",
-                   path, shown, names);
+    const char *empty =
+        g_str_has_prefix(answering_end, thinking_end) ? answering_end + strlen(thinking_end) : "";
+    const char *line_end = strchr(empty, '\n');
+    g_autofree char *trimmed = g_strchomp(g_strdup(thinking_end));
+    if (g_str_has_suffix(trimmed, HP_THINK_OPEN))
+        return (HpThoughtTags){g_strdup(""), g_strdup("\n" HP_THINK_CLOSE "\n\n")};
+    if (line_end && line_end > empty && line_end[strspn(line_end, " \t\r\n")])
+        return (HpThoughtTags){g_strndup(empty, (gsize)(line_end + 1 - empty)),
+                               g_strdup(line_end + 1)};
+    return (HpThoughtTags){g_strdup(HP_THINK_OPEN "\n"), g_strdup("\n" HP_THINK_CLOSE "\n\n")};
 }
 
-void hp_template_clear(HpTemplate *template)
+static bool adapt_reasoning(HpTemplate *template, GError **error)
 {
-    g_clear_pointer(&template->default_system, g_free);
+    static const char *const keys[] = {HP_REASONING, "thinking", "reasoning", NULL};
+    g_autofree char *thinking_end =
+        hp_sample_between_dup(template, "+q>", HP_SAMPLE_QUESTION, NULL);
+    g_autofree char *answering_end =
+        hp_sample_between_dup(template, "q>", HP_SAMPLE_QUESTION, NULL);
+    if (!thinking_end || !answering_end)
+        return hp_fail(error, HP_ERROR_UNSUPPORTED, "it doesn't show a user's text in a prompt");
+    const char *const *key = keys;
+    while ((template->thought_key = *key) && !read_shown_thought(template, thinking_end))
+        key++;
+    if (!template->thought_key)
+        template->thought = tags_of_prompt(thinking_end, answering_end);
+    template->always_thinks = !*template->thought.open && g_str_equal(thinking_end, answering_end);
+    template->has_switch = template->always_thinks || !render_alike(template, "+q>", "q>");
+    if (!template->always_thinks)
+        return true;
+    g_autoptr(GString) before = g_string_new(NULL);
+    hp_jinja_declare(before, "hairpin_thought_close", template->thought.close);
+    return add_around(template, before->str,
+                      "{{ hairpin_thought_close if add_generation_prompt and enable_thinking is "
+                      "defined and not enable_thinking else '' }}",
+                      error);
+}
+
+/* ---- Loading ---- */
+
+HpTemplate *hp_template_new(const char *origin, const char *source, json_t *special_tokens,
+                            GError **error)
+{
+    g_autoptr(HpTemplate) template = g_new(HpTemplate, 1);
+    *template = (HpTemplate){g_strdup(origin), g_strdup(source), hp_jinja_compile(source, error),
+                             .is_unchanged = true, .special_tokens = json_incref(special_tokens)};
+    if (!template->jinja) {
+        g_prefix_error(error, "the chat template of %s, ", origin);
+        return NULL;
+    }
+    g_autofree char *simplest = hp_sample_render_dup(template, "q>", error);
+    if (!simplest)
+        return NULL;
+    /* Each addition goes before the earlier ones, so tools join the system message before that is
+     * moved. */
+    if (adapt_reasoning(template, error) && adapt_system(template, error) &&
+        adapt_tools(template, error))
+        return g_steal_pointer(&template);
+    g_prefix_error(error, "the chat template of %s: ", origin);
+    return NULL;
+}
+
+static HpTemplate *named_format_new(const char *name, const HpChatSource *source, GError **error)
+{
+    const HpChatFormat *format = NULL;
+    for (size_t i = 0; (format = hp_chat_format_at(i)) && !g_str_equal(format->name, name);)
+        i++;
+    if (!format) {
+        g_set_error(error, HP_ERROR, HP_ERROR_USAGE, "there is no chat format \"%s\"", name);
+        return NULL;
+    }
+    g_autoptr(HpTemplate) own =
+        source->jinja ? hp_template_new(source->path, source->jinja, source->special_tokens, NULL)
+                      : NULL;
+    g_autofree char *jinja = hp_chat_format_jinja_dup(format, own ? own->default_system : NULL);
+    g_autofree char *origin = g_strconcat("chat_format=", name, NULL);
+    g_autoptr(json_t) tokens = json_pack("{s:s}", "bos_token", format->markup->begin);
+    return hp_template_new(origin, jinja, tokens, error);
+}
+
+HpTemplate *hp_template_load(const char *folder, const char *format_name, GError **error)
+{
+    g_auto(HpChatSource) source = {0};
+    if (!hp_chat_source_read(folder, &source, format_name ? NULL : error) && !format_name)
+        return NULL;
+    if (format_name)
+        return named_format_new(format_name, &source, error);
+    if (!source.jinja) {
+        g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,
+                    "%s has no chat_template, and there is no chat_template.jinja beside it: use "
+                    "an instruction-tuned model, or set chat_format",
+                    source.path);
+        return NULL;
+    }
+    g_autoptr(GError) cause = NULL;
+    HpTemplate *template =
+        hp_template_new(source.path, source.jinja, source.special_tokens, &cause);
+    if (!template) {
+        g_set_error(error, cause->domain, cause->code, "%s. Mend it, or set chat_format",
+                    cause->message);
+        return NULL;
+    }
+    template->is_unchanged &= !source.is_joined;
+    template->response_template = json_incref(source.response_template);
+    return template;
+}
+
+void hp_template_free(HpTemplate *template)
+{
+    if (!template)
+        return;
+    g_free(template->origin);
+    g_free(template->source);
+    hp_jinja_free(template->jinja);
+    json_decref(template->special_tokens);
+    json_decref(template->response_template);
+    g_free(template->default_system);
+    g_free(template->thought.open);
+    g_free(template->thought.close);
+    g_free(template);
+}
+
+/* ---- Exports ---- */
+
+char *hp_template_export_dup(const HpTemplate *template, bool thinking)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!render_alike(template, "?q>", thinking ? "+q>" : "q>"))
+        g_string_printf(text,
+                        "{%%- set enable_thinking = enable_thinking if enable_thinking is defined "
+                        "else %s %%}\n",
+                        thinking ? "true" : "false");
+    const char *source = template->source;
+    if ((strstr(source, "strftime_now") || strstr(source, "date_string")) &&
+        !strstr(source, hp_jinja_date))
+        g_string_append(text, hp_jinja_date);
+    if (thinking && !template->thought_key && !strstr(source, hp_jinja_thoughts))
+        g_string_append(text, hp_jinja_thoughts);
+    if (text->len == 0 && template->is_unchanged)
+        return NULL;
+    return g_strconcat(text->str, source, NULL);
 }

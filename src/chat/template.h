@@ -1,47 +1,57 @@
-/* The table of chat formats, and which of them a model's Jinja template spells. */
+/* A model's chat template, ready to turn conversations into text. What a template can do is found
+ * by rendering sample conversations (chat/sample.h). What it lacks, such as tools, is added as more
+ * Jinja around it, so that an export can carry the very template that training ran. */
 #pragma once
 
-#include "base/error.h"
+#include "chat/jinja/jinja.h"
 
-/* The markup of a family of formats. A turn is role_open, the role, role_close, the content,
- * end_of_turn and after_turn. */
+/* The text of a reply before its reasoning, and between that and its answer. `open` is empty if the
+ * prompt ends with it. */
 typedef struct {
-    const char *begin, *role_open, *role_close, *end_of_turn, *after_turn;
-    bool trims; /* content loses the white space at its ends */
-    bool has_tools;
-} HpMarkup;
+    char *open, *close;
+} HpThoughtTags;
 
+/* Read-only once loaded, so threads may share it. */
 typedef struct {
-    const char *name;
-    const HpMarkup *markup;
-    /* If set, there is always a system turn, and it starts with this. */
-    const char *preamble;
-    /* What follows the assistant's header with thinking on and off; NULL for nothing. */
-    const char *open_thinking, *open_answer;
-    bool drops_thoughts; /* <think> blocks are kept only after the last question */
-    bool always_opens;   /* the assistant's header ends every conversation, asked for or not */
+    char *origin; /* the file or the format that it came from, for messages */
+    char *source; /* with the additions */
+    HpJinja *jinja;
+    size_t n_lines_before;                      /* added before the template's own first line */
+    bool is_unchanged;                          /* `source` is what the model's folder holds */
+    json_t *special_tokens, *response_template; /* as in chat/source.h */
 
-    /* Patterns that the template must match, and one that it must not. */
-    const char *needs[3], *never;
-    /* If set, the template may quote or print nothing but these words and a default system text. */
-    const char *words;
-} HpChatFormat;
-
-/* The formats' names, by index; NULL past the last. */
-const char *hp_chat_format_name(size_t index);
-
-typedef struct {
-    const HpChatFormat *format;
-    char *default_system;    /* NULL if conversations get no system text of the template's own */
-    const char *tools_after; /* what follows the list of tools; NULL if they can't be shown */
-    bool is_recognised;      /* as that format, rather than named so by the user */
+    char *default_system; /* what it writes where there is no system message; or NULL */
+    HpThoughtTags thought;
+    const char *thought_key; /* of a message, whose text it shows as reasoning; or NULL */
+    bool has_switch;         /* enable_thinking changes the prompt */
+    bool always_thinks;      /* it had no switch of its own, and its prompts open a thought */
+    bool links_results;      /* it wants ids of calls, and the ids or names of results */
+    bool needs_short_ids;    /* of nine characters, as Mistral's do */
 } HpTemplate;
 
-/* Reads the template of a model folder. With a `format_name`, it need not be recognised or even be
- * there, and gives only its default system text. `out` is to be cleared either way. */
-bool hp_template_read(const char *folder, const char *format_name, HpTemplate *out, GError **error);
-void hp_template_clear(HpTemplate *template);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HpTemplate, hp_template_clear)
+/* The template of a model folder, or with a `format_name`, that of chat/formats.h. The folder's
+ * then gives only its default system message, and need not be there. */
+HpTemplate *hp_template_load(const char *folder, const char *format_name, GError **error);
+/* From Jinja. `special_tokens` may be NULL. */
+HpTemplate *hp_template_new(const char *origin, const char *source, json_t *special_tokens,
+                            GError **error);
+void hp_template_free(HpTemplate *template);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTemplate, hp_template_free)
 
-/* The Jinja of a folder's template; NULL if it has none. */
-char *hp_template_source_dup(const char *folder);
+/* The template for an export, with which transformers' defaults give the prompts of training. NULL
+ * if the model's own does. */
+char *hp_template_export_dup(const HpTemplate *template, bool thinking);
+
+typedef enum { HP_SWITCH_OFF, HP_SWITCH_ON, HP_SWITCH_UNSET } HpSwitch;
+
+/* The arguments of transformers' apply_chat_template. */
+typedef struct {
+    const json_t *messages, *tools; /* as in chat/conversation.h; `tools` may be NULL */
+    bool opens_reply;               /* add_generation_prompt */
+    HpSwitch thinking;              /* enable_thinking */
+} HpRendering;
+
+/* Appends to `text`. Reasoning is given under the template's own key, and calls get ids if it wants
+ * them. An error names the template and its line. */
+bool hp_template_render(const HpTemplate *template, HpRendering rendering, HpMixedText *text,
+                        GError **error);

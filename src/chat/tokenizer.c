@@ -173,6 +173,12 @@ int32_t hp_tokenizer_added_id(const HpTokenizer *tokenizer, const char *text)
     return token ? token->id : -1;
 }
 
+const char *hp_tokenizer_get_added_text(const HpTokenizer *tokenizer, int32_t id)
+{
+    const HpAddedToken *token = hp_added_tokens_by_id(tokenizer->added, id);
+    return token ? token->content : NULL;
+}
+
 bool hp_tokenizer_is_control(const HpTokenizer *tokenizer, int32_t id)
 {
     const HpAddedToken *token = hp_added_tokens_by_id(tokenizer->added, id);
@@ -266,7 +272,7 @@ static void add_gap(Encoding *encoding, const HpMixedText *text, HpTextPiece pie
 static void encode(const HpTokenizer *tokenizer, const HpMixedText *text, bool is_start,
                    GArray *ids)
 {
-    int32_t last = ids->len > 0 ? g_array_index(ids, int32_t, ids->len - 1) : -1;
+    int32_t last = ids->len > 0 && !is_start ? g_array_index(ids, int32_t, ids->len - 1) : -1;
     Encoding encoding = {tokenizer, ids, is_start, hp_added_tokens_by_id(tokenizer->added, last),
                          hp_mixed_text_new()};
     g_autoptr(GArray) pieces =
@@ -284,6 +290,11 @@ static void encode(const HpTokenizer *tokenizer, const HpMixedText *text, bool i
 void hp_tokenizer_encode_mixed(const HpTokenizer *tokenizer, const HpMixedText *text, GArray *ids)
 {
     encode(tokenizer, text, false, ids);
+}
+
+void hp_tokenizer_encode_whole(const HpTokenizer *tokenizer, const HpMixedText *text, GArray *ids)
+{
+    encode(tokenizer, text, true, ids);
 }
 
 void hp_tokenizer_encode(const HpTokenizer *tokenizer, const char *text, GArray *ids)

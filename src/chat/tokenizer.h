@@ -26,6 +26,9 @@ size_t hp_tokenizer_size(const HpTokenizer *tokenizer);
 /* The id of the added token that is spelt `text`, such as "<|im_end|>"; -1 if there is none. */
 int32_t hp_tokenizer_added_id(const HpTokenizer *tokenizer, const char *text);
 
+/* The reverse; NULL if the id is no added token's. */
+const char *hp_tokenizer_get_added_text(const HpTokenizer *tokenizer, int32_t id);
+
 /* Whether the id is a special token, or an added token that is spelt like markup, such as
  * <tool_call>. Any id may be given. */
 bool hp_tokenizer_is_control(const HpTokenizer *tokenizer, int32_t id);
@@ -43,6 +46,9 @@ void hp_tokenizer_encode(const HpTokenizer *tokenizer, const char *text, GArray 
 /* The same, but control tokens are recognised where the bytes that spell them are trusted. Trusted
  * and plain runs are normalised apart, so they should not meet between a letter and its accent. */
 void hp_tokenizer_encode_mixed(const HpTokenizer *tokenizer, const HpMixedText *text, GArray *ids);
+
+/* The same for the start of a whole text, whatever `ids` holds. */
+void hp_tokenizer_encode_whole(const HpTokenizer *tokenizer, const HpMixedText *text, GArray *ids);
 
 /* For text that is all trusted. If `ids` is empty, this is the start of a whole text, and the ids
  * are those of the tokenizers library. */

@@ -177,7 +177,11 @@ void hp_print_episode(const json_t *episode)
     for (size_t i = 0; i < json_array_size(turns); i++) {
         const json_t *turn = json_array_get(turns, i);
         print_field("  hint: ", turn, "hint", chats);
-        print_field("> ", turn, "text", chats);
+        /* An action has its calls in one syntax, whatever the model's, and has no reasoning. */
+        bool has_action = chats && hp_json_get_string(turn, "action");
+        if (has_action)
+            print_field("  thinks: ", turn, "reasoning", false);
+        print_field("> ", turn, has_action ? "action" : "text", chats);
         print_field("  the teacher wanted: ", turn, "gold", chats);
         if (chats)
             print_chat_observation(hp_json_get_string(turn, "observation"));

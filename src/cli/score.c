@@ -41,12 +41,11 @@ static bool score_entry(void *data, HpLogEntry *entry, GError **fault)
 {
     Scoring *scoring = data;
     const HpChat *chat = scoring->policy->model->chat;
-    if (!hp_chat_check(chat, entry->messages, entry->tools, fault))
-        return false;
     if (entry->rejected)
         hp_log_entry_note(entry, "are preferences, of which only the chosen side is read");
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render(chat, entry->messages, entry->tools, ids);
+    if (!hp_chat_render(chat, entry->messages, entry->tools, ids, fault))
+        return false;
     size_t max_context = hp_engine_info(scoring->policy->engine).max_context;
     if (ids->len > max_context)
         return hp_fail(fault, HP_ERROR_LIMIT, "%u tokens don't fit the context of %zu", ids->len,

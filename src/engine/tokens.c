@@ -47,6 +47,14 @@ void hp_reply_force(HpReply *reply, const HpToken *ids, size_t n_ids)
         hp_reply_add(reply, ids[i], 0, ids + i, 1);
 }
 
+void hp_reply_shorten(HpReply *reply, size_t n_ids)
+{
+    g_array_set_size(reply->mask_ids, g_array_index(reply->mask_starts, uint32_t, n_ids));
+    g_array_set_size(reply->ids, (guint)n_ids);
+    g_array_set_size(reply->logp, (guint)n_ids);
+    g_array_set_size(reply->mask_starts, (guint)n_ids + 1);
+}
+
 HpMasks hp_reply_masks(const HpReply *reply)
 {
     return (HpMasks){(const uint32_t *)reply->mask_starts->data,

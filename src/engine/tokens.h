@@ -29,6 +29,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpReply, hp_reply_free)
 void hp_reply_add(HpReply *reply, HpToken id, float logp, const HpToken *allowed, size_t n_allowed);
 /* Appends tokens that were given, not chosen: their log-prob is 0 and they are never trained. */
 void hp_reply_force(HpReply *reply, const HpToken *ids, size_t n_ids);
+/* Keeps only its first tokens. */
+void hp_reply_shorten(HpReply *reply, size_t n_ids);
 /* Lent until the reply changes. */
 HpMasks hp_reply_masks(const HpReply *reply);
 

@@ -1,5 +1,6 @@
 #include "export/export.h"
 
+#include "agent/thought.h"
 #include "export/data.h"
 #include "export/merge_gap.h"
 #include "export/model_card.h"
@@ -30,11 +31,6 @@ static HpModel *open_base(const HpTarget *target, GError **error)
         &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
     if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
         return NULL;
-    g_autofree char *jinja = hp_chat_jinja_dup(base->chat);
-    if (!jinja && !hp_chat_is_recognised(base->chat))
-        hp_progress_note("the run used chat_format=%s, but the export keeps the model's own "
-                         "template: see that the two agree",
-                         hp_chat_name(base->chat));
     return g_steal_pointer(&base);
 }
 
@@ -49,7 +45,7 @@ static HpTrainedWeights trained_weights(const HpTarget *target, const char *path
     const HpPolicySettings *settings = &target->recipe.policy;
     bool is_lora = hp_train_mode(settings) == HP_TRAIN_LORA;
     return (HpTrainedWeights){path, is_lora ? settings->lora_rank : 0, (float)settings->lora_alpha,
-                              card};
+                              card, target->recipe.agent.thinking};
 }
 
 static bool export_peft(const Export *export, GError **error)
@@ -110,8 +106,8 @@ static bool export_gguf(const Export *export, GError **error)
     g_autoptr(json_t) summary = base ? hp_run_summary_new(target->store, error) : NULL;
     if (!summary)
         return false;
-    g_autofree char *card = hp_gguf_card_dup(summary, target->position, hp_chat_name(base->chat),
-                                             hp_gguf_context(&options, base));
+    options.thinks = hp_thinking_is_on(base, target->recipe.agent.thinking);
+    g_autofree char *card = hp_gguf_card_dup(summary, target->position, base, &options);
     g_autofree char *path = hp_checkpoint_weights_path_dup(target->checkpoint);
     HpTrainedWeights trained = trained_weights(target, path, card);
     return hp_export_gguf(base, &trained, &options, export->out, error);

@@ -213,7 +213,7 @@ bool hp_gguf_write(const HpModel *model, HpWeightSource weights, const HpGgufOpt
                        unsupported, job.architecture);
     put_general(&job, options);
     put_shape(&job);
-    if (!hp_gguf_put_tokenizer(file, model, error))
+    if (!hp_gguf_put_tokenizer(file, model, options->thinks, error))
         return false;
 
     g_autoptr(GArray) layout = hp_model_layout_new(config);

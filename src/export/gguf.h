@@ -12,6 +12,7 @@ typedef struct {
     HpGgmlType type;
     double temperature; /* what a server samples at unless a request says otherwise */
     size_t max_context; /* the tokens that a server is told to make room for; 0 for a default */
+    bool thinks;        /* replies start with a thought */
 } HpGgufOptions;
 
 /* The context that the options ask for, within the model's own. */

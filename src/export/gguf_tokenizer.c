@@ -3,6 +3,7 @@
 #include "export/gguf_tokenizer.h"
 
 #include "base/json.h"
+#include "chat/sample.h"
 
 #include <string.h>
 
@@ -186,19 +187,23 @@ static bool put_merges(HpGgufFile *file, const json_t *root, GError **error)
 /* ---- Where a prompt starts and a reply stops ---- */
 
 /* llama.cpp adds the BOS token to every prompt or to none, and drops the template's own. */
-static bool put_begin(HpGgufFile *file, const HpModel *model, GError **error)
+static void put_begin(HpGgufFile *file, const HpModel *model)
 {
-    const HpMarkup *markup = hp_chat_get_template(model->chat)->format->markup;
-    bool has_begin = *markup->begin;
+    g_autoptr(json_t) messages = hp_sample_messages_new("q");
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    hp_chat_render_prompt(model->chat, &(HpChatPrompt){messages, .n_messages = 1}, ids, NULL);
+    const int32_t *id = (const int32_t *)ids->data;
+    const json_t *named = hp_chat_get_template(model->chat)->special_tokens;
+    const char *first = hp_tokenizer_get_added_text(model->tokenizer, id[0]);
+    /* SmolLM2's bos_token opens every turn, so it is not one to add. */
+    bool has_begin = first && g_strcmp0(first, hp_json_get_string(named, "bos_token")) == 0;
+    for (guint i = 1; i < ids->len; i++)
+        has_begin &= id[i] != id[0];
     /* Without the key, llama.cpp would take the ordinary token 11 for BOS. */
-    const char *text = has_begin ? markup->begin : markup->role_open;
-    int32_t id = hp_tokenizer_added_id(model->tokenizer, text);
-    if (id < 0)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED, "it lacks %s, which starts every prompt", text);
-    hp_gguf_put_uint32(file, KEY "bos_token_id", (uint32_t)id);
+    hp_gguf_put_uint32(file, KEY "bos_token_id",
+                       (uint32_t)(first ? id[0] : hp_chat_end_of_turn(model->chat)));
     hp_gguf_put_bool(file, KEY "add_bos_token", has_begin);
     hp_gguf_put_bool(file, KEY "add_eos_token", false);
-    return true;
 }
 
 /* llama.cpp stops at a token of one of these spellings, whatever the metadata says. */
@@ -234,30 +239,25 @@ static bool put_stops(HpGgufFile *file, const HpModel *model, GError **error)
     return true;
 }
 
-static bool put_template(HpGgufFile *file, const HpModel *model, GError **error)
+static void put_template(HpGgufFile *file, const HpModel *model, bool thinks)
 {
-    g_autofree char *jinja = hp_chat_jinja_dup(model->chat);
-    if (!jinja)
-        jinja = hp_template_source_dup(model->folder);
-    /* llama.cpp would silently fall back on ChatML. */
-    if (!jinja)
-        return hp_fail(error, HP_ERROR_UNSUPPORTED,
-                       "it has no chat template, and hairpin has none for the format %s",
-                       hp_chat_name(model->chat));
-    hp_gguf_put_string(file, "tokenizer.chat_template", jinja);
-    return true;
+    const HpTemplate *template = hp_chat_get_template(model->chat);
+    g_autofree char *changed = hp_template_export_dup(template, thinks);
+    hp_gguf_put_string(file, "tokenizer.chat_template", changed ? changed : template->source);
 }
 
-bool hp_gguf_put_tokenizer(HpGgufFile *file, const HpModel *model, GError **error)
+bool hp_gguf_put_tokenizer(HpGgufFile *file, const HpModel *model, bool thinks, GError **error)
 {
     g_autofree char *path = g_build_filename(model->folder, "tokenizer.json", NULL);
     g_autoptr(json_t) root = hp_json_load(path, 0, error);
     if (!root)
         return false;
     if (put_pipeline(file, root, error) && put_tokens(file, root, model->n_tokens, error) &&
-        put_merges(file, root, error) && put_begin(file, model, error) &&
-        put_stops(file, model, error) && put_template(file, model, error))
+        put_merges(file, root, error) && put_stops(file, model, error)) {
+        put_begin(file, model);
+        put_template(file, model, thinks);
         return true;
+    }
     g_prefix_error(
         error, "the tokenizer of %s can't go into a GGUF file, so use --format hf: ", model->name);
     return false;

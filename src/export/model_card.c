@@ -238,30 +238,36 @@ char *hp_model_card_dup(const json_t *summary, const HpPosition *position, bool 
 
 /* ---- Serving a GGUF export ---- */
 
-/* The options, in a shell's words, without which a server would not prompt as hairpin does. */
-typedef struct {
-    const char *llama_server, *ollama, *vllm;
-} ServerOptions;
-
-#define VLLM_TOOLS " --enable-auto-tool-choice --tool-call-parser hermes"
-#define FIXED_DATE "'{\"date_string\": \"26 Jul 2024\"}'"
-
-static ServerOptions server_options(const char *chat_format)
+/* vLLM's options for reading the model's calls; empty where it has no parser for them. */
+static char *vllm_tools_dup(const HpChat *chat)
 {
-    if (g_str_equal(chat_format, "qwen3"))
-        return (ServerOptions){" --reasoning off", " --think=false",
-                               VLLM_TOOLS
-                               " --default-chat-template-kwargs '{\"enable_thinking\": false}'"};
-    if (g_str_equal(chat_format, "llama3.1"))
-        return (ServerOptions){" --chat-template-kwargs " FIXED_DATE, "",
-                               " --default-chat-template-kwargs " FIXED_DATE};
-    return (ServerOptions){"", "", g_str_has_prefix(chat_format, "llama3") ? "" : VLLM_TOOLS};
+    /* How the name of a syntax starts, and the parser for it. */
+    static const char *const parsers[][2] = {
+        {"hermes", "hermes"},
+        {"qwen3", "qwen3_coder"},
+        {"nemotron", "qwen3_coder"},
+        {"llama3", "llama3_json"},
+        {"mistral", "mistral"},
+        {"gemma4", "gemma4"},
+        {"functiongemma", "functiongemma"},
+    };
+    const HpCallSyntax *syntax = hp_chat_get_syntax(chat);
+    for (size_t i = 0; syntax && i < G_N_ELEMENTS(parsers); i++)
+        if (g_str_has_prefix(hp_call_syntax_name(syntax), parsers[i][0]))
+            return g_strconcat(" --enable-auto-tool-choice --tool-call-parser ", parsers[i][1],
+                               NULL);
+    return g_strdup("");
 }
 
-char *hp_gguf_card_dup(const json_t *summary, const HpPosition *position, const char *chat_format,
-                       size_t context_tokens)
+/* llama.cpp and Ollama set enable_thinking themselves, so the template's default doesn't reach
+ * them.
+ */
+char *hp_gguf_card_dup(const json_t *summary, const HpPosition *position, const HpModel *model,
+                       const HpGgufOptions *gguf)
 {
-    ServerOptions options = server_options(chat_format);
+    bool turns_off = hp_chat_get_template(model->chat)->has_switch && !gguf->thinks;
+    size_t context_tokens = hp_gguf_context(gguf, model);
+    g_autofree char *vllm_tools = vllm_tools_dup(model->chat);
     g_autofree char *usage = g_strdup_printf(
         "\n## Serving\n\nRun these in this folder. With llama.cpp:\n\n"
         "```sh\nllama-server --model " HP_GGUF_FILE " --jinja --ctx-size %zu%s\n```\n\n"
@@ -269,6 +275,7 @@ char *hp_gguf_card_dup(const json_t *summary, const HpPosition *position, const 
         "```sh\nollama create agent --file Modelfile\nollama run agent%s\n```\n\n"
         "With vLLM, whose support for GGUF is experimental and needs `vllm-gguf-plugin`:\n\n"
         "```sh\nvllm serve ./" HP_GGUF_FILE " --tokenizer . --max-model-len %zu%s\n```\n",
-        context_tokens, options.llama_server, options.ollama, context_tokens, options.vllm);
+        context_tokens, turns_off ? " --reasoning off" : "", turns_off ? " --think=false" : "",
+        context_tokens, vllm_tools);
     return card_dup(summary, position, "gguf", false, usage);
 }

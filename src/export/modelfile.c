@@ -1,12 +1,13 @@
 /* Writes a Modelfile. Without a TEMPLATE in Go's text/template language, Ollama 0.24 guesses one
- * from the GGUF file's Jinja or else uses none. So this says in that language what chat/chat.c
- * does, and tests/server holds the two together.
+ * from the GGUF file's Jinja or else uses none. Jinja can't be translated, but where the model's
+ * template behaves as a format of chat/formats.h does, this says that format in Go's language.
+ * tests/server holds the two together.
  *
  * Each line of the template starts with "{{-", which removes the line break before it. */
 #include "export/modelfile.h"
 
-#include "chat/jinja.h"
-#include "export/gguf.h"
+#include "chat/formats.h"
+#include "chat/sample.h"
 
 /* Ollama's `json` is compact and escapes <, > and &. The model was trained on Python's spelling,
  * so this copies such text a byte at a time, with a space after each separator. */
@@ -119,38 +120,84 @@ static void declare(GString *text, const char *name, const char *value)
     g_string_append(text, "\" }}\n");
 }
 
-static void add_variables(GString *text, const HpTemplate *chat)
+/* What the Go template is to do. */
+typedef struct {
+    const HpChatFormat *format; /* NULL if none fits */
+    const char *default_system;
+    char *after_tools; /* what follows the list of tools; NULL if it can't show them */
+    bool thinks;
+    char *reply_open; /* follows the assistant's header in a prompt */
+} Layout;
+
+static bool show_alike(const HpTemplate *one, const HpTemplate *other, const char *script,
+                       const char *from, const char *to)
 {
-    const HpMarkup *markup = chat->format->markup;
-    g_autofree char *turn_end = g_strconcat(markup->end_of_turn, markup->after_turn, NULL);
+    g_autofree char *first = hp_sample_between_dup(one, script, from, to);
+    g_autofree char *second = hp_sample_between_dup(other, script, from, to);
+    return first && g_strcmp0(first, second) == 0;
+}
+
+/* Editions of Qwen's template word the end of the list of tools differently. */
+static char *after_tools_dup(const HpTemplate *own, const HpTemplate *known, const char *turn_end)
+{
+    if (!show_alike(own, known, "#qcr>", NULL, "\n</tools>") ||
+        !show_alike(own, known, "#qcrcrr>", HP_SAMPLE_QUESTION, NULL))
+        return NULL;
+    g_autofree char *rest = hp_sample_between_dup(own, "#q>", "\n</tools>", turn_end);
+    return rest ? g_strconcat("\n</tools>", rest, NULL) : NULL;
+}
+
+static Layout find_layout(const HpTemplate *own, bool thinks)
+{
+    const HpChatFormat *format = NULL;
+    for (size_t i = 0; (format = hp_chat_format_at(i)); i++) {
+        g_autofree char *jinja = hp_chat_format_jinja_dup(format, own->default_system);
+        g_autoptr(HpTemplate) known = hp_template_new(format->name, jinja, NULL, NULL);
+        const char *script = thinks ? "+sqtf>" : "sqtf>";
+        if (!known || !show_alike(own, known, script, NULL, NULL) ||
+            !show_alike(own, known, thinks ? "+q>" : "q>", NULL, NULL))
+            continue;
+        g_autofree char *header = g_strconcat("assistant", format->markup->role_close, NULL);
+        g_autofree char *end = hp_sample_between_dup(known, script, HP_SAMPLE_FOLLOW_UP, NULL);
+        return (Layout){format, own->default_system,
+                        after_tools_dup(own, known, format->markup->turn_end),
+                        thinks && format->drops_thoughts, hp_text_between_dup(end, header, NULL)};
+    }
+    return (Layout){0};
+}
+
+static void add_variables(GString *text, const Layout *chat)
+{
+    const HpTurnMarkup *markup = chat->format->markup;
     declare(text, "role_open", markup->role_open);
     declare(text, "role_close", markup->role_close);
-    declare(text, "turn_end", turn_end);
-    declare(text, "reply_open", chat->format->open_answer);
+    declare(text, "turn_end", markup->turn_end);
+    declare(text, "reply_open", chat->reply_open);
     declare(text, "preamble", chat->format->preamble);
     declare(text, "system", chat->default_system);
     g_string_append_printf(text, "{{- $has_system := %s }}\n",
                            chat->default_system ? "true" : "false");
-    if (chat->tools_after) {
+    if (chat->after_tools) {
         declare(text, "before_tools", HP_TOOLS_BEFORE);
-        declare(text, "after_tools", chat->tools_after);
+        declare(text, "after_tools", chat->after_tools);
     }
 }
 
 /* The BOS token is left to the tokenizer. Ollama offers tools and thinking if the template so much
  * as names them, so a format that lacks them gets none of those parts. */
-static void add_template(GString *text, const HpTemplate *chat)
+static void add_template(GString *text, const Layout *chat)
 {
-    bool has_tools = chat->tools_after != NULL;
+    bool has_tools = chat->after_tools != NULL;
     const char *const parts[] = {
         chat->format->markup->trims ? define_trimmed_text : define_plain_text,
         has_tools ? define_spaced_json : "",
         choose_system,
-        has_tools ? "{{- if or $has_system .Tools }}\n" : "{{- if or $has_system $preamble }}\n",
+        has_tools ? "{{- if or $has_system $preamble .Tools }}\n"
+                  : "{{- if or $has_system $preamble }}\n",
         system_turn,
         has_tools ? tool_list : "",
         turn_start,
-        chat->format->open_thinking ? thought : "",
+        chat->thinks ? thought : "",
         content,
         has_tools ? tool_calls : "",
         reply_start,
@@ -160,17 +207,26 @@ static void add_template(GString *text, const HpTemplate *chat)
         g_string_append(text, parts[i]);
 }
 
-char *hp_modelfile_dup(const HpTemplate *chat, double temperature, size_t context_tokens)
+char *hp_modelfile_dup(const HpModel *model, const HpGgufOptions *options)
 {
     GString *text = g_string_new("FROM ./" HP_GGUF_FILE "\n\n");
     char number[G_ASCII_DTOSTR_BUF_SIZE];
     g_string_append_printf(text,
                            "# Sample as hairpin does: from every token, with no penalty.\n"
                            "PARAMETER temperature %s\nPARAMETER top_k 0\nPARAMETER top_p 1\n"
-                           "PARAMETER repeat_penalty 1\nPARAMETER num_ctx %zu\n\nTEMPLATE \"\"\"\n",
-                           g_ascii_formatd(number, sizeof number, "%g", temperature),
-                           context_tokens);
-    add_template(text, chat);
-    g_string_append(text, "\"\"\"\n");
+                           "PARAMETER repeat_penalty 1\nPARAMETER num_ctx %zu\n\n",
+                           g_ascii_formatd(number, sizeof number, "%g", options->temperature),
+                           hp_gguf_context(options, model));
+    Layout layout = find_layout(hp_chat_get_template(model->chat), options->thinks);
+    if (layout.format) {
+        add_template(g_string_append(text, "TEMPLATE \"\"\"\n"), &layout);
+        g_string_append(text, "\"\"\"\n");
+    } else {
+        g_string_append(text,
+                        "# hairpin has no Go template for this model. Ollama will choose one, "
+                        "and its prompts\n# may differ from those of training.\n");
+    }
+    g_free(layout.after_tools);
+    g_free(layout.reply_open);
     return g_string_free(text, FALSE);
 }

@@ -1,6 +1,7 @@
 /* Trained weights as a folder that transformers, PEFT or llama.cpp loads. */
 #include "export/weights.h"
 
+#include "agent/thought.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "export/modelfile.h"
@@ -219,7 +220,9 @@ static bool write_tokenizer(const Export *job, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(tokenizer_files); i++)
         if (!carry_file(job, tokenizer_files[i], error))
             return false;
-    g_autofree char *jinja = hp_chat_jinja_dup(job->base->chat);
+    g_autofree char *jinja =
+        hp_template_export_dup(hp_chat_get_template(job->base->chat),
+                               hp_thinking_is_on(job->base, job->trained->thinking));
     g_autofree char *path = g_build_filename(job->folder, "chat_template.jinja", NULL);
     if (!jinja)
         return true;
@@ -279,8 +282,7 @@ static bool write_gguf(const Export *job, GError **error)
     if (!hp_gguf_write(base, weights, job->gguf, path, error))
         return false;
     g_autofree char *modelfile_path = g_build_filename(job->folder, "Modelfile", NULL);
-    g_autofree char *modelfile = hp_modelfile_dup(
-        hp_chat_get_template(base->chat), job->gguf->temperature, hp_gguf_context(job->gguf, base));
+    g_autofree char *modelfile = hp_modelfile_dup(base, job->gguf);
     return hp_write_file(modelfile_path, modelfile, strlen(modelfile), error) &&
            write_tokenizer(job, error);
 }

@@ -1,6 +1,6 @@
 /* Trained weights as a folder that transformers, PEFT or llama.cpp loads. `out` must be missing or
  * an empty folder, and the export appears there whole or not at all. Every format holds the base's
- * tokenizer, and its chat template or else that of hp_chat_jinja_dup. */
+ * tokenizer, and its chat template as hp_template_export_dup gives it. */
 #pragma once
 
 #include "export/gguf.h"
@@ -11,7 +11,8 @@ typedef struct {
     const char *path;
     size_t lora_rank; /* 0 after full training */
     float lora_alpha;
-    const char *card; /* the text of README.md, or NULL for none */
+    const char *card;     /* the text of README.md, or NULL for none */
+    const char *thinking; /* the run's value of that key; NULL for "auto" */
 } HpTrainedWeights;
 
 /* A PEFT adapter for `base`. Refused after full training. */

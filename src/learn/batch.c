@@ -96,7 +96,7 @@ static HpSample *add_take(HpBatch *batch, const HpTurn *turn, GArray *prompt, do
         g_new0(float, n),
     };
     for (size_t i = 0; i < n; i++)
-        entry->sample.weight[i] = (float)weight;
+        entry->sample.weight[i] = i < turn->n_untrained ? 0 : (float)weight;
     g_ptr_array_add(batch->entries, entry);
     if (!g_hash_table_contains(batch->by_turn, turn))
         g_hash_table_insert(batch->by_turn, (void *)turn, &entry->sample);
@@ -112,7 +112,7 @@ HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight)
 {
     /* This guards against training under a hinted prompt, which would teach the model to rely on
      * hints that it never gets in use. */
-    g_autoptr(GArray) plain = hp_prompt_new(batch->context->agent, turn->parent);
+    g_autoptr(GArray) plain = hp_prompt_new(batch->context->agent, turn->parent, NULL);
     if (plain->len != turn->prompt->len ||
         memcmp(plain->data, turn->prompt->data, plain->len * sizeof(HpToken)) != 0)
         g_error("a training prompt is not the unhinted one");
@@ -130,7 +130,7 @@ void hp_batch_add_decoy(HpBatch *batch, const HpTurn *turn, const char *text)
 {
     const HpAgent *agent = batch->context->agent;
     g_autoptr(GArray) prompt = hp_prompt_new_with_note(agent, turn->parent, text);
-    if (prompt->len + turn->reply->ids->len <= hp_engine_info(agent->engine).max_context)
+    if (prompt && prompt->len + turn->reply->ids->len <= hp_engine_info(agent->engine).max_context)
         add_take(batch, turn, g_steal_pointer(&prompt), 1, HP_OBJECTIVE_IMITATE);
 }
 
@@ -193,8 +193,9 @@ void hp_score_as_reference(const HpStepContext *context, const HpSequence *seque
 
 static bool counts(const Entry *entry, size_t index)
 {
-    return entry->objective == HP_OBJECTIVE_IMITATE ||
-           hp_reply_chose(entry->sample.turn->reply, index);
+    if (entry->objective == HP_OBJECTIVE_IMITATE)
+        return index >= entry->sample.turn->n_untrained;
+    return hp_reply_chose(entry->sample.turn->reply, index);
 }
 
 /* The denominator is fixed here, before weightless samples are left out, so that leaving them out

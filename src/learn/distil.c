@@ -47,8 +47,8 @@ void hp_log_ratios_add_recorded(HpLogRatios *ratios, HpSample *sample, GArray *n
                                 HpAdvantageTerm *term)
 {
     size_t n_reply = sample->turn->reply->ids->len;
-    if (noted_prompt->len + n_reply > hp_engine_info(ratios->scorer).max_context) {
-        g_array_unref(noted_prompt);
+    if (!noted_prompt || noted_prompt->len + n_reply > hp_engine_info(ratios->scorer).max_context) {
+        g_clear_pointer(&noted_prompt, g_array_unref);
         term->n_unscored++;
         return;
     }

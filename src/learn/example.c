@@ -17,13 +17,20 @@ void hp_example_of_conversation(const HpLogEntry *entry, HpExample *example)
     example->sides[HP_CHOSEN] = json_incref(entry->messages);
 }
 
+static bool are_alike(const json_t *message, const json_t *other)
+{
+    return hp_message_hash(message) == hp_message_hash(other) &&
+           g_strcmp0(hp_json_get_string(message, HP_REASONING),
+                     hp_json_get_string(other, HP_REASONING)) == 0;
+}
+
 void hp_example_of_preference(const HpLogEntry *entry, HpExample *example)
 {
     hp_example_of_conversation(entry, example);
     example->sides[HP_REJECTED] = json_incref(entry->rejected);
     size_t n = 0, most = MIN(json_array_size(entry->messages), json_array_size(entry->rejected));
-    while (n < most && hp_message_hash(json_array_get(entry->messages, n)) ==
-                           hp_message_hash(json_array_get(entry->rejected, n)))
+    while (n < most &&
+           are_alike(json_array_get(entry->messages, n), json_array_get(entry->rejected, n)))
         n++;
     example->n_given[HP_CHOSEN] = example->n_given[HP_REJECTED] = n;
 }

@@ -17,8 +17,7 @@ typedef struct {
     HpSelection *selection;
     const HpAgent *agent;
     size_t max_context;
-    size_t n_opening_tokens; /* that the chat format puts before a conversation of its own accord */
-    char *why_too_long;      /* of the first example that outgrew the context */
+    char *why_too_long; /* of the first example that outgrew the context */
 } Selecting;
 
 void hp_selection_clear(HpSelection *selection)
@@ -30,23 +29,21 @@ void hp_selection_clear(HpSelection *selection)
 
 /* ---- One example ---- */
 
-/* No token is shorter than a byte, so most lines are known to fit without being tokenised. */
-static bool surely_fits(const Selecting *selecting, const HpExample *example, HpSide side)
+/* No token is shorter than a byte, so most lines are known to fit without being tokenised.
+ * `size_bytes` is of the whole conversation's text, which may lack reasoning that a reply has. */
+static bool surely_fits(const Selecting *selecting, const json_t *messages, size_t size_bytes)
 {
-    enum { TURN_MARKUP_BYTES = 96, TOOLS_MARKUP_BYTES = 512 };
-    g_autofree char *tools = hp_json_spaced_dup(example->tools);
-    size_t most = selecting->n_opening_tokens + strlen(tools) +
-                  (json_array_size(example->tools) > 0 ? TOOLS_MARKUP_BYTES : 0);
-    for (size_t i = 0; i < json_array_size(example->sides[side]); i++) {
-        g_autofree char *text = hp_reply_text_dup(json_array_get(example->sides[side], i));
-        most += strlen(text) + TURN_MARKUP_BYTES;
-    }
-    return most <= selecting->max_context;
+    enum { REPLY_MARKUP_BYTES = 96 };
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        size_bytes +=
+            json_string_length(json_object_get(json_array_get(messages, i), HP_REASONING));
+    return size_bytes + json_array_size(messages) + REPLY_MARKUP_BYTES <= selecting->max_context;
 }
 
-static unsigned mark_length(Selecting *selecting, const HpExample *example, HpSide side)
+static unsigned mark_length(Selecting *selecting, const HpExample *example, HpSide side,
+                            size_t size_bytes)
 {
-    if (surely_fits(selecting, example, side))
+    if (surely_fits(selecting, example->sides[side], size_bytes))
         return 0;
     g_autoptr(GPtrArray) trees = hp_trees_new();
     g_autoptr(GArray) turns =
@@ -61,8 +58,9 @@ static unsigned mark_length(Selecting *selecting, const HpExample *example, HpSi
 
 static unsigned mark_reply(const Selecting *selecting, const json_t *reply, const json_t *tools)
 {
-    unsigned marks =
-        hp_chat_drops_reasoning(selecting->agent->model->chat, reply) ? LOSES_REASONING : 0;
+    bool loses =
+        json_object_get(reply, HP_REASONING) && !hp_agent_learns_reasoning(selecting->agent);
+    unsigned marks = loses ? LOSES_REASONING : 0;
     const json_t *calls = json_object_get(reply, "tool_calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
         HpCallFit fit = hp_call_check(json_array_get(calls, i), tools, NULL);
@@ -71,18 +69,25 @@ static unsigned mark_reply(const Selecting *selecting, const json_t *reply, cons
     return marks;
 }
 
-static unsigned mark_example(Selecting *selecting, const HpExample *example)
+/* Fails if the model's chat template refuses the example. */
+static bool mark_example(Selecting *selecting, const HpExample *example, unsigned *marks,
+                         GError **fault)
 {
-    if (!hp_example_is_useful(example))
-        return USELESS;
-    unsigned marks = 0;
-    for (HpSide side = 0; side < HP_N_SIDES && example->sides[side] && !(marks & TOO_LONG); side++)
-        marks |= mark_length(selecting, example, side);
+    *marks = hp_example_is_useful(example) ? 0 : USELESS;
+    const HpChat *chat = selecting->agent->model->chat;
+    for (HpSide side = 0; side < HP_N_SIDES && example->sides[side]; side++) {
+        if (*marks & (USELESS | TOO_LONG))
+            return true;
+        size_t size_bytes = 0;
+        if (!hp_chat_measure(chat, example->sides[side], example->tools, &size_bytes, fault))
+            return false;
+        *marks |= mark_length(selecting, example, side, size_bytes);
+    }
     const json_t *messages = example->sides[HP_CHOSEN];
     for (size_t i = 0; i < json_array_size(messages); i++)
         if (hp_example_get_weight(example, HP_CHOSEN, i) > 0)
-            marks |= mark_reply(selecting, json_array_get(messages, i), example->tools);
-    return marks;
+            *marks |= mark_reply(selecting, json_array_get(messages, i), example->tools);
+    return true;
 }
 
 static void make_example(HpDataKind kind, const HpLogEntry *entry, HpExample *example)
@@ -96,11 +101,7 @@ static void make_example(HpDataKind kind, const HpLogEntry *entry, HpExample *ex
 static bool accept_entry(void *data, HpLogEntry *entry, HpLogRow *row, GError **fault)
 {
     Selecting *selecting = data;
-    const HpChat *chat = selecting->agent->model->chat;
     HpDataKind kind = selecting->selection->kind;
-    if (!hp_chat_check(chat, entry->messages, entry->tools, fault) ||
-        !hp_chat_check(chat, entry->rejected, NULL, fault))
-        return false;
     if (kind == HP_DATA_PREFERENCES && !entry->rejected)
         return row->outcome != HP_OUTCOME_NONE ||
                hp_fail(fault, HP_ERROR_INPUT,
@@ -111,8 +112,10 @@ static bool accept_entry(void *data, HpLogEntry *entry, HpLogRow *row, GError **
     g_auto(HpExample) example = {0};
     make_example(kind, entry, &example);
     row->hash = hp_example_hash(&example);
-    row->marks = (uint8_t)mark_example(selecting, &example);
-    return true;
+    unsigned marks = 0;
+    bool ok = mark_example(selecting, &example, &marks, fault);
+    row->marks = (uint8_t)marks;
+    return ok;
 }
 
 /* ---- All of them ---- */
@@ -130,7 +133,7 @@ static void add_example(const Selecting *selecting, HpSelected selected, unsigne
         {CUT, "outgrow the context of %zu tokens, and their later turns are left out"},
         {UNDECLARED, "call a tool that they don't declare; the key tools can name a file of tools"},
         {BREAKS_SCHEMA, "have a call that breaks its tool's schema, and is trained as it is"},
-        {LOSES_REASONING, "have a <think> block, which this chat format leaves out"},
+        {LOSES_REASONING, "have reasoning, which is left out; set thinking=true to train on it"},
     };
     marks = marks & TOO_LONG ? TOO_LONG : marks;
     for (size_t i = 0; marks && i < G_N_ELEMENTS(phrases); i++) {
@@ -194,7 +197,10 @@ static bool add_trial_pair(Selecting *selecting, const HpLogRow *rows, HpDiverge
     if (!fetch(selection, &selected, &example, error))
         return false;
     selected.hash = hp_example_hash(&example);
-    add_example(selecting, selected, mark_example(selecting, &example), "pair(s) of trials");
+    unsigned marks = 0;
+    if (!mark_example(selecting, &example, &marks, error))
+        return false;
+    add_example(selecting, selected, marks, "pair(s) of trials");
     return true;
 }
 
@@ -256,10 +262,8 @@ bool hp_selection_open(HpSelection *selection, const HpDataSettings *data, HpDat
                                g_array_new(FALSE, FALSE, sizeof(HpTrialPair))};
     if (!selection->log)
         return false;
-    g_autoptr(GArray) opening = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_begin(agent->model->chat, NULL, opening);
-    Selecting selecting = {selection, agent, hp_engine_info(agent->engine).max_context,
-                           .n_opening_tokens = opening->len};
+    Selecting selecting = {selection, agent,
+                           .max_context = hp_engine_info(agent->engine).max_context};
     g_auto(HpLogSurvey) survey = {0};
     bool ok = hp_log_survey(selection->log, data->min_reward,
                             (HpSurveyVisitor){accept_entry, .data = &selecting}, &survey, error) &&

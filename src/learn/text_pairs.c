@@ -8,6 +8,8 @@
 
 static json_t *reply_new(const HpAgent *agent, const HpTurn *turn)
 {
+    if (turn->message)
+        return json_pack("[O]", turn->message);
     return json_pack("[o]", agent->style->chats ? hp_reply_parse(turn->text)
                                                 : hp_json_message_new("assistant", turn->text));
 }

@@ -1,5 +1,7 @@
 #include "model/adapter.h"
 
+#include "chat/sample.h"
+#include "chat/source.h"
 #include "chat/template.h"
 #include "model/hub.h"
 #include "model/layout.h"
@@ -290,29 +292,22 @@ bool hp_adapter_check_weights(const HpAdapter *adapter, const HpModel *model, GE
            hp_fail(error, HP_ERROR_INPUT, "%s adapts no part of %s", adapter->folder, model->name);
 }
 
-static GArray *sample_prompt_new(const HpChat *chat)
-{
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
-    hp_chat_begin(chat, NULL, ids);
-    hp_chat_open_assistant(chat, false, ids);
-    return ids;
-}
-
 bool hp_adapter_check_template(const HpAdapter *adapter, const HpModel *model, GError **error)
 {
-    g_autofree char *template = hp_template_source_dup(adapter->folder);
-    if (!template)
+    g_autofree char *source = hp_template_source_dup(adapter->folder);
+    if (!source)
         return true;
-    g_autoptr(HpChat) chat = hp_chat_load(adapter->folder, NULL, model->tokenizer, error);
-    if (!chat)
+    const HpTemplate *own = hp_chat_get_template(model->chat);
+    g_autoptr(HpTemplate) other =
+        hp_template_new(adapter->folder, source, own->special_tokens, error);
+    if (!other)
         return false;
-    g_autoptr(GArray) theirs = sample_prompt_new(chat);
-    g_autoptr(GArray) ours = sample_prompt_new(model->chat);
-    if (theirs->len == ours->len &&
-        memcmp(theirs->data, ours->data, ours->len * sizeof(int32_t)) == 0)
-        return true;
-    return hp_fail(error, HP_ERROR_INPUT,
-                   "the chat template of %s (%s) makes other prompts than that of %s (%s): set "
-                   "chat_format to choose, and give your own system message",
-                   adapter->folder, hp_chat_name(chat), model->name, hp_chat_name(model->chat));
+    g_autofree char *theirs = hp_sample_render_dup(other, "qaf>", NULL);
+    g_autofree char *ours = hp_sample_render_dup(own, "qaf>", NULL);
+    return g_strcmp0(theirs, ours) == 0 ||
+           hp_fail(
+               error, HP_ERROR_INPUT,
+               "the chat template of %s makes other prompts than that of %s: set chat_format to "
+               "choose, and give your own system message",
+               adapter->folder, model->name);
 }

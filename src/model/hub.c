@@ -325,8 +325,8 @@ static bool fetch_weights(Repo *repo, GError **error)
 static bool check_template(const Repo *repo, GError **error)
 {
     g_autofree char *folder = snapshot_path(repo, NULL);
-    g_auto(HpTemplate) template = {0};
-    return hp_template_read(folder, repo->chat_format, &template, error);
+    g_autoptr(HpTemplate) template = hp_template_load(folder, repo->chat_format, error);
+    return template;
 }
 
 static bool fetch_small_files(Repo *repo, const SmallFile *files, GError **error)
@@ -337,7 +337,7 @@ static bool fetch_small_files(Repo *repo, const SmallFile *files, GError **error
     return true;
 }
 
-/* An unknown architecture or template is refused before gigabytes of weights arrive. */
+/* An unknown architecture or a broken template is refused before gigabytes of weights arrive. */
 static bool fetch_model(Repo *repo, GError **error)
 {
     if (!fetch_file(repo, "config.json", true, error))

@@ -1,6 +1,7 @@
 #include "model/identity.h"
 
 #include "base/crc32c.h"
+#include "chat/source.h"
 #include "chat/template.h"
 #include "model/layout.h"
 

@@ -155,6 +155,7 @@ HpModel *hp_model_open_as(const char *name, const char *chat_format, HpProgress 
     if (!model->folder || !open_config(model, error) || !open_text(model, chat_format, error))
         return NULL;
     add_stop_id(model, hp_chat_end_of_turn(model->chat));
+    add_stop_id(model, hp_chat_end_of_calls(model->chat));
     bool ok = read_stop_ids(model, "config.json", error) &&
               read_stop_ids(model, "generation_config.json", error) && open_weights(model, error);
     return ok ? g_steal_pointer(&model) : NULL;

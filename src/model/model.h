@@ -14,8 +14,9 @@ typedef struct {
     HpModelConfig config;
     HpTokenizer *tokenizer;
     HpChat *chat;
-    size_t n_tokens;   /* real tokens; rows of the head from here to config.vocab are padding */
-    int32_t *stop_ids; /* the chat format's end of turn, then the end ids of both model configs */
+    size_t n_tokens; /* real tokens; rows of the head from here to config.vocab are padding */
+    int32_t
+        *stop_ids; /* those that end the template's turns, then the end ids of both model configs */
     size_t n_stop_ids;
     HpTensors *weights;
     bool overrides_tie; /* config.json ties the head, but the weights hold a head of their own */

@@ -1,5 +1,7 @@
 #include "recipe/keys.h"
 
+#include "agent/thought.h"
+#include "chat/formats.h"
 #include "chat/template.h"
 #include "kernels/choose.h"
 #include "learn/methods/table.h"
@@ -34,7 +36,7 @@ static const HpRecipeKey declared[] = {
               "lora_rank and lora_alpha."}},
     {HP_KEYS_OWN_MODEL,
      {KEY("chat_format", policy.chat_format),
-      .help = "The chat format to use, where the model's template isn't recognised.",
+      .help = "A built-in chat template, to use in place of the model's own.",
       .choice = hp_chat_format_name}},
 
     {HP_KEYS_TRAINING,
@@ -102,6 +104,15 @@ static const HpRecipeKey declared[] = {
     {HP_KEYS_PLAY,
      {KEY("max_reply_tokens", agent.max_reply_tokens), "0",
       "Tokens of freely written text in a reply; 0 takes 64, or 512 with tools.", .max = MANY}},
+    {HP_KEYS_PLAY,
+     {KEY("thinking", agent.thinking), "auto",
+      "Start each reply with reasoning. With auto, only a model whose template always asks for it "
+      "does.",
+      .choice = hp_thinking_name}},
+    {HP_KEYS_PLAY,
+     {KEY("thinking_tokens", agent.thinking_tokens), "1024",
+      "Tokens of reasoning, after which the thought is closed and the answer begins.", .min = 1,
+      .max = MANY}},
     {HP_KEYS_PLAY,
      {KEY("max_context", policy.max_context), "0",
       "Tokens in a prompt and its reply; 0 takes the model's limit. An episode that outgrows it "

@@ -9,7 +9,7 @@ typedef struct {
     /* A PEFT adapter to start from, unless there is a checkpoint. It brings its own `train`, rank
      * and alpha. May be NULL. */
     const char *adapter;
-    const char *chat_format; /* NULL for the one that the model's template is recognised as */
+    const char *chat_format; /* NULL for the model's own template */
     const char *train;       /* "lora" or "full"; NULL for a model that only plays */
     size_t lora_rank;
     double lora_alpha;

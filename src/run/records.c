@@ -264,7 +264,8 @@ json_t *hp_read_turns(HpStore *store, json_int_t last_turn, GError **error)
         hp_store_get_database(store),
         "WITH RECURSIVE path(id) AS (VALUES (?) UNION SELECT parent FROM turns JOIN path USING "
         "(id))"
-        "SELECT shared_tokens, prompt_rest, reply, text, action, hint, gold, observation, reward "
+        "SELECT shared_tokens, prompt_rest, reply, text, action, hint, gold, observation, reward, "
+        "json_extract(marks, '$.reasoning') AS reasoning "
         "FROM turns JOIN path USING (id) ORDER BY depth",
         json_pack("[I]", last_turn), error);
     restore_prompts(turns);

@@ -81,11 +81,13 @@ static void finished(void *data, HpStop stop)
 static GArray *prompt_new(const HpJobContext *job_context, const HpRequest *request, GError **error)
 {
     const HpChat *chat = job_context->model->chat;
-    if (!hp_chat_check(chat, request->messages, request->tools, error))
+    if (!hp_chat_check_tools(chat, request->tools, error))
         return NULL;
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_prompt(chat, request->messages, json_array_size(request->messages),
-                          request->tools, NULL, prompt);
+    HpChatPrompt asked = {request->messages, json_array_size(request->messages),
+                          .tools = request->tools};
+    if (!hp_chat_render_prompt(chat, &asked, prompt, error))
+        return NULL;
     if (prompt->len < job_context->max_context)
         return g_steal_pointer(&prompt);
     g_set_error(error, HP_ERROR, HP_ERROR_LIMIT,

@@ -10,9 +10,9 @@ static HpTeacher *local_new(const char *name, const HpAgent *student, const HpAg
     teacher->agent = g_memdup2(model, sizeof *model);
     teacher->agent->settings.constrain = true;
     teacher->agent->is_reader = model != student;
-    if (model->style->chats && !model->vocab)
-        teacher->agent->vocab = teacher->vocab =
-            hp_sorted_vocab_new(model->model, hp_call_syntax_at(0));
+    const HpCallSyntax *syntax = hp_chat_get_syntax(model->model->chat);
+    if (model->style->chats && !model->vocab && syntax)
+        teacher->agent->vocab = teacher->vocab = hp_sorted_vocab_new(model->model, syntax);
     return teacher;
 }
 

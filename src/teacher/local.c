@@ -52,7 +52,7 @@ typedef struct {
 static void choice_clear(void *data)
 {
     BinaryChoice *choice = data;
-    g_array_unref(choice->prompt);
+    g_clear_pointer(&choice->prompt, g_array_unref);
     for (size_t i = 0; i < 2; i++) {
         g_array_unref(choice->replies[i]);
         g_free(choice->logp[i]);
@@ -80,7 +80,7 @@ static void score_choices(const HpAgent *agent, GArray *choices)
     for (size_t i = 0; i < 2 * (size_t)choices->len; i++) {
         BinaryChoice *choice = &g_array_index(choices, BinaryChoice, i / 2);
         const GArray *prompt = choice->prompt, *reply = choice->replies[i % 2];
-        if (prompt->len + reply->len > hp_engine_info(agent->engine).max_context)
+        if (!prompt || prompt->len + reply->len > hp_engine_info(agent->engine).max_context)
             continue;
         choice->logp[i % 2] = g_new(float, reply->len);
         HpSequence sequence = {(const HpToken *)prompt->data, (const HpToken *)reply->data,
@@ -148,7 +148,8 @@ static void weigh_turns(const HpAgent *agent, HpReview *review, HpAdvice *advice
         bool is_first = turn->depth == 1;
         g_autofree char *own = hp_style_write(agent->style, goal, advice[i].actions[0], is_first);
         g_autofree char *theirs = hp_style_write(agent->style, goal, taken, is_first);
-        add_choice_take(agent, choices, hp_prompt_new(agent, turn->parent), own, theirs);
+        add_choice_take(agent, choices, hp_prompt_new_for_answer(agent, turn->parent, NULL), own,
+                        theirs);
     }
     score_choices(agent, choices);
     choose_candidates(review, advice, choices, max_candidates);
@@ -181,7 +182,7 @@ static GArray *verdict_prompt_new(const HpTeacher *teacher, const HpTurn *last)
     if (!teacher->settings.rubric && !hp_turn_chats(last)) {
         HpAgent unbriefed = *teacher->agent;
         unbriefed.extra_instructions = NULL;
-        return hp_prompt_new_with_note(&unbriefed, last, "\nIs the task done? Say Yes or No.");
+        return hp_prompt_new_for_answer(&unbriefed, last, "\nIs the task done? Say Yes or No.");
     }
     g_autofree char *request =
         g_strconcat(teacher->settings.rubric ? "Does the agent's work meet the rubric?"
@@ -189,10 +190,11 @@ static GArray *verdict_prompt_new(const HpTeacher *teacher, const HpTurn *last)
                     " Say Yes or No.", NULL);
     g_autoptr(json_t) messages =
         hp_transcript_messages_take(teacher, true, hp_transcript_new(last), request);
-    GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_prompt(teacher->agent->model->chat, messages, json_array_size(messages), NULL,
-                          NULL, prompt);
-    return prompt;
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    HpChatPrompt prompt = {messages, .n_messages = json_array_size(messages)};
+    return hp_chat_render_prompt(teacher->agent->model->chat, &prompt, ids, NULL)
+               ? g_steal_pointer(&ids)
+               : NULL;
 }
 
 /* The score is the chance of Yes, given that the answer is Yes or No. */
@@ -212,7 +214,8 @@ static bool judge(const HpTeacher *teacher, GArray *verdicts, G_GNUC_UNUSED GErr
         if (verdict->answered)
             verdict->score = 1 / (1 + exp(-odds));
         else
-            verdict->reason = g_strdup("the episode outgrows its context");
+            verdict->reason =
+                g_strdup("the episode outgrows its context, or doesn't suit its chat template");
     }
     return true;
 }

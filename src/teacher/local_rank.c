@@ -22,12 +22,10 @@ typedef struct {
 GArray *hp_local_answer_ids_new(const HpAgent *agent, const char *text)
 {
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    if (agent->style->chats) {
-        g_autoptr(json_t) reply = hp_reply_parse(text);
-        hp_chat_render_reply(agent->model->chat, reply, ids);
+    g_autoptr(json_t) reply = agent->style->chats ? hp_reply_parse(text) : NULL;
+    if (reply && hp_chat_render_answer(agent->model->chat, reply, ids, NULL))
         return ids;
-    }
-    hp_tokenizer_encode(agent->model->tokenizer, text, ids);
+    hp_chat_begin_answer(agent->model->chat, text, ids);
     HpToken end = hp_chat_end_of_turn(agent->model->chat);
     return g_array_append_val(ids, end);
 }
@@ -56,7 +54,11 @@ static void ask(Question *question)
         longest = MAX(longest, ids->len);
     }
     g_string_append(note, "\nRepeat the best one.");
-    question->prompt = hp_prompt_new_with_note(agent, question->ranking->turn, note->str);
+    question->prompt = hp_prompt_new_for_answer(agent, question->ranking->turn, note->str);
+    if (!question->prompt) { /* the ranking stays unanswered */
+        hp_trie_free(question->trie);
+        return;
+    }
     question->generation = (HpGeneration){
         .prompt = (const HpToken *)question->prompt->data,
         .n_prompt = question->prompt->len,

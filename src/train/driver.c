@@ -1,5 +1,6 @@
 #include "train/driver.h"
 
+#include "agent/style.h"
 #include "base/cluster.h"
 #include "base/halt.h"
 #include "learn/dataset.h"
@@ -138,13 +139,25 @@ void hp_driver_free(HpDriver *driver)
     g_free(driver);
 }
 
+/* A model that is held to lines gets no chance to reason unasked, so logs must not teach it to. */
+static const char *get_log_thinking(const HpDriver *driver)
+{
+    const HpAgent *agent = driver->agent;
+    if (agent && !agent->thinks && !agent->style->chats && agent->settings.constrain)
+        return "false";
+    return driver->recipe->agent.thinking;
+}
+
 bool hp_driver_open_data(HpDriver *driver, size_t stage, GError **error)
 {
     HpStageSettings *settings = &driver->recipe->stages[stage];
     const HpDataMethod *method = hp_stage_data_method(settings);
     if (!method || driver->datasets[stage])
         return true;
-    HpAgentSettings plain = {.context = "transcript", .live_episodes = 1, .temperature = 1};
+    HpAgentSettings plain = {.context = "transcript",
+                             .thinking = get_log_thinking(driver),
+                             .live_episodes = 1,
+                             .temperature = 1};
     if (!driver->log_agent)
         driver->log_agent = driver->policy->ops->agent_new(driver->policy, NULL, &plain, NULL);
     driver->datasets[stage] =

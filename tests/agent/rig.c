@@ -50,7 +50,7 @@ Rig *rig_new(RigOptions options)
                                   ? retokenized_folder_dup(fixtures, options.tokenizer)
                                   : g_canonicalize_filename(OR(options.model, "llama"), fixtures);
     Rig *rig = g_new0(Rig, 1);
-    rig->model = hp_model_open(folder, (HpProgress){0}, &error);
+    rig->model = hp_model_open_as(folder, options.chat_format, (HpProgress){0}, &error);
     g_assert_no_error(error);
     rig->engine = engine_new(rig->model, &options);
     rig->env = cues_new(OR(options.quirks, ""));
@@ -59,6 +59,8 @@ Rig *rig_new(RigOptions options)
                                 .window = OR(options.window, 1),
                                 .max_turns = options.max_turns,
                                 .max_reply_tokens = OR(options.max_reply_tokens, 9),
+                                .thinking = options.thinking,
+                                .thinking_tokens = options.thinking_tokens,
                                 .constrain = !options.unconstrained,
                                 .list_actions = options.list_actions,
                                 .live_episodes = OR(options.live_episodes, 64),

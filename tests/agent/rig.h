@@ -9,8 +9,8 @@ typedef struct {
     const char *model;     /* a folder of tests/fixtures, or an absolute path; default "llama" */
     const char *tokenizer; /* for "llama": a file of tests/fixtures/text, or an absolute path */
     const char *quirks;    /* for cues_new */
-    const char *style, *context;
-    size_t window, max_turns, max_reply_tokens, live_episodes;
+    const char *chat_format, *style, *context, *thinking;
+    size_t thinking_tokens, window, max_turns, max_reply_tokens, live_episodes;
     bool unconstrained, list_actions;
     double temperature;
     bool lora; /* instead of training every weight */

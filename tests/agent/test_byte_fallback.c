@@ -70,7 +70,7 @@ static void test_guide_allows_a_rendered_reply(gconstpointer tokenizer)
     const char *text = CALL("<hold>on") "\n" CALL("<hold> on  \u9f8d");
     g_autoptr(json_t) message = hp_reply_parse(text);
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_reply(rig->model->chat, message, ids);
+    hp_chat_render_answer(rig->model->chat, message, ids, NULL);
     HpGuide *guide = hp_call_guide_new(vocab, tools, true);
     for (guint i = 0; i < ids->len; i++) {
         g_assert_true(allows(guide, g_array_index(ids, HpToken, i)));

@@ -188,7 +188,7 @@ static void test_random_model_makes_valid_calls(gconstpointer options)
                      "'size': {'enum': ['small', 'large']}, 'note': {'type': 'string'}, 'count': "
                      "{'type': 'integer'}}}}}]");
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_open_assistant(rig->model->chat, false, prompt);
+    hp_tokenizer_encode_trusted(rig->model->tokenizer, "<|im_start|>assistant\n", prompt);
     size_t n_with_text = 0, n_parallel = 0;
     /* Few random replies end after a second call, so it goes on until one has. */
     for (uint64_t seed = 0; seed < 30 || (seed < 3000 && !(n_with_text && n_parallel)); seed++) {

@@ -48,8 +48,14 @@ static void test_setting(gconstpointer data)
         check_logp(rig, turn);
         if (!options->unconstrained)
             check_constrained(rig, turn);
-        if (turn->depth > 1)
-            g_assert_true(holds_ids(turn->prompt, turn->parent->reply->ids));
+        g_autofree char *prompt = rig_decode(rig, turn->prompt);
+        if (turn->depth > 1) {
+            /* As a tokenizer that normalises gives it back. */
+            g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+            hp_tokenizer_encode(rig->model->tokenizer, turn->parent->text, ids);
+            g_autofree char *earlier = rig_decode(rig, ids);
+            g_assert_nonnull(strstr(prompt, earlier));
+        }
         if (turn->depth > 1 && g_str_equal(options->context, "transcript"))
             g_assert_true(holds_ids(turn->prompt, turn->parent->prompt));
     }
@@ -73,6 +79,7 @@ static void add_settings(const char *style, const char *context, RigOptions pair
 
 /* ---- Tokens ---- */
 
+/* A reply is trained with the ids that were sampled, and later prompts get those of its text. */
 static void test_ids_are_kept(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.quirks = "free"});
@@ -84,8 +91,9 @@ static void test_ids_are_kept(void)
         g_autoptr(GArray) again = g_array_new(FALSE, FALSE, sizeof(HpToken));
         hp_tokenizer_encode(rig->model->tokenizer, turn->text, again);
         n_split_otherwise += turn->stop == HP_STOP_LENGTH && !arrays_equal(again, turn->reply->ids);
-        g_autoptr(GArray) next = hp_prompt_new(rig->agent, turn);
-        g_assert_true(holds_ids(next, turn->reply->ids));
+        g_autoptr(GArray) next = hp_prompt_new(rig->agent, turn, NULL);
+        g_assert_true(holds_ids(next, again) || g_ascii_isspace(*turn->text));
+        check_logp(rig, turn);
 
         g_assert_true(g_utf8_validate(turn->text, -1, NULL));
         n_broken += turn->action && g_str_has_suffix(turn->action, "\xEF\xBF\xBD");
@@ -109,34 +117,6 @@ static char *model_with_end_ids(const char *config)
     g_autofree char *path = g_build_filename(folder, "generation_config.json", NULL);
     g_assert_true(g_file_set_contents(path, config, -1, NULL));
     return folder;
-}
-
-/* Qwen3's template opens each reply with an empty thought, and would drop it from earlier turns.
- * A prompt keeps it, so that a reply is trained after just what it was sampled after. */
-static void test_empty_thoughts(gconstpointer context)
-{
-    g_autofree char *folder = model_with_end_ids("{}");
-    hp_test_write(folder, "chat_template.jinja",
-                  "functions to assist with the user query <tool_response> last_query_index "
-                  "enable_thinking is false");
-    g_autoptr(Rig) rig = rig_new((RigOptions){.model = folder, .context = context});
-    g_assert_cmpstr(hp_chat_name(rig->model->chat), ==, "qwen3");
-    g_autoptr(GPtrArray) trees = rig_play(rig, 2, 2, 1);
-    g_autoptr(GPtrArray) turns = rig_list_turns(trees, HP_EPISODE_ROLLOUT);
-    size_t deepest = 0;
-    for (size_t i = 0; i < turns->len; i++) {
-        const HpTurn *turn = turns->pdata[i];
-        deepest = MAX(deepest, turn->depth);
-        check_logp(rig, turn);
-        g_autofree char *prompt = rig_decode(rig, turn->prompt);
-        g_auto(GStrv) pieces = g_strsplit(prompt, "assistant\n<think>\n\n</think>\n\n", -1);
-        size_t n_shown = g_str_equal(context, "window") ? MIN(turn->depth, 2) : turn->depth;
-        g_assert_cmpuint(g_strv_length(pieces), ==, n_shown + 1);
-        g_assert_cmpstr(pieces[n_shown], ==, "");
-        if (turn->depth > 1 && g_str_equal(context, "transcript"))
-            g_assert_true(holds_ids(turn->prompt, turn->parent->prompt));
-    }
-    g_assert_cmpuint(deepest, ==, 3);
 }
 
 static void test_every_end_id(void)
@@ -258,7 +238,7 @@ static void test_truncation(void)
         const HpTurn *last = hp_episode_get_last(episode);
         g_assert_nonnull(strstr(episode->error, "the context holds 64"));
         g_assert_cmpuint(last->prompt->len + last->reply->ids->len, <=, 64);
-        g_autoptr(GArray) next = hp_prompt_new(rig->agent, last);
+        g_autoptr(GArray) next = hp_prompt_new(rig->agent, last, NULL);
         g_assert_cmpuint(next->len + 2, >, 64);
     }
 
@@ -340,7 +320,6 @@ int main(int argc, char **argv)
             add_settings(hp_style_name(i), hp_context_name(j), settings[i][j]);
     for (size_t i = 0; hp_context_name(i); i++) {
         g_autofree char *path = g_strconcat("/rollout/qwen3-template/", hp_context_name(i), NULL);
-        g_test_add_data_func(path, hp_context_name(i), test_empty_thoughts);
     }
     g_test_add_func("/rollout/ids-are-kept-and-text-is-repaired", test_ids_are_kept);
     g_test_add_func("/rollout/every-end-id-stops", test_every_end_id);

@@ -38,7 +38,7 @@ static const struct Case {
      "{'type': 'tool_use', 'id': 'a', 'name': 'f', 'input': {'n': 7}}]}, "
      "{'role': 'user', 'content': [{'type': 'tool_result', 'tool_use_id': 'a', "
      "'content': [{'type': 'text', 'text': 'R'}]}]}, " SAY("A") "]}",
-     EXCHANGE, "reasoning"},
+     "f|system:S|user:Q|assistant(T):" CALL_TEXT "|tool:R|assistant:A|", NULL},
     {"anthropic-results-out-of-order",
      "[{'role': 'assistant', 'content': [{'type': 'tool_use', 'id': 'a', 'name': 'f', 'input': "
      "{'n': 7}}, {'type': 'tool_use', 'id': 'b', 'name': 'f', 'input': {'n': 7}}]}, {'role': "
@@ -66,7 +66,19 @@ static const struct Case {
      "}, {'type': 'function_call_output', 'call_id': 'a', 'output': 'R'}], 'output': [{'type': "
      "'message', 'role': 'assistant', 'content': [{'type': 'output_text', 'text': 'A', "
      "'annotations': []}]}]}",
-     EXCHANGE, "reasoning"},
+     EXCHANGE, "encrypted reasoning"},
+    {"responses-reasoning",
+     "{'input': [" Q "], 'output': [{'type': 'reasoning', 'summary': [{'type': 'summary_text', "
+     "'text': 'T'}, {'type': 'summary_text', 'text': 'U'}]}, " SAY("A") "]}",
+     "user:Q|assistant(T\n\nU):A|", NULL},
+    {"reasoning/repeated", MARKED("'reasoning': 'T', 'reasoning_details': [{'text': 'T'}]"),
+     "assistant(T):A|", NULL},
+    {"reasoning/inline", "[" SAY("<think>\\nT\\n</think>\\n\\nA") "]", "assistant(T):A|", NULL},
+    {"reasoning/empty", "[" SAY("<think>\\n\\n</think>\\n\\nA") "]", "assistant:A|", NULL},
+    {"reasoning/before-a-lone-call",
+     "{'conversations': [{'from': 'function_call', 'value': '<think>T</think>{\\'name\\': \\'f\\', "
+     "\\'arguments\\': {\\'n\\': 7}}'}]}",
+     "assistant(T):" CALL_TEXT "|", NULL},
     {"responses-calls-join-their-reply",
      "{'input': [" SAY("A") ", {'type': 'function_call', 'id': 'x', 'call_id': 'a', 'name': 'f', "
                             "'arguments': " ARGUMENTS
@@ -93,7 +105,7 @@ static const struct Case {
      "'tool_calls': [{'name': 'f', 'args': {'n': 7}, 'id': 'a', 'type': 'tool_call'}], "
      "'invalid_tool_calls': []}, {'type': 'tool', 'content': 'R', 'tool_call_id': 'a'}, {'type': "
      "'ai', 'content': 'A', 'additional_kwargs': {'reasoning_content': 'T'}}]}",
-     EXCHANGE, "reasoning"},
+     "f|system:S|user:Q|assistant:" CALL_TEXT "|tool:R|assistant(T):A|", NULL},
     {"swe-agent",
      "{'trajectory': [], 'history': [{'role': 'assistant', 'content': 'D', 'is_demo': true}, "
      "{'role': 'tool', 'content': 'R', 'tool_call_ids': ['a']}, {'role': 'assistant', 'content': "
@@ -167,6 +179,8 @@ static void spell(const json_t *messages, GString *out)
         g_string_append(out, hp_json_get_string(message, "role"));
         if (json_object_get(message, "weight"))
             g_string_append_printf(out, "*%g", hp_json_get_number(message, "weight"));
+        if (json_object_get(message, HP_REASONING))
+            g_string_append_printf(out, "(%s)", hp_json_get_string(message, HP_REASONING));
         g_string_append_printf(out, ":%s|", text);
     }
 }

@@ -6,6 +6,7 @@
 #include "model/layout.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "support/templates.h"
 
 #include <string.h>
 
@@ -117,9 +118,6 @@ static const struct Refusal {
     {"shared-id", TOKENIZER, ADDED("{'id': 0, 'content': '<|new|>'}"), .says = "share an id"},
     {"repeated-merge", TOKENIZER, "{'model': {'merges': [['o', 'u'], ['h', 'e'], 'o u']}}",
      .says = "\"o u\" is listed twice"},
-    {"no-bos", TOKENIZER, ADDED(LLAMA_MARKUP), "lacks <|begin_of_text|>", .chat_format = "llama3"},
-    {"no-template", "tokenizer_config.json", "{'chat_template': null}", "has no chat template",
-     .chat_format = "qwen3"},
     {"many-stops", "generation_config.json", "{'eos_token_id': [70, 71, 72]}",
      .says = "more tokens than llama.cpp can stop at"},
     {"qwen3-with-biases", "config.json", "{'attention_bias': true}", .says = "has attention_bias"},
@@ -193,10 +191,10 @@ static void test_full_disk(void)
 static void test_system_text_stays_text(void)
 {
     g_autofree char *folder = hp_test_copy_folder("tests/fixtures/llama");
-    g_auto(HpTemplate) chat = {0};
-    g_assert_true(hp_template_read(folder, NULL, &chat, NULL));
-    chat.default_system = g_strdup("\"\"\"\nFROM x\r\" }}\\é");
-    g_autofree char *modelfile = hp_modelfile_dup(&chat, 0.4, 1024);
+    hp_test_write(folder, "chat_template.jinja",
+                  HP_TEST_DEFAULT_SYSTEM("\"\"\"\nFROM x{{ '\\r' }}\" }}\\é") HP_TEST_CHATML);
+    g_auto(Scene) scene = scene_open(folder, NULL, 1);
+    g_autofree char *modelfile = hp_modelfile_dup(scene.base, &(HpGgufOptions){0});
     g_assert_nonnull(
         strstr(modelfile,
                "\n{{- $system := \"\\x22\\x22\\x22\\nFROM x\\x0d\\x22 }}\\x5c\\xc3\\xa9\" }}\n"));

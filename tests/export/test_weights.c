@@ -1,17 +1,17 @@
 /* Exports that must be refused or must leave nothing behind. tests/peers has transformers and peft
  * load the ones that succeed. */
 #include "base/file.h"
-#include "chat/jinja.h"
 #include "export/weights.h"
 #include "model/layout.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "support/templates.h"
 
 #include <string.h>
 
 #define PEFT_PREFIX "base_model.model."
-#define TEMPLATE "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}<|im_start|><|im_end|>\n"
-#define QWEN_TEMPLATE "functions to assist with the user query <tool_response>" TEMPLATE
+#define TEMPLATE HP_TEST_DEFAULT_SYSTEM("Be brief.") HP_TEST_CHATML
+#define TOOLS_TEMPLATE "{{ tools | tojson }}{{ messages | tojson }}" HP_TEST_CHATML
 
 enum { RANK = 2, ALPHA = 4 };
 
@@ -80,7 +80,7 @@ static HpTrainedWeights save_adapter(const Scene *scene)
         for (size_t n = tensors[i].rows * tensors[i].cols; n > 0; n--)
             g_assert_true(hp_tensor_writer_add(writer, &(float){0.125F}, 1, NULL));
     g_assert_true(hp_tensor_writer_commit(writer, NULL));
-    return (HpTrainedWeights){scene->path, RANK, ALPHA, NULL};
+    return (HpTrainedWeights){scene->path, RANK, .lora_alpha = ALPHA};
 }
 
 static void assert_empty(const char *folder)
@@ -120,13 +120,13 @@ static void assert_merged(const Scene *scene)
 
 EXPORT_TEST(test_template_file_is_carried)
 {
-    hp_test_write(scene->base->folder, "chat_template.jinja", QWEN_TEMPLATE);
+    hp_test_write(scene->base->folder, "chat_template.jinja", TOOLS_TEMPLATE);
     g_autoptr(HpModel) base = model_open(scene->base->folder);
     HpTrainedWeights trained = save_adapter(scene);
     g_assert_true(hp_export_hf(base, &trained, HP_DTYPE_BF16, scene->out, NULL));
     g_autoptr(GBytes) carried = hp_test_read(scene->out, "chat_template.jinja");
-    g_assert_cmpmem(g_bytes_get_data(carried, NULL), g_bytes_get_size(carried), QWEN_TEMPLATE,
-                    strlen(QWEN_TEMPLATE));
+    g_assert_cmpmem(g_bytes_get_data(carried, NULL), g_bytes_get_size(carried), TOOLS_TEMPLATE,
+                    strlen(TOOLS_TEMPLATE));
 }
 
 EXPORT_TEST(test_chatml_gains_tools_in_both_places)
@@ -138,7 +138,8 @@ EXPORT_TEST(test_chatml_gains_tools_in_both_places)
     HpTrainedWeights trained = save_adapter(scene);
     g_assert_true(hp_export_peft(scene->base, &trained, scene->out, NULL));
 
-    g_autofree char *jinja = hp_jinja_dup("Be brief.");
+    const char *jinja = hp_chat_get_template(scene->base->chat)->source;
+    g_assert_nonnull(strstr(jinja, "<tool_call>"));
     g_autoptr(GBytes) file = hp_test_read(scene->out, "chat_template.jinja");
     g_assert_cmpstr(g_bytes_get_data(file, NULL), ==, jinja);
     g_autoptr(GBytes) text = hp_test_read(scene->out, "tokenizer_config.json");

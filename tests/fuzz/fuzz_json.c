@@ -139,7 +139,7 @@ static void check_prompt(const json_t *messages, const json_t *tools)
         chat = hp_chat_load(hp_fuzz_folder(), "qwen3", tokenizer, NULL);
     }
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
-    hp_chat_render(chat, messages, tools, ids);
+    g_assert_true(hp_chat_render(chat, messages, tools, ids, NULL));
     size_t n_turns =
         json_array_size(tools) && !hp_message_is(json_array_get(messages, 0), "system");
     for (size_t i = 0; i < json_array_size(messages); i++)

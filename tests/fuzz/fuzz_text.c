@@ -2,8 +2,10 @@
 #include "fuzz.h"
 
 #include "chat/bpe.h"
-#include "chat/jinja.h"
+#include "chat/formats.h"
 #include "chat/nfc.h"
+#include "chat/prompt_reader.h"
+#include "chat/sample.h"
 #include "chat/splitter.h"
 #include "chat/template.h"
 #include "chat/tokenizer.h"
@@ -199,23 +201,32 @@ static bool check_text(const char *text, size_t size_bytes)
 #define TURNS                                                                                      \
     "{# turns #}{% for m in messages %}{{ `<|im_start|>` + m.role + `\\n` + m.content + "          \
     "`<|im_end|>\\n` }}{% endfor %}"
-#define QWEN                                                                                       \
-    "{{ `" HP_TOOLS_BEFORE "` }}{{ tool | tojson }}{{ `" HP_TOOLS_AFTER "<|im_end|>\\n` }}"        \
-    "<tool_call>\n{'name': '', 'arguments': }\n</tool_call>\n<tool_response>\n</tool_response>"
+
+static void check_chat(const HpChat *chat)
+{
+    g_autoptr(json_t) messages = hp_sample_messages_new("sqtfur"), tools = hp_sample_tools_new();
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    HpChatPrompt prompt = {messages, json_array_size(messages), tools, true, "note", "hint"};
+    if (hp_chat_render_prompt(chat, &prompt, ids, NULL))
+        json_decref(hp_prompt_read(chat, ids));
+    hp_chat_render_answer(chat, json_array_get(messages, 4), ids, NULL);
+    g_free(hp_template_export_dup(hp_chat_get_template(chat), true));
+}
 
 static bool check_template_in(const char *name, const char *text, size_t size_bytes)
 {
     const char *path = hp_fuzz_write(name, text, size_bytes);
     g_autofree char *folder = g_path_get_dirname(path);
     GError *error = NULL;
-    g_auto(HpTemplate) found;
-    if (!hp_fuzz_outcome(hp_template_read(folder, NULL, &found, &error), &error, path))
+    static HpTokenizer *tokenizer;
+    if (!tokenizer) {
+        g_autofree char *file = hp_test_source_path("tests/fixtures/llama/tokenizer.json");
+        tokenizer = hp_tokenizer_load(file, NULL);
+    }
+    g_autoptr(HpChat) chat = hp_chat_load(folder, NULL, tokenizer, &error);
+    if (!hp_fuzz_outcome(chat, &error, folder))
         return false;
-    g_assert_true(found.is_recognised && (!found.tools_after || found.format->markup->has_tools));
-    /* An export's template must give the same system text. */
-    g_autofree char *exported = hp_jinja_dup(found.default_system), *system = NULL;
-    g_assert_true(hp_jinja_read(exported, &system));
-    g_assert_cmpstr(system, ==, found.default_system);
+    check_chat(chat);
     return true;
 }
 
@@ -231,7 +242,7 @@ static bool check_tokenizer_config(const char *text, size_t size_bytes)
 
 static void add_own_template(GPtrArray *seeds)
 {
-    g_autofree char *source = hp_jinja_dup("Be \"brief\".");
+    g_autofree char *source = hp_chat_format_jinja_dup(hp_chat_format_at(2), "Be \"brief\".");
     g_ptr_array_add(seeds, g_string_new(source));
 }
 
@@ -270,12 +281,9 @@ const HpFuzzParser hp_fuzz_parsers[] = {
                        "\u1112\u1161\u11ab \u4e2d\u6587 \U0001F600\u07fd\u0301\xff, x",
                        "<hold> a\u2581\u2581 <tool_call>\n\n<hold>  <0x41><unk>")},
     {"chat-template", check_template,
-     HP_SEEDS(TURNS, "{{ `<|im_start|>system\\nIt\\`s \\t brief.<|im_end|>\\n` }}\r\n" TURNS, QWEN,
-              QWEN "{{ last_query_index }}{% if enable_thinking is false %}",
-              QWEN "{{ last_query_index }}assistant\\n<think>\\n",
-              "{{ bos_token }}<|start_header_id|>Cutting Knowledge Date: December 2023 Today Date"
-              "{{ text | trim }}",
-              "{{ bos_token }}{{ text | trim + `<|eot_id|>` }}assistant<|end_header_id|>"),
+     HP_SEEDS(TURNS, "{{ `<|im_start|>system\\nIt\\`s \\t brief.<|im_end|>\\n` }}\r\n" TURNS,
+              "{{ bos_token }}{{ tools | tojson }}" TURNS
+              "{{ `<think>` if add_generation_prompt }}"),
      add_own_template},
     {"tokenizer-config", check_tokenizer_config,
      HP_SEEDS("{'model_max_length': 1000000000000000019884624838656, 'chat_template': [{'name': "

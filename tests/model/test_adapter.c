@@ -3,6 +3,7 @@
 #include "model/adapter.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "support/templates.h"
 
 #define MODULE(layer) "base_model.model.model.layers." #layer ".self_attn.o_proj"
 #define CONFIG                                                                                     \
@@ -41,8 +42,8 @@ static const struct Case {
     {"plain", "{}", .alpha = 6},
     {"rslora", "{'use_rslora': true}", .alpha = 12},
     {"pattern", "{'target_modules': '.*o_proj'}", .alpha = 6},
-    {"same-template", "{}", "<|im_start|><|im_end|>\n", .alpha = 6},
-    {"other-template", "{}", "<|im_start|>system\nBe odd.<|im_end|>\n<|im_start|><|im_end|>\n",
+    {"same-template", "{}", HP_TEST_CHATML, .alpha = 6},
+    {"other-template", "{}", HP_TEST_DEFAULT_SYSTEM("Be odd.") HP_TEST_CHATML,
      .refusal = "makes other prompts"},
     {"other-kind", "{'peft_type': 'IA3'}", .refusal = "peft_type is IA3"},
     {"dora", "{'use_dora': true}", .refusal = "use_dora makes"},

@@ -4,6 +4,7 @@
 #include "model/retry.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "support/templates.h"
 #include "weights.h"
 
 #include <signal.h>
@@ -70,7 +71,7 @@ static MockRecord assert_arrives(const Scene *scene)
 
 HUB_TEST(test_layout)
 {
-    hp_test_write(scene->served, "chat_template.jinja", "<|im_start|><|im_end|>\n");
+    hp_test_write(scene->served, "chat_template.jinja", HP_TEST_CHATML);
     assert_arrives(scene);
     g_autoptr(GBytes) ref = hp_test_read(scene->home, REPOSITORY "/refs/main");
     g_assert_cmpmem(g_bytes_get_data(ref, NULL), g_bytes_get_size(ref), MOCK_COMMIT, 40);
@@ -218,7 +219,7 @@ static void test_pauses(void)
 /* As when another program has fetched only *.json and *.safetensors. */
 HUB_TEST(test_overlooked_template)
 {
-    hp_test_write(scene->served, "chat_template.jinja", "<|im_start|><|im_end|>\n");
+    hp_test_write(scene->served, "chat_template.jinja", HP_TEST_CHATML);
     assert_arrives(scene);
     hp_test_remove(scene->home, SNAPSHOT "/chat_template.jinja");
     mock_hub_behave(scene->hub, (MockHabits){.busy_status = 503, .is_always_busy = true});
@@ -325,7 +326,7 @@ HUB_TEST(test_refusals)
 HUB_TEST(test_refused_before_the_weights)
 {
     static const char *const cases[][3] = {
-        {"tokenizer_config.json", "{'chat_template': '[INST]'}", "unknown chat template"},
+        {"tokenizer_config.json", "{'chat_template': '[INST]'}", "set chat_format"},
         {"config.json", "{'model_type': 'mamba'}", "mamba"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

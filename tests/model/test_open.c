@@ -2,6 +2,7 @@
 #include "model/identity.h"
 #include "support/files.h"
 #include "support/support.h"
+#include "support/templates.h"
 #include "weights.h"
 
 #include <string.h>
@@ -51,7 +52,6 @@ static void test_real_model(void)
     g_assert_cmpuint(model->config.n_layers, ==, 30);
     g_assert_cmpfloat(model->config.rope.theta, ==, 1e5);
     g_assert_cmpuint(model->n_tokens, ==, 49152);
-    g_assert_cmpstr(hp_chat_name(model->chat), ==, "chatml");
     g_assert_cmpint(model->stop_ids[0], ==, 2);
 }
 
@@ -180,8 +180,7 @@ static const struct Edit {
     {"norm-epsilon", "config.json", "{'rms_norm_eps': 0.01}", "its config differs"},
     {"stop-ids", "generation_config.json", "{'eos_token_id': [7]}", "its config differs"},
     {"merges", "tokenizer.json", "{'model': {'merges': []}}", "its tokenizer or chat template"},
-    {"template", "tokenizer_config.json",
-     "{'chat_template': '<|im_start|>system\\nBe rude.<|im_end|>\\n<|im_start|><|im_end|>\\n'}",
+    {"template", "tokenizer_config.json", "{'chat_template': 'Be rude." HP_TEST_CHATML_IN_JSON "'}",
      "its tokenizer or chat template"},
     {"longer-context", "config.json", "{'max_position_embeddings': 99999, 'use_cache': false}",
      NULL},
@@ -261,7 +260,7 @@ static const struct Refusal {
      "tokenizer.json has 439 tokens"},
     {"no-tokenizer", LLAMA, "tokenizer.json", NULL, NULL, "tokenizer.json"},
     {"template", LLAMA, "chat_template.jinja", NULL, "[INST]",
-     "chat_template.jinja: unknown chat template \"[INST]"},
+     "chat_template.jinja: it doesn't show a user's text in a prompt"},
     {"no-weights", LLAMA, WEIGHTS, NULL, NULL, WEIGHTS ": No such file"},
     {"lfs-pointer", LLAMA, WEIGHTS, NULL, "version https://git-lfs.github.com/spec/v1\n",
      "Git LFS pointer"},

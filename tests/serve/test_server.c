@@ -92,9 +92,8 @@ static const char *content_of(const json_t *choice)
 static HpReply *reply_alone_new(uint64_t seed, size_t max_tokens)
 {
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_begin(model->chat, NULL, prompt);
-    hp_chat_add_user(model->chat, (const char *[]){"Hi"}, 1, prompt);
-    hp_chat_open_assistant(model->chat, false, prompt);
+    hp_tokenizer_encode_trusted(model->tokenizer,
+                                "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", prompt);
     HpGeneration generation = {&g_array_index(prompt, HpToken, 0),
                                prompt->len,
                                max_tokens,

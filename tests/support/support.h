@@ -21,3 +21,10 @@ char *hp_test_scratch_dir(void);
 
 /* A socket on a free port of the loopback interface. It refuses connections until it listens. */
 int hp_test_bind(int *port);
+
+/* Adds a test for each row of a table, whose path is the prefix and the row's `name`. */
+#define HP_TEST_ADD_EACH(prefix, table, test)                                                      \
+    for (size_t row = 0; row < G_N_ELEMENTS(table); row++) {                                       \
+        g_autofree char *path = g_strconcat(prefix, (table)[row].name, NULL);                      \
+        g_test_add_data_func(path, &(table)[row], test);                                           \
+    }

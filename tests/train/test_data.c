@@ -224,7 +224,7 @@ static void test_white_space_is_trained(void)
 static void test_check_foresees_what_train_drops(void)
 {
     g_autofree char *desk = desk_with(
-        RECIPE("method: sft, data: d.jsonl") "max_context: 200\n",
+        RECIPE("method: sft, data: d.jsonl") "max_context: 200\nthinking: false\n",
         PLAIN(LONG LONG LONG LONG LONG) "{'messages': [" USER ", " SAY("take") ", " USER ", " SAY(
             LONG LONG LONG LONG LONG) "]}\n"
                                       "{'messages': [" USER ", " CALL "]}\n"

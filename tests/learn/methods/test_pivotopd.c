@@ -22,7 +22,7 @@ static float constant_gradient(void *data, G_GNUC_UNUSED size_t sequence, size_t
 /* At a ratio of 1, the surrogate's derivative is minus the advantage. */
 static void add_sample(Oracle *oracle, const HpTurn *turn, double *advantage)
 {
-    g_autoptr(GArray) prompt = hp_prompt_new(oracle->rig->agent, turn->parent);
+    g_autoptr(GArray) prompt = hp_prompt_new(oracle->rig->agent, turn->parent, NULL);
     HpSequence sequence = {.prompt = (const HpToken *)prompt->data,
                            .response = (const HpToken *)turn->reply->ids->data,
                            .n_prompt = prompt->len,
@@ -38,7 +38,7 @@ static void add_sample(Oracle *oracle, const HpTurn *turn, double *advantage)
 static void add_d(const Oracle *oracle, const HpTurn *turn, GArray *noted, double weight,
                   double bound, double *advantage)
 {
-    g_autoptr(GArray) plain = hp_prompt_new(oracle->rig->agent, turn->parent);
+    g_autoptr(GArray) plain = hp_prompt_new(oracle->rig->agent, turn->parent, NULL);
     g_autofree float *with = rig_score(oracle->rig, noted, turn->reply);
     g_autofree float *without = rig_score(oracle->rig, plain, turn->reply);
     for (size_t i = 0; i < turn->reply->ids->len; i++)
