@@ -85,7 +85,7 @@ lint-python: peers
 test-peers: export OMP_NUM_THREADS = 1
 test-peers: export PYTHONDONTWRITEBYTECODE =
 test-peers: installed peers
-	cmake --build build --target tokenize render one_step bench_peers
+	cmake --build build --target tokenize render jinja test_chat_syntax one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
 
 test-intervals: configure

@@ -9,13 +9,6 @@
 #include "measure.h"
 #include "run/policy.h"
 
-#include <time.h>
-
-static double cpu_seconds(void)
-{
-    return (double)clock() / CLOCKS_PER_SEC;
-}
-
 /* Short turns are the worst case, since they give the model the least to do. */
 static json_t *conversation_new(size_t n_turns)
 {

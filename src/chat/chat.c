@@ -203,7 +203,7 @@ HpChat *hp_chat_load(const char *folder, const char *format_name, const HpTokeni
     if (!chat->template)
         return NULL;
     if (!find_markup(chat, error)) {
-        g_prefix_error(error, "the chat template of %s: ", chat->template->origin);
+        g_prefix_error(error, "%s: the chat template of %s: ", folder, chat->template->origin);
         return NULL;
     }
     g_autofree char *result = hp_sample_render_dup(chat->template, "#qcr>", NULL);

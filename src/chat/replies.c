@@ -69,13 +69,24 @@ const char *hp_chat_split_reply(const HpChat *chat, const char *text, char **rea
     return answer + (g_str_has_prefix(answer, chat->answer_open) ? strlen(chat->answer_open) : 0);
 }
 
+/* A response template may look for the end of turn, as Llama 3's does, or know nothing of it. */
+static json_t *parse_by_template(const HpChat *chat, const char *answer, const json_t *tools)
+{
+    g_autofree char *ended = g_strconcat(answer, chat->end_of_turn_text, NULL);
+    json_t *message = hp_response_template_parse(chat->response_template, ended, tools);
+    if (!g_str_has_suffix(hp_message_get_content(message), chat->end_of_turn_text))
+        return message;
+    json_decref(message);
+    return hp_response_template_parse(chat->response_template, answer, tools);
+}
+
 json_t *hp_chat_parse_reply(const HpChat *chat, const char *text, const json_t *tools)
 {
     g_autofree char *reasoning = NULL;
     const char *answer = hp_chat_split_reply(chat, text, &reasoning);
     json_t *message = NULL;
     if (chat->response_template) {
-        message = hp_response_template_parse(chat->response_template, answer, tools);
+        message = parse_by_template(chat, answer, tools);
     } else if (chat->syntax) {
         message = hp_call_syntax_parse(chat->syntax, answer, tools);
     } else {

@@ -176,10 +176,11 @@ HpTemplate *hp_template_new(const char *origin, const char *source, json_t *spec
                             GError **error)
 {
     g_autoptr(HpTemplate) template = g_new(HpTemplate, 1);
-    *template = (HpTemplate){g_strdup(origin), g_strdup(source), hp_jinja_compile(source, error),
-                             .is_unchanged = true, .special_tokens = json_incref(special_tokens)};
+    *template =
+        (HpTemplate){g_path_get_basename(origin), g_strdup(source), hp_jinja_compile(source, error),
+                     .is_unchanged = true, .special_tokens = json_incref(special_tokens)};
     if (!template->jinja) {
-        g_prefix_error(error, "the chat template of %s, ", origin);
+        g_prefix_error(error, "the chat template of %s, ", template->origin);
         return NULL;
     }
     g_autofree char *simplest = hp_sample_render_dup(template, "q>", error);
@@ -190,7 +191,7 @@ HpTemplate *hp_template_new(const char *origin, const char *source, json_t *spec
     if (adapt_reasoning(template, error) && adapt_system(template, error) &&
         adapt_tools(template, error))
         return g_steal_pointer(&template);
-    g_prefix_error(error, "the chat template of %s: ", origin);
+    g_prefix_error(error, "the chat template of %s: ", template->origin);
     return NULL;
 }
 
@@ -230,8 +231,8 @@ HpTemplate *hp_template_load(const char *folder, const char *format_name, GError
     HpTemplate *template =
         hp_template_new(source.path, source.jinja, source.special_tokens, &cause);
     if (!template) {
-        g_set_error(error, cause->domain, cause->code, "%s. Mend it, or set chat_format",
-                    cause->message);
+        g_set_error(error, cause->domain, cause->code, "%s: %s. Mend it, or set chat_format",
+                    folder, cause->message);
         return NULL;
     }
     template->is_unchanged &= !source.is_joined;

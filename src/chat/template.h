@@ -13,7 +13,9 @@ typedef struct {
 
 /* Read-only once loaded, so threads may share it. */
 typedef struct {
-    char *origin; /* the file or the format that it came from, for messages */
+    /* The file or the format that it came from. It has no folder, since messages with it reach
+     * stored episodes and a server's clients. */
+    char *origin;
     char *source; /* with the additions */
     HpJinja *jinja;
     size_t n_lines_before;                      /* added before the template's own first line */

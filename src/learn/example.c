@@ -81,6 +81,21 @@ uint64_t hp_example_hash(const HpExample *example)
     return hash.key;
 }
 
+/* Some templates have no prompt for a reply that they show as history, such as a greeting before
+ * the user's first message. No server could ask for that reply, so it is kept only as history. */
+static HpLoggedTurn script_turn(const HpAgent *agent, HpEpisode *episode, json_t *message,
+                                double weight)
+{
+    HpTurn *turn = hp_script_message(agent, episode, message);
+    if (turn || episode->end != HP_END_ERROR)
+        return (HpLoggedTurn){turn, weight};
+    episode->end = HP_END_OPEN;
+    g_clear_pointer(&episode->error, g_free);
+    turn = hp_turn_new_of_text(episode, hp_message_get_content(message), NULL);
+    turn->message = json_incref(message);
+    return (HpLoggedTurn){turn, 0};
+}
+
 GArray *hp_example_script(const HpExample *example, HpSide side, const HpAgent *agent,
                           HpRandom random, GPtrArray *trees)
 {
@@ -92,8 +107,8 @@ GArray *hp_example_script(const HpExample *example, HpSide side, const HpAgent *
     HpEpisode *episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION);
     GArray *trained = g_array_new(FALSE, FALSE, sizeof(HpLoggedTurn));
     while (next < n_needed) {
-        HpLoggedTurn logged = {hp_script_message(agent, episode, json_array_get(messages, next)),
-                               hp_example_get_weight(example, side, next)};
+        HpLoggedTurn logged = script_turn(agent, episode, json_array_get(messages, next),
+                                          hp_example_get_weight(example, side, next));
         if (!logged.turn)
             break;
         next++;

@@ -11,6 +11,7 @@ enum {
     UNDECLARED = 1 << 3, /* this and the next two are of the replies that it teaches */
     BREAKS_SCHEMA = 1 << 4,
     LOSES_REASONING = 1 << 5,
+    UNPROMPTED = 1 << 6, /* the template has no prompt for its first reply */
 };
 
 typedef struct {
@@ -69,6 +70,17 @@ static unsigned mark_reply(const Selecting *selecting, const json_t *reply, cons
     return marks;
 }
 
+static bool has_prompt(const HpChat *chat, const HpExample *example, size_t index)
+{
+    const json_t *messages = example->sides[HP_CHOSEN];
+    for (size_t i = 0; i < index; i++)
+        if (hp_message_is(json_array_get(messages, i), "user"))
+            return true;
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    return hp_chat_render_prompt(chat, &(HpChatPrompt){messages, index, .tools = example->tools},
+                                 ids, NULL);
+}
+
 /* Fails if the model's chat template refuses the example. */
 static bool mark_example(Selecting *selecting, const HpExample *example, unsigned *marks,
                          GError **fault)
@@ -84,9 +96,16 @@ static bool mark_example(Selecting *selecting, const HpExample *example, unsigne
         *marks |= mark_length(selecting, example, side, size_bytes);
     }
     const json_t *messages = example->sides[HP_CHOSEN];
-    for (size_t i = 0; i < json_array_size(messages); i++)
-        if (hp_example_get_weight(example, HP_CHOSEN, i) > 0)
-            *marks |= mark_reply(selecting, json_array_get(messages, i), example->tools);
+    bool has_any = false;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        if (hp_example_get_weight(example, HP_CHOSEN, i) == 0)
+            continue;
+        has_any = has_any || has_prompt(chat, example, i);
+        *marks |= has_any ? mark_reply(selecting, json_array_get(messages, i), example->tools)
+                          : UNPROMPTED;
+    }
+    if (!has_any || (*marks & UNPROMPTED && example->sides[HP_REJECTED]))
+        *marks = USELESS;
     return true;
 }
 
@@ -133,6 +152,8 @@ static void add_example(const Selecting *selecting, HpSelected selected, unsigne
         {CUT, "outgrow the context of %zu tokens, and their later turns are left out"},
         {UNDECLARED, "call a tool that they don't declare; the key tools can name a file of tools"},
         {BREAKS_SCHEMA, "have a call that breaks its tool's schema, and is trained as it is"},
+        {UNPROMPTED, "start with a reply for which the chat template has no prompt, so that reply "
+                     "is not trained"},
         {LOSES_REASONING, "have reasoning, which is left out; set thinking=true to train on it"},
     };
     marks = marks & TOO_LONG ? TOO_LONG : marks;

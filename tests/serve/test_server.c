@@ -275,7 +275,7 @@ static void test_nesting(void)
         /* Inside strings, which the limit doesn't look into. */
         {HI ", 'tools': '", "'", 2040, 400},
         {"'messages': [{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': '{\\'a\\': ",
-         "}'}]}, {'role': 'tool', 'content': ''}]", 2040, 200},
+         "}'}]}, {'role': 'tool', 'content': ''}]", 2040, 400},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *nested = nested_dup(cases[i].depth);

@@ -1,5 +1,6 @@
 /* sft and dpo on a user's files. Lines here have ' for ". */
 #include "cli/program.h"
+#include "support/templates.h"
 
 #include <math.h>
 
@@ -219,6 +220,38 @@ static void test_white_space_is_trained(void)
     g_assert_cmpfloat(number_at(run, "stages.0.history.0.metrics.trained_tokens"), ==, 4);
 }
 
+/* The template refuses a prompt with no question, as Qwen3.5's does. */
+static void test_greeting_is_only_history(void)
+{
+    g_autofree char *desk =
+        desk_with(RECIPE(SFT), "{'messages': [" SAY("move") ", " USER ", " SAY("take") "]}\n", 1);
+    shell_ok(desk, "cp -rL model strict");
+    hp_test_write(desk, "strict/chat_template.jinja",
+                  "{{ raise_exception('No question.') if not messages }}" HP_TEST_CHATML);
+    g_autoptr(json_t) both = shell_json(desk, "hairpin train r.yaml --out both --json");
+    g_assert_cmpfloat(number_at(both, "stages.0.history.0.metrics.trained_tokens"), ==, 4);
+    g_autofree char *printed = shell_text(desk, "hairpin train r.yaml model=strict --out one");
+    assert_contains(printed, "1 line(s) start with a reply for which the chat template has no");
+    g_autoptr(json_t) one = shell_json(desk, "hairpin show one --json");
+    g_assert_cmpfloat(number_at(one, "stages.0.history.0.metrics.trained_tokens"), ==, 2);
+}
+
+/* An empty thought only stands in for reasoning, and is not trained. */
+static void test_reasoning_is_trained(void)
+{
+    g_autofree char *plain = desk_with(RECIPE(SFT) "thinking: true\n", PLAIN("take"), 1);
+    g_autoptr(json_t) without = shell_json(plain, TRAIN " --json");
+    g_assert_cmpfloat(number_at(without, "stages.0.history.0.metrics.trained_tokens"), ==, 2);
+    g_free(train_alike("sft", PLAIN("<think>move</think>take"),
+                       "{'messages': [" USER
+                       ", {'role': 'assistant', 'reasoning_content': 'move', 'content': "
+                       "'take'}]}\n",
+                       TRAIN));
+    g_autofree char *desk = desk_with(RECIPE(SFT), PLAIN("<think>move</think>take"), 1);
+    g_autoptr(json_t) with = shell_json(desk, TRAIN " --json");
+    g_assert_cmpfloat(number_at(with, "stages.0.history.0.metrics.trained_tokens"), >, 6);
+}
+
 #define LONG "a b c d e f g h i j k l m n o p q r s t u v w x y z "
 
 static void test_check_foresees_what_train_drops(void)
@@ -311,6 +344,8 @@ int main(int argc, char **argv)
     g_test_add_func("/data/sft-lowers-held-out-loss", test_sft_lowers_held_out_loss);
     g_test_add_func("/data/only-weighted-replies-are-trained",
                     test_only_weighted_replies_are_trained);
+    g_test_add_func("/data/greeting-is-only-history", test_greeting_is_only_history);
+    g_test_add_func("/data/reasoning-is-trained", test_reasoning_is_trained);
     g_test_add_func("/data/spellings-train-alike", test_spellings_train_alike);
     g_test_add_func("/data/hints-are-taught-only-for-pivotopd",
                     test_hints_are_taught_only_for_pivotopd);

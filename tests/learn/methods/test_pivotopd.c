@@ -140,6 +140,14 @@ static const struct GradientCase {
      0,
      false},
     {"all/free", {.model = "qwen3", .quirks = "free", .lora = true}, 1, 0.3, 0.2, 0.7, 0, false},
+    {"all/thinking",
+     {.thinking = "true", .thinking_tokens = 4, .max_turns = 2},
+     2,
+     0.3,
+     0.2,
+     0.7,
+     0,
+     false},
     {"correction", {.lora = true}, 4, 0.3, 0, 0.7, 0, true},
 };
 
