@@ -116,7 +116,7 @@ Verdict hp_frame_read_string(HpFrame *frame, char byte)
         return read_escaped_string(frame, byte);
     if (frame->phase == START && !string->open)
         *frame = (HpFrame){frame->shape, .phase = TEXT, .label = 1, .n_matched = 1};
-    if (frame->phase == TEXT)
+    if (frame->phase == TEXT || !string->open)
         return read_raw_text(frame, byte);
     if (byte != string->open[frame->n_matched++])
         return REFUSED;

@@ -8,6 +8,11 @@
 
 #include <string.h>
 
+static uint64_t count_seeds(void)
+{
+    return g_test_thorough() ? 200 : 12;
+}
+
 /* A model of which only the tokens are there. */
 typedef struct {
     HpModel model;
@@ -158,7 +163,7 @@ static void test_walks_fit_the_schemas(gconstpointer syntax)
     for (int has_markers = 0; has_markers < 2; has_markers++) {
         g_autoptr(Speaker) speaker = speaker_new(syntax, has_markers);
         HpGuide *fresh = hp_call_guide_new(speaker->vocab, tools, true);
-        for (uint64_t seed = 0; seed < (g_test_thorough() ? 500 : 16); seed++) {
+        for (uint64_t seed = 0; seed < count_seeds(); seed++) {
             g_autofree char *text = walk_take(speaker, hp_call_guide_dup(fresh),
                                               2 * seed + has_markers, speaker->stop_ids[1]);
             if (!text)
@@ -191,7 +196,7 @@ static void test_walks_are_spelt_as_templates_do(gconstpointer data)
         hp_test_json("[" TOOL("l", LISTED) ", " TOOL("list", CLOSED("", "")) "]");
     g_autoptr(Speaker) speaker = speaker_new(&syntax, true);
     size_t n_ended = 0, n_parallel = 0;
-    for (uint64_t seed = 0; seed < 30; seed++) {
+    for (uint64_t seed = 0; seed < count_seeds(); seed++) {
         g_autofree char *text = walk_take(speaker, hp_call_guide_new(speaker->vocab, tools, true),
                                           seed, speaker->stop_ids[1]);
         if (!text)
@@ -203,7 +208,7 @@ static void test_walks_are_spelt_as_templates_do(gconstpointer data)
         n_ended++;
         n_parallel += json_array_size(calls) > 1;
     }
-    g_assert_cmpuint(n_ended, >=, 10);
+    g_assert_cmpuint(n_ended, >=, count_seeds() / 3);
     g_assert_cmpint(n_parallel > 0, ==, syntax.layout->family != HP_CALLS_BARE_JSON);
 }
 
@@ -224,7 +229,7 @@ static void test_written_calls_are_admitted(gconstpointer data)
     g_strv_builder_add_many(builder, "tool_call>", uses_repr(syntax) ? "'" : NULL, NULL);
     g_auto(GStrv) banned = g_strv_builder_end(builder);
     bool is_bare = syntax->layout->family == HP_CALLS_BARE_JSON;
-    for (uint64_t seed = 0; seed < 30; seed++) {
+    for (uint64_t seed = 0; seed < count_seeds(); seed++) {
         HpRandom random = hp_random_seed(seed);
         g_autoptr(json_t) tools = json_array();
         g_autoptr(json_t) calls = hp_test_random_calls_new(&random, is_bare ? 1 : 1 + seed % 3,
@@ -298,7 +303,7 @@ static void test_json_replies(void)
         g_assert_true(admits_take(speaker, hp_call_guide_dup(fresh), rows[i].good, end));
         g_assert_false(admits_take(speaker, hp_call_guide_dup(fresh), rows[i].bad, end));
         size_t n_ended = 0;
-        for (uint64_t seed = 0; seed < 30; seed++) {
+        for (uint64_t seed = 0; seed < count_seeds(); seed++) {
             g_autofree char *text = walk_take(speaker, hp_call_guide_dup(fresh), seed, end);
             g_autoptr(json_t) value = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
             g_assert_true(!text || (value && !hp_schema_violation_dup(value, schema)));

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+from itertools import takewhile
 
 import pytest
 from jinja2 import TemplateError
@@ -63,7 +64,8 @@ def render_reply(name, message, tools=None):
     options = {"chat_template": source, "tools": tools, "bos_token": "", "eos_token": "</s>"}
     [prompt], _ = render_jinja_template([question], add_generation_prompt=True, **options)
     [whole], _ = render_jinja_template([[*question, message]], **options)
-    shared = os.path.commonprefix([prompt, whole])
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(prompt, whole, strict=False))
+    shared = whole[: len(list(pairs))]
     # A prompt may open a thought that the reply lacks, with a tag that starts like the reply's.
     return whole[len(re.sub(r"<[|t]?$", "", shared)) :]
 
@@ -162,3 +164,42 @@ def test_response_template_agrees_with_transformers(name):
         assert message.get("reasoning_content") == reasoning, text
         n_with_calls += "tool_calls" in message
     assert n_with_calls >= N_EXAMPLES / 3 or "tool_calls" not in template["fields"]
+
+
+NAMED = {"function": {"name": "f", "arguments": "{content}"}}
+TAGS = {
+    "tag_pattern": r"(?P<key>\w)(?P<kind>[=:?~])(?P<value>\S*)",
+    "merge_duplicates": True,
+    "value_parser_by": {
+        "group": "kind",
+        "parsers": {":": {"name": "int"}, "?": {"name": "bool"}, "~": {"name": "float"}},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ({"content": "kv-lines", "transform": NAMED}, " a : 3.0\nb: 1e2\nc: TRUE\nnone\nd: x: y"),
+        (
+            {"content": "xml-inline", "content_args": TAGS, "transform": NAMED},
+            "a=1 b:+07 b:2 c?1 d~.5",
+        ),
+        (
+            {
+                "content": "python-call-list",
+                "transform_each": True,
+                "transform": {"function": {"name": "{name}", "arguments": "{arguments}"}},
+            },
+            """[f(a='1', b=[None, true], d={"k": -2.5e3}), g.h()]""",
+        ),
+    ],
+)
+def test_parsers_that_no_shipped_template_uses(field, text):
+    types = {"a": "integer", "b": "number", "c": "boolean"}
+    schema = {"properties": {key: {"type": name} for key, name in types.items()}}
+    tools = [{"function": {"name": "f", "parameters": schema}}]
+    field = field | {"repeats": "transform_each" not in field}
+    template = {"start_anchor": "x", "fields": {"tool_calls": field}}
+    [message] = ask({"ask": "parse", "template": template, "text": text, "tools": tools})
+    assert functions(message) == functions(parse_response(text, template, prefix="", tools=tools))
