@@ -91,7 +91,7 @@ static bool check_response_template(const char *text, size_t size_bytes)
 
 #define RESPONSE(reply, parser)                                                                    \
     "{'reply': '" reply "', 'tools': [{'function': {'name': 'f', 'parameters': {'properties': "    \
-                        "{'a': {'type': ['integer', 'array']}}}}}], "                              \
+    "{'a': {'type': ['integer', 'array']}}}}}], "                                                  \
     "'template': {'defaults': {}, 'fields': {'content': {'close': ['.', '!'], 'repeats': true, "   \
     "'join': ' '}, "                                                                               \
     "'tool_calls': {'open_pattern': '<(?P<name>[a-z]+)>', 'close_pattern': '</>|$', 'repeats': "   \

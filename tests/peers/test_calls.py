@@ -50,7 +50,7 @@ RESPONSES = {
     "deepseekv3_v5": "deepseekv3_v5",
     "deepseek_r1_distill": "deepseek_r1_distill",
 }
-N_EXAMPLES = int(os.environ.get("HAIRPIN_EXAMPLES", "12"))
+N_EXAMPLES = int(os.environ.get("HAIRPIN_EXAMPLES", "30"))
 
 
 def ask(*questions):
