@@ -31,6 +31,7 @@ endfunction()
 
 fuzz_target(weights model env)
 fuzz_target(text chat)
+fuzz_target(jinja chat)
 fuzz_target(data fuzz_play)
 fuzz_target(wire fuzz_play -Wl,--wrap=hp_tab_call_take,--wrap=hp_tab_get_url,--wrap=hp_tab_get_typed)
 fuzz_target(replies fuzz_play agent_support teacher serve

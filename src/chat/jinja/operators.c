@@ -67,14 +67,15 @@ static double compute_floats(Context *cx, Operator op, double a, double b)
         fail(cx, "division by zero");
     if (op == OP_DIVIDE)
         return a / b;
-    double rest = fmod(a, b), quotient = round((a - rest) / b);
+    double rest = fmod(a, b), quotient = (a - rest) / b;
     if (rest != 0 && (rest < 0) != (b < 0)) {
         rest += b;
         quotient -= 1;
     }
     if (op == OP_MODULO)
         return rest != 0 ? rest : copysign(0, b);
-    return quotient != 0 ? quotient : copysign(0, a / b);
+    double whole = floor(quotient); /* the division may have rounded to just below an integer */
+    return quotient != 0 ? whole + (quotient - whole > 0.5) : copysign(0, a / b);
 }
 
 static Value concatenate(Context *cx, Value a, Value b)

@@ -80,7 +80,8 @@ static Node *parse_arguments(Parser *p, Node *call)
     for (Node *last = NULL; has_another_item(p, call, ")");) {
         int n_stars = parser_skip(p, "**") ? 2 : parser_skip(p, "*");
         const Value *keyword = NULL;
-        if (!n_stars && p->token.kind == T_NAME && p->next.kind == T_SIGN && text_is(p->next.value, "=")) {
+        if (!n_stars && p->token.kind == T_NAME && p->next.kind == T_SIGN &&
+            text_is(p->next.value, "=")) {
             keyword = arena_copy(p->cx, &p->token.value, sizeof *keyword);
             parser_take(p);
             parser_take(p);
