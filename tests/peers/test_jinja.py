@@ -14,7 +14,7 @@ import pytest
 from programs import BUILD
 from transformers.utils import chat_template_utils
 
-TRL = Path(str(find_spec("trl").origin)).parent  # type: ignore[union-attr]
+TRL = Path(find_spec("trl").origin).parent
 TEMPLATES = {path.stem: path.read_text() for path in sorted(TRL.glob("chat_templates/*.jinja"))}
 
 # This tries every setting and expression, and not a sample. jinja2 then takes over a minute.
@@ -206,8 +206,8 @@ VARIABLES = {
     },
 }
 OPERANDS = """0 1 (-7) 3 2.5 (-0.5) 1e16 true false none missing '' 'a' '12' '1.5' '%s' s odd xs
-    words d rows [] {} (1,'a') [1,[2]] {1:2} ('<'|safe) (xs|select('odd'))""".split()
-BINARY = "+ - * / // % ~ == != < <= > >= in and or".split() + ["not in"]
+    words d rows [] {} (1,'a') [1,[2]] {1:2} ('<'|safe) (xs|select('odd'))"""
+OPERATORS = "+ - * / // % ~ == != < <= > >= in and or"
 SUFFIXES = """|abs |capitalize |length |default('z') |default('z',true) |e |float |int |int(7)
     |indent |indent(2,true,true) |lower |upper |title |replace('a','<') |replace('','-',2) |round
     |round(1,'floor') |string |trim |trim('a1') |tojson |tojson(indent=2) |tojson(true)
@@ -220,10 +220,9 @@ SUFFIXES = """|abs |capitalize |length |default('z') |default('z',true) |e |floa
     .rsplit('a',1) .splitlines() .startswith(('a','1')) .endswith('2') .find('a') .rfind('b',1)
     .count('a') .index(1) .replace('a','b') .title() .isdigit() .isspace() .isalpha() .islower()
     .partition(',') .rpartition('a') .removeprefix('1') .join(words) .get('b') .get('z',1)
-    .keys()|list .values()|list .items()|list .append(1) .copy()""".split()
+    .keys()|list .values()|list .items()|list .append(1) .copy()"""
 TESTS = """defined undefined none boolean true false integer float number string mapping sequence
-    iterable callable odd even divisibleby(3) in(xs) sameas(true) eq(1) lt(2) escaped""".split()
-SUFFIXES += [f" is {test}" for test in TESTS]
+    iterable callable odd even divisibleby(3) in(xs) sameas(true) eq(1) lt(2) escaped"""
 
 PROGRAMS = r"""
 {{ 2 ** 3 ** 2 }} {{ -2 ** 2 }} {{ 2 ** -1 }} {{ 1 + 2 * 3 ~ 4 if 0 else 1 < 2 < 3 }} {{ 1 - -1 }}
@@ -241,6 +240,7 @@ PROGRAMS = r"""
 {{ dict(d, z=1) }} {{ dict([(1, 2)]) }} {{ d.items is callable }} {{ d['items'] }} {{ d.pop }}
 {{ {}['keys'] is defined }} {{ d == dict(d) }} {{ {1: 2, 1.0: 3, none: 4, true: 5}|tojson }}
 {{ dict(d, **{s: 1}) }} {{ range(*xs[1:3])|list }} {{ s.split(*[','], **{'maxsplit': 1}) }}
+{{ ['<'|safe|last, '<'|safe|first] }} {{ 1e16 // 3 }}
 {{ raise_exception('No ' ~ xs) }}
 {% if false %}{{ 1|nosuch }}{% endif %}{{ 1|nosuch if false }}ok
 {{ 1|nosuch }}
@@ -299,8 +299,10 @@ def test_programs_run_as_in_jinja2():
 
 def test_expressions_evaluate_as_in_jinja2():
     rng = random.Random(1)
-    cases = [(a, suffix, "0") for a in OPERANDS for suffix in SUFFIXES]
-    cases += [(a, f" {op} b", b) for a in OPERANDS for op in BINARY for b in OPERANDS]
+    operands, operators = OPERANDS.split(), [*OPERATORS.split(), "not in"]
+    suffixes = SUFFIXES.split() + [f" is {test}" for test in TESTS.split()]
+    cases = [(a, suffix, "0") for a in operands for suffix in suffixes]
+    cases += [(a, f" {op} b", b) for a in operands for op in operators for b in operands]
     # jinja2 folds constants by rules of their own. In a list, a value shows its type too.
     sources = [
         f"{{% set a, b = {a}, {b} %}}{{{{ [a{rest}] }}}}"

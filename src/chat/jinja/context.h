@@ -14,7 +14,8 @@
 enum {
     MAX_SOURCE_BYTES = 1 << 20,
     MAX_NESTING = 64, /* of tags and brackets in the source */
-    MAX_DEPTH = 500,  /* of tags, expressions, macro calls and data, all together, while running */
+    /* Of tags, expressions, macro calls and data together. It takes under 256 KiB of stack. */
+    MAX_DEPTH = 500,
 
     /* A step is a tag, an operation or a few bytes of text: some 10 ns. */
     BASE_STEPS = 20 * 1000 * 1000,

@@ -79,6 +79,8 @@ FILTER(last)
 {
     if (self.kind == V_GENERATOR)
         value_fail_type(cx, self, "a list");
+    if (self.kind == V_STRING)
+        return value_get_item(cx, self, int_value(-1, PLAIN));
     Value list = list_from(cx, self);
     return list.size ? list_get(cx, list, list.size - 1) : undefined_value(UNSET);
 }
