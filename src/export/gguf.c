@@ -138,6 +138,6 @@ bool hp_gguf_write(const HpModel *model, HpWeightSource weights, const HpGgufOpt
             g_strconcat(job.shape.architecture, ".", json_object_iter_key(at), NULL);
         put_value(file, key, json_object_iter_value(at));
     }
-    return hp_gguf_put_tokenizer(file, model, error) && hp_gguf_write_tensors(&job, path, error) &&
-           hp_gguf_commit(file, error);
+    return hp_gguf_put_tokenizer(file, model, options->thinks, error) &&
+           hp_gguf_write_tensors(&job, path, error) && hp_gguf_commit(file, error);
 }

@@ -17,13 +17,20 @@ void hp_example_of_conversation(const HpLogEntry *entry, HpExample *example)
     example->sides[HP_CHOSEN] = json_incref(entry->messages);
 }
 
+static bool are_alike(const json_t *message, const json_t *other)
+{
+    return hp_message_hash(message) == hp_message_hash(other) &&
+           g_strcmp0(hp_json_get_string(message, HP_REASONING),
+                     hp_json_get_string(other, HP_REASONING)) == 0;
+}
+
 void hp_example_of_preference(const HpLogEntry *entry, HpExample *example)
 {
     hp_example_of_conversation(entry, example);
     example->sides[HP_REJECTED] = json_incref(entry->rejected);
     size_t n = 0, most = MIN(json_array_size(entry->messages), json_array_size(entry->rejected));
-    while (n < most && hp_message_hash(json_array_get(entry->messages, n)) ==
-                           hp_message_hash(json_array_get(entry->rejected, n)))
+    while (n < most &&
+           are_alike(json_array_get(entry->messages, n), json_array_get(entry->rejected, n)))
         n++;
     example->n_given[HP_CHOSEN] = example->n_given[HP_REJECTED] = n;
 }
@@ -74,6 +81,21 @@ uint64_t hp_example_hash(const HpExample *example)
     return hash.key;
 }
 
+/* Some templates have no prompt for a reply that they show as history, such as a greeting before
+ * the user's first message. No server could ask for that reply, so it is kept only as history. */
+static HpLoggedTurn script_turn(const HpAgent *agent, HpEpisode *episode, json_t *message,
+                                double weight)
+{
+    HpTurn *turn = hp_script_message(agent, episode, message);
+    if (turn || episode->end != HP_END_ERROR)
+        return (HpLoggedTurn){turn, weight};
+    episode->end = HP_END_OPEN;
+    g_clear_pointer(&episode->error, g_free);
+    turn = hp_turn_new_of_text(episode, hp_message_get_content(message), NULL);
+    turn->message = json_incref(message);
+    return (HpLoggedTurn){turn, 0};
+}
+
 GArray *hp_example_script(const HpExample *example, HpSide side, const HpAgent *agent,
                           HpRandom random, GPtrArray *trees)
 {
@@ -85,8 +107,8 @@ GArray *hp_example_script(const HpExample *example, HpSide side, const HpAgent *
     HpEpisode *episode = hp_episode_branch(tree->root, HP_EPISODE_DEMONSTRATION);
     GArray *trained = g_array_new(FALSE, FALSE, sizeof(HpLoggedTurn));
     while (next < n_needed) {
-        HpLoggedTurn logged = {hp_script_message(agent, episode, json_array_get(messages, next)),
-                               hp_example_get_weight(example, side, next)};
+        HpLoggedTurn logged = script_turn(agent, episode, json_array_get(messages, next),
+                                          hp_example_get_weight(example, side, next));
         if (!logged.turn)
             break;
         next++;

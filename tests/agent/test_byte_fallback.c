@@ -63,14 +63,14 @@ static bool allows(HpGuide *guide, HpToken id)
 static void test_guide_allows_a_rendered_reply(gconstpointer tokenizer)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.tokenizer = tokenizer});
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'say', 'parameters': {'properties': {'note': {'enum': "
                      "['<hold>on', '<hold> on  \u9f8d']}}}}}]");
     const char *text = CALL("<hold>on") "\n" CALL("<hold> on  \u9f8d");
     g_autoptr(json_t) message = hp_reply_parse(text);
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_reply(rig->model->chat, message, ids);
+    hp_chat_render_answer(rig->model->chat, message, ids, NULL);
     HpGuide *guide = hp_call_guide_new(vocab, tools, true);
     for (guint i = 0; i < ids->len; i++) {
         g_assert_true(allows(guide, g_array_index(ids, HpToken, i)));

@@ -180,7 +180,7 @@ static void assert_call_fits(json_t *call)
 static void test_random_model_makes_valid_calls(gconstpointer options)
 {
     g_autoptr(Rig) rig = rig_new(*(const RigOptions *)options);
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools =
         hp_test_json("[{'function': {'name': 'wait', 'parameters': {'properties': {}}}},"
                      " {'function': {'name': 'order', 'parameters': {'required': ['size', 'note'], "
@@ -188,7 +188,7 @@ static void test_random_model_makes_valid_calls(gconstpointer options)
                      "'size': {'enum': ['small', 'large']}, 'note': {'type': 'string'}, 'count': "
                      "{'type': 'integer'}}}}}]");
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_open_assistant(rig->model->chat, false, prompt);
+    hp_tokenizer_encode_trusted(rig->model->tokenizer, "<|im_start|>assistant\n", prompt);
     size_t n_with_text = 0, n_parallel = 0;
     /* Few random replies end after a second call, so it goes on until one has. */
     for (uint64_t seed = 0; seed < 30 || (seed < 3000 && !(n_with_text && n_parallel)); seed++) {
@@ -226,7 +226,7 @@ static void test_random_model_makes_valid_calls(gconstpointer options)
 static void test_content_is_free_until_a_tag(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){0});
-    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model);
+    g_autoptr(HpSortedVocab) vocab = hp_sorted_vocab_new(rig->model, hp_call_syntax_at(0));
     g_autoptr(json_t) tools = hp_test_json("[{'function': {'name': 'wait'}}]");
     HpGuide *guide = hp_call_guide_new(vocab, tools, false);
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
