@@ -133,6 +133,11 @@ void hp_gguf_put_int32s(HpGgufFile *file, const char *key, const int32_t *values
     append(start_array(file, key, VALUE_INT32, n_values), values, n_values * sizeof *values);
 }
 
+void hp_gguf_put_floats(HpGgufFile *file, const char *key, const float *values, size_t n_values)
+{
+    append(start_array(file, key, VALUE_FLOAT32, n_values), values, n_values * sizeof *values);
+}
+
 void hp_gguf_put_strings(HpGgufFile *file, const char *key, const GPtrArray *values)
 {
     GString *bytes = start_array(file, key, VALUE_STRING, values->len);

@@ -26,6 +26,7 @@ void hp_gguf_put_int32(HpGgufFile *file, const char *key, int32_t value);
 void hp_gguf_put_float(HpGgufFile *file, const char *key, float value);
 void hp_gguf_put_string(HpGgufFile *file, const char *key, const char *value);
 void hp_gguf_put_int32s(HpGgufFile *file, const char *key, const int32_t *values, size_t n_values);
+void hp_gguf_put_floats(HpGgufFile *file, const char *key, const float *values, size_t n_values);
 void hp_gguf_put_strings(HpGgufFile *file, const char *key, const GPtrArray *values);
 
 /* The tensors' values must later follow in the order in which they were declared. */

@@ -4,13 +4,20 @@
 
 #include "base/json.h"
 #include "chat/sample.h"
+#include "export/gguf_sentencepiece.h"
 
 #include <string.h>
 
 #define KEY "tokenizer.ggml."
 
 /* The numbers are those of llama_token_type. */
-enum { TOKEN_NORMAL = 1, TOKEN_CONTROL = 3, TOKEN_USER_DEFINED = 4, TOKEN_UNUSED = 5 };
+enum {
+    TOKEN_NORMAL = 1,
+    TOKEN_CONTROL = 3,
+    TOKEN_USER_DEFINED = 4,
+    TOKEN_UNUSED = 5,
+    TOKEN_BYTE = 6
+};
 
 /* ---- The pipeline ---- */
 
@@ -27,6 +34,10 @@ static const struct {
     {"gpt-2", "ByteLevel(regex) ", false},
     {"smollm", "Digits(individual) ByteLevel(regex) ", false},
     {"qwen2", SPLIT_WITH("\\p{N}") "ByteLevel() ", false},
+    {"qwen35",
+     "Split((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?[\\p{L}\\p{M}]+|\\p{N}"
+     "| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+) ByteLevel() ",
+     false},
     {"llama-bpe", SPLIT_WITH("\\p{N}{1,3}") "ByteLevel() ", true},
     {"dbrx", SPLIT_WITH("\\p{N}{1,3}") "ByteLevel() ", false},
 };
@@ -54,11 +65,17 @@ static void describe_step(const json_t *step, GString *steps)
     g_string_append(steps, ") ");
 }
 
-static bool put_pipeline(HpGgufFile *file, const json_t *root, GError **error)
+static bool has_byte_fallback(const json_t *root)
+{
+    return json_is_true(json_object_get(json_object_get(root, "model"), "byte_fallback"));
+}
+
+static bool put_pipeline(HpGgufFile *file, const json_t *root, bool opens_with_token,
+                         GError **error)
 {
     const json_t *bpe = json_object_get(root, "model");
-    if (json_is_true(json_object_get(bpe, "byte_fallback")))
-        return hp_fail(error, HP_ERROR_UNSUPPORTED, "it uses byte_fallback");
+    if (has_byte_fallback(root))
+        return hp_gguf_put_sentencepiece(file, root, opens_with_token, error);
     /* llama.cpp applies no normalizer. NFC passes, since it leaves nearly all real text alone. */
     const char *normalizer = hp_json_get_string(json_object_get(root, "normalizer"), "type");
     if (normalizer && !g_str_equal(normalizer, "NFC"))
@@ -132,6 +149,47 @@ static bool set_added_token(Vocabulary *vocabulary, const json_t *token, GError 
     return true;
 }
 
+/* "a b", from that or from ["a", "b"]. */
+static char *merge_dup(const json_t *entry)
+{
+    if (json_is_string(entry))
+        return g_strdup(json_string_value(entry));
+    return g_strjoin(" ", json_string_value(json_array_get(entry, 0)),
+                     json_string_value(json_array_get(entry, 1)), NULL);
+}
+
+static bool put_merges(HpGgufFile *file, const json_t *root, const GPtrArray *tokens,
+                       GError **error)
+{
+    const json_t *list = json_object_get(json_object_get(root, "model"), "merges");
+    g_autoptr(GPtrArray) merges = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        char *merge = merge_dup(json_array_get(list, i));
+        g_ptr_array_add(merges, merge);
+        /* hairpin and the tokenizers library would go by its last rank, llama.cpp by its first. */
+        if (!g_hash_table_add(seen, merge))
+            return hp_fail(error, HP_ERROR_UNSUPPORTED, "the merge \"%s\" is listed twice", merge);
+    }
+    if (has_byte_fallback(root))
+        return hp_gguf_put_scores(file, tokens, merges, error);
+    hp_gguf_put_strings(file, KEY "merges", merges);
+    return true;
+}
+
+/* llama.cpp prints a user-defined token as it is spelt, so Gemma's runs of spaces, which merges
+ * make too, must be normal ones. */
+static void set_sentencepiece_types(Vocabulary *vocabulary)
+{
+    for (guint id = 0; id < vocabulary->texts->len; id++) {
+        const char *text = vocabulary->texts->pdata[id];
+        if (strlen(text) == strlen("<0x00>") && g_pattern_match_simple("<0x*>", text))
+            vocabulary->types[id] = TOKEN_BYTE;
+        else if (vocabulary->types[id] == TOKEN_USER_DEFINED && strstr(text, "\u2581"))
+            vocabulary->types[id] = TOKEN_NORMAL;
+    }
+}
+
 static bool put_tokens(HpGgufFile *file, const json_t *root, size_t n_tokens, GError **error)
 {
     g_auto(Vocabulary)
@@ -154,40 +212,18 @@ static bool put_tokens(HpGgufFile *file, const json_t *root, size_t n_tokens, GE
         if (!set_token(&vocabulary, (json_int_t)id, filler, TOKEN_UNUSED, error))
             return false;
     }
+    if (has_byte_fallback(root))
+        set_sentencepiece_types(&vocabulary);
     hp_gguf_put_strings(file, KEY "tokens", vocabulary.texts);
     hp_gguf_put_int32s(file, KEY "token_type", vocabulary.types, n_tokens);
-    return true;
-}
-
-/* "a b", from that or from ["a", "b"]. */
-static char *merge_dup(const json_t *entry)
-{
-    if (json_is_string(entry))
-        return g_strdup(json_string_value(entry));
-    return g_strjoin(" ", json_string_value(json_array_get(entry, 0)),
-                     json_string_value(json_array_get(entry, 1)), NULL);
-}
-
-static bool put_merges(HpGgufFile *file, const json_t *root, GError **error)
-{
-    const json_t *list = json_object_get(json_object_get(root, "model"), "merges");
-    g_autoptr(GPtrArray) merges = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        char *merge = merge_dup(json_array_get(list, i));
-        g_ptr_array_add(merges, merge);
-        /* hairpin and the tokenizers library would go by its last rank, llama.cpp by its first. */
-        if (!g_hash_table_add(seen, merge))
-            return hp_fail(error, HP_ERROR_UNSUPPORTED, "the merge \"%s\" is listed twice", merge);
-    }
-    hp_gguf_put_strings(file, KEY "merges", merges);
-    return true;
+    return put_merges(file, root, vocabulary.texts, error);
 }
 
 /* ---- Where a prompt starts and a reply stops ---- */
 
-/* llama.cpp adds the BOS token to every prompt or to none, and drops the template's own. */
-static void put_begin(HpGgufFile *file, const HpModel *model)
+/* llama.cpp adds the BOS token to every prompt or to none, and drops the template's own.
+ * Returns whether a prompt starts with an added token. */
+static bool put_begin(HpGgufFile *file, const HpModel *model)
 {
     g_autoptr(json_t) messages = hp_sample_messages_new("q");
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
@@ -204,6 +240,7 @@ static void put_begin(HpGgufFile *file, const HpModel *model)
                        (uint32_t)(first ? id[0] : hp_chat_end_of_turn(model->chat)));
     hp_gguf_put_bool(file, KEY "add_bos_token", has_begin);
     hp_gguf_put_bool(file, KEY "add_eos_token", false);
+    return first != NULL;
 }
 
 /* llama.cpp stops at a token of one of these spellings, whatever the metadata says. */
@@ -252,9 +289,8 @@ bool hp_gguf_put_tokenizer(HpGgufFile *file, const HpModel *model, bool thinks, 
     g_autoptr(json_t) root = hp_json_load(path, 0, error);
     if (!root)
         return false;
-    if (put_pipeline(file, root, error) && put_tokens(file, root, model->n_tokens, error) &&
-        put_merges(file, root, error) && put_stops(file, model, error)) {
-        put_begin(file, model);
+    if (put_pipeline(file, root, put_begin(file, model), error) &&
+        put_tokens(file, root, model->n_tokens, error) && put_stops(file, model, error)) {
         put_template(file, model, thinks);
         return true;
     }

@@ -17,6 +17,11 @@ def recorded(base):
 
 @pytest.mark.parametrize("program", ["pytorch_scores", "pytorch_training", "invariance"])
 def test_engine(program, base, recorded):
-    process = run(f"tests/test_engine_{program}", HAIRPIN_TEST_FAMILIES=str(recorded))
+    variables = {"HAIRPIN_TEST_FAMILIES": str(recorded)}
+    # In bf16, rounding sends a few tokens to other experts, in PyTorch too. Which of the two then
+    # lies nearer to fp32 is chance, so experts are compared in fp32 alone.
+    if program != "invariance" and "num_experts_per_tok" in str(families.shape_of(base.name)):
+        variables["HAIRPIN_TEST_KERNELS"] = "portable"
+    process = run(f"tests/test_engine_{program}", **variables)
     assert process.returncode == 0, process.stdout + process.stderr
     assert f"/{base.name}/" in process.stdout

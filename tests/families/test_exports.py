@@ -1,15 +1,20 @@
 """What hairpin trains is the same model in transformers, PEFT and llama.cpp, on every shape."""
 
+import json
+import random
+import shutil
+
 import pytest
 import torch
 from peft import PeftModel
-from programs import hairpin, peer_log_probs, results, run, run_score
+from programs import FIXTURES, hairpin, peer_log_probs, results, run, run_score
 from safetensors.torch import load_file
 from servers import llama_server, post
 from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from tools.fixtures import families
-from tools.fixtures.checkpoints import N_TOKENS
+from tools.fixtures.checkpoints import N_TOKENS, household_text
 
 MESSAGES = [
     {"role": "user", "content": "You see a mug 1, a pen 3 and a shelf 12. Put the mug there. " * 2},
@@ -100,6 +105,36 @@ def served_log_prob(url, prompt, token):
     options = {"logit_bias": [[token, 1000]], "n_predict": 1, "temperature": 0, "n_probs": 1}
     reply = post(f"{url}/completion", prompt=prompt, cache_prompt=False, **options)
     return reply["completion_probabilities"][0]["logprob"]
+
+
+def as_published(layout):
+    """A tokenizer that was converted from SentencePiece has every split of a token as a merge."""
+    tokenizer = json.loads((FIXTURES / "text" / f"{layout}.json").read_text())
+    bpe = tokenizer["model"]
+    if bpe["byte_fallback"]:
+        splits = ((t[:i], t[i:]) for t in map("".join, bpe["merges"]) for i in range(1, len(t)))
+        bpe["merges"] = [pair for pair in dict.fromkeys(splits) if set(pair) <= bpe["vocab"].keys()]
+    return tokenizer
+
+
+@pytest.mark.parametrize("layout", ["gemma", "mistral", "llama2", "qwen3_5"])
+def test_tokenizers_in_llama_cpp(layout, tmp_path):
+    model = shutil.copytree(FIXTURES / "llama", tmp_path / "model")
+    (model / "tokenizer.json").write_text(json.dumps(as_published(layout)))
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    config = AutoConfig.from_pretrained(model, vocab_size=tokenizer.get_vocab_size())
+    AutoModelForCausalLM.from_config(config).save_pretrained(model)
+    (tmp_path / "recipe.yaml").write_text(RECIPE)
+    hairpin("train", tmp_path / "recipe.yaml", f"model={model}", "--out", tmp_path / "run")
+    hairpin("export", tmp_path / "run", "--format", "gguf", "--out", tmp_path / "gguf")
+    rng = random.Random(layout)
+    pieces = [*" ".join(household_text()[:30]).split(), "  ", " ", " ", " ", "\n", "é", "猫", "नमस्ते"]
+    pieces += ["<|im_end|>", "42"]
+    with llama_server("--model", tmp_path / "gguf" / "model.gguf", "--threads", "1") as url:
+        for _ in range(100):
+            text = "<|im_start|>" + "".join(rng.choices(pieces, k=20))
+            expected = tokenizer.encode(text, add_special_tokens=False).ids
+            assert post(f"{url}/tokenize", content=text)["tokens"] == expected, text
 
 
 def test_llama_cpp(trained):
