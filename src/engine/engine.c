@@ -100,6 +100,11 @@ static bool open_device(HpEngine *engine, GError **error)
         return false;
     engine->cache = hp_cache_new(engine->plan.n_pages);
     engine->state_cache = hp_state_cache_new(engine->plan.n_states);
+    /* Kernels are handed the address of the first slot even where they use none. */
+    float *slots[] = {engine->recurrent_states, engine->buffers.state_gradients};
+    for (size_t i = 0; i < G_N_ELEMENTS(slots); i++)
+        if (slots[i])
+            hp_grow(engine, slots[i], engine->state_floats * sizeof(float));
     for (size_t i = 0; i < G_N_ELEMENTS(engine->ropes); i++)
         if (engine->ropes[i].config)
             fill_rope_table(engine, &engine->ropes[i]);

@@ -255,7 +255,8 @@ int main(int argc, char **argv)
     g_test_add_func("/device/picks-among-nan", test_picks_among_nan);
     subject_add_test("/device/whole-step", "qwen3", HP_TRAIN_LORA, test_whole_step);
     subject_add_test("/device/whole-step", "qwen2", HP_TRAIN_FULL, test_whole_step);
-    subject_add_test("/device/whole-step", "families/qwen3_5", HP_TRAIN_FULL, test_whole_step);
+    subject_add_test("/device/gradient-repeats", "families/qwen3_5_moe", HP_TRAIN_LORA,
+                     test_gradient_repeats);
     subject_add_test("/device/gradient-repeats", "qwen3", HP_TRAIN_FULL, test_gradient_repeats);
     subject_add_test("/device/peak", "llama", HP_TRAIN_NONE, test_peak);
     return g_test_run();

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    MOST_ARGS_BYTES = 256,
+    MOST_ARGS_BYTES = 384,
     N_PROCESSORS = 4, /* enough that the self-check shares attention out among blocks */
 };
 
