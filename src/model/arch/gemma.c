@@ -34,8 +34,8 @@ static const char *describe_shared(const HpModelConfig *config, HpGgufShape *sha
 {
     hp_gguf_set_size(shape, "attention.sliding_window", config->window);
     hp_gguf_set_real(shape, "rope.freq_base_swa", config->sliding_rope.theta);
-    if (config->logit_cap > 0)
-        hp_gguf_set_real(shape, "final_logit_softcapping", config->logit_cap);
+    /* Without the key, llama.cpp caps Gemma 4's logits at 30. */
+    hp_gguf_set_real(shape, "final_logit_softcapping", config->logit_cap);
     if (config->sliding_rope.type != HP_ROPE_DEFAULT)
         return "scaled rope in its sliding layers";
     return config->out_bias ? "attention_bias" : NULL;

@@ -124,6 +124,8 @@ static const char *describe_gguf(const HpModelConfig *config, HpGgufShape *shape
         if (has_feed_forward(config, HP_FEED_MLP) || config->mlp_bias)
             return "plain MLPs or mlp_bias beside experts";
     }
+    if (config->scan.n_heads * config->scan.value_dim % config->scan.key_dim != 0)
+        return "an ssm_state_size that doesn't divide the width of its Mamba heads";
     return config->recurrent_bias ? "use_bias" : NULL;
 }
 
