@@ -324,9 +324,15 @@ static bool write_config(const Export *job, GError **error)
 
 static bool write_hf(const Export *job, GError **error)
 {
+    static const char *const carried[] = {"generation_config.json", "processor_config.json",
+                                          "preprocessor_config.json",
+                                          "video_preprocessor_config.json"};
+    for (size_t i = 0; i < G_N_ELEMENTS(carried); i++)
+        if (!carry_file(job, carried[i], error))
+            return false;
     g_autoptr(GArray) tensors = whole_model_new(job);
-    return write_config(job, error) && carry_file(job, "generation_config.json", error) &&
-           write_tokenizer(job, error) && write_weights(job, HP_WEIGHTS_FILE, tensors, error);
+    return write_config(job, error) && write_tokenizer(job, error) &&
+           write_weights(job, HP_WEIGHTS_FILE, tensors, error);
 }
 
 /* The tokenizer's own files come too, because vLLM prefers them to a GGUF file's. */

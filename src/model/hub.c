@@ -33,6 +33,13 @@ static const SmallFile model_files[] = {
     {"special_tokens_map.json", false},
     {0},
 };
+/* hairpin doesn't read these, but an export of a multimodal model needs them. */
+static const SmallFile processor_files[] = {
+    {"processor_config.json", false},
+    {"preprocessor_config.json", false},
+    {"video_preprocessor_config.json", false},
+    {0},
+};
 static const SmallFile adapter_files[] = {
     {HP_ADAPTER_CONFIG_FILE, true},
     {"tokenizer_config.json", false},
@@ -343,7 +350,9 @@ static bool fetch_model(Repo *repo, GError **error)
     if (!fetch_file(repo, "config.json", true, error))
         return false;
     g_autofree char *config = snapshot_path(repo, "config.json");
-    return hp_model_config_read(config, &(HpModelConfig){0}, error) &&
+    HpModelConfig shape;
+    return hp_model_config_read(config, &shape, error) &&
+           (!shape.is_multimodal || fetch_small_files(repo, processor_files, error)) &&
            fetch_small_files(repo, model_files, error) && check_template(repo, error) &&
            fetch_weights(repo, error);
 }

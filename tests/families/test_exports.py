@@ -74,7 +74,9 @@ def trained(request, base, tmp_path_factory):
 
 
 def test_transformers(trained):
+    (trained.base / "preprocessor_config.json").write_text("{}")
     out = trained.export("hf", "--dtype", "fp32")
+    assert (out / "preprocessor_config.json").exists()
     model, report = families.load(trained.base.name, out, torch.float32, output_loading_info=True)
     assert not any(report.values()), report
     trained.assert_same(model)
@@ -128,7 +130,17 @@ def test_tokenizers_in_llama_cpp(layout, tmp_path):
     hairpin("train", tmp_path / "recipe.yaml", f"model={model}", "--out", tmp_path / "run")
     hairpin("export", tmp_path / "run", "--format", "gguf", "--out", tmp_path / "gguf")
     rng = random.Random(layout)
-    pieces = [*" ".join(household_text()[:30]).split(), "  ", " ", " ", " ", "\n", "é", "猫", "नमस्ते"]
+    pieces = [
+        *" ".join(household_text()[:30]).split(),
+        "  ",
+        " ",
+        " ",
+        " ",
+        "\n",
+        "é",
+        "猫",
+        "नमस्ते",
+    ]
     pieces += ["<|im_end|>", "42"]
     with llama_server("--model", tmp_path / "gguf" / "model.gguf", "--threads", "1") as url:
         for _ in range(100):
