@@ -69,6 +69,22 @@ static json_t *shown_messages_new(const HpChat *chat, const json_t *messages, si
 
 /* ---- Prompts ---- */
 
+/* Where the text ends with that markup; -1 if it doesn't. */
+static gssize find_ending(const HpMixedText *text, const char *markup)
+{
+    return hp_mixed_text_find_trusted(text, text->bytes->len - MIN(text->bytes->len, strlen(markup)),
+                                      markup);
+}
+
+/* Gemma 4's template opens a thought after a tool's result, but not after a question. A reply always
+ * starts with that tag, so the prompt leaves it to the reply. */
+static void leave_thought_unopened(const HpChat *chat, HpMixedText *text)
+{
+    gssize start = find_ending(text, chat->template->thought.open);
+    if (start >= 0 && find_ending(text, chat->prompt_end[true]) < 0)
+        hp_mixed_text_truncate(text, (size_t)start);
+}
+
 /* The hint takes the place of the reply that the prompt has opened, and then opens it again. Where
  * the prompt ends in some other way than after a question, that reply is closed instead. */
 static void add_hint(const HpChat *chat, const HpChatPrompt *prompt, HpMixedText *text)
@@ -76,9 +92,9 @@ static void add_hint(const HpChat *chat, const HpChatPrompt *prompt, HpMixedText
     const char *prompt_end = chat->prompt_end[prompt->thinking];
     int32_t id = 0;
     size_t n_closing = hp_markup_find_control(chat->tokenizer, prompt_end, &id);
-    size_t start = text->bytes->len - MIN(text->bytes->len, strlen(prompt_end));
-    if (n_closing > 0 && hp_mixed_text_find_trusted(text, start, prompt_end) >= 0)
-        hp_mixed_text_truncate(text, start + n_closing);
+    gssize start = find_ending(text, prompt_end);
+    if (n_closing > 0 && start >= 0)
+        hp_mixed_text_truncate(text, (size_t)start + n_closing);
     else
         hp_mixed_text_append(text, chat->end_of_turn_text, true);
     hp_mixed_text_append(text, chat->hint_open, true);
@@ -96,6 +112,8 @@ bool hp_chat_render_prompt(const HpChat *chat, const HpChatPrompt *prompt, GArra
     g_auto(HpMixedText) text = hp_mixed_text_new();
     if (!hp_template_render(chat->template, rendering, &text, error))
         return false;
+    if (prompt->thinking)
+        leave_thought_unopened(chat, &text);
     if (prompt->hint)
         add_hint(chat, prompt, &text);
     guint n_before = ids->len;

@@ -159,6 +159,17 @@ def test_template(name, tmp_path):
     assert str(ours["reply"])[1:-1] in str(whole)
 
 
+def test_thought_is_opened_once(tmp_path):
+    """This template opens it after a tool's result, and the reply always does."""
+    template = published("gemma4_v10")
+    tokenizer = install(tmp_path, template)
+    line = {"messages": conversation()[:5], "thinking": True}
+    [ours] = results(run("tests/render", tmp_path, lines=[line]))
+    options = {"add_generation_prompt": True, "enable_thinking": True, "tokenize": False}
+    theirs = tokenizer.apply_chat_template(conversation()[:4], chat_template=template, **options)
+    assert tokenizer.decode(ours["prompt"]) + ours["thought"][0] == theirs
+
+
 def test_every_template_loads_or_says_why(tmp_path):
     """The others are for images, want content as a list of parts, or have markup that this
     tokenizer lacks."""
