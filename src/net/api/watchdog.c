@@ -1,6 +1,6 @@
 /* civetweb gives no connection's socket, and says nothing of one until its request's head has come.
  * So the watchdog looks through the process's own descriptors. */
-#include "serve/watchdog.h"
+#include "net/api/watchdog.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
