@@ -26,6 +26,10 @@ typedef struct {
 #define HP_CODE_TOO_LONG "context_length_exceeded"
 #define HP_CODE_UNSUPPORTED "unsupported_parameter"
 
+/* Status 400, with the first code for an HP_ERROR_LIMIT and the second for an HP_ERROR_UNSUPPORTED.
+ * The message is lent from the error. */
+HpRefusal hp_refusal_of(const GError *error, const char *param);
+
 struct HpApi {
     const char *path;       /* such as /v1/messages */
     const char *count_path; /* where a prompt's tokens are only counted; NULL if it has none */

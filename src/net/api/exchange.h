@@ -31,9 +31,16 @@ bool hp_exchange_has_key(const HpExchange *exchange, const char *key);
 
 GString *hp_exchange_read(HpExchange *exchange);
 json_t *hp_exchange_parse(HpExchange *exchange, const GString *body);
+/* Also refuses a request that `continues`, unless it only counts tokens. */
 HpRequest *hp_exchange_interpret(HpExchange *exchange, json_t *body);
 /* Those three in turn. */
 HpRequest *hp_exchange_read_request(HpExchange *exchange);
+
+/* The last two steps again, for a caller that must not wait for the client just now. They send
+ * nothing, and leave it to the caller to refuse with hp_refusal_of. */
+json_t *hp_request_parse(const GString *body, GError **error);
+HpRequest *hp_exchange_try_interpret(const HpExchange *exchange, json_t *body, const char **param,
+                                     GError **error);
 
 /* ---- Whole responses ---- */
 

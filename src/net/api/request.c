@@ -1,277 +1,203 @@
-/* A parameter is a row of one of three tables: read, allowed only at a value that changes nothing,
- * or of no consequence. */
-#include "serve/request.h"
+/* Reads a body by its API's tables, and has the parameters that every API spells alike. */
+#include "net/api/api.h"
+#include "net/api/parameters.h"
 
-#include "chat/conversation.h"
-
-#include <math.h>
-#include <string.h>
-
-enum { MAX_CHOICES = 128, MAX_STOPS = 16, MAX_STOP_BYTES = 256, MAX_TEMPERATURE = 2 };
+enum { MAX_TEMPERATURE = 2, MAX_PENALTY = 2, MAX_REPETITION_PENALTY = 10 };
 #define MIN_TEMPERATURE 1e-5 /* below this, its inverse would swamp the logits */
+#define MIN_REPETITION_PENALTY 0.1
 
-#define refuse(error, ...) hp_fail(error, HP_ERROR_INPUT, __VA_ARGS__)
-
-/* ---- Parameters that are read ---- */
-
-static bool read_switch(const json_t *value, bool *field, GError **error)
+static bool read_number(const json_t *value, double min, double max, double *field, GError **error)
 {
-    *field = json_is_true(value);
-    return json_is_boolean(value) || refuse(error, "must be true or false");
+    *field = json_number_value(value);
+    return (json_is_number(value) && *field >= min && *field <= max) ||
+           hp_fail(error, HP_ERROR_INPUT, "must be a number from %g to %g", min, max);
 }
 
-static bool read_count(const json_t *value, size_t max, size_t *field, GError **error)
+static bool read_model(HpRequest *request, json_t *value, G_GNUC_UNUSED GError **error)
 {
-    double count = json_number_value(value);
-    if (count < 1 || count > (double)max || count != floor(count))
-        return refuse(error, "must be a whole number from 1 to %zu", max);
-    *field = (size_t)count;
+    request->model = g_strdup(json_string_value(value));
     return true;
 }
 
-static bool read_messages(HpRequest *request, json_t *value, GError **error)
+static bool read_stream(HpRequest *request, json_t *value, GError **error)
 {
-    request->messages = hp_messages_read(value, error);
-    return request->messages;
-}
-
-static bool read_tools(HpRequest *request, json_t *value, GError **error)
-{
-    g_autoptr(json_t) tools = hp_tools_read(value, error);
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *function = json_object_get(json_array_get(tools, i), "function");
-        request->is_strict |= json_is_true(json_object_get(function, "strict"));
-    }
-    json_array_extend(request->tools, tools);
-    json_array_extend(request->callable, tools);
-    return tools;
-}
-
-static const char *function_name(const json_t *tool)
-{
-    return hp_json_get_string(json_object_get(tool, "function"), "name");
-}
-
-static bool choose_tool(HpRequest *request, const char *name, GError **error)
-{
-    request->must_call = request->calls_once = true;
-    json_array_clear(request->callable);
-    for (size_t i = 0; i < json_array_size(request->tools); i++)
-        if (g_str_equal(function_name(json_array_get(request->tools, i)), name))
-            return json_array_append(request->callable, json_array_get(request->tools, i)) == 0;
-    return refuse(error, "names \"%.80s\", which is not among the tools", name);
-}
-
-static bool read_tool_choice(HpRequest *request, json_t *value, GError **error)
-{
-    const char *word = json_is_string(value) ? json_string_value(value) : "";
-    if (function_name(value))
-        return choose_tool(request, function_name(value), error);
-    if (g_str_equal(word, "required")) {
-        request->must_call = true;
-        return json_array_size(request->tools) > 0 || refuse(error, "needs tools");
-    }
-    if (g_str_equal(word, "none")) {
-        /* A small model that is shown tools calls them. */
-        json_array_clear(request->tools);
-        json_array_clear(request->callable);
-        return true;
-    }
-    return g_str_equal(word, "auto") ||
-           refuse(error, "must be \"auto\", \"none\", \"required\" or a named function");
-}
-
-static bool read_parallel(HpRequest *request, json_t *value, GError **error)
-{
-    bool is_parallel = true;
-    bool ok = read_switch(value, &is_parallel, error);
-    request->calls_once |= !is_parallel;
-    return ok;
-}
-
-static bool read_stop(HpRequest *request, json_t *value, GError **error)
-{
-    size_t n = json_is_array(value) ? json_array_size(value) : 1;
-    for (size_t i = 0; i < n; i++) {
-        const char *stop =
-            json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
-        if (n > MAX_STOPS || !stop || !*stop || strlen(stop) > MAX_STOP_BYTES)
-            return refuse(error, "must be a string of 1 to %d bytes, or a list of at most %d",
-                          MAX_STOP_BYTES, MAX_STOPS);
-        g_ptr_array_add(request->stops, g_strdup(stop));
-    }
-    return true;
-}
-
-static bool read_n(HpRequest *request, json_t *value, GError **error)
-{
-    return read_count(value, MAX_CHOICES, &request->n_choices, error);
-}
-
-static bool read_max_tokens(HpRequest *request, json_t *value, GError **error)
-{
-    return read_count(value, G_MAXINT32, &request->max_tokens, error);
-}
-
-static bool read_temperature(HpRequest *request, json_t *value, GError **error)
-{
-    double temperature = json_number_value(value);
-    request->temperature = temperature < MIN_TEMPERATURE ? 0 : temperature;
-    return (json_is_number(value) && temperature >= 0 && temperature <= MAX_TEMPERATURE) ||
-           refuse(error, "must be a number from 0 to %d", MAX_TEMPERATURE);
+    return hp_read_switch(value, &request->streams, error);
 }
 
 static bool read_seed(HpRequest *request, json_t *value, GError **error)
 {
     request->seed = (uint64_t)json_integer_value(value);
-    return json_is_integer(value) || refuse(error, "must be an integer of 64 bits");
+    return json_is_integer(value) ||
+           hp_fail(error, HP_ERROR_INPUT, "must be an integer of 64 bits");
 }
 
-static bool read_logprobs(HpRequest *request, json_t *value, GError **error)
+static bool read_temperature(HpRequest *request, json_t *value, GError **error)
 {
-    return read_switch(value, &request->has_logprobs, error);
+    double temperature = 0;
+    bool ok = read_number(value, 0, MAX_TEMPERATURE, &temperature, error);
+    request->sampling.temperature = temperature < MIN_TEMPERATURE ? 0 : temperature;
+    return ok;
 }
 
-static bool read_stream(HpRequest *request, json_t *value, GError **error)
+static bool read_top_p(HpRequest *request, json_t *value, GError **error)
 {
-    return read_switch(value, &request->streams, error);
+    return read_number(value, 0, 1, &request->sampling.top_p, error);
 }
 
-static bool read_stream_options(HpRequest *request, json_t *value, GError **error)
+static bool read_min_p(HpRequest *request, json_t *value, GError **error)
 {
-    request->streams_usage = json_is_true(json_object_get(value, "include_usage"));
-    return json_is_object(value) || refuse(error, "must be an object");
+    return read_number(value, 0, 1, &request->sampling.min_p, error);
 }
 
-/* They are read in this order. */
-static const struct {
-    const char *name;
-    bool (*read)(HpRequest *request, json_t *value, GError **error);
-} readers[] = {
-    {"messages", read_messages},
-    {"tools", read_tools},
-    {"tool_choice", read_tool_choice},
-    {"parallel_tool_calls", read_parallel},
-    {"stop", read_stop},
-    {"n", read_n},
-    {"max_tokens", read_max_tokens},
-    {"max_completion_tokens", read_max_tokens},
-    {"temperature", read_temperature},
-    {"seed", read_seed},
-    {"logprobs", read_logprobs},
-    {"stream", read_stream},
-    {"stream_options", read_stream_options},
+static bool read_top_k(HpRequest *request, json_t *value, GError **error)
+{
+    /* vLLM's clients write -1 for no limit. */
+    return json_number_value(value) == -1 ||
+           hp_read_count(value, 0, G_MAXINT32, &request->sampling.top_k, error);
+}
+
+static bool read_presence_penalty(HpRequest *request, json_t *value, GError **error)
+{
+    return read_number(value, -MAX_PENALTY, MAX_PENALTY, &request->sampling.presence_penalty,
+                       error);
+}
+
+static bool read_frequency_penalty(HpRequest *request, json_t *value, GError **error)
+{
+    return read_number(value, -MAX_PENALTY, MAX_PENALTY, &request->sampling.frequency_penalty,
+                       error);
+}
+
+static bool read_repetition_penalty(HpRequest *request, json_t *value, GError **error)
+{
+    return read_number(value, MIN_REPETITION_PENALTY, MAX_REPETITION_PENALTY,
+                       &request->sampling.repetition_penalty, error);
+}
+
+static bool read_enable_thinking(HpRequest *request, json_t *value, GError **error)
+{
+    bool thinks = false;
+    bool ok = hp_read_switch(value, &thinks, error);
+    request->thinking = thinks ? HP_THINKING_ON : HP_THINKING_OFF;
+    return ok;
+}
+
+static bool read_template_kwargs(HpRequest *request, json_t *value, GError **error)
+{
+    static const HpParameterReader readers[] = {{"enable_thinking", .read = read_enable_thinking},
+                                                {0}};
+    return hp_parameters_read(request, value, &(HpParameters){.readers = readers}, error);
+}
+
+/* No API has all of these, but clients of local servers add them to any. */
+static const HpParameterReader shared_readers[] = {
+    {"model", .read = read_model},
+    {"stream", .read = read_stream},
+    {"seed", .read = read_seed},
+    {"temperature", .read = read_temperature},
+    {"top_p", .read = read_top_p},
+    {"top_k", .read = read_top_k},
+    {"min_p", .read = read_min_p},
+    {"presence_penalty", .read = read_presence_penalty},
+    {"frequency_penalty", .read = read_frequency_penalty},
+    {"repetition_penalty", .read = read_repetition_penalty},
+    {"chat_template_kwargs", .read = read_template_kwargs},
+    {0},
 };
 
-/* ---- The others ---- */
+/* ---- Going through the tables ---- */
 
-/* Clients often spell out a default, also of the parameters that other local servers add. */
-static const struct Neutral {
-    const char *name;
-    const char *values; /* a JSON list of those that change nothing */
-    bool trims;         /* it only cuts unlikely tokens, which temperature 0 never takes */
-} neutrals[] = {
-    {"top_p", "[1]", true},
-    {"top_k", "[0, -1]", true},
-    {"min_p", "[0]", true},
-    {"frequency_penalty", "[0]", false},
-    {"presence_penalty", "[0]", false},
-    {"repetition_penalty", "[1]", false},
-    {"logit_bias", "[{}]", false},
-    {"top_logprobs", "[0]", false},
-    {"response_format", "[{\"type\": \"text\"}]", false},
-    {"modalities", "[[\"text\"]]", false},
-    {"reasoning_effort", "[\"none\"]", false},
-    {"verbosity", "[\"medium\"]", false},
-    {"chat_template_kwargs", "[{}, {\"enable_thinking\": false}]", false},
-};
-
-/* There is one model, whatever the request calls it. */
-static const char *const idle_names[] = {
-    "model",
-    "user",
-    "metadata",
-    "store",
-    "service_tier",
-    "safety_identifier",
-    "prediction",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    NULL,
-};
-
-static bool check_neutral(const HpRequest *request, const struct Neutral *neutral,
-                          const json_t *value, GError **error)
+static bool run_readers(HpRequest *request, json_t *object, const HpParameterReader *readers,
+                        const char **param, GError **error)
 {
-    g_autoptr(json_t) values = json_loads(neutral->values, 0, NULL);
-    for (size_t i = 0; i < json_array_size(values); i++) {
-        const json_t *allowed = json_array_get(values, i);
-        if (json_is_number(allowed) && json_is_number(value)
-                ? json_number_value(allowed) == json_number_value(value)
-                : json_equal(allowed, value))
-            return true;
-    }
-    g_autofree char *usual = json_dumps(json_array_get(values, 0), JSON_ENCODE_ANY);
-    return (neutral->trims && request->temperature == 0) ||
-           hp_fail(error, HP_ERROR_UNSUPPORTED, "this server supports only %s; leave it out",
-                   usual);
-}
-
-static bool check_other(const HpRequest *request, const char *name, const json_t *value,
-                        GError **error)
-{
-    if (json_is_null(value) || g_strv_contains(idle_names, name))
-        return true;
-    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
-        if (g_str_equal(name, readers[i].name))
-            return true;
-    for (size_t i = 0; i < G_N_ELEMENTS(neutrals); i++)
-        if (g_str_equal(name, neutrals[i].name))
-            return check_neutral(request, &neutrals[i], value, error);
-    return hp_fail(error, HP_ERROR_UNSUPPORTED, "this server has no such parameter");
-}
-
-static bool read_all(HpRequest *request, json_t *body, const char **param, GError **error)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(readers); i++) {
-        *param = readers[i].name;
-        json_t *value = json_object_get(body, *param);
-        bool is_wanted = readers[i].read == read_messages || (value && !json_is_null(value));
-        if (is_wanted && !readers[i].read(request, value, error))
-            return false;
-    }
-    for (void *at = json_object_iter(body); at; at = json_object_iter_next(body, at)) {
-        *param = json_object_iter_key(at);
-        if (!check_other(request, *param, json_object_iter_value(at), error))
+    for (const HpParameterReader *reader = readers; reader && reader->name; reader++) {
+        *param = reader->name;
+        json_t *value = hp_json_get_given(object, reader->name);
+        if ((value || reader->is_required) && !reader->read(request, value, error))
             return false;
     }
     return true;
 }
 
-HpRequest *hp_request_new(json_t *body, double temperature, const char **param, GError **error)
+static bool has_reader(const HpParameterReader *readers, const char *name)
+{
+    for (const HpParameterReader *reader = readers; reader && reader->name; reader++)
+        if (g_str_equal(reader->name, name))
+            return true;
+    return false;
+}
+
+static bool check_known(const HpParameters *parameters, const char *name, const json_t *value,
+                        GError **error)
+{
+    if (json_is_null(value) || has_reader(parameters->readers, name) ||
+        (parameters->ignored && g_strv_contains(parameters->ignored, name)))
+        return true;
+    for (const HpNeutralParameter *row = parameters->neutrals; row && row->name; row++) {
+        if (!g_str_equal(row->name, name))
+            continue;
+        g_autoptr(json_t) neutral = json_loads(row->value, JSON_DECODE_ANY, NULL);
+        return json_equal(neutral, value) ||
+               hp_fail(error, HP_ERROR_UNSUPPORTED, "this server supports only %s; leave it out",
+                       row->value);
+    }
+    return hp_fail(error, HP_ERROR_UNSUPPORTED, "this server has no such parameter");
+}
+
+/* `shared` may be NULL. */
+static bool read_object(HpRequest *request, json_t *object, const HpParameters *parameters,
+                        const HpParameterReader *shared, const char **param, GError **error)
+{
+    bool ok = run_readers(request, object, parameters->readers, param, error) &&
+              run_readers(request, object, shared, param, error);
+    for (void *at = json_object_iter(object); ok && at; at = json_object_iter_next(object, at)) {
+        *param = json_object_iter_key(at);
+        ok = has_reader(shared, *param) ||
+             check_known(parameters, *param, json_object_iter_value(at), error);
+    }
+    if (!ok)
+        g_prefix_error(error, "%.80s: ", *param);
+    return ok;
+}
+
+bool hp_parameters_read(HpRequest *request, json_t *object, const HpParameters *parameters,
+                        GError **error)
+{
+    const char *param = NULL;
+    return json_is_object(object) ? read_object(request, object, parameters, NULL, &param, error)
+                                  : hp_fail(error, HP_ERROR_INPUT, "must be an object");
+}
+
+HpRequest *hp_request_new(const HpApi *api, json_t *body, const char **param, GError **error)
 {
     g_autoptr(HpRequest) request = g_new(HpRequest, 1);
-    *request = (HpRequest){.tools = json_array(),
+    *request = (HpRequest){.api = api,
+                           .tools = json_array(),
                            .callable = json_array(),
                            .stops = g_ptr_array_new_with_free_func(g_free),
                            .n_choices = 1,
                            .max_tokens = SIZE_MAX,
-                           .temperature = temperature,
-                           .seed = (uint64_t)g_random_int() << 32 | g_random_int()};
-    if (read_all(request, body, param, error))
-        return g_steal_pointer(&request);
-    g_prefix_error(error, "%.80s: ", *param);
-    return NULL;
+                           .sampling = {.temperature = -1, .top_p = 1, .repetition_penalty = 1},
+                           .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
+                           .echo = json_object()};
+    if (!read_object(request, body, api->parameters, shared_readers, param, error))
+        return NULL;
+    for (const char *const *name = api->parameters->echoed; name && *name; name++)
+        if (hp_json_get_given(body, *name))
+            json_object_set(request->echo, *name, json_object_get(body, *name));
+    return g_steal_pointer(&request);
 }
 
 void hp_request_free(HpRequest *request)
 {
     if (!request)
         return;
+    g_free(request->model);
     json_decref(request->messages);
     json_decref(request->tools);
     json_decref(request->callable);
+    json_decref(request->schema);
+    json_decref(request->echo);
     g_ptr_array_unref(request->stops);
     g_free(request);
 }

@@ -27,7 +27,8 @@ typedef struct {
     json_t *tools;    /* what the prompt shows */
     json_t *callable; /* those that tool_choice allows; empty where a reply is only text */
     bool must_call, calls_once;
-    bool is_strict; /* a tool asks that its schema be kept to */
+    bool is_strict; /* calls must be held to the callable tools and their schemas */
+    bool continues; /* the reply is to go on with the last message, as in Anthropic's prefill */
 
     json_t *schema;        /* NULL, or the JSON schema of a reply that calls no tool */
     bool is_schema_strict; /* it asks that the whole schema be kept to */
