@@ -35,7 +35,7 @@ struct HpApi {
     const char *count_path; /* where a prompt's tokens are only counted; NULL if it has none */
     json_t *(*error_new)(HpRefusal refusal); /* the body of an error */
     const struct HpParameters *parameters;   /* for hp_request_new */
-    const struct HpWriter *writer;           /* for response.h */
+    const struct HpApiWriter *writer;        /* for response.h */
 };
 
 extern const HpApi hp_api_chat_completions, hp_api_responses, hp_api_messages;

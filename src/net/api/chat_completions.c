@@ -169,7 +169,7 @@ static void end(HpResponse *response)
     g_string_append(response->unsent, "data: [DONE]\n\n");
 }
 
-const HpWriter hp_chat_completions_writer = {
+const HpApiWriter hp_chat_completions_writer = {
     .call_prefix = "call_",
     .whole_new = whole_new,
     .begin = begin,

@@ -136,7 +136,7 @@ static void end(HpResponse *response)
     hp_response_add_event_take(response, json_pack("{s:s}", "type", "message_stop"));
 }
 
-const HpWriter hp_messages_writer = {
+const HpApiWriter hp_messages_writer = {
     .call_prefix = "toolu_",
     .whole_new = whole_new,
     .count_new = count_new,

@@ -46,7 +46,7 @@ json_t *hp_choice_take_logprobs(HpWrittenChoice *choice)
 
 /* ---- Writing ---- */
 
-static const HpWriter *writer_of(const HpResponse *response)
+static const HpApiWriter *writer_of(const HpResponse *response)
 {
     return response->request->api->writer;
 }
@@ -98,7 +98,7 @@ void hp_response_free(HpResponse *response)
 /* Closes the text that a stream has open, and opens that of `kind`, unless it is HP_N_TEXTS. */
 static void switch_text(HpResponse *response, HpWrittenChoice *choice, HpTextKind kind)
 {
-    const HpWriter *writer = writer_of(response);
+    const HpApiWriter *writer = writer_of(response);
     if (!response->request->streams || !writer->open_text || choice->open_text == kind)
         return;
     if (choice->open_text != HP_N_TEXTS)

@@ -196,7 +196,7 @@ static void end(HpResponse *response)
                    json_pack("{s:o}", "response", whole_new(response)));
 }
 
-const HpWriter hp_responses_writer = {
+const HpApiWriter hp_responses_writer = {
     .call_prefix = "call_",
     .whole_new = whole_new,
     .count_new = count_new,

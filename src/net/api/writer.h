@@ -31,7 +31,7 @@ struct HpResponse {
     json_int_t n_closed; /* a stream's finished blocks or items, which the writer counts */
 };
 
-typedef struct HpWriter {
+typedef struct HpApiWriter {
     const char *call_prefix; /* of calls' ids */
     json_t *(*whole_new)(const HpResponse *response);
     json_t *(*count_new)(size_t n_prompt_tokens); /* if the API has a count_path */
@@ -44,9 +44,9 @@ typedef struct HpWriter {
     void (*close_text)(HpResponse *response, HpTextKind kind);
     void (*end_choice)(HpResponse *response, HpWrittenChoice *choice);
     void (*end)(HpResponse *response);
-} HpWriter;
+} HpApiWriter;
 
-extern const HpWriter hp_chat_completions_writer, hp_responses_writer, hp_messages_writer;
+extern const HpApiWriter hp_chat_completions_writer, hp_responses_writer, hp_messages_writer;
 
 /* An event that has a "type" is named after it. */
 void hp_response_add_event_take(HpResponse *response, json_t *event);
