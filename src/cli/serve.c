@@ -1,4 +1,4 @@
-/* hairpin serve: a model or a run behind an OpenAI-compatible endpoint, until it is interrupted. */
+/* hairpin serve: a model or a run behind OpenAI's and Anthropic's APIs, until it is interrupted. */
 #include "base/progress.h"
 #include "cli/command.h"
 #include "cli/print.h"
@@ -9,6 +9,8 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
+
+#define KEY_VARIABLE "HAIRPIN_API_KEY"
 
 enum { DEFAULT_PORT = 8000, MAX_PORT = 65535 };
 
@@ -64,14 +66,29 @@ static bool announce(const HpServer *server, const HpServerSettings *settings, b
 {
     if (!hp_host_is_loopback(settings->host))
         hp_progress_note(
-            "whoever can reach %s can use the model: there is no key and no encryption",
-            settings->host);
+            "nothing is encrypted, so whoever sees the network's traffic sees the key");
     if (json)
         hp_print_json_take(json_pack("{s:s, s:o}", "url", hp_server_get_url(server), "model",
                                      hp_json_string_new(settings->name)));
     else
         hp_printf("Serving %s at %s until Ctrl-C\n", settings->name, hp_server_get_url(server));
     return hp_flush_results(error);
+}
+
+/* Sets *key to NULL if there is none. */
+static bool read_key(const char *host, const char **key, GError **error)
+{
+    const char *value = g_getenv(KEY_VARIABLE);
+    *key = value && *value ? value : NULL;
+    for (const char *at = *key; at && *at; at++)
+        if (!g_ascii_isgraph(*at))
+            return hp_fail(error, HP_ERROR_USAGE,
+                           KEY_VARIABLE " must be printable ASCII, without spaces or line breaks");
+    return *key || hp_host_is_loopback(host) ||
+           hp_fail(error, HP_ERROR_USAGE,
+                   "--host %s lets other machines in, so set " KEY_VARIABLE
+                   " to a key that clients must give",
+                   host);
 }
 
 static bool run_serve(const HpArguments *arguments, GError **error)
@@ -83,6 +100,9 @@ static bool run_serve(const HpArguments *arguments, GError **error)
     if (!hp_host_is_valid(host))
         return hp_fail(error, HP_ERROR_USAGE,
                        "--host must be an IPv4 address or localhost, not \"%s\"", host);
+    const char *key = NULL;
+    if (!read_key(host, &key, error))
+        return false;
     g_autoptr(HpTarget) target = open_target(arguments, error);
     g_autoptr(HpPolicy) policy = target ? hp_target_open_policy(target, error) : NULL;
     if (!policy)
@@ -93,6 +113,8 @@ static bool run_serve(const HpArguments *arguments, GError **error)
     HpServerSettings settings = {.host = host,
                                  .port = (unsigned)port,
                                  .name = name,
+                                 .key = key,
+                                 .record = hp_flag_text(arguments, "record", NULL),
                                  .temperature = agent->eval_temperature,
                                  .constrain = agent->constrain,
                                  .note = note};
@@ -109,12 +131,15 @@ const HpCommand hp_command_serve = {
     .name = "serve",
     .operand = "MODEL|RUN",
     .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
-    .summary = "Answer OpenAI-style chat requests, under the keys constrain, eval_temperature and "
+    .summary = "Answer OpenAI's and Anthropic's chat requests, under the keys constrain, "
+               "eval_temperature and "
                "max_context.",
     .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},
                               {"host", "ADDRESS",
                                "the IPv4 address to listen on (default: 127.0.0.1, which only this "
-                               "machine reaches)"},
+                               "machine reaches); others need a key in $" KEY_VARIABLE},
+                              {"record", "FILE",
+                               "add each conversation to a log that sft and blame read"},
                               {0}},
     .run = run_serve,
 };

@@ -2,24 +2,26 @@
 
 #include "agent/tool_schemas.h"
 #include "serve/output.h"
+#include "serve/sampler.h"
 
 #include <pthread.h>
 
-/* Of all of a request's choices, which are held in memory with their log-probs. */
+/* Of all of a request's choices, which are held in memory with their log-probs. Each of a token's
+ * top_logprobs counts too. */
 enum { MAX_REPLY_TOKENS = 1 << 19 };
 
 typedef struct {
     HpBatchItem item;
     HpJob *job;
     HpOutput *output;
-    size_t n_read; /* tokens of the reply */
+    size_t n_read;    /* tokens of the reply */
+    bool is_reported; /* to its end */
 } Choice;
 
 struct HpJob {
     const HpJobContext *job_context;
     const HpRequest *request;
-    char *id;
-    json_int_t created;
+    HpSampling sampling; /* the request's, with a temperature */
     GArray *prompt;
     Choice *choices;
 
@@ -34,16 +36,53 @@ struct HpJob {
 
 /* ---- On the batch's thread ---- */
 
+/* The bytes that `id` would have as the reply's token of that index. */
+static GString *token_new(const Choice *choice, size_t index, HpToken id)
+{
+    const GArray *ids = choice->item.generation.reply->ids;
+    /* A token's leading space may depend on the one before it. */
+    HpToken pair[] = {index > 0 ? g_array_index(ids, HpToken, index - 1) : id, id};
+    GString *bytes = g_string_new(NULL);
+    hp_tokenizer_decode_at(choice->job->job_context->model->tokenizer, pair, index > 0, bytes);
+    return bytes;
+}
+
+/* The likeliest tokens in place of the reply's last, which has that index. */
+static json_t *top_logprobs_new(const Choice *choice, size_t index)
+{
+    const HpGeneration *generation = &choice->item.generation;
+    const uint32_t *starts = hp_reply_masks(generation->reply).starts;
+    HpLikelyToken forced = {g_array_index(generation->reply->ids, HpToken, index), 0};
+    size_t n_top = 1;
+    const HpLikelyToken *top = starts[index + 1] - starts[index] == 1
+                                   ? &forced
+                                   : hp_sampler_get_top(generation->sampler, &n_top);
+    json_t *list = json_array();
+    for (size_t i = 0; i < n_top; i++) {
+        g_autoptr(GString) token = token_new(choice, index, top[i].id);
+        json_array_append_new(list, hp_logprob_new(token, top[i].logp, NULL));
+    }
+    return list;
+}
+
+/* NULL unless the request asks for it. */
+static json_t *logprob_new(const Choice *choice, size_t index, const GString *token)
+{
+    const HpRequest *request = choice->job->request;
+    if (!request->has_logprobs)
+        return NULL;
+    return hp_logprob_new(token, g_array_index(choice->item.generation.reply->logp, float, index),
+                          request->n_top_logprobs > 0 ? top_logprobs_new(choice, index) : NULL);
+}
+
 /* Hands the output the new tokens among the first n_text. Returns whether it is then complete. */
 static bool read_tokens(Choice *choice, size_t n_text)
 {
     const HpReply *reply = choice->item.generation.reply;
     bool is_complete = false;
     for (size_t i = choice->n_read; !is_complete && i < n_text; i++) {
-        g_autoptr(GString) token = g_string_new(NULL);
-        hp_tokenizer_decode_at(choice->job->job_context->model->tokenizer,
-                               (const HpToken *)reply->ids->data, i, token);
-        is_complete = hp_output_add(choice->output, token, g_array_index(reply->logp, float, i));
+        g_autoptr(GString) token = token_new(choice, i, g_array_index(reply->ids, HpToken, i));
+        is_complete = hp_output_add(choice->output, token, logprob_new(choice, i, token));
     }
     choice->job->n_reply_tokens += reply->ids->len - choice->n_read;
     choice->n_read = reply->ids->len;
@@ -78,20 +117,33 @@ static void finished(void *data, HpStop stop)
 
 /* ---- Starting and stopping ---- */
 
-static GArray *prompt_new(const HpJobContext *job_context, const HpRequest *request, GError **error)
+static GArray *prompt_new(const HpJobContext *job_context, const HpRequest *request,
+                          const char **param, GError **error)
 {
     const HpChat *chat = job_context->model->chat;
+    *param = "tools";
     if (!hp_chat_check(chat, request->messages, request->tools, error))
         return NULL;
-    g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    *param = "messages";
+    GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_chat_render_prompt(chat, request->messages, json_array_size(request->messages),
                           request->tools, NULL, prompt);
-    if (prompt->len < job_context->max_context)
-        return g_steal_pointer(&prompt);
-    g_set_error(error, HP_ERROR, HP_ERROR_LIMIT,
-                "the model's maximum context length is %zu tokens, but the prompt has %u",
-                job_context->max_context, prompt->len);
-    return NULL;
+    return prompt;
+}
+
+size_t hp_job_count_prompt(const HpJobContext *job_context, const HpRequest *request,
+                           const char **param, GError **error)
+{
+    g_autoptr(GArray) prompt = prompt_new(job_context, request, param, error);
+    return prompt ? prompt->len : 0;
+}
+
+static bool check_room(const HpJobContext *job_context, const GArray *prompt, GError **error)
+{
+    return prompt->len < job_context->max_context ||
+           hp_fail(error, HP_ERROR_LIMIT,
+                   "the model's maximum context length is %zu tokens, but the prompt has %u",
+                   job_context->max_context, prompt->len);
 }
 
 /* `strict` is a promise, so it is refused where it can't be kept. JSON Schema makes "format" a mere
@@ -129,7 +181,8 @@ static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
     HpGeneration generation = {
         .prompt = &g_array_index(job->prompt, HpToken, 0),
         .n_prompt = job->prompt->len,
-        .max_tokens = MIN(request->max_tokens, MAX_REPLY_TOKENS / request->n_choices),
+        .max_tokens = MIN(request->max_tokens,
+                          MAX_REPLY_TOKENS / request->n_choices / (1 + request->n_top_logprobs)),
         .random = hp_random_fork(hp_random_seed(request->seed), index),
         .guide = guide ? hp_call_guide_dup(guide) : NULL,
         .stop_ids = job_context->model->stop_ids,
@@ -137,29 +190,37 @@ static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
         .should_stop = should_stop,
         .data = choice,
         .reply = hp_reply_new(),
-        .temperature = (float)request->temperature,
+        .temperature = (float)job->sampling.temperature,
     };
+    if (hp_sampling_needs_sampler(&job->sampling, request->n_top_logprobs))
+        generation.sampler =
+            hp_sampler_new(&job->sampling, request->n_top_logprobs, job->prompt, generation.reply);
     *choice = (Choice){{generation, finished, .n_of_request = &job->n_submitted},
                        job,
-                       .output = hp_output_new(request, index)};
+                       .output = hp_output_new(request, job_context->model->chat)};
     hp_batcher_add(job_context->batcher, &choice->item);
 }
 
-HpJob *hp_job_start(const HpJobContext *job_context, const HpRequest *request, GError **error)
+HpJob *hp_job_start(const HpJobContext *job_context, const HpRequest *request, const char **param,
+                    GError **error)
 {
-    g_autoptr(GArray) prompt = prompt_new(job_context, request, error);
-    if (!prompt || !check_strict(request->callable, error))
+    g_autoptr(GArray) prompt = prompt_new(job_context, request, param, error);
+    if (!prompt || !check_room(job_context, prompt, error))
+        return NULL;
+    *param = "tools";
+    if (!check_strict(request->callable, error))
         return NULL;
     HpJob *job = g_new(HpJob, 1);
     *job = (HpJob){job_context,
                    request,
-                   g_strdup_printf("chatcmpl-%08x%08x", g_random_int(), g_random_int()),
-                   g_get_real_time() / G_USEC_PER_SEC,
+                   request->sampling,
                    g_steal_pointer(&prompt),
                    g_new(Choice, request->n_choices),
                    PTHREAD_MUTEX_INITIALIZER,
                    PTHREAD_COND_INITIALIZER,
                    .n_running = request->n_choices};
+    if (job->sampling.temperature < 0)
+        job->sampling.temperature = job_context->temperature;
     HpGuide *guide = NULL;
     if (json_array_size(request->callable) > 0 &&
         (job_context->constrain || request->must_call || request->is_strict)) {
@@ -188,13 +249,13 @@ void hp_job_free(HpJob *job)
     hp_job_stop(job);
     for (Choice *choice = job->choices; choice < job->choices + job->request->n_choices; choice++) {
         g_clear_pointer(&choice->item.generation.guide, hp_call_guide_free);
+        hp_sampler_free(choice->item.generation.sampler);
         hp_reply_free(choice->item.generation.reply);
         hp_output_free(choice->output);
     }
     g_free(job->choices);
     g_array_unref(job->prompt);
     g_free(job->unenforced);
-    g_free(job->id);
     g_free(job);
 }
 
@@ -214,62 +275,37 @@ bool hp_job_wait(HpJob *job, int timeout_ms)
 
 /* ---- Results ---- */
 
-size_t hp_job_count_prompt_tokens(const HpJob *job)
+void hp_job_report(HpJob *job, HpResponse *response)
 {
-    return job->prompt->len;
+    pthread_mutex_lock(&job->lock);
+    for (size_t i = 0; i < job->request->n_choices; i++) {
+        Choice *choice = &job->choices[i];
+        const HpResponseChoice *whole = hp_output_get_whole(choice->output);
+        if (whole && !choice->is_reported) {
+            hp_response_end_choice(response, i, whole);
+            choice->is_reported = true;
+        } else if (!whole && job->request->streams) {
+            HpPartialChoice partial = hp_output_get_partial(choice->output);
+            hp_response_update(response, i, &partial);
+        }
+    }
+    pthread_mutex_unlock(&job->lock);
+}
+
+const HpResponseChoice *hp_job_get_choice(const HpJob *job, size_t index)
+{
+    return hp_output_get_whole(job->choices[index].output);
+}
+
+HpTokenCounts hp_job_count_tokens(HpJob *job)
+{
+    pthread_mutex_lock(&job->lock);
+    HpTokenCounts counts = {.n_prompt = job->prompt->len, .n_reply = job->n_reply_tokens};
+    pthread_mutex_unlock(&job->lock);
+    return counts;
 }
 
 const char *hp_job_get_unenforced(const HpJob *job)
 {
     return job->unenforced;
-}
-
-size_t hp_job_count_reply_tokens(HpJob *job)
-{
-    pthread_mutex_lock(&job->lock);
-    size_t n_tokens = job->n_reply_tokens;
-    pthread_mutex_unlock(&job->lock);
-    return n_tokens;
-}
-
-static json_t *usage_new(HpJob *job)
-{
-    json_int_t n_prompt = job->prompt->len, n_reply = (json_int_t)hp_job_count_reply_tokens(job);
-    return json_pack("{s:I, s:I, s:I}", "prompt_tokens", n_prompt, "completion_tokens", n_reply,
-                     "total_tokens", n_prompt + n_reply);
-}
-
-/* `usage` may be NULL. */
-static json_t *envelope_take(const HpJob *job, json_t *choices, json_t *usage)
-{
-    return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o*}", "id", job->id, "object",
-                     job->request->streams ? "chat.completion.chunk" : "chat.completion", "created",
-                     job->created, "model", hp_json_string_new(job->job_context->name), "choices",
-                     choices, "usage", usage);
-}
-
-json_t *hp_job_take_chunks(HpJob *job)
-{
-    json_t *chunks = json_array();
-    pthread_mutex_lock(&job->lock);
-    for (size_t i = 0; i < job->request->n_choices; i++)
-        for (json_t *piece = NULL; (piece = hp_output_next_piece_new(job->choices[i].output));)
-            json_array_append_new(chunks,
-                                  envelope_take(job, json_pack("[o]", piece),
-                                                job->request->streams_usage ? json_null() : NULL));
-    pthread_mutex_unlock(&job->lock);
-    return chunks;
-}
-
-json_t *hp_job_completion_new(HpJob *job)
-{
-    json_t *choices = json_array();
-    for (size_t i = 0; i < job->request->n_choices; i++)
-        json_array_append_new(choices, hp_output_whole_new(job->choices[i].output));
-    return envelope_take(job, choices, usage_new(job));
-}
-
-json_t *hp_job_usage_chunk_new(HpJob *job)
-{
-    return envelope_take(job, json_array(), usage_new(job));
 }

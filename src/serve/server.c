@@ -1,51 +1,25 @@
 /* Each connection has a thread, which checks the request, starts a job and relays its results. */
 #include "serve/server.h"
 
-#include "serve/exchange.h"
 #include "serve/job.h"
+#include "serve/recorder.h"
 
-#include <arpa/inet.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
-#define MODELS_PATH "/v1/models"
-#define COMPLETIONS_PATH "/v1/chat/completions"
-
-enum {
-    HEARTBEAT_MS = 250,
-    N_THREADS = 512,
-    N_CROWD = 384, /* slow clients, which still leave threads for a full batch */
-    CLIENT_TIMEOUT_SECONDS = 30,
-    /* civetweb's threads have 100 kB. jansson recurses, up to 2048 levels, and JSON may hide in a
-     * request's strings or come from the model. */
-    STACK_BYTES = 8 << 20,
-    LARGE_BODY_BYTES = 128 << 10,
-};
-enum {
-    HTTP_OK = 200,
-    HTTP_BAD_REQUEST = 400,
-    HTTP_FORBIDDEN = 403,
-    HTTP_NOT_FOUND = 404,
-    HTTP_WRONG_METHOD = 405,
-    HTTP_TIMEOUT = 408,
-    HTTP_TOO_LARGE = 413,
-    HTTP_UNAVAILABLE = 503,
-};
+enum { LARGE_BODY_BYTES = 128 << 10 };
 
 struct HpServer {
     HpServerSettings settings;
     HpJobContext job_context;
     HpSortedVocab *vocab;
-    HpWatchdog *watchdog;
+    HpRecorder *recorder; /* may be NULL */
     /* As JSON and then as tokens, a body can take a hundred times its size. Large ones take turns.
      */
     pthread_mutex_t large_body_lock;
-    struct mg_context *context;
+    HpListener *listener;
     char *url;
-    json_int_t started;
-    _Atomic(char *) first_complaint; /* of civetweb, which has no other way to say why it failed */
     atomic_bool is_stopping;
 };
 
@@ -56,98 +30,72 @@ static void note_take(const HpServer *server, char *line)
     g_free(line);
 }
 
-/* ---- Errors ---- */
-
-typedef struct {
-    int status;
-    const char *message;
-    const char *param, *code; /* may be NULL */
-} Refusal;
-
-static json_t *error_new(Refusal refusal)
+static void break_off(HpExchange *exchange)
 {
-    bool is_ours = refusal.status == HTTP_UNAVAILABLE;
-    return json_pack("{s:{s:o, s:s, s:o, s:s?}}", "error", "message",
-                     hp_json_string_new(refusal.message), "type",
-                     is_ours ? "server_error" : "invalid_request_error", "param",
-                     hp_json_nullable_new(refusal.param), "code", refusal.code);
+    hp_exchange_refuse(exchange,
+                       (HpRefusal){HP_HTTP_UNAVAILABLE, .message = "the server is stopping"});
 }
 
-static void refuse(const HpServer *server, HpExchange *exchange, Refusal refusal)
-{
-    note_take(server, g_strdup_printf("refused with %d: %s", refusal.status, refusal.message));
-    hp_exchange_send_json_take(exchange, refusal.status, error_new(refusal));
-}
-
-/* ---- Completions ---- */
-
-/* Only a write shows that a client has hung up, so a quiet response gets bytes that mean nothing:
- * a comment between events, or white space before JSON. */
-static void check_client_is_there(HpExchange *exchange, bool streams)
-{
-    if (g_get_monotonic_time() - exchange->sent_us >= HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND)
-        hp_exchange_send(exchange, HTTP_OK, streams ? HP_EVENTS_TYPE : HP_JSON_TYPE,
-                         streams ? ":\n\n" : " ");
-}
+/* ---- Replies ---- */
 
 /* Returns whether the job ended before the client left or the server stopped. */
-static bool follow(const HpServer *server, HpExchange *exchange, HpJob *job, bool streams)
+static bool follow(const HpServer *server, HpExchange *exchange, const HpRequest *request,
+                   HpJob *job, HpResponse *response)
 {
     while (!exchange->has_left && !server->is_stopping) {
-        bool has_ended = hp_job_wait(job, HEARTBEAT_MS);
-        if (streams)
-            hp_exchange_send_events_take(exchange, hp_job_take_chunks(job));
+        bool has_ended = hp_job_wait(job, HP_HEARTBEAT_MS);
+        hp_job_report(job, response);
         if (has_ended)
             return true;
-        check_client_is_there(exchange, streams);
+        hp_exchange_flush(exchange, request, response);
+        hp_exchange_keep_alive(exchange, request);
     }
     return false;
 }
 
-static void conclude(HpExchange *exchange, HpJob *job, const HpRequest *request)
+/* A log that can't be written costs the client nothing. */
+static void record(const HpServer *server, const HpRequest *request, const HpJob *job)
 {
-    if (!request->streams) {
-        hp_exchange_send_json_take(exchange, HTTP_OK, hp_job_completion_new(job));
-        return;
-    }
-    if (request->streams_usage)
-        hp_exchange_send_events_take(exchange, json_pack("[o]", hp_job_usage_chunk_new(job)));
-    hp_exchange_send(exchange, HTTP_OK, HP_EVENTS_TYPE, "data: [DONE]\n\n");
-    hp_exchange_end(exchange);
-}
-
-/* A response that has begun is left without its end, so that no client takes it for whole. */
-static void break_off(const HpServer *server, HpExchange *exchange)
-{
-    if (!exchange->status)
-        refuse(server, exchange, (Refusal){HTTP_UNAVAILABLE, .message = "the server is stopping"});
+    g_autoptr(GError) error = NULL;
+    for (size_t i = 0; server->recorder && !error && i < request->n_choices; i++)
+        hp_recorder_add(server->recorder, request, hp_job_get_choice(job, i), &error);
+    if (error)
+        note_take(server, g_strdup(error->message));
 }
 
 static void answer(const HpServer *server, HpExchange *exchange, const HpRequest *request,
                    HpJob *job, gint64 start_us)
 {
-    bool has_ended = follow(server, exchange, job, request->streams);
-    if (has_ended)
-        conclude(exchange, job, request);
-    else
-        break_off(server, exchange);
+    g_autoptr(HpResponse) response =
+        hp_response_new(request, server->settings.name, hp_job_count_tokens(job).n_prompt);
+    bool has_ended = follow(server, exchange, request, job, response);
+    if (has_ended) {
+        record(server, request, job);
+        hp_response_end(response, hp_job_count_tokens(job));
+        hp_exchange_flush(exchange, request, response);
+        hp_exchange_end(exchange);
+    } else {
+        break_off(exchange);
+    }
     hp_job_stop(job);
+    HpTokenCounts counts = hp_job_count_tokens(job);
     const char *unenforced = hp_job_get_unenforced(job);
-    note_take(server,
-              g_strdup_printf("%zu tokens in, %zu out, %.2f s%s%s%s",
-                              hp_job_count_prompt_tokens(job), hp_job_count_reply_tokens(job),
-                              (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC,
-                              unenforced ? ", not enforced: " : "", unenforced ? unenforced : "",
-                              has_ended ? "" : ", broken off"));
+    note_take(server, g_strdup_printf(
+                          "%zu tokens in, %zu out, %.2f s%s%s%s", counts.n_prompt, counts.n_reply,
+                          (double)(g_get_monotonic_time() - start_us) / G_USEC_PER_SEC,
+                          unenforced ? ", not enforced: " : "", unenforced ? unenforced : "",
+                          has_ended ? "" : ", broken off"));
 }
 
-/* What came of a body: a job, or else why it is refused. */
+/* ---- Requests ---- */
+
+/* What came of a body: a job, a count of tokens, or else why it is refused. */
 typedef struct {
     HpRequest *request;
     HpJob *job;
+    size_t n_counted;
     GError *error;
     char *param;
-    const char *code;
 } Admission;
 
 static void admission_clear(Admission *admission)
@@ -159,45 +107,36 @@ static void admission_clear(Admission *admission)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Admission, admission_clear)
 
-static Admission admit(const HpServer *server, const GString *body)
+/* It sends nothing, since a slow client must not hold up the large bodies that wait their turn. */
+static Admission admit(const HpServer *server, const HpExchange *exchange, const GString *body)
 {
     Admission admission = {0};
+    GError **error = &admission.error;
     const char *param = NULL;
-    g_autoptr(json_t) value = hp_exchange_parse(body, &admission.error);
-    HpRequest *request =
-        value ? hp_request_new(value, server->settings.temperature, &param, &admission.error)
-              : NULL;
-    admission.job = request ? hp_job_start(&server->job_context, request, &admission.error) : NULL;
-    if (admission.job) {
-        admission.request = request;
-        return admission;
-    }
-    bool is_long = g_error_matches(admission.error, HP_ERROR, HP_ERROR_LIMIT);
-    bool is_unsupported =
-        request || g_error_matches(admission.error, HP_ERROR, HP_ERROR_UNSUPPORTED);
-    admission.param = g_strdup(!request ? param : is_long ? "messages" : "tools");
-    admission.code = is_long          ? "context_length_exceeded"
-                     : is_unsupported ? "unsupported_parameter"
-                                      : NULL;
-    hp_request_free(request);
+    g_autoptr(json_t) value = hp_request_parse(body, error);
+    g_autoptr(HpRequest) request =
+        value ? hp_exchange_try_interpret(exchange, value, &param, error) : NULL;
+    if (request && exchange->counts_tokens)
+        admission.n_counted = hp_job_count_prompt(&server->job_context, request, &param, error);
+    else if (request)
+        admission.job = hp_job_start(&server->job_context, request, &param, error);
+    admission.request = admission.job ? g_steal_pointer(&request) : NULL;
+    admission.param = g_strdup(param);
     return admission;
 }
 
-static void complete(HpServer *server, HpExchange *exchange)
+static void handle(void *data, HpExchange *exchange)
 {
-    g_autoptr(GError) error = NULL;
-    GString *body = hp_exchange_read(exchange, &error);
-    if (!body) {
-        bool is_large = g_error_matches(error, HP_ERROR, HP_ERROR_LIMIT);
-        refuse(server, exchange,
-               (Refusal){is_large ? HTTP_TOO_LARGE : HTTP_TIMEOUT, .message = error->message});
+    HpServer *server = data;
+    GString *body = hp_exchange_read(exchange);
+    if (!body)
         return;
-    }
     gint64 start_us = g_get_monotonic_time();
     bool takes_turns = body->len > LARGE_BODY_BYTES;
     if (takes_turns)
         pthread_mutex_lock(&server->large_body_lock);
-    g_auto(Admission) admission = server->is_stopping ? (Admission){0} : admit(server, body);
+    g_auto(Admission) admission =
+        server->is_stopping ? (Admission){0} : admit(server, exchange, body);
     g_string_free(body, TRUE);
     if (takes_turns) {
         malloc_trim(0); /* or each thread's arena would keep that much */
@@ -206,158 +145,58 @@ static void complete(HpServer *server, HpExchange *exchange)
     if (admission.job)
         answer(server, exchange, admission.request, admission.job, start_us);
     else if (admission.error)
-        refuse(
-            server, exchange,
-            (Refusal){HTTP_BAD_REQUEST, admission.error->message, admission.param, admission.code});
+        hp_exchange_refuse(exchange, hp_refusal_of(admission.error, admission.param));
+    else if (admission.n_counted > 0)
+        hp_exchange_answer_count(exchange, admission.n_counted);
     else
-        break_off(server, exchange);
+        break_off(exchange);
 }
 
-static void *run_completion(void *data)
+static bool has_key(void *data, const HpExchange *exchange)
 {
-    HpExchange *exchange = data;
-    complete(mg_get_request_info(exchange->connection)->user_data, exchange);
-    return NULL;
-}
-
-static void complete_on_large_stack(const HpServer *server, HpExchange *exchange)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_t thread;
-    if (pthread_create(&thread, &attributes, run_completion, exchange) == 0)
-        pthread_join(thread, NULL);
-    else
-        refuse(server, exchange,
-               (Refusal){HTTP_UNAVAILABLE, .message = "the system refused a thread"});
-    pthread_attr_destroy(&attributes);
-}
-
-/* ---- Who may ask ---- */
-
-static bool is_localhost(const char *host)
-{
-    return g_ascii_strcasecmp(host, "localhost") == 0;
-}
-
-/* Debian builds civetweb without IPv6. */
-bool hp_host_is_valid(const char *host)
-{
-    struct in_addr address;
-    return is_localhost(host) || inet_pton(AF_INET, host, &address) == 1;
-}
-
-bool hp_host_is_loopback(const char *host)
-{
-    struct in_addr address;
-    return is_localhost(host) || (inet_pton(AF_INET, host, &address) == 1 &&
-                                  ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
-/* A web page can post to any address, and can read the response by pointing its own name at this
- * machine. Browsers mark the first with Origin, and the second shows in Host. */
-static const char *why_forbidden(const HpServer *server, const struct mg_connection *connection)
-{
-    if (mg_get_header(connection, "Origin"))
-        return "requests from web pages, which have an Origin header, are not served";
-    const char *header = mg_get_header(connection, "Host");
-    if (!header || !hp_host_is_loopback(server->settings.host))
-        return NULL;
-    g_autofree char *host = g_strndup(header, strcspn(header, ":"));
-    return hp_host_is_loopback(host) ? NULL
-                                     : "this server must be addressed as localhost or 127.0.0.1";
-}
-
-/* ---- Routes ---- */
-
-static void describe(const HpServer *server, HpExchange *exchange, bool as_list)
-{
-    json_t *model =
-        json_pack("{s:o, s:s, s:I, s:s, s:I}", "id", hp_json_string_new(server->settings.name),
-                  "object", "model", "created", server->started, "owned_by", "hairpin",
-                  "max_model_len", (json_int_t)server->job_context.max_context);
-    hp_exchange_send_json_take(exchange, HTTP_OK,
-                               as_list ? json_pack("{s:s, s:[o]}", "object", "list", "data", model)
-                                       : model);
-}
-
-static int route(struct mg_connection *connection)
-{
-    const struct mg_request_info *info = mg_get_request_info(connection);
-    const HpServer *server = info->user_data;
-    HpExchange exchange = {connection, hp_watch_acquire(server->watchdog, connection),
-                           .sent_us = g_get_monotonic_time()};
-    const char *path = info->local_uri ? info->local_uri : "";
-    const char *forbidden = why_forbidden(server, connection);
-    bool completes = g_str_equal(path, COMPLETIONS_PATH), lists = g_str_equal(path, MODELS_PATH);
-    if (forbidden)
-        refuse(server, &exchange, (Refusal){HTTP_FORBIDDEN, .message = forbidden});
-    else if (!completes && !lists && !g_str_has_prefix(path, MODELS_PATH "/"))
-        refuse(server, &exchange,
-               (Refusal){HTTP_NOT_FOUND,
-                         "this server has only " COMPLETIONS_PATH " and " MODELS_PATH,
-                         .code = "unknown_url"});
-    else if (!g_str_equal(info->request_method, completes ? "POST" : "GET"))
-        refuse(server, &exchange,
-               (Refusal){HTTP_WRONG_METHOD, .message = completes ? "use POST" : "use GET"});
-    else if (completes)
-        complete_on_large_stack(server, &exchange);
-    else
-        describe(server, &exchange, lists);
-    hp_watch_release(exchange.watch);
-    return exchange.status ? exchange.status : HTTP_UNAVAILABLE;
+    const HpServer *server = data;
+    return hp_exchange_has_key(exchange, server->settings.key);
 }
 
 /* ---- Starting and stopping ---- */
 
-static int complain(const struct mg_connection *connection, const char *message)
-{
-    HpServer *server = mg_get_user_data(mg_get_context(connection));
-    char *copy = g_strdup(message), *none = NULL;
-    if (!atomic_compare_exchange_strong(&server->first_complaint, &none, copy))
-        g_free(copy);
-    return 1;
-}
-
 static bool start_listening(HpServer *server, GError **error)
 {
-    const char *host = is_localhost(server->settings.host) ? "127.0.0.1" : server->settings.host;
-    g_autofree char *place = g_strdup_printf("%s:%u", host, server->settings.port);
-    g_autofree char *n_threads = g_strdup_printf("%d", N_THREADS);
-    /* The watchdog's limits come first. */
-    const char *options[] = {
-        "listening_ports", place,  "num_threads",        n_threads, "tcp_nodelay", "1",
-        "listen_backlog",  "4096", "request_timeout_ms", "60000",   NULL};
-    struct mg_callbacks callbacks = {.begin_request = route, .log_message = complain};
-    server->context = mg_start(&callbacks, server, options);
-    const char *complaint = server->first_complaint;
-    if (!server->context)
-        return hp_fail(error, HP_ERROR_IO, "cannot listen on %s: %s", place,
-                       complaint ? complaint : "the system refused");
-    struct mg_server_port bound;
-    mg_get_server_ports(server->context, 1, &bound);
-    server->url = g_strdup_printf("http://%s:%d/v1", host, bound.port);
-    return hp_watchdog_start(server->watchdog, bound.port) ||
-           hp_fail(error, HP_ERROR_LIMIT, "the system refused a thread");
+    const HpServerSettings *settings = &server->settings;
+    server->listener = hp_listener_start(
+        &(HpListenerSettings){.host = settings->host,
+                              .port = settings->port,
+                              .model = settings->name,
+                              .max_context = server->job_context.max_context,
+                              .client_timeout_seconds = settings->client_timeout_seconds,
+                              .has_key = settings->key ? has_key : NULL,
+                              .handle = handle,
+                              .note = settings->note,
+                              .data = server},
+        error);
+    if (server->listener)
+        server->url = g_strconcat(hp_listener_get_origin(server->listener), "/v1", NULL);
+    return server->listener;
 }
 
 HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServerSettings *settings,
                           GError **error)
 {
-    g_assert(hp_host_is_valid(settings->host));
     g_autoptr(HpServer) server = g_new0(HpServer, 1);
     server->settings = *settings;
-    server->started = g_get_real_time() / G_USEC_PER_SEC;
-    server->vocab = hp_sorted_vocab_new(model);
-    server->job_context = (HpJobContext){settings->name, model, server->vocab,
-                                         .max_context = hp_engine_info(engine).max_context,
-                                         .constrain = settings->constrain};
-    server->job_context.batcher = hp_batcher_new(engine);
-    double timeout_seconds = settings->client_timeout_seconds;
-    server->watchdog =
-        hp_watchdog_new(timeout_seconds > 0 ? timeout_seconds : CLIENT_TIMEOUT_SECONDS, N_CROWD);
     pthread_mutex_init(&server->large_body_lock, NULL);
+    server->recorder = settings->record ? hp_recorder_open(settings->record, error) : NULL;
+    if (settings->record && !server->recorder)
+        return NULL;
+    server->vocab = hp_sorted_vocab_new(model);
+    server->job_context = (HpJobContext){.model = model,
+                                         .vocab = server->vocab,
+                                         .max_context = hp_engine_info(engine).max_context,
+                                         .constrain = settings->constrain,
+                                         .temperature = settings->temperature,
+                                         .thinking = settings->thinking,
+                                         .thinking_tokens = settings->thinking_tokens};
+    server->job_context.batcher = hp_batcher_new(engine);
     bool ok = server->job_context.batcher
                   ? start_listening(server, error)
                   : hp_fail(error, HP_ERROR_LIMIT, "the system refused a thread");
@@ -369,12 +208,10 @@ void hp_server_free(HpServer *server)
     if (!server)
         return;
     server->is_stopping = true;
-    if (server->context)
-        mg_stop(server->context);
-    hp_watchdog_free(server->watchdog);
+    hp_listener_free(server->listener);
     hp_batcher_free(server->job_context.batcher);
     hp_sorted_vocab_free(server->vocab);
-    g_free(server->first_complaint);
+    hp_recorder_free(server->recorder);
     g_free(server->url);
     g_free(server);
 }
