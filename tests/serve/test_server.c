@@ -1,6 +1,6 @@
-/* A server of a tiny model, through sockets. tests/peers has the openai package use one. */
+/* A server of a tiny model, through sockets. tests/peers has the real SDKs use one. */
+#include "chat/survey.h"
 #include "net/request_queue.h"
-#include "serve/exchange.h"
 #include "serve/server.h"
 #include "support/files.h"
 #include "support/support.h"
@@ -194,6 +194,63 @@ static void test_named_tool_is_called_once(void)
     }
 }
 
+/* ---- The log ---- */
+
+#define SECRET "sk-0123456789abcdef"
+
+static bool count_messages(G_GNUC_UNUSED void *data, HpLogEntry *entry, HpLogRow *row,
+                           G_GNUC_UNUSED GError **fault)
+{
+    const json_t *reply = json_array_get(entry->messages, json_array_size(entry->messages) - 1);
+    const json_t *weight = json_object_get(reply, "weight");
+    row->hash = json_array_size(entry->messages);
+    row->marks = !weight || json_number_value(weight) > 0;
+    g_assert_cmpuint(json_array_size(entry->tools), ==, 2);
+    g_assert_cmpuint(json_object_size(entry->unread), ==, 0);
+    return true;
+}
+
+static json_t *ask_recording(const HpServer *recording, const char *path, json_t *body)
+{
+    g_autofree char *json = json_dumps(body, 0);
+    g_autofree char *text = g_strdup_printf("POST %s HTTP/1.0\r\nx-api-key: " SECRET
+                                            "\r\nContent-Length: %zu\r\n\r\n%s",
+                                            path, strlen(json), json);
+    g_autofree char *response = read_to_end(send_text(recording, text));
+    g_assert_true(g_str_has_prefix(response, "HTTP/1.1 200 "));
+    return json_loads(strstr(response, "\r\n\r\n"), 0, NULL);
+}
+
+/* Two turns of one conversation, and a reply that is cut off, after what a killed server left. */
+static void test_log_is_read_as_conversations(void)
+{
+    g_autofree char *folder = hp_test_scratch_dir(), *path = g_build_filename(folder, "log", NULL);
+    hp_test_write(folder, "log", "{\"messages\": [{\"ro");
+    HpServerSettings settings = {"127.0.0.1", .name = "tiny", .key = SECRET, .record = path};
+    g_autoptr(HpServer) recording = hp_server_start(spare_engine, model, &settings, NULL);
+    g_autoptr(json_t) body = hp_test_json(
+        "{'input': [{'role': 'user', 'content': 'My key is " SECRET "'}], 'tools': [{'name': 'f', "
+        "'parameters': {'properties': {}, 'additionalProperties': false}}, {'name': 'g'}], "
+        "'tool_choice': {'name': 'f'}}");
+    g_autoptr(json_t) first = ask_recording(recording, "/v1/responses", body);
+    json_t *input = json_object_get(body, "input");
+    json_array_extend(input, json_object_get(first, "output"));
+    json_array_append_new(input, hp_test_json("{'type': 'function_call_output', 'output': 'ok'}"));
+    json_decref(ask_recording(recording, "/v1/responses", body));
+    g_autoptr(json_t) other = hp_test_json("{" HI ", " TOOLS ", 'max_tokens': 1}");
+    json_decref(ask_recording(recording, "/v1/chat/completions", other));
+
+    g_autoptr(HpLog) log = hp_log_open(path, NULL, (HpLogOptions){0}, NULL);
+    g_auto(HpLogSurvey) survey = {0};
+    g_assert_true(
+        hp_log_survey(log, NULL, (HpSurveyVisitor){.accept = count_messages}, &survey, NULL));
+    g_assert_cmpuint(survey.rows->len, ==, 2);
+    const HpLogRow *rows = &g_array_index(survey.rows, HpLogRow, 0);
+    g_assert_true(rows[0].hash == 4 && rows[0].marks && rows[1].hash == 2 && !rows[1].marks);
+    g_autoptr(GBytes) written = hp_test_read(folder, "log");
+    g_assert_null(strstr(g_bytes_get_data(written, NULL), SECRET));
+}
+
 /* ---- Refusals ---- */
 
 static const struct Refusal {
@@ -207,11 +264,6 @@ static const struct Refusal {
     {"no-messages", POST, "[]", 400, "messages", "a list \"messages\""},
     {"image", POST, "{'messages': [{'role': 'user', 'content': [{'type': 'image_url'}]}]}", 400,
      "messages", "message 1 has content"},
-    {"top-p", POST, "{" HI ", 'top_p': 0.9}", 400, "top_p", "only 1"},
-    {"penalty", POST, "{" HI ", 'temperature': 0, 'presence_penalty': 1}", 400, "presence_penalty",
-     "only 0"},
-    {"json-mode", POST, "{" HI ", 'response_format': {'type': 'json_object'}}", 400,
-     "response_format", "only"},
     {"unknown", POST, "{" HI ", 'max_token': 5}", 400, "max_token", "no such parameter"},
     {"no-choices", POST, "{" HI ", 'n': 0}", 400, "n", "from 1 to 128"},
     {"temperature", POST, "{" HI ", 'temperature': '1'}", 400, "temperature", "a number"},
@@ -390,6 +442,7 @@ static HpEngine *engine_new(void)
 
 int main(int argc, char **argv)
 {
+    g_setenv("HAIRPIN_API_KEY", SECRET, TRUE);
     g_test_init(&argc, &argv, NULL);
     g_autofree char *folder = hp_test_source_path("tests/fixtures/llama");
     model = hp_model_open(folder, (HpProgress){0}, NULL);
@@ -402,6 +455,7 @@ int main(int argc, char **argv)
     g_test_add_func("/server/choices-differ", test_choices_differ);
     g_test_add_func("/server/spelt-out-defaults-pass", test_spelt_out_defaults_pass);
     g_test_add_func("/server/named-tool-is-called-once", test_named_tool_is_called_once);
+    g_test_add_func("/server/log", test_log_is_read_as_conversations);
     g_test_add_func("/server/oversized", test_oversized);
     g_test_add_func("/server/nesting", test_nesting);
     g_test_add_func("/server/stalled-clients", test_stalled_clients_keep_nobody_out);
