@@ -148,7 +148,7 @@ def test_sampling_is_that_of_transformers(client, peer, cut):
     processors = transformers.LogitsProcessorList(
         [
             transformers.RepetitionPenaltyLogitsProcessor(1.3),
-            transformers.TemperatureLogitsWarper(0.3),
+            transformers.TemperatureLogitsWarper(0.9),
             transformers.TopKLogitsWarper(cut.get("top_k", len(tokenizer))),
             transformers.TopPLogitsWarper(cut.get("top_p", 1.0)),
             transformers.MinPLogitsWarper(cut.get("min_p", 0.0)),
@@ -157,7 +157,7 @@ def test_sampling_is_that_of_transformers(client, peer, cut):
     [kept] = processors(ids, model(ids).logits[:, -1, : len(tokenizer)]).isfinite()
     more = cut | {"repetition_penalty": 1.3}
     completion = create(
-        client, temperature=0.3, n=128, seed=1, max_tokens=1, logprobs=True, extra_body=more
+        client, temperature=0.9, n=128, seed=1, max_tokens=1, logprobs=True, extra_body=more
     )
     by_bytes = token_ids(tokenizer)
     drawn = {by_bytes[bytes(choice.logprobs.content[0].bytes)] for choice in completion.choices}
@@ -361,6 +361,27 @@ def test_tool_loop_is_the_same_through_each_api(request, server):
         turns += [{"role": "user", "content": answers}]
 
 
+def test_anthropic_s_tool_runner_does_without_a_stored_thread(client):
+    sizes = []
+
+    @anthropic.beta_tool
+    def order(size: Literal["groß", "klein"]) -> str:
+        """Orders one."""
+        sizes.append(size)
+        return "ok"
+
+    runner = as_anthropic(client).beta.messages.tool_runner(
+        model="any",
+        messages=HI,
+        max_tokens=200,
+        tools=[order],
+        tool_choice={"type": "tool", "name": "order"},
+        max_iterations=2,
+    )
+    first, second = (message.usage.input_tokens for message in runner)
+    assert sizes and second > first
+
+
 def test_responses_give_logprobs(client):
     tokens = chat(client, HI, max_tokens=5, top_logprobs=2).choices[0].logprobs.content
     include = ["message.output_text.logprobs"]
@@ -413,13 +434,13 @@ def test_thinking_follows_the_request(client, thinker):
 # ---- Keys, logs and errors ----
 
 
-def test_key_is_needed(client):
+def test_key_is_needed(client, tmp_path):
     with pytest.raises(openai.AuthenticationError):
         client.with_options(api_key=KEY[:-1]).models.list()
     with pytest.raises(anthropic.AuthenticationError) as refusal:
         as_anthropic(client, KEY + "0").messages.create(model="any", messages=HI, max_tokens=1)
     pydantic.TypeAdapter(anthropic.types.ErrorResponse).validate_python(refusal.value.body)
-    refused = run("hairpin", "serve", MODEL, "--host", "0.0.0.0", "--port", "0", HAIRPIN_API_KEY="")
+    refused = run("hairpin", "serve", tmp_path, "--host", "0.0.0.0", "--port", "0", HAIRPIN_API_KEY="")
     assert refused.returncode == 2 and "HAIRPIN_API_KEY" in refused.stderr
 
 

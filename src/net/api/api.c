@@ -44,16 +44,26 @@ static json_t *anthropic_error_new(HpRefusal refusal)
     bool is_long = g_strcmp0(refusal.code, HP_CODE_TOO_LONG) == 0;
     g_autofree char *message =
         g_strconcat(is_long ? "prompt is too long: " : "", refusal.message, NULL);
-    return json_pack("{s:s, s:{s:s, s:o}}", "type", "error", "error", "type",
-                     anthropic_error_type(refusal.status), "message", hp_json_string_new(message));
+    /* The SDK's tool runner asks for a stored thread by default, and does without after this. */
+    json_t *details = g_strcmp0(refusal.param, "thread") == 0
+                          ? json_pack("{s:s}", "error_code", "thread_unsupported_request")
+                          : NULL;
+    return json_pack("{s:s, s:{s:s, s:o, s:o*}}", "type", "error", "error", "type",
+                     anthropic_error_type(refusal.status), "message", hp_json_string_new(message),
+                     "details", details);
 }
 
-const HpApi hp_api_chat_completions = {"/v1/chat/completions", NULL, openai_error_new,
+const HpApi hp_api_chat_completions = {"/v1/chat/completions",
+                                       NULL,
+                                       "response_format",
+                                       openai_error_new,
                                        &hp_chat_completions_parameters,
                                        &hp_chat_completions_writer};
-const HpApi hp_api_responses = {"/v1/responses", "/v1/responses/input_tokens", openai_error_new,
-                                &hp_responses_parameters, &hp_responses_writer};
-const HpApi hp_api_messages = {"/v1/messages", "/v1/messages/count_tokens", anthropic_error_new,
+const HpApi hp_api_responses = {
+    "/v1/responses",  "/v1/responses/input_tokens", "text",
+    openai_error_new, &hp_responses_parameters,     &hp_responses_writer};
+const HpApi hp_api_messages = {"/v1/messages",          "/v1/messages/count_tokens",
+                               "output_config",         anthropic_error_new,
                                &hp_messages_parameters, &hp_messages_writer};
 
 const HpApi *hp_api_find(const char *path)

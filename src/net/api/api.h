@@ -31,8 +31,9 @@ typedef struct {
 HpRefusal hp_refusal_of(const GError *error, const char *param);
 
 struct HpApi {
-    const char *path;       /* such as /v1/messages */
-    const char *count_path; /* where a prompt's tokens are only counted; NULL if it has none */
+    const char *path;         /* such as /v1/messages */
+    const char *count_path;   /* where a prompt's tokens are only counted; NULL if it has none */
+    const char *schema_param; /* the parameter that holds a reply's JSON schema */
     json_t *(*error_new)(HpRefusal refusal); /* the body of an error */
     const struct HpParameters *parameters;   /* for hp_request_new */
     const struct HpApiWriter *writer;        /* for response.h */

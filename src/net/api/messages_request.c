@@ -128,7 +128,8 @@ static bool read_output_config(HpRequest *request, json_t *value, GError **error
 }
 
 const HpParameters hp_messages_parameters = {
-    .readers = (const HpParameterReader[]){{"messages", read_messages, .is_required = true},
+    .readers = (const HpParameterReader[]){{"thread", .read = hp_refuse_stored},
+                                           {"messages", read_messages, .is_required = true},
                                            {"system", .read = hp_read_system},
                                            {"tools", .read = hp_read_flat_tools},
                                            {"tool_choice", .read = read_tool_choice},

@@ -209,6 +209,12 @@ bool hp_read_parallel_calls(HpRequest *request, json_t *value, GError **error)
 
 /* ---- Messages ---- */
 
+bool hp_refuse_stored(G_GNUC_UNUSED HpRequest *request, G_GNUC_UNUSED json_t *value, GError **error)
+{
+    return hp_fail(error, HP_ERROR_UNSUPPORTED,
+                   "this server keeps no state, so send the whole conversation each time");
+}
+
 bool hp_read_system(HpRequest *request, json_t *value, GError **error)
 {
     g_autofree char *text = hp_content_dup(value, false, error);

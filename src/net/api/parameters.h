@@ -48,6 +48,8 @@ bool hp_read_count(const json_t *value, size_t min, size_t max, size_t *field, G
 bool hp_request_set_tool_mode(HpRequest *request, const char *mode, GError **error);
 bool hp_request_choose_tool(HpRequest *request, const char *name, GError **error);
 
+/* For parameters that refer to what a server has kept of earlier requests. */
+HpParameterRead hp_refuse_stored;
 /* Puts a system message first, unless its text is empty. It comes after the messages. */
 HpParameterRead hp_read_system;
 /* Adds a call, in any spelling that hp_message_read takes, to a message that it has yet to read. */

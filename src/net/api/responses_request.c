@@ -4,8 +4,6 @@
 #include "chat/conversation.h"
 #include "net/api/parameters.h"
 
-#define NO_STORAGE "this server stores nothing, so send the whole conversation as \"input\""
-
 static json_t *get_last(const json_t *messages)
 {
     return json_array_get(messages, json_array_size(messages) - 1);
@@ -111,12 +109,6 @@ static bool read_input(HpRequest *request, json_t *value, GError **error)
     return request->messages;
 }
 
-static bool refuse_stored(G_GNUC_UNUSED HpRequest *request, G_GNUC_UNUSED json_t *value,
-                          GError **error)
-{
-    return hp_fail(error, HP_ERROR_UNSUPPORTED, NO_STORAGE);
-}
-
 static bool read_text(HpRequest *request, json_t *value, GError **error)
 {
     static const HpParameterReader readers[] = {{"format", .read = hp_read_format}, {0}};
@@ -144,9 +136,9 @@ static bool read_include(HpRequest *request, json_t *value, GError **error)
 }
 
 const HpParameters hp_responses_parameters = {
-    .readers = (const HpParameterReader[]){{"previous_response_id", .read = refuse_stored},
-                                           {"conversation", .read = refuse_stored},
-                                           {"prompt", .read = refuse_stored},
+    .readers = (const HpParameterReader[]){{"previous_response_id", .read = hp_refuse_stored},
+                                           {"conversation", .read = hp_refuse_stored},
+                                           {"prompt", .read = hp_refuse_stored},
                                            {"input", read_input, .is_required = true},
                                            {"instructions", .read = hp_read_system},
                                            {"tools", .read = hp_read_flat_tools},
