@@ -137,7 +137,7 @@ def token_ids(tokenizer):
 
 @pytest.mark.parametrize(
     "cut",
-    [{"top_k": 3}, {"top_p": 0.3}, {"min_p": 0.4}, {"top_k": 6, "top_p": 0.6, "min_p": 0.1}],
+    [{"top_k": 3}, {"top_p": 0.15}, {"min_p": 0.3}, {"top_k": 6, "top_p": 0.65, "min_p": 0.1}],
     ids=str,
 )
 @torch.no_grad()
@@ -148,7 +148,7 @@ def test_sampling_is_that_of_transformers(client, peer, cut):
     processors = transformers.LogitsProcessorList(
         [
             transformers.RepetitionPenaltyLogitsProcessor(1.3),
-            transformers.TemperatureLogitsWarper(0.9),
+            transformers.TemperatureLogitsWarper(1.5),
             transformers.TopKLogitsWarper(cut.get("top_k", len(tokenizer))),
             transformers.TopPLogitsWarper(cut.get("top_p", 1.0)),
             transformers.MinPLogitsWarper(cut.get("min_p", 0.0)),
@@ -157,7 +157,7 @@ def test_sampling_is_that_of_transformers(client, peer, cut):
     [kept] = processors(ids, model(ids).logits[:, -1, : len(tokenizer)]).isfinite()
     more = cut | {"repetition_penalty": 1.3}
     completion = create(
-        client, temperature=0.9, n=128, seed=1, max_tokens=1, logprobs=True, extra_body=more
+        client, temperature=1.5, n=128, seed=1, max_tokens=1, logprobs=True, extra_body=more
     )
     by_bytes = token_ids(tokenizer)
     drawn = {by_bytes[bytes(choice.logprobs.content[0].bytes)] for choice in completion.choices}
