@@ -91,7 +91,7 @@ static void answer(const HpServer *server, HpExchange *exchange, const HpRequest
 
 /* What came of a body: a job, a count of tokens, or else why it is refused. */
 typedef struct {
-    HpRequest *request;
+    HpRequest *request; /* only with a job */
     HpJob *job;
     size_t n_counted;
     GError *error;
@@ -142,7 +142,7 @@ static void handle(void *data, HpExchange *exchange)
         malloc_trim(0); /* or each thread's arena would keep that much */
         pthread_mutex_unlock(&server->large_body_lock);
     }
-    if (admission.job)
+    if (admission.request)
         answer(server, exchange, admission.request, admission.job, start_us);
     else if (admission.error)
         hp_exchange_refuse(exchange, hp_refusal_of(admission.error, admission.param));

@@ -145,25 +145,25 @@ static json_t *call_new(const HpResponse *response, const json_t *call)
                      json_object_get(function, "arguments"));
 }
 
-void hp_response_end_choice(HpResponse *response, size_t index, const HpResponseChoice *given)
+void hp_response_end_choice(HpResponse *response, size_t index, const HpResponseChoice *choice)
 {
-    HpWrittenChoice *choice = &response->choices[index];
-    const json_t *reasoning = json_object_get(given->message, "reasoning_content"),
-                 *content = json_object_get(given->message, "content"),
-                 *calls = json_object_get(given->message, "tool_calls");
+    HpWrittenChoice *written = &response->choices[index];
+    const json_t *reasoning = json_object_get(choice->message, "reasoning_content"),
+                 *content = json_object_get(choice->message, "content"),
+                 *calls = json_object_get(choice->message, "tool_calls");
     hp_response_update(response, index,
                        &(HpPartialChoice){json_string_value(reasoning), json_string_value(content),
                                           json_string_length(reasoning),
-                                          json_string_length(content), given->logprobs});
+                                          json_string_length(content), choice->logprobs});
     for (size_t i = 0; i < json_array_size(calls); i++)
-        json_array_append_new(choice->calls, call_new(response, json_array_get(calls, i)));
-    choice->finish = given->finish;
-    choice->stop = given->finish == HP_FINISH_STOP ? g_strdup(given->stop) : NULL;
-    if (hp_choice_shows_content(choice))
-        switch_text(response, choice, HP_TEXT_CONTENT);
-    switch_text(response, choice, HP_N_TEXTS);
+        json_array_append_new(written->calls, call_new(response, json_array_get(calls, i)));
+    written->finish = choice->finish;
+    written->stop = choice->finish == HP_FINISH_STOP ? g_strdup(choice->stop) : NULL;
+    if (hp_choice_shows_content(written))
+        switch_text(response, written, HP_TEXT_CONTENT);
+    switch_text(response, written, HP_N_TEXTS);
     if (response->request->streams)
-        writer_of(response)->end_choice(response, choice);
+        writer_of(response)->end_choice(response, written);
 }
 
 void hp_response_end(HpResponse *response, HpTokenCounts counts)
