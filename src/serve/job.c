@@ -1,6 +1,7 @@
 #include "serve/job.h"
 
-#include "agent/tool_schemas.h"
+#include "agent/request_guide.h"
+#include "agent/thought.h"
 #include "serve/output.h"
 #include "serve/sampler.h"
 
@@ -14,20 +15,23 @@ typedef struct {
     HpBatchItem item;
     HpJob *job;
     HpOutput *output;
-    size_t n_read;    /* tokens of the reply */
-    bool is_reported; /* to its end */
+    HpGuide *guide; /* for the answer; may be NULL */
+    bool is_thinking;
+    size_t n_read, n_thought; /* tokens of the reply, and those of them that are its thought */
+    bool is_reported;         /* to its end */
 } Choice;
 
 struct HpJob {
     const HpJobContext *job_context;
     const HpRequest *request;
     HpSampling sampling; /* the request's, with a temperature */
+    size_t max_tokens;   /* of each choice */
     GArray *prompt;
     Choice *choices;
 
     pthread_mutex_t lock; /* of the outputs, and what follows */
     pthread_cond_t changed;
-    size_t n_running, n_reply_tokens;
+    size_t n_running;
     bool has_news, is_cancelled;
 
     char *unenforced;
@@ -82,10 +86,13 @@ static bool read_tokens(Choice *choice, size_t n_text)
     bool is_complete = false;
     for (size_t i = choice->n_read; !is_complete && i < n_text; i++) {
         g_autoptr(GString) token = token_new(choice, i, g_array_index(reply->ids, HpToken, i));
-        is_complete = hp_output_add(choice->output, token, logprob_new(choice, i, token));
+        if (choice->is_thinking)
+            hp_output_add_thought(choice->output, token);
+        else
+            is_complete = hp_output_add(choice->output, token, logprob_new(choice, i, token));
     }
-    choice->job->n_reply_tokens += reply->ids->len - choice->n_read;
     choice->n_read = reply->ids->len;
+    choice->n_thought = choice->is_thinking ? choice->n_read : choice->n_thought;
     return is_complete;
 }
 
@@ -94,7 +101,8 @@ static bool should_stop(void *data, const HpReply *reply)
     Choice *choice = data;
     HpJob *job = choice->job;
     pthread_mutex_lock(&job->lock);
-    bool stops = read_tokens(choice, reply->ids->len) || job->is_cancelled;
+    bool stops = read_tokens(choice, reply->ids->len) || job->is_cancelled ||
+                 (choice->is_thinking && hp_thought_has_ended(job->job_context->model, reply));
     job->has_news = job->request->streams;
     if (job->has_news)
         pthread_cond_signal(&job->changed);
@@ -102,14 +110,34 @@ static bool should_stop(void *data, const HpReply *reply)
     return stops;
 }
 
+/* Queues a generation of up to n_tokens after those that the reply has, which are markup or have
+ * been read. */
+static void generate(Choice *choice, size_t n_tokens)
+{
+    HpJob *job = choice->job;
+    HpGeneration *generation = &choice->item.generation;
+    choice->n_read = choice->n_thought = generation->reply->ids->len;
+    generation->max_tokens = MIN(n_tokens, job->max_tokens - MIN(job->max_tokens, choice->n_read));
+    generation->guide = choice->is_thinking ? NULL : choice->guide;
+    hp_batcher_add(job->job_context->batcher, &choice->item);
+}
+
 static void finished(void *data, HpStop stop)
 {
     Choice *choice = data;
     HpJob *job = choice->job;
+    HpReply *reply = choice->item.generation.reply;
     pthread_mutex_lock(&job->lock);
-    read_tokens(choice, choice->item.generation.reply->ids->len - (stop == HP_STOP_END));
-    hp_output_end(choice->output, stop == HP_STOP_LENGTH || stop == HP_STOP_CONTEXT);
-    job->n_running--;
+    read_tokens(choice, reply->ids->len - (stop == HP_STOP_END));
+    if (choice->is_thinking) {
+        /* If no room is left, the answer's generation ends at once and says so. */
+        hp_thought_close(job->job_context->model, reply);
+        choice->is_thinking = false;
+        generate(choice, SIZE_MAX);
+    } else {
+        hp_output_end(choice->output, stop == HP_STOP_LENGTH || stop == HP_STOP_CONTEXT);
+        job->n_running--;
+    }
     job->has_news = job->request->streams;
     pthread_cond_signal(&job->changed);
     pthread_mutex_unlock(&job->lock);
@@ -117,18 +145,33 @@ static void finished(void *data, HpStop stop)
 
 /* ---- Starting and stopping ---- */
 
+/* Frameworks ask for reasoning of any model, and one that never learnt it would only ramble. */
+static bool thinks(const HpJobContext *job_context, const HpRequest *request)
+{
+    const HpTemplate *template = hp_chat_get_template(job_context->model->chat);
+    bool can_think = job_context->thinking || template->has_switch;
+    return request->thinking == HP_THINKING_UNSAID
+               ? job_context->thinking
+               : request->thinking == HP_THINKING_ON && can_think;
+}
+
 static GArray *prompt_new(const HpJobContext *job_context, const HpRequest *request,
                           const char **param, GError **error)
 {
     const HpChat *chat = job_context->model->chat;
     *param = "tools";
-    if (!hp_chat_check(chat, request->messages, request->tools, error))
+    if (!hp_chat_check_tools(chat, request->tools, error))
         return NULL;
     *param = "messages";
-    GArray *prompt = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_prompt(chat, request->messages, json_array_size(request->messages),
-                          request->tools, NULL, prompt);
-    return prompt;
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    HpChatPrompt prompt = {request->messages, json_array_size(request->messages), request->tools,
+                           .thinking = thinks(job_context, request)};
+    if (!hp_chat_render_prompt(chat, &prompt, ids, error))
+        return NULL;
+    if (ids->len > 0)
+        return g_steal_pointer(&ids);
+    g_set_error(error, HP_ERROR, HP_ERROR_INPUT, "the chat template gives an empty prompt");
+    return NULL;
 }
 
 size_t hp_job_count_prompt(const HpJobContext *job_context, const HpRequest *request,
@@ -146,90 +189,66 @@ static bool check_room(const HpJobContext *job_context, const GArray *prompt, GE
                    job_context->max_context, prompt->len);
 }
 
-/* `strict` is a promise, so it is refused where it can't be kept. JSON Schema makes "format" a mere
- * annotation. */
-static bool check_strict(const json_t *tools, GError **error)
-{
-    g_autoptr(json_t) strict = json_array(), found = json_object();
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_t *tool = json_array_get(tools, i);
-        if (json_is_true(json_object_get(json_object_get(tool, "function"), "strict")))
-            json_array_append(strict, tool);
-    }
-    hp_tools_find_unenforced(strict, found);
-    json_object_del(found, "format");
-    g_autofree char *keywords = hp_unenforced_text_dup(found);
-    return !keywords || hp_fail(error, HP_ERROR_UNSUPPORTED,
-                                "a strict tool has schema keywords that this server can't enforce: "
-                                "%.400s. Leave out those, or \"strict\"",
-                                keywords);
-}
-
-static char *unenforced_dup(const json_t *tools)
-{
-    g_autoptr(json_t) found = json_object();
-    hp_tools_find_unenforced(tools, found);
-    return hp_unenforced_text_dup(found);
-}
-
 /* `guide` is copied, and may be NULL. */
 static void start_choice(HpJob *job, size_t index, const HpGuide *guide)
 {
     const HpJobContext *job_context = job->job_context;
     const HpRequest *request = job->request;
-    Choice *choice = &job->choices[index];
     HpGeneration generation = {
         .prompt = &g_array_index(job->prompt, HpToken, 0),
         .n_prompt = job->prompt->len,
-        .max_tokens = MIN(request->max_tokens,
-                          MAX_REPLY_TOKENS / request->n_choices / (1 + request->n_top_logprobs)),
         .random = hp_random_fork(hp_random_seed(request->seed), index),
-        .guide = guide ? hp_call_guide_dup(guide) : NULL,
         .stop_ids = job_context->model->stop_ids,
         .n_stop_ids = job_context->model->n_stop_ids,
         .should_stop = should_stop,
-        .data = choice,
+        .data = &job->choices[index],
         .reply = hp_reply_new(),
         .temperature = (float)job->sampling.temperature,
     };
     if (hp_sampling_needs_sampler(&job->sampling, request->n_top_logprobs))
         generation.sampler =
             hp_sampler_new(&job->sampling, request->n_top_logprobs, job->prompt, generation.reply);
-    *choice = (Choice){{generation, finished, .n_of_request = &job->n_submitted},
-                       job,
-                       .output = hp_output_new(request, job_context->model->chat)};
-    hp_batcher_add(job_context->batcher, &choice->item);
+    Choice *choice = &job->choices[index];
+    *choice = (Choice){.item = {generation, finished, .n_of_request = &job->n_submitted},
+                       .job = job,
+                       .output = hp_output_new(request, job_context->model->chat),
+                       .guide = hp_request_guide_dup(guide),
+                       .is_thinking = thinks(job_context, request)};
+    if (!choice->is_thinking) {
+        generate(choice, SIZE_MAX);
+        return;
+    }
+    hp_thought_open(job_context->model, generation.reply);
+    generate(choice, request->thinking_tokens > 0 ? request->thinking_tokens
+                                                  : job_context->thinking_tokens);
 }
 
 HpJob *hp_job_start(const HpJobContext *job_context, const HpRequest *request, const char **param,
                     GError **error)
 {
     g_autoptr(GArray) prompt = prompt_new(job_context, request, param, error);
-    if (!prompt || !check_room(job_context, prompt, error))
+    if (!prompt || !check_room(job_context, prompt, error) ||
+        !hp_request_guide_check(job_context->model, request, param, error))
         return NULL;
-    *param = "tools";
-    if (!check_strict(request->callable, error))
-        return NULL;
+    size_t n_held = request->n_choices * (1 + request->n_top_logprobs);
     HpJob *job = g_new(HpJob, 1);
-    *job = (HpJob){job_context,
-                   request,
-                   request->sampling,
-                   g_steal_pointer(&prompt),
-                   g_new(Choice, request->n_choices),
-                   PTHREAD_MUTEX_INITIALIZER,
-                   PTHREAD_COND_INITIALIZER,
+    *job = (HpJob){.job_context = job_context,
+                   .request = request,
+                   .sampling = request->sampling,
+                   .max_tokens = MIN(request->max_tokens, MAX_REPLY_TOKENS / n_held),
+                   .prompt = g_steal_pointer(&prompt),
+                   .choices = g_new(Choice, request->n_choices),
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .changed = PTHREAD_COND_INITIALIZER,
                    .n_running = request->n_choices};
     if (job->sampling.temperature < 0)
         job->sampling.temperature = job_context->temperature;
-    HpGuide *guide = NULL;
-    if (json_array_size(request->callable) > 0 &&
-        (job_context->constrain || request->must_call || request->is_strict)) {
-        guide = hp_call_guide_new(job_context->vocab, request->callable, request->must_call);
-        job->unenforced = unenforced_dup(request->callable);
-    }
+    HpGuide *guide = hp_request_guide_new(job_context->model, job_context->vocab, request,
+                                          job_context->constrain);
+    job->unenforced = guide ? hp_request_unenforced_dup(request) : NULL;
     for (size_t i = 0; i < request->n_choices; i++)
         start_choice(job, i, guide);
-    hp_call_guide_free(guide);
+    hp_request_guide_free(guide);
     return job;
 }
 
@@ -248,7 +267,7 @@ void hp_job_free(HpJob *job)
         return;
     hp_job_stop(job);
     for (Choice *choice = job->choices; choice < job->choices + job->request->n_choices; choice++) {
-        g_clear_pointer(&choice->item.generation.guide, hp_call_guide_free);
+        hp_request_guide_free(choice->guide);
         hp_sampler_free(choice->item.generation.sampler);
         hp_reply_free(choice->item.generation.reply);
         hp_output_free(choice->output);
@@ -300,7 +319,12 @@ const HpResponseChoice *hp_job_get_choice(const HpJob *job, size_t index)
 HpTokenCounts hp_job_count_tokens(HpJob *job)
 {
     pthread_mutex_lock(&job->lock);
-    HpTokenCounts counts = {.n_prompt = job->prompt->len, .n_reply = job->n_reply_tokens};
+    HpTokenCounts counts = {.n_prompt = job->prompt->len};
+    /* The markup that closes a thought may have gone past the limit. */
+    for (size_t i = 0; i < job->request->n_choices; i++) {
+        counts.n_reply += MIN(job->choices[i].n_read, job->max_tokens);
+        counts.n_reasoning += MIN(job->choices[i].n_thought, job->max_tokens);
+    }
     pthread_mutex_unlock(&job->lock);
     return counts;
 }

@@ -188,7 +188,9 @@ HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServer
     server->recorder = settings->record ? hp_recorder_open(settings->record, error) : NULL;
     if (settings->record && !server->recorder)
         return NULL;
-    server->vocab = hp_sorted_vocab_new(model);
+    /* A model whose calls can't be guided still needs a vocabulary for JSON. */
+    const HpCallSyntax *syntax = hp_chat_get_syntax(model->chat);
+    server->vocab = hp_sorted_vocab_new(model, syntax ? syntax : hp_call_syntax_at(0));
     server->job_context = (HpJobContext){.model = model,
                                          .vocab = server->vocab,
                                          .max_context = hp_engine_info(engine).max_context,

@@ -239,6 +239,7 @@ static char *random_text_dup(HpRandom *random)
 static json_t *random_reply_new(HpRandom *random)
 {
     g_autofree char *thought = random_text_dup(random), *content = random_text_dup(random);
+    g_strstrip(thought); /* reading drops the newlines at its ends */
     json_t *calls = NULL;
     for (size_t n = hp_random_below(random, 3); n > 0; n--) {
         g_autofree char *text = random_text_dup(random);

@@ -1,4 +1,5 @@
 #include "chat/calls.h"
+#include "chat/conversation.h"
 #include "net/api/writer.h"
 
 #include <math.h>
@@ -148,7 +149,7 @@ static json_t *call_new(const HpResponse *response, const json_t *call)
 void hp_response_end_choice(HpResponse *response, size_t index, const HpResponseChoice *choice)
 {
     HpWrittenChoice *written = &response->choices[index];
-    const json_t *reasoning = json_object_get(choice->message, "reasoning_content"),
+    const json_t *reasoning = json_object_get(choice->message, HP_REASONING),
                  *content = json_object_get(choice->message, "content"),
                  *calls = json_object_get(choice->message, "tool_calls");
     hp_response_update(response, index,

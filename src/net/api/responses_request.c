@@ -28,10 +28,9 @@ static bool add_message(json_t *messages, const json_t *item, GError **error)
     if (!message)
         return false;
     json_t *last = get_last(messages);
-    bool joins =
-        hp_message_is(message, "assistant") && hp_message_is(last, "assistant") &&
-        !*hp_message_get_content(last) &&
-        (json_object_get(last, "reasoning_content") || json_object_get(last, "tool_calls"));
+    bool joins = hp_message_is(message, "assistant") && hp_message_is(last, "assistant") &&
+                 !*hp_message_get_content(last) &&
+                 (json_object_get(last, HP_REASONING) || json_object_get(last, "tool_calls"));
     return (joins ? json_object_update(last, message) : json_array_append(messages, message)) == 0;
 }
 
@@ -46,7 +45,7 @@ static bool add_reasoning(json_t *messages, const json_t *item, G_GNUC_UNUSED GE
         g_string_append_printf(thought, "%s%s", thought->len > 0 ? "\n" : "", text ? text : "");
     }
     if (thought->len > 0)
-        json_object_set_new(start_reply(messages), "reasoning_content", json_string(thought->str));
+        json_object_set_new(start_reply(messages), HP_REASONING, json_string(thought->str));
     return true;
 }
 
