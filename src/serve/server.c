@@ -107,6 +107,17 @@ static void admission_clear(Admission *admission)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Admission, admission_clear)
 
+/* A template's error says where its file is, which is no business of a client's. */
+static void withhold_folder(const HpServer *server, GError *error)
+{
+    const char *origin = hp_chat_get_template(server->job_context.model->chat)->origin;
+    g_autofree char *name = g_path_get_basename(origin);
+    GString *message = g_string_new(error->message);
+    g_string_replace(message, origin, name, 0);
+    g_free(error->message);
+    error->message = g_string_free(message, FALSE);
+}
+
 /* It sends nothing, since a slow client must not hold up the large bodies that wait their turn. */
 static Admission admit(const HpServer *server, const HpExchange *exchange, const GString *body)
 {
@@ -120,6 +131,8 @@ static Admission admit(const HpServer *server, const HpExchange *exchange, const
         admission.n_counted = hp_job_count_prompt(&server->job_context, request, &param, error);
     else if (request)
         admission.job = hp_job_start(&server->job_context, request, &param, error);
+    if (admission.error)
+        withhold_folder(server, admission.error);
     admission.request = admission.job ? g_steal_pointer(&request) : NULL;
     admission.param = g_strdup(param);
     return admission;

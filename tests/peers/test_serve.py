@@ -13,7 +13,7 @@ import pydantic
 import pytest
 import torch
 import transformers
-from programs import BUILD, FIXTURES, results, run
+from programs import BUILD, FIXTURES, hairpin, run
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
@@ -431,6 +431,31 @@ def test_thinking_follows_the_request(client, thinker):
     assert (cut.usage.completion_tokens, cut.choices[0].finish_reason) == (12, "length")
 
 
+def train_on(log, stage_keys, *keys):
+    """Into the folder `run` beside the log."""
+    recipe = log.with_name("recipe.yaml")
+    recipe.write_text(f"model: {MODEL}\nstages: [{{method: sft, data: {log}, {stage_keys}}}]\n")
+    trained = run("hairpin", "train", recipe, "--out", log.with_name("run"), "threads=1", *keys)
+    assert trained.returncode == 0, trained.stderr
+    return trained.stdout
+
+
+def test_run_thinks_as_it_was_taught(tmp_path):
+    """Unlike random weights, these end their thought and their turn themselves."""
+    reply = {"role": "assistant", "reasoning_content": "Hm, tea?", "content": "Yes."}
+    log = tmp_path / "log.jsonl"
+    log.write_text(json.dumps({"messages": [*HI, reply]}))
+    train_on(log, "steps: 60, learning_rate: 0.01", "thinking=true", "lora_rank=0")
+    with serving(tmp_path / "run", "eval_temperature=0") as client:
+        completion = create(client)
+        with as_anthropic(client).messages.stream(
+            model="any", messages=HI, max_tokens=99
+        ) as stream:
+            message = stream.get_final_message()
+    assert said_in_chat(completion)[:2] == ("Hm, tea?", "Yes.")
+    assert (said_in_message(message), message.stop_reason) == (said_in_chat(completion), "end_turn")
+
+
 # ---- Keys, logs and errors ----
 
 
@@ -440,23 +465,34 @@ def test_key_is_needed(client, tmp_path):
     with pytest.raises(anthropic.AuthenticationError) as refusal:
         as_anthropic(client, KEY + "0").messages.create(model="any", messages=HI, max_tokens=1)
     pydantic.TypeAdapter(anthropic.types.ErrorResponse).validate_python(refusal.value.body)
-    refused = run("hairpin", "serve", tmp_path, "--host", "0.0.0.0", "--port", "0", HAIRPIN_API_KEY="")
+    refused = run(
+        "hairpin", "serve", tmp_path, "--host", "0.0.0.0", "--port", "0", HAIRPIN_API_KEY=""
+    )
     assert refused.returncode == 2 and "HAIRPIN_API_KEY" in refused.stderr
 
 
-def test_log_trains(tmp_path):
+def test_log_is_read_by_sft_and_blame(tmp_path):
+    """Two attempts of two turns each, which part at the second."""
     log = tmp_path / "log.jsonl"
-    with serving(MODEL, "--record", log) as client:
-        for i in range(3):
-            question = [{"role": "user", "content": f"Order {i} for {KEY}"}]
-            create(client, question, tools=TOOLS, tool_choice="required", parallel_tool_calls=False)
-    assert len(log.read_text().splitlines()) == 3 and KEY not in log.read_text()
-    assert log.stat().st_mode & 0o077 == 0
-    recipe = tmp_path / "recipe.yaml"
-    recipe.write_text(f"model: {MODEL}\nstages: [{{method: sft, data: {log}, steps: 1}}]\n")
-    assert results(
-        run("hairpin", "train", recipe, "--out", tmp_path / "run", "threads=1", "--json")
-    )
+    thinking = ["chat_format=qwen3", "thinking=true", "thinking_tokens=4"]
+    with serving(MODEL, "--record", log, *thinking) as client:
+        for last in ("order", "cancel"):
+            messages = [{"role": "user", "content": f"Order one for {KEY}"}]
+            for name in ("order", last):
+                choice = {"type": "function", "function": {"name": name}}
+                reply = chat(client, messages, tools=TOOLS, tool_choice=choice).choices[0].message
+                call_id = reply.tool_calls[0].id
+                messages += [reply, {"role": "tool", "tool_call_id": call_id, "content": "ok"}]
+    assert KEY not in log.read_text() and log.stat().st_mode & 0o077 == 0
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    assert len(lines) == 4 and all(line["response"]["reasoning_content"] for line in lines)
+    lines[1]["success"], lines[3]["success"] = True, False
+    log.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    won, lost = hairpin("blame", log)["episodes"]
+    assert (won["line"], won["turns"], lost["line"], lost["pivot"]) == (2, 2, 4, 2)
+    summary = train_on(log, "steps: 1", *thinking)
+    assert "2 request(s) are repeated" in summary and "1 line(s) were lost" in summary
 
 
 @pytest.mark.parametrize("stream", [False, True])

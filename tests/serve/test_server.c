@@ -313,6 +313,10 @@ static char *nested_dup(size_t depth)
     return g_strconcat(opening, closing, NULL);
 }
 
+#define DEEP_CALL                                                                                  \
+    "'messages': [{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': '{\\'a\\': "
+#define DEEP_CALL_END "}'}]}, {'role': 'tool', 'content': ''}]"
+
 static void test_nesting(void)
 {
     static const struct {
@@ -326,14 +330,16 @@ static void test_nesting(void)
         {HI ", 'metadata': ", "", 100000, 400},
         /* Inside strings, which the limit doesn't look into. */
         {HI ", 'tools': '", "'", 2040, 400},
-        {"'messages': [{'role': 'assistant', 'tool_calls': [{'name': 'f', 'arguments': '{\\'a\\': ",
-         "}'}]}, {'role': 'tool', 'content': ''}]", 2040, 200},
+        {DEEP_CALL, DEEP_CALL_END, 400, 200},
+        {DEEP_CALL, DEEP_CALL_END, 2040, 400}, /* the template has a limit of its own */
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *nested = nested_dup(cases[i].depth);
         g_autofree char *body =
             g_strconcat("{'max_tokens': 1, ", cases[i].before, nested, cases[i].after, "}", NULL);
-        json_decref(ask(POST, body, cases[i].status));
+        g_autoptr(json_t) response = ask(POST, body, cases[i].status);
+        const char *message = hp_json_get_string(json_object_get(response, "error"), "message");
+        g_assert_true(!message || !strstr(message, "fixtures"));
     }
 }
 
