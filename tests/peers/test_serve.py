@@ -445,7 +445,7 @@ def test_run_thinks_as_it_was_taught(tmp_path):
     reply = {"role": "assistant", "reasoning_content": "Hm, tea?", "content": "Yes."}
     log = tmp_path / "log.jsonl"
     log.write_text(json.dumps({"messages": [*HI, reply]}))
-    train_on(log, "steps: 60, learning_rate: 0.01", "thinking=true", "lora_rank=0")
+    train_on(log, "steps: 60, lr: 0.01", "thinking=true", "train=full")
     with serving(tmp_path / "run", "eval_temperature=0") as client:
         completion = create(client)
         with as_anthropic(client).messages.stream(
