@@ -135,8 +135,8 @@ const HpCommand hp_command_serve = {
     .name = "serve",
     .operand = "MODEL|RUN",
     .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
-    .summary = "Answer OpenAI's and Anthropic's chat requests, under the keys constrain, "
-               "eval_temperature, max_context, thinking and thinking_tokens.",
+    .summary = "Answer chat requests, under the keys constrain, eval_temperature, max_context and "
+               "thinking.",
     .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},
                               {"host", "ADDRESS",
                                "the IPv4 address to listen on (default: 127.0.0.1, which only this "
