@@ -1,70 +1,63 @@
 #include "serve/output.h"
 
-#include "chat/calls.h"
-#include "chat/conversation.h"
+#include "chat/reasoning.h"
 
-#include <math.h>
 #include <string.h>
-
-#define LOWEST_LOGP (-9999.0) /* what OpenAI reports for a token with no chance to speak of */
 
 enum { MAX_CHARACTER_BYTES = 4 };
 
-typedef enum { SENT_NOTHING, SENT_ROLE, SENT_CALLS, SENT_ALL } Sent;
+/* Text that comes a token at a time. */
+typedef struct {
+    GString *valid;   /* UTF-8 */
+    GString *partial; /* the bytes after it, which end inside a character */
+} Text;
 
 struct HpOutput {
     const HpRequest *request;
-    json_int_t index;
-    GString *text;    /* valid UTF-8 */
-    GString *partial; /* the bytes after it, which end inside a character */
-    bool is_complete;
+    const HpChat *chat;
+    Text thought, answer;
+    size_t n_markup_left; /* tokens that may yet belong to the markup before the content */
+    char *reasoning;      /* as much of it as is sure; NULL for none */
+    bool is_thinking, is_complete;
+    const char *stop; /* the string that it has met */
     json_t *logprobs;
-
-    /* These are NULL until it ends. */
-    char *content;
-    json_t *calls;
-    const char *finish_reason;
-
-    Sent sent;
-    size_t n_sent_bytes, n_sent_logprobs;
+    json_t *message; /* NULL until it ends */
+    HpResponseChoice whole;
 };
 
-HpOutput *hp_output_new(const HpRequest *request, size_t index)
+HpOutput *hp_output_new(const HpRequest *request, const HpChat *chat)
 {
+    g_autoptr(GArray) markup = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    hp_chat_begin_answer(chat, "", markup);
     HpOutput *output = g_new(HpOutput, 1);
-    *output = (HpOutput){request, (json_int_t)index, g_string_new(NULL), g_string_new(NULL),
+    *output = (HpOutput){.request = request,
+                         .chat = chat,
+                         .thought = {g_string_new(NULL), g_string_new(NULL)},
+                         .answer = {g_string_new(NULL), g_string_new(NULL)},
+                         .n_markup_left = markup->len,
                          .logprobs = json_array()};
     return output;
+}
+
+static void text_clear(Text *text)
+{
+    g_string_free(text->valid, TRUE);
+    g_string_free(text->partial, TRUE);
 }
 
 void hp_output_free(HpOutput *output)
 {
     if (!output)
         return;
-    g_string_free(output->text, TRUE);
-    g_string_free(output->partial, TRUE);
+    text_clear(&output->thought);
+    text_clear(&output->answer);
+    g_free(output->reasoning);
     json_decref(output->logprobs);
-    json_decref(output->calls);
-    g_free(output->content);
+    json_decref(output->message);
     g_free(output);
 }
 
-static bool may_call(const HpOutput *output)
-{
-    return json_array_size(output->request->callable) > 0;
-}
-
-/* ---- Tokens in ---- */
-
-static json_t *logprob_new(const GString *token, float logp)
-{
-    json_t *bytes = json_array();
-    for (size_t i = 0; i < token->len; i++)
-        json_array_append_new(bytes, json_integer((guchar)token->str[i]));
-    g_autofree char *text = g_utf8_make_valid(token->str, (gssize)token->len);
-    return json_pack("{s:s, s:f, s:o, s:[]}", "token", text, "logprob", fmax(logp, LOWEST_LOGP),
-                     "bytes", bytes, "top_logprobs");
-}
+/* ---- Text ---- */
 
 /* The size without a last character that further bytes could complete. */
 static size_t whole_size(const GString *bytes)
@@ -77,102 +70,180 @@ static size_t whole_size(const GString *bytes)
     return bytes->len;
 }
 
-static void move_to_text(HpOutput *output, size_t size_bytes)
+static void text_settle(Text *text, size_t size_bytes)
 {
-    g_autofree char *valid = g_utf8_make_valid(output->partial->str, (gssize)size_bytes);
-    g_string_append(output->text, valid);
-    g_string_erase(output->partial, 0, (gssize)size_bytes);
+    g_autofree char *valid = g_utf8_make_valid(text->partial->str, (gssize)size_bytes);
+    g_string_append(text->valid, valid);
+    g_string_erase(text->partial, 0, (gssize)size_bytes);
 }
 
-/* The first match that ends after the text's first n_old bytes. */
-static const char *find_new(const GString *text, size_t n_old, const char *needle)
+static void text_add(Text *text, const GString *token)
 {
-    return strstr(text->str + n_old - MIN(n_old, strlen(needle) - 1), needle);
+    g_string_append_len(text->partial, token->str, (gssize)token->len);
+    text_settle(text, whole_size(text->partial));
+}
+
+/* The size of the text without a last stretch that `needle` starts with. */
+static size_t size_before_start_of(const GString *text, const char *needle)
+{
+    for (size_t n = MIN(text->len, strlen(needle) - 1); n > 0; n--)
+        if (memcmp(text->str + text->len - n, needle, n) == 0)
+            return text->len - n;
+    return text->len;
+}
+
+/* ---- The thought ---- */
+
+void hp_output_add_thought(HpOutput *output, const GString *token)
+{
+    output->is_thinking = true;
+    text_add(&output->thought, token);
+}
+
+static void read_reasoning(HpOutput *output)
+{
+    const GString *thought = output->thought.valid;
+    g_autofree char *tag = g_strstrip(g_strdup(hp_chat_get_thought_tags(output->chat)->close));
+    bool may_close = output->is_thinking && !strstr(thought->str, tag);
+    g_autofree char *sure =
+        g_strndup(thought->str, may_close ? size_before_start_of(thought, tag) : thought->len);
+    g_free(output->reasoning);
+    hp_reasoning_split(sure, "", tag, &output->reasoning);
+}
+
+static void end_thought(HpOutput *output)
+{
+    if (!output->is_thinking)
+        return;
+    output->is_thinking = false;
+    text_settle(&output->thought, output->thought.partial->len);
+    read_reasoning(output);
+}
+
+/* ---- The answer ---- */
+
+static bool may_call(const HpOutput *output)
+{
+    return json_array_size(output->request->callable) > 0;
 }
 
 static bool cut_at_stop(HpOutput *output, size_t n_old)
 {
+    GString *text = output->answer.valid;
     const char *first = NULL;
     for (guint i = 0; i < output->request->stops->len; i++) {
-        const char *found = find_new(output->text, n_old, output->request->stops->pdata[i]);
-        if (found && (!first || found < first))
+        const char *stop = output->request->stops->pdata[i];
+        const char *found = strstr(text->str + n_old - MIN(n_old, strlen(stop) - 1), stop);
+        if (found && (!first || found < first)) {
             first = found;
+            output->stop = stop;
+        }
     }
     if (first)
-        g_string_truncate(output->text, (gsize)(first - output->text->str));
+        g_string_truncate(text, (gsize)(first - text->str));
     return first;
 }
 
+/* The answer's first bytes after an empty thought, so that no tag among them can turn into
+ * reasoning what has been streamed as content. */
+static GString *reply_new(const HpOutput *output, size_t size_bytes)
+{
+    GString *reply = g_string_new(hp_chat_get_thought_tags(output->chat)->close);
+    return g_string_append_len(reply, output->answer.valid->str, (gssize)size_bytes);
+}
+
+/* The answer after any markup that the template puts before content. */
+static const char *get_content(const HpOutput *output)
+{
+    const GString *answer = output->answer.valid;
+    if (strspn(answer->str, "\r\n") > 0) /* which splitting would drop */
+        return answer->str;
+    g_autoptr(GString) reply = reply_new(output, answer->len);
+    g_autofree char *reasoning = NULL;
+    const char *content = hp_chat_split_reply(output->chat, reply->str, &reasoning);
+    return answer->str + answer->len - MIN(answer->len, strlen(content));
+}
+
+static json_t *parse(const HpOutput *output, size_t size_bytes)
+{
+    g_autoptr(GString) reply = reply_new(output, size_bytes);
+    return hp_chat_parse_reply(output->chat, reply->str, output->request->tools);
+}
+
+static bool has_call(const HpOutput *output, size_t size_bytes)
+{
+    if (hp_chat_count_content(output->chat, output->answer.valid->str, size_bytes) == size_bytes)
+        return false;
+    g_autoptr(json_t) message = parse(output, size_bytes);
+    return json_object_get(message, "tool_calls");
+}
+
+/* The last token may have run on past the call's end. */
 static bool cut_after_call(HpOutput *output, size_t n_old)
 {
-    const char *close = find_new(output->text, n_old, HP_CALL_CLOSE);
-    g_autoptr(json_t) message = close ? hp_reply_parse(output->text->str) : NULL;
-    if (!close || !json_object_get(message, "tool_calls"))
+    GString *text = output->answer.valid;
+    if (!has_call(output, text->len))
         return false;
-    g_string_truncate(output->text, (gsize)(close - output->text->str) + strlen(HP_CALL_CLOSE));
+    const char *end = text->str + n_old;
+    while (*end && !has_call(output, (size_t)(end - text->str)))
+        end = g_utf8_next_char(end);
+    g_string_truncate(text, (gsize)(end - text->str));
     return true;
 }
 
-bool hp_output_add(HpOutput *output, const GString *token, float logp)
+bool hp_output_add(HpOutput *output, const GString *token, json_t *logprob)
 {
-    if (output->request->has_logprobs)
-        json_array_append_new(output->logprobs, logprob_new(token, logp));
-    size_t n_old = output->text->len;
-    g_string_append_len(output->partial, token->str, (gssize)token->len);
-    move_to_text(output, whole_size(output->partial));
+    end_thought(output);
+    if (logprob)
+        json_array_append_new(output->logprobs, logprob);
+    size_t n_old = output->answer.valid->len;
+    text_add(&output->answer, token);
+    output->n_markup_left -= output->n_markup_left > 0;
     output->is_complete =
         cut_at_stop(output, n_old) ||
         (may_call(output) && output->request->calls_once && cut_after_call(output, n_old));
     return output->is_complete;
 }
 
-/* Ids are unlike any other reply's, since clients key a whole conversation's results by them. */
-static json_t *wire_calls_new(const json_t *message)
+static json_t *message_new(const HpOutput *output)
 {
-    g_autoptr(json_t) list = json_pack("[O]", message);
-    g_autoptr(json_t) wire = hp_messages_for_wire_new(list);
-    json_t *calls = json_incref(json_object_get(json_array_get(wire, 0), "tool_calls"));
-    for (size_t i = 0; i < json_array_size(calls); i++)
-        json_object_set_new(json_array_get(calls, i), "id",
-                            json_sprintf("call_%08x%08x", g_random_int(), g_random_int()));
-    return calls;
+    const GString *text = output->answer.valid;
+    if (!may_call(output))
+        return hp_json_message_new("assistant", get_content(output));
+    json_t *message = parse(output, text->len), *calls = json_object_get(message, "tool_calls");
+    /* Where calls are written as one list, the first is whole only when they all are. */
+    while (output->request->calls_once && json_array_size(calls) > 1)
+        json_array_remove(calls, json_array_size(calls) - 1);
+    return message;
 }
 
 void hp_output_end(HpOutput *output, bool is_cut)
 {
+    end_thought(output);
     if (!output->is_complete)
-        move_to_text(output, output->partial->len);
-    g_autoptr(json_t) message = may_call(output) ? hp_reply_parse(output->text->str) : NULL;
-    output->content = g_strdup(message ? hp_message_get_content(message) : output->text->str);
-    output->calls = message ? wire_calls_new(message) : NULL;
-    output->finish_reason = is_cut ? "length" : output->calls ? "tool_calls" : "stop";
-}
-
-/* ---- JSON out ---- */
-
-/* The size of the text without a last stretch that `needle` starts with. */
-static size_t size_before_start_of(const char *text, size_t size_bytes, const char *needle)
-{
-    for (size_t n = MIN(size_bytes, strlen(needle) - 1); n > 0; n--)
-        if (memcmp(text + size_bytes - n, needle, n) == 0)
-            return size_bytes - n;
-    return size_bytes;
+        text_settle(&output->answer, output->answer.partial->len);
+    output->message = message_new(output);
+    if (output->reasoning)
+        json_object_set_new(output->message, HP_REASONING, json_string(output->reasoning));
+    HpFinish finish = output->stop ? HP_FINISH_STOP : HP_FINISH_END;
+    output->whole = (HpResponseChoice){output->message, is_cut ? HP_FINISH_LENGTH : finish,
+                                       output->stop, output->logprobs};
 }
 
 /* What the content is sure to start with, however the reply goes on. */
 static const char *settled_content(const HpOutput *output, size_t *size_bytes)
 {
-    const char *text = output->text->str;
-    size_t size = output->text->len;
+    const GString *answer = output->answer.valid;
+    size_t end = output->n_markup_left > 0 ? 0 : answer->len;
     for (guint i = 0; i < output->request->stops->len; i++) {
-        size_t before =
-            size_before_start_of(text, output->text->len, output->request->stops->pdata[i]);
-        size = MIN(size, before);
+        size_t before = size_before_start_of(answer, output->request->stops->pdata[i]);
+        end = MIN(end, before);
     }
+    const char *text = get_content(output);
+    size_t size = end - MIN(end, (size_t)(text - answer->str));
     if (may_call(output)) {
-        const char *call = g_strstr_len(text, (gssize)size, HP_CALL_OPEN);
-        size = call ? (size_t)(call - text) : size_before_start_of(text, size, HP_CALL_OPEN);
-        /* hp_reply_parse strips both ends. */
+        size = hp_chat_count_content(output->chat, text, size);
+        /* Parsing strips both ends. */
         for (; size > 0 && g_ascii_isspace(*text); size--)
             text++;
         while (size > 0 && g_ascii_isspace(text[size - 1]))
@@ -182,61 +253,18 @@ static const char *settled_content(const HpOutput *output, size_t *size_bytes)
     return text;
 }
 
-static json_t *logprobs_new(const HpOutput *output, size_t first)
+HpPartialChoice hp_output_get_partial(HpOutput *output)
 {
-    if (!output->request->has_logprobs)
-        return json_null();
-    json_t *list = json_array();
-    for (size_t i = first; i < json_array_size(output->logprobs); i++)
-        json_array_append(list, json_array_get(output->logprobs, i));
-    return json_pack("{s:o, s:n}", "content", list, "refusal");
+    if (output->is_thinking)
+        read_reasoning(output);
+    HpPartialChoice partial = {.reasoning = output->reasoning,
+                               .reasoning_bytes = output->reasoning ? strlen(output->reasoning) : 0,
+                               .logprobs = output->logprobs};
+    partial.content = settled_content(output, &partial.content_bytes);
+    return partial;
 }
 
-static json_t *piece_take(HpOutput *output, json_t *delta, bool is_last)
+const HpResponseChoice *hp_output_get_whole(const HpOutput *output)
 {
-    /* Clients that gather a stream count the first chunk's log-probs twice, so it has none. */
-    bool is_first = output->sent == SENT_NOTHING;
-    json_t *logprobs = is_first ? json_null() : logprobs_new(output, output->n_sent_logprobs);
-    output->n_sent_logprobs = is_first ? 0 : json_array_size(output->logprobs);
-    return json_pack("{s:I, s:o, s:o, s:s?}", "index", output->index, "delta", delta, "logprobs",
-                     logprobs, "finish_reason", is_last ? output->finish_reason : NULL);
-}
-
-static json_t *calls_delta_new(const json_t *calls)
-{
-    json_t *numbered = json_deep_copy(calls);
-    for (size_t i = 0; i < json_array_size(numbered); i++)
-        json_object_set_new(json_array_get(numbered, i), "index", json_integer((json_int_t)i));
-    return json_pack("{s:o}", "tool_calls", numbered);
-}
-
-json_t *hp_output_next_piece_new(HpOutput *output)
-{
-    if (output->sent == SENT_NOTHING) {
-        json_t *first = piece_take(output, hp_json_message_new("assistant", ""), false);
-        output->sent = SENT_ROLE;
-        return first;
-    }
-    size_t size = output->content ? strlen(output->content) : 0, n_sent = output->n_sent_bytes;
-    const char *content = output->content ? output->content : settled_content(output, &size);
-    if (size > n_sent) {
-        output->n_sent_bytes = size;
-        return piece_take(output, json_pack("{s:s%}", "content", content + n_sent, size - n_sent),
-                          false);
-    }
-    if (!output->finish_reason || output->sent == SENT_ALL)
-        return NULL;
-    bool calls_are_due = output->calls && output->sent == SENT_ROLE;
-    output->sent = calls_are_due ? SENT_CALLS : SENT_ALL;
-    return piece_take(output, calls_are_due ? calls_delta_new(output->calls) : json_object(),
-                      !calls_are_due);
-}
-
-json_t *hp_output_whole_new(const HpOutput *output)
-{
-    const char *content = output->calls && !*output->content ? NULL : output->content;
-    return json_pack("{s:I, s:{s:s, s:s?, s:n, s:O*}, s:o, s:s}", "index", output->index, "message",
-                     "role", "assistant", "content", content, "refusal", "tool_calls",
-                     output->calls, "logprobs", logprobs_new(output, 0), "finish_reason",
-                     output->finish_reason);
+    return output->message ? &output->whole : NULL;
 }
