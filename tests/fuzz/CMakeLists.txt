@@ -34,9 +34,9 @@ fuzz_target(text chat)
 fuzz_target(jinja chat)
 fuzz_target(data fuzz_play)
 fuzz_target(wire fuzz_play -Wl,--wrap=hp_tab_call_take,--wrap=hp_tab_get_url,--wrap=hp_tab_get_typed)
-fuzz_target(replies fuzz_play agent_support teacher serve
+fuzz_target(replies fuzz_play agent_support teacher
             -Wl,--wrap=hp_client_ask,--wrap=hp_client_wait)
-fuzz_target(json blame serve)
+fuzz_target(json blame)
 fuzz_target(recipes recipe)
 fuzz_target(results eval)
 fuzz_target(server serve)

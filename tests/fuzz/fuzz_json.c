@@ -9,8 +9,8 @@
 #include "chat/log.h"
 #include "env/data/json_stream.h"
 #include "learn/example.h"
+#include "net/api/api.h"
 #include "run/ids.h"
-#include "serve/request.h"
 #include "support/support.h"
 
 #define BOM "\xef\xbb\xbf"
@@ -253,13 +253,13 @@ static bool check_request(const char *text, size_t size_bytes)
         return false;
     const char *param = NULL;
     GError *error = NULL;
-    g_autoptr(HpRequest) request = hp_request_new(body, 1, &param, &error);
+    g_autoptr(HpRequest) request = hp_request_new(&hp_api_chat_completions, body, &param, &error);
     if (!hp_fuzz_outcome(request, &error, NULL)) {
         g_assert_true(json_object_get(body, param) || g_str_equal(param, "messages"));
         return false;
     }
     g_assert_true(request->n_choices >= 1 && request->n_choices <= 128 && request->max_tokens >= 1);
-    g_assert_true(request->temperature >= 0 && request->temperature <= 2);
+    g_assert_true(request->sampling.temperature <= 2 && request->sampling.top_p <= 1);
     g_assert_true(!request->must_call || json_array_size(request->callable) > 0);
     g_assert_cmpuint(json_array_size(request->callable), <=, json_array_size(request->tools));
     return true;

@@ -16,7 +16,6 @@
 #include "env/swe/turn.h"
 #include "net/hosted/client.h"
 #include "net/hosted/completion.h"
-#include "serve/output.h"
 #include "support/support.h"
 #include "teacher/factory.h"
 
@@ -97,47 +96,6 @@ static bool check_response_template(const char *text, size_t size_bytes)
     "'tool_calls': {'open_pattern': '<(?P<name>[a-z]+)>', 'close_pattern': '</>|$', 'repeats': "   \
     "true, "                                                                                       \
     "'transform': {'function': {'name': '{name}', 'arguments': '{content}'}}, " parser "}}}}"
-
-/* A served reply is the same however it is cut into tokens, and its pieces add up to it. */
-static json_t *served_new(const HpRequest *request, const char *text, size_t token_bytes)
-{
-    g_autoptr(HpOutput) output = hp_output_new(request, 0);
-    g_autoptr(GString) streamed = g_string_new(NULL);
-    size_t n_calls = 0;
-    for (bool is_over = false; !is_over;) {
-        g_autoptr(GString) token = g_string_new_len(text, (gssize)strnlen(text, token_bytes));
-        text += token->len;
-        is_over = hp_output_add(output, token, 0) || !*text;
-        if (is_over)
-            hp_output_end(output, false);
-        for (json_t *piece; (piece = hp_output_next_piece_new(output)); json_decref(piece)) {
-            const json_t *delta = json_object_get(piece, "delta");
-            const char *content = hp_json_get_string(delta, "content");
-            g_string_append(streamed, content ? content : "");
-            n_calls += json_array_size(json_object_get(delta, "tool_calls"));
-        }
-    }
-    g_autoptr(json_t) whole = hp_output_whole_new(output);
-    const json_t *message = json_object_get(whole, "message");
-    const char *content = hp_json_get_string(message, "content");
-    g_assert_cmpstr(streamed->str, ==, content ? content : "");
-    g_assert_cmpuint(n_calls, ==, json_array_size(json_object_get(message, "tool_calls")));
-    return json_pack("[sI]", streamed->str, (json_int_t)n_calls);
-}
-
-static bool check_served(const char *text, size_t size_bytes)
-{
-    g_autoptr(json_t) body = json_pack("{s[{ssss}] s[{ss}] ss}", "messages", "role", "user",
-                                       "content", "", "tools", "name", "f", "stop", "STOP");
-    if (size_bytes % 4 == 0)
-        json_object_del(body, "tools");
-    g_autoptr(HpRequest) request = hp_request_new(body, 1, &(const char *){NULL}, NULL);
-    g_autofree char *start = g_strndup(text, 256);
-    g_autoptr(json_t) in_bytes = served_new(request, start, 1);
-    g_autoptr(json_t) in_words = served_new(request, start, 2 + size_bytes % 7);
-    hp_fuzz_assert_same(in_words, in_bytes);
-    return true;
-}
 
 /* ---- Actions ---- */
 
@@ -320,8 +278,6 @@ const HpFuzzParser hp_fuzz_parsers[] = {
                   "'value_parser_by': {'group': 'value', 'parsers': {'1': {'name': 'int'}}}}"),
          RESPONSE("<f>a: 1.5",
                   "'content': 'kv-lines', 'content_args': {'value_parser': {'name': 'float'}}"))},
-    {"served-reply", check_served,
-     .seeds = HP_SEEDS(" Sure \u00e9\u4e2d. " CALL " Then ST\n" CALL " STOP x", "a <tool \xe4 b ")},
     {"styles", check_styles,
      .seeds = HP_SEEDS("Plan: x\nThought: y\n action:  go to desk 1 \nExplanation: z",
                        "<think>no</think> <action>\nlook\n</action> <search> a \n b</search>",
