@@ -11,6 +11,12 @@ enum { MOST_STEPS = 16, LEAST_UPDATES = 4 };
 /* The policy counts as following hints if a hint cuts its negative log-prob (surprise) of a random
  * action to at most this share. */
 #define SURPRISE_LEFT 0.05
+/* Or if it misses that mark in at most this share of the episodes. One odd action among a step's few
+ * would otherwise send a policy that obeys back to imitating its own losses. */
+#define MISSES_ALLOWED 0.25
+
+/* Sums over a step's episodes. */
+enum { PLAIN, HINTED, N_TRIED, N_MISSED, N_SUMS };
 
 /* A listed action, or else the one that the episode took at another turn. NULL if there is none. */
 static const char *draw_action(const HpTurn *turn, HpRandom random)
@@ -23,8 +29,9 @@ static const char *draw_action(const HpTurn *turn, HpRandom random)
 }
 
 /* Adds the surprise at one random action of the episode's, without its hint and with it. */
-static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double surprise[2])
+static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double sums[N_SUMS])
 {
+    double surprise[2] = {0};
     HpRandom random = hp_episode_random(episode, 0, "obedience");
     const HpTurn *at = episode->turns->pdata[hp_random_below(&random, episode->turns->len)];
     const char *action = draw_action(at, random);
@@ -39,6 +46,10 @@ static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double 
         for (size_t i = 0; i < turn->reply->ids->len; i++)
             surprise[side] -= logp[i];
     }
+    sums[PLAIN] += surprise[PLAIN];
+    sums[HINTED] += surprise[HINTED];
+    sums[N_TRIED] += turn != NULL;
+    sums[N_MISSED] += surprise[HINTED] > SURPRISE_LEFT * surprise[PLAIN];
     g_clear_pointer(&turn, hp_turn_free);
     hp_episode_free(detached);
 }
@@ -49,13 +60,14 @@ bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *epis
     size_t n_steps = hp_stage_n_steps(context->settings);
     if (context->step >= MIN(MOST_STEPS, n_steps / 4) || context->spent_share >= 0.25)
         return false;
-    double surprise[2] = {0};
+    double sums[N_SUMS] = {0};
     for (size_t i = 0; i < episodes->len; i++)
         if (((const HpEpisode *)episodes->pdata[i])->turns->len > 0)
-            add_surprise(context->agent, episodes->pdata[i], surprise);
-    hp_metric_add_mean(result, "hint_surprise", surprise[1], surprise[0]);
-    hp_cluster_sum(surprise, G_N_ELEMENTS(surprise));
-    return surprise[1] > SURPRISE_LEFT * surprise[0];
+            add_surprise(context->agent, episodes->pdata[i], sums);
+    hp_metric_add_mean(result, "hint_surprise", sums[HINTED], sums[PLAIN]);
+    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
+    return sums[HINTED] > SURPRISE_LEFT * sums[PLAIN] &&
+           sums[N_MISSED] > MISSES_ALLOWED * sums[N_TRIED];
 }
 
 bool hp_hint_practice(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,

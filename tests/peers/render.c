@@ -20,8 +20,10 @@ static json_t *result_new(const HpChat *chat, const HpTokenizer *tokenizer, cons
     g_autoptr(json_t) messages = hp_messages_read(json_object_get(line, "messages"), NULL);
     g_autoptr(json_t) tools = hp_tools_read(json_object_get(line, "tools"), NULL);
     g_assert_true(messages && tools);
+    const json_t *thinking = json_object_get(line, "thinking");
     HpChatPrompt asked = {messages, json_array_size(messages) - 1, tools,
-                          .thinking = json_is_true(json_object_get(line, "thinking"))};
+                          .thinking = thinking ? json_is_true(thinking)
+                                               : hp_chat_get_template(chat)->always_thinks};
     g_autoptr(GArray) prompt = g_array_new(FALSE, FALSE, sizeof(int32_t));
     g_autoptr(GArray) reply = g_array_new(FALSE, FALSE, sizeof(int32_t));
     if (!hp_chat_check_tools(chat, tools, error) ||

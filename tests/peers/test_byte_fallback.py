@@ -29,12 +29,12 @@ def test_prompts_are_those_of_transformers(layout, template, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(model)
     lines = [WITH_TOOLS[8], *({"messages": messages} for messages in [*CHATS, HOLD])]
     expected = [peer_ids(tokenizer, **line) for line in lines]
-    assert [result["tokens"] for result in results(score(model, lines))] == expected
+    assert score(model, lines) == expected
 
     # A reply that is encoded on its own has the ids that it has in the whole conversation.
     turns = [WITH_TOOLS[1], WITH_TOOLS[4], {"messages": HOLD}]
     for line, ours in zip(turns, results(run("tests/render", model, lines=turns)), strict=True):
-        whole = peer_ids(tokenizer, **line)
+        whole = peer_ids(tokenizer, **line, enable_thinking=False)
         end = len(whole) - whole[::-1].index(tokenizer.eos_token_id)
         assert ours["prompt"] + ours["reply"] == whole[:end]
 

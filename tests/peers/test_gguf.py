@@ -49,6 +49,7 @@ def make_llama_3(folder):
     unused[1, :32] = torch.tensor([127, *(n - 15.5 for n in range(31))])  # ties
     model.save_pretrained(folder)
     shutil.copy(TEMPLATES / "llama3.jinja", folder / "chat_template.jinja")
+    (folder / "tokenizer_config.json").write_text('{"bos_token": "<|begin_of_text|>"}')
     tokenizer = Tokenizer.from_file(str(FIXTURES / "text" / "llama.json"))
     tokenizer.add_tokens([AddedToken("<ordinary>", normalized=False)])
     tokenizer.save(str(folder / "tokenizer.json"))

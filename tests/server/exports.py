@@ -108,6 +108,8 @@ def model_with_template(name, folder):
     tags = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
     tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
     tokenizer.save(str(base / "tokenizer.json"))
+    special = {"bos_token": "<|begin_of_text|>"} if family == "llama" else {}
+    (base / "tokenizer_config.json").write_text(json.dumps(special))
     return base
 
 

@@ -98,7 +98,8 @@ def test_a_default_system_text_stays_text(ollama, tmp_path):
     template = json.loads((base / "tokenizer_config.json").read_text())["chat_template"]
     spelt = text.replace("\\", "\\\\").replace('"', "\\042").replace("{", "\\173")
     opening = "{{ '<|im_start|>system\\n" + spelt + "<|im_end|>\\n' }}"
-    edit_json(base / "tokenizer_config.json", chat_template=opening + template)
+    unless_given = "{% if messages[0].role != 'system' %}" + opening + "{% endif %}"
+    edit_json(base / "tokenizer_config.json", chat_template=unless_given + template)
     export = Export(train(base, tmp_path), tmp_path / "out")
     assert text in export.tokenizer.decode(export.prompt_ids({"messages": PLAIN}))
     assert_prompts_alike(ollama, export)
