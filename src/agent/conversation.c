@@ -1,16 +1,29 @@
 #include "agent/conversation.h"
 
 #include "chat/calls.h"
+#include "env/dialogue.h"
+
+#include <string.h>
+
+static json_t *observation_new(const HpTurn *turn)
+{
+    json_t *observation =
+        hp_json_parse_with(turn->observation, strlen(turn->observation), HP_JSON_EXACT, NULL);
+    g_assert(json_object_get(observation, "messages"));
+    return observation;
+}
+
+static json_t *reply_new(const HpTurn *turn)
+{
+    return turn->message ? json_deep_copy(turn->message)
+                         : hp_reply_parse(turn->action ? turn->action : "");
+}
 
 json_t *hp_turn_messages_new(const HpTurn *turn)
 {
-    json_t *observation = json_loads(turn->observation, 0, NULL);
-    json_t *messages = json_object_get(observation, "messages");
-    g_assert(messages);
+    json_t *observation = observation_new(turn);
     if (turn->parent)
-        json_array_insert_new(messages, 0,
-                              turn->message ? json_deep_copy(turn->message)
-                                            : hp_reply_parse(turn->action ? turn->action : ""));
+        json_array_insert_new(json_object_get(observation, "messages"), 0, reply_new(turn));
     return observation;
 }
 
@@ -23,22 +36,57 @@ GPtrArray *hp_turn_path_new(const HpTurn *turn)
     return path;
 }
 
+static json_t *observation_at(const void *path, size_t depth)
+{
+    return observation_new(((const GPtrArray *)path)->pdata[depth]);
+}
+
+static json_t *reply_at(const void *path, size_t depth)
+{
+    return reply_new(((const GPtrArray *)path)->pdata[depth]);
+}
+
 json_t *hp_conversation_new(const HpTurn *turn)
 {
     g_autoptr(GPtrArray) path = hp_turn_path_new(turn);
-    json_t *conversation = hp_turn_messages_new(path->pdata[0]);
-    for (size_t i = 1; i < path->len; i++) {
-        g_autoptr(json_t) added = hp_turn_messages_new(path->pdata[i]);
-        json_array_extend(json_object_get(conversation, "messages"),
-                          json_object_get(added, "messages"));
+    return hp_dialogue_read((HpDialogue){observation_at, reply_at, path}, turn->depth);
+}
+
+json_t *hp_conversation_callable_new(const json_t *conversation)
+{
+    json_t *tools = json_object_get(conversation, "tools");
+    const json_t *names =
+        json_object_get(json_object_get(conversation, "options"), "allowed_tools");
+    if (!names)
+        return tools ? json_incref(tools) : json_array();
+    json_t *callable = json_array();
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        const json_t *name = json_object_get(json_object_get(tool, "function"), "name");
+        for (size_t j = 0; j < json_array_size(names); j++)
+            if (json_equal(name, json_array_get(names, j)))
+                json_array_append(callable, tool);
     }
-    return conversation;
+    return callable;
+}
+
+json_t *hp_turn_tools_new(const HpTurn *turn)
+{
+    g_autoptr(GPtrArray) path = hp_turn_path_new(turn);
+    /* Of all environments, only the user's own agent changes its tools. */
+    bool may_change = !turn->tree->env || hp_env_has(turn->tree->env, HP_ENV_OWNS_LOOP);
+    for (size_t depth = may_change ? turn->depth : 0;;) {
+        g_autoptr(json_t) observation = observation_at(path, depth);
+        json_t *tools = json_object_get(observation, "tools");
+        if (tools || depth == 0)
+            return json_incref(tools);
+        depth = hp_observation_get_source(observation, depth, &(size_t){0}) - 1;
+    }
 }
 
 json_t *hp_tree_tools_new(const HpTree *tree)
 {
-    g_autoptr(json_t) start = hp_conversation_new(tree->root);
-    return json_incref(json_object_get(start, "tools"));
+    return hp_turn_tools_new(tree->root);
 }
 
 char *hp_observation_dup(const json_t *messages, size_t *next, const json_t *tools)

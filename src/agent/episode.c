@@ -83,9 +83,10 @@ void hp_turns_mark_pair(const HpTurn *chosen, const HpTurn *rejected)
     mark_side(rejected, "rejected", pair);
 }
 
-static bool send_action(const HpTurn *turn, HpEnvState *state, HpStep *step, GError **error)
+static bool send_action(const HpTurn *turn, HpEnvState *state, const char *recorded, HpStep *step,
+                        GError **error)
 {
-    return hp_env_step(state, turn->action ? turn->action : "", step, error);
+    return hp_env_step_again(state, turn->action ? turn->action : "", recorded, step, error);
 }
 
 static void record(HpTurn *turn, HpEnvState *state, const HpStep *step)
@@ -106,11 +107,11 @@ static bool keep_clone(HpTurn *turn, const HpEnvState *state, GError **error)
     return turn->state != NULL;
 }
 
-bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state)
+static bool play(HpTurn *turn, HpEnvState *state, const char *recorded, bool keep_state)
 {
     g_autoptr(GError) error = NULL;
     HpStep step;
-    if (!send_action(turn, state, &step, &error) ||
+    if (!send_action(turn, state, recorded, &step, &error) ||
         (keep_state && !keep_clone(turn, state, &error))) {
         hp_episode_fail(turn->episode, error);
         hp_turn_free(turn);
@@ -119,6 +120,16 @@ bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state)
     record(turn, state, &step);
     g_ptr_array_add(turn->episode->turns, turn);
     return true;
+}
+
+bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state)
+{
+    return play(turn, state, NULL, keep_state);
+}
+
+bool hp_turn_play_again(HpTurn *turn, HpEnvState *state, const char *recorded)
+{
+    return play(turn, state, recorded, false);
 }
 
 void hp_turn_keep(HpTurn *turn, char *observation)
@@ -141,10 +152,10 @@ static bool check_record(const HpTurn *turn, const HpStep *step, GError **error)
 
 /* The first reset fills in the root. Any later one must give the same start, or replays would be of
  * another episode. */
-static HpEnvState *reset(HpTree *tree, GError **error)
+static HpEnvState *reset(HpTree *tree, const char *recorded, GError **error)
 {
     HpStep first;
-    g_autoptr(HpEnvState) state = hp_env_reset(tree->env, tree->task, tree->seed, &first, error);
+    g_autoptr(HpEnvState) state = hp_env_reset_again(tree->env, tree->task, tree->seed, recorded, &first, error);
     if (!state)
         return NULL;
     if (tree->root->observation)
@@ -154,15 +165,21 @@ static HpEnvState *reset(HpTree *tree, GError **error)
     return keep_clone(tree->root, state, error) ? g_steal_pointer(&state) : NULL;
 }
 
+HpEnvState *hp_tree_start_again(HpTree *tree, const char *recorded, GError **error)
+{
+    g_assert(!tree->root->observation);
+    return reset(tree, recorded, error);
+}
+
 static HpEnvState *restore_root(HpTree *tree, GError **error)
 {
     pthread_mutex_lock(&tree->lock);
     bool is_first = !tree->root->observation;
-    HpEnvState *state = is_first ? reset(tree, error) : NULL;
+    HpEnvState *state = is_first ? reset(tree, NULL, error) : NULL;
     pthread_mutex_unlock(&tree->lock);
     if (is_first)
         return state;
-    return tree->root->state ? hp_env_state_dup(tree->root->state, error) : reset(tree, error);
+    return tree->root->state ? hp_env_state_dup(tree->root->state, error) : reset(tree, tree->root->observation, error);
 }
 
 static bool follow(const HpTurn *turn, HpEnvState **state, GError **error)
@@ -174,7 +191,7 @@ static bool follow(const HpTurn *turn, HpEnvState **state, GError **error)
     }
     HpStep step;
     return hp_env_check_branching(turn->tree->env, error) &&
-           send_action(turn, *state, &step, error) && check_record(turn, &step, error);
+           send_action(turn, *state, turn->observation, &step, error) && check_record(turn, &step, error);
 }
 
 /* Consumes `failure`, and returns whether that is NULL. */

@@ -145,6 +145,10 @@ void hp_turn_free(HpTurn *turn);
  * the turn to its episode. With keep_state it keeps a clone, if the environment can make one.
  * If the environment breaks, the turn is freed and its episode fails. */
 bool hp_turn_play(HpTurn *turn, HpEnvState *state, bool keep_state);
+/* For an episode that was stored: its first state, in a tree whose root has not been reached, and
+ * then each of its turns. `recorded` is as for hp_env_step_again. */
+HpEnvState *hp_tree_start_again(HpTree *tree, const char *recorded, GError **error);
+bool hp_turn_play_again(HpTurn *turn, HpEnvState *state, const char *recorded);
 /* Gives the turn to its episode unplayed, and takes `observation`, which may be NULL. */
 void hp_turn_keep(HpTurn *turn, char *observation);
 

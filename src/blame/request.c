@@ -68,10 +68,16 @@ static bool add_run(Reading *reading, const HpTarget *run, size_t step, GError *
             run->store, json_integer_value(json_object_get(episode, "last_turn")), error);
         if (!turns)
             return false;
+        json_object_set(episode, "start", json_object_get(json_array_get(turns, 0), "observation"));
+        json_object_set_new(episode, "stored", json_true());
         json_array_remove(turns, 0);
         json_object_set_new(episode, "turns", turns);
         GError *fault = NULL;
         HpTrace *trace = hp_trace_new(reading->env, episode, reading->seed, i + 1, &fault);
+        if (!reading->env) {
+            hp_episode_get_last(trace->episode)->success = hp_json_get_number(episode, "success");
+            trace->has_outcome = true;
+        }
         if (!add_trace_take(reading, trace, fault, i + 1, "episode", error))
             return false;
         json_object_clear(episode);
@@ -96,7 +102,8 @@ static bool read_episodes(Reading *reading, const HpTarget *source, size_t step,
 
 /* ---- Opening ---- */
 
-/* Leaves *env NULL for a log that is not to be replayed. */
+/* Leaves *env NULL where nothing is replayed: for a log, unless an environment is named, and for a
+ * run of the user's own agent, unless it has `replay`. */
 static bool open_env(const HpBlameRequest *request, const HpTarget *source, HpEnv **env,
                      GError **error)
 {
@@ -111,7 +118,16 @@ static bool open_env(const HpBlameRequest *request, const HpTarget *source, HpEn
     if (!spec)
         return !source->store || hp_fail(error, HP_ERROR_USAGE,
                                          "%s played no episodes: blame its logs", request->source);
-    *env = hp_env_open_with(spec, &source->recipe.env_settings, error);
+    HpEnvSettings settings = source->recipe.env_settings;
+    hp_env_settings_withhold_keys(&settings, request->teacher);
+    hp_env_settings_withhold_keys(&settings, request->policy);
+    *env = hp_env_open_with(spec, &settings, error);
+    if (*env && source->store && hp_env_has(*env, HP_ENV_OWNS_LOOP) && !settings.replay) {
+        hp_progress_note("The agent is not run again, so the teacher's findings go unproven. If "
+                         "its tools are safe to repeat, replay=true tests each by replays.");
+        g_clear_pointer(env, hp_env_free);
+        return true;
+    }
     if (!*env || !hp_env_check_branching(*env, error))
         return false;
     return !request->pairs || hp_env_has(*env, HP_ENV_CHATS) ||
@@ -178,9 +194,13 @@ static bool read_roles(const HpBlameRequest *request, const HpTarget *source, co
                      request->teacher, .judge = source->recipe.teacher_settings.judge};
     /* A run's teacher is opened only where it has work, since that may load a model. */
     if (source->store && !roles->teacher && !is_named(source->recipe.teacher, "expert") &&
-        lacks_distance(env))
+        (!env || lacks_distance(env)))
         roles->teacher = source->recipe.teacher;
-    if (!env && !settle_roles_of_log(log, request->source, roles, error))
+    if (source->store && !env &&
+        (!roles->teacher || is_named(roles->teacher, "expert") || is_named(roles->teacher, "none")))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "name a model to read the episodes, as --teacher URL#MODEL");
+    if (log && !env && !settle_roles_of_log(log, request->source, roles, error))
         return false;
     if (!roles->policy && (is_named(roles->teacher, "self") || is_named(roles->judge, "self")))
         return hp_fail(error, HP_ERROR_USAGE, "%sself needs --policy",

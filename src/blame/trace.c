@@ -120,7 +120,8 @@ static void measure(HpTrace *trace, HpEnvState *state)
     g_array_append_val(trace->distances, distance);
 }
 
-static bool play_turn(HpTrace *trace, const json_t *scripted, HpEnvState *state, GError **error)
+static bool play_turn(HpTrace *trace, const json_t *scripted, bool is_stored, HpEnvState *state,
+                      GError **error)
 {
     HpEpisode *episode = trace->episode;
     if (hp_episode_get_last(episode)->done)
@@ -128,10 +129,11 @@ static bool play_turn(HpTrace *trace, const json_t *scripted, HpEnvState *state,
                        episode->turns->len);
     HpTurn *turn = hp_turn_new_of_text(episode, hp_json_get_string(scripted, "text"),
                                        hp_json_get_string(scripted, "action"));
-    if (!hp_turn_play(turn, state, false))
+    const char *recorded = hp_json_get_string(scripted, "observation");
+    if (!hp_turn_play_again(turn, state, is_stored ? recorded : NULL))
         return hp_fail(error, HP_ERROR_INPUT, "it doesn't replay: %s", episode->error);
     measure(trace, state);
-    return check_observation(turn, hp_json_get_string(scripted, "observation"), error);
+    return check_observation(turn, recorded, error);
 }
 
 static void find_pivots(HpTrace *trace)
@@ -175,13 +177,15 @@ HpTrace *hp_trace_new(const HpEnv *env, const json_t *script, uint64_t seed, siz
         copy_turns(trace, script);
         return g_steal_pointer(&trace);
     }
-    g_autoptr(HpEnvState) state = hp_turn_restore(tree->root, error);
+    bool is_stored = json_is_true(json_object_get(script, "stored"));
+    g_autoptr(HpEnvState) state =
+        hp_tree_start_again(tree, is_stored ? hp_json_get_string(script, "start") : NULL, error);
     if (!state)
         return NULL;
     measure(trace, state);
     const json_t *turns = json_object_get(script, "turns");
     for (size_t i = 0; i < json_array_size(turns); i++)
-        if (!play_turn(trace, json_array_get(turns, i), state, error))
+        if (!play_turn(trace, json_array_get(turns, i), is_stored, state, error))
             return NULL;
     if (hp_trace_knows_distances(trace))
         find_pivots(trace);

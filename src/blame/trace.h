@@ -28,7 +28,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTrace, hp_trace_free)
 /* `script` has "task", "seed" and "turns". A turn has "text", "action" (or null) and, optionally,
  * an "observation" that must contain what the environment answers, spacing aside. `index` tells the
  * random streams of different traces apart. With a NULL `env` it is a chat that is taken at its
- * word: "start" is its first observation, and no turn lacks one. */
+ * word: "start" is its first observation, and no turn lacks one. With "stored", those are a
+ * run's own, and so may guide a replay: see hp_env_step_again. */
 HpTrace *hp_trace_new(const HpEnv *env, const json_t *script, uint64_t seed, size_t index,
                       GError **error);
 

@@ -29,6 +29,46 @@ static void print_env(const json_t *report)
                hp_json_get_number(play, "ended"), hp_json_get_number(play, "won"));
 }
 
+static void print_requests(const json_t *seen, double n_episodes)
+{
+    const json_t *models = json_object_get(seen, "models");
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(models); i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "",
+                               json_string_value(json_array_get(models, i)));
+    printf("Calls to the model: %.1f an episode, and %.0f at most. %.0f began a new conversation or "
+           "changed an earlier one.\n",
+           hp_json_get_number(seen, "calls") / n_episodes, hp_json_get_number(seen, "most_calls"),
+           hp_json_get_number(seen, "rewritten"));
+    if (names->len > 0)
+        hp_print_text(stdout, "The model in training answers to: ", names->str);
+    if (hp_json_get_number(seen, "other_calls") > 0)
+        printf("Calls that were passed on to other models: %.0f.\n",
+               hp_json_get_number(seen, "other_calls"));
+    if (hp_json_get_number(seen, "longest_tokens") > 0)
+        printf("The longest prompt: %.0f tokens, in a context of %.0f.\n",
+               hp_json_get_number(seen, "longest_tokens"), hp_json_get_number(seen, "context"));
+    else
+        printf("The longest request: %.0f characters.\n",
+               hp_json_get_number(seen, "longest_characters"));
+}
+
+static void print_own_agent(const json_t *report)
+{
+    const json_t *seen = json_object_get(report, "agent"),
+                 *reward = json_object_get(seen, "reward");
+    if (hp_json_get_number(seen, "repeated") == 0)
+        return; /* it never came as far as a request */
+    print_requests(seen, hp_json_get_number(json_object_get(report, "play"), "episodes"));
+    if (reward)
+        printf("Rewards: from %g to %g, with a mean of %.3g.\n", hp_json_get_number(reward, "least"),
+               hp_json_get_number(reward, "most"), hp_json_get_number(reward, "mean"));
+    bool replays = g_str_equal(hp_json_get_string(report, "way_back"), "replay");
+    printf("%s: %.0f of %.0f.\n",
+           replays ? "Replays that matched" : "Tasks that began alike a second time",
+           hp_json_get_number(seen, "matched"), hp_json_get_number(seen, "repeated"));
+}
+
 static void print_splits(json_t *splits)
 {
     double n_tasks = 0, n_read = 0;
@@ -77,6 +117,7 @@ static void print_report(const json_t *report)
 {
     if (json_object_get(report, "tasks"))
         print_env(report);
+    print_own_agent(report);
     print_splits(json_object_get(report, "splits"));
     print_forecast(report);
     print_each("Note: ", json_object_get(report, "notes"));

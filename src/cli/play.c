@@ -4,7 +4,9 @@
 #include "chat/calls.h"
 #include "cli/command.h"
 #include "cli/print.h"
+#include "env/dialogue.h"
 #include "env/protocol.h"
+#include "recipe/recipe.h"
 
 typedef struct {
     HpLineHandler handler;
@@ -52,6 +54,9 @@ static void print_chat(const char *observation)
 {
     g_autoptr(json_t) chat = json_loads(observation, 0, NULL);
     const json_t *tools = json_object_get(chat, "tools"), *said = json_object_get(chat, "messages");
+    g_autofree char *change = hp_observation_describe_dup(chat);
+    if (change)
+        printf("(%s)\n", change);
     for (size_t i = 0; i < json_array_size(tools); i++) {
         g_autofree char *tool = hp_call_text_dup(json_array_get(tools, i));
         hp_print_text(stdout, "offered: ", tool);
@@ -62,6 +67,10 @@ static void print_chat(const char *observation)
         g_autofree char *text = hp_reply_text_dup(message);
         hp_print_text(stdout, label, text);
     }
+    const json_t *options = json_object_get(chat, "options");
+    g_autofree char *limits = options ? hp_json_spaced_dup(options) : NULL;
+    if (limits)
+        hp_print_text(stdout, "options: ", limits);
 }
 
 /* A call may be typed as `name {"key": "value"}`. */
@@ -131,9 +140,17 @@ static bool run_play(const HpArguments *arguments, GError **error)
     const char *task = hp_flag_text(arguments, "task", NULL);
     if (task && arguments->json)
         return hp_fail(error, HP_ERROR_USAGE, "with --json, each reset names its task, not --task");
-    g_autoptr(HpEnv) env = hp_env_open(arguments->operand, error);
+    g_autoptr(GPtrArray) entries = hp_entries_new();
+    g_auto(HpRecipe) recipe = {0};
+    if (!hp_recipe_override(entries, arguments->overrides, HP_KEYS_PLAY, error) ||
+        !hp_recipe_read(&recipe, entries, error))
+        return false;
+    g_autoptr(HpEnv) env = hp_env_open_with(arguments->operand, &recipe.env_settings, error);
     if (!env)
         return false;
+    if (arguments->json && hp_env_has(env, HP_ENV_OWNS_LOOP))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "the environment protocol can't carry the requests of your own agent");
     if (arguments->json) {
         g_autoptr(HpEnvServer) server = hp_env_server_new(env);
         return read_lines(answer, server, NULL, error);
@@ -145,6 +162,7 @@ static bool run_play(const HpArguments *arguments, GError **error)
 const HpCommand hp_command_play = {
     .name = "play",
     .operand = "ENV",
+    .keys = HP_KEYS_PLAY,
     .summary = "Play an environment yourself; with --json, serve it in the environment protocol.",
     .flags =
         (const HpFlag[]){{"task", "ID", "the task (default: the first of the train split)"}, {0}},

@@ -33,6 +33,11 @@ typedef struct {
     int (*distance)(void *state);
     size_t (*max_states)(void *world);
     char *(*absolute_dup)(const char *argument); /* where takes_path is not enough */
+    /* For hp_env_reset_again and hp_env_step_again. `recorded` is never NULL. */
+    void *(*reset_again)(const void *world, const char *task, const void *task_data,
+                         const char *recorded, HpStep *first, GError **error);
+    bool (*step_again)(void *state, const char *action, const char *recorded, HpStep *step,
+                       GError **error);
 } HpEnvOps;
 
 /* Opens an environment that need not be in the registry. */

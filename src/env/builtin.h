@@ -15,6 +15,7 @@
     ROW(miniwob) \
     ROW(site) \
     ROW(exec) \
+    ROW(own_agent) \
     ROW(openenv)
 // clang-format on
 

@@ -117,8 +117,9 @@ HpEnv *hp_env_new_with(const HpEnvOps *ops, const char *argument, const HpEnvSet
         return NULL;
     }
     sort_catalogue(env);
-    /* With snapshots, attempts share their start, and a time stamp in a reply does no harm. */
-    if (hp_env_has(env, HP_ENV_HAS_EFFECTS))
+    /* With snapshots, attempts share their start, and a time stamp in a reply does no harm. One
+     * that is shown its record finds the differences itself. */
+    if (hp_env_has(env, HP_ENV_HAS_EFFECTS) && !ops->step_again)
         env->repeats = hp_repeats_new(!hp_env_can_dup(env));
     return g_steal_pointer(&env);
 }
@@ -142,6 +143,19 @@ void hp_env_free(HpEnv *env)
 const HpEnvSettings *hp_env_get_settings(const HpEnv *env)
 {
     return &env->settings;
+}
+
+void hp_env_settings_withhold_keys(HpEnvSettings *settings, const char *spec)
+{
+    static const char option[] = "key=";
+    for (const char *at = spec ? strchr(spec, '#') : NULL; at && (at = strstr(at, option));) {
+        bool is_option = at[-1] == '#' || at[-1] == ',';
+        at += strlen(option);
+        g_autofree char *name = g_strndup(at, strcspn(at, "=, \t\n"));
+        g_autofree char *names = g_strjoin(" ", name, settings->withheld_variables, NULL);
+        if (is_option)
+            settings->withheld_variables = g_intern_string(names);
+    }
 }
 
 void hp_env_add_traits(HpEnv *env, unsigned traits)
@@ -182,6 +196,11 @@ bool hp_env_check_branching(const HpEnv *env, GError **error)
 {
     if (!hp_env_has(env, HP_ENV_HAS_EFFECTS) || hp_env_can_dup(env) || env->settings.replay)
         return true;
+    if (hp_env_has(env, HP_ENV_OWNS_LOOP))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "going back to an earlier turn means running the agent on its task again, "
+                       "and its tools may have real effects. If they are safe to repeat, set "
+                       "replay=true");
     return hp_fail(error, HP_ERROR_USAGE,
                    "going back to an earlier turn would repeat the actions before it, which may "
                    "have real effects, and this %s environment offers no snapshots. %s%sIf its "
@@ -281,6 +300,12 @@ static bool check_not_halted(GError **error)
 HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpStep *first,
                          GError **error)
 {
+    return hp_env_reset_again(env, task, seed, NULL, first, error);
+}
+
+HpEnvState *hp_env_reset_again(const HpEnv *env, const char *task, uint64_t seed,
+                               const char *recorded, HpStep *first, GError **error)
+{
     const char *id = NULL;
     const Task *entry = NULL;
     if (!g_hash_table_lookup_extended(env->tasks, task, (void **)&id, (void **)&entry)) {
@@ -291,9 +316,11 @@ HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpSt
     if (!check_not_halted(error))
         return NULL;
     GError *failure = NULL;
-    HpEnvState state = {env, env->ops,
-                        env->ops->state_new(env->world, task, entry->data, seed, first, &failure),
-                        .history = hp_history_start(id, seed)};
+    const HpEnvOps *ops = env->ops;
+    void *inner = recorded && ops->reset_again
+                      ? ops->reset_again(env->world, task, entry->data, recorded, first, &failure)
+                      : ops->state_new(env->world, task, entry->data, seed, first, &failure);
+    HpEnvState state = {env, ops, inner, .history = hp_history_start(id, seed)};
     if (state.inner && accept_step(&state, NULL, first, &failure))
         return g_memdup2(&state, sizeof state);
     if (state.inner)
@@ -304,13 +331,27 @@ HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpSt
 
 bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **error)
 {
+    return hp_env_step_again(state, action, NULL, step, error);
+}
+
+static bool take_step(HpEnvState *state, const char *action, const char *recorded, HpStep *step,
+                      GError **error)
+{
+    return recorded && state->ops->step_again
+               ? state->ops->step_again(state->inner, action, recorded, step, error)
+               : state->ops->step(state->inner, action, step, error);
+}
+
+bool hp_env_step_again(HpEnvState *state, const char *action, const char *recorded, HpStep *step,
+                       GError **error)
+{
     if (state->ended)
         return hp_fail(error, HP_ERROR_USAGE, "the episode has ended; reset to start another");
     *step = (HpStep){0};
     /* The action may be one of the state's own list, which the step replaces. */
     g_autofree char *kept = state->env->repeats ? g_strdup(action) : NULL;
     GError *failure = NULL;
-    if (check_not_halted(&failure) && state->ops->step(state->inner, action, step, &failure) &&
+    if (check_not_halted(&failure) && take_step(state, action, recorded, step, &failure) &&
         accept_step(state, kept, step, &failure))
         return true;
     state->ended = true;

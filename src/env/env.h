@@ -8,7 +8,7 @@
  * In an environment that chats, an action is a reply in the text of chat/calls.h, and an
  * observation is a JSON object whose "messages", in the form of chat/conversation.h, follow that
  * reply. The first observation also has "tools", and its messages start with the system prompt, if
- * any. */
+ * any. env/dialogue.h has the rest, and puts the conversation together. */
 #pragma once
 
 #include "base/error.h"
@@ -35,7 +35,15 @@ enum { HP_DISTANCE_DEAD_END = -1, HP_DISTANCE_UNKNOWN = -2 };
 typedef struct {
     bool replay;            /* the user allows actions with real effects to be repeated */
     double timeout_seconds; /* the longest wait for an answer from another process */
+
+    /* For the user's own agent. Each text is lent for the environment's life, and may be NULL. */
+    const char *task_file, *other_models;
+    const char *withheld_variables; /* names, with spaces between, of those that it doesn't get */
+    bool is_judged;                 /* so it need not give a reward */
 } HpEnvSettings;
+
+/* Withholds each variable that `spec`, which may be NULL, names as in URL#MODEL,key=VARIABLE. */
+void hp_env_settings_withhold_keys(HpEnvSettings *settings, const char *spec);
 
 /* Opens "NAME" or "NAME:ARGUMENT", such as "household:hard" or "alfworld:games.zip".
  * An unknown name is an HP_ERROR_USAGE that lists the known ones. */
@@ -53,6 +61,8 @@ typedef enum {
     HP_ENV_HAS_UNLISTED_ACTIONS = 1 << 4, /* likewise; see hp_env_has_unlisted_actions */
     /* Its splits share no problem, even where two tasks begin alike. */
     HP_ENV_HAS_DISTINCT_TASKS = 1 << 5,
+    /* It is the user's own agent, each of whose requests is an observation. */
+    HP_ENV_OWNS_LOOP = 1 << 6,
 } HpEnvTrait;
 
 bool hp_env_has(const HpEnv *env, HpEnvTrait trait);
@@ -98,6 +108,14 @@ HpEnvState *hp_env_reset(const HpEnv *env, const char *task, uint64_t seed, HpSt
 /* Plays a turn. `action` may be any bytes, and a senseless one is an ordinary step. An error means
  * that the episode was already done or the environment broke; the state can then only be freed. */
 bool hp_env_step(HpEnvState *state, const char *action, HpStep *step, GError **error);
+
+/* The same two for a replay, where `recorded` is the observation that they gave before, or NULL. An
+ * environment that can tell a harmless difference, such as a timestamp, from a real one gives
+ * `recorded` again or fails. Any other ignores it, so the caller still compares. */
+HpEnvState *hp_env_reset_again(const HpEnv *env, const char *task, uint64_t seed,
+                               const char *recorded, HpStep *first, GError **error);
+bool hp_env_step_again(HpEnvState *state, const char *action, const char *recorded, HpStep *step,
+                       GError **error);
 
 /* A reset or step that fails with HP_ERROR_UNSUPPORTED shows a fault of the whole environment, such
  * as rewards of an unknown scale, which also makes the episodes that didn't fail untrustworthy.

@@ -26,10 +26,8 @@ static void add_examples(GPtrArray *examples, const char *text)
                         g_match_info_fetch(match, g_match_info_get_match_count(match) - 1));
 }
 
-/* With the simplest value for each required argument. */
-static char *call_dup(const json_t *function)
+json_t *hp_simplest_object_new(const json_t *schema)
 {
-    const json_t *schema = json_object_get(function, "parameters");
     const json_t *required = json_object_get(schema, "required");
     json_t *arguments = json_object();
     for (size_t i = 0; i < json_array_size(required); i++) {
@@ -42,6 +40,12 @@ static char *call_dup(const json_t *function)
                             : is_text ? json_string("1")
                                       : json_integer(1));
     }
+    return arguments;
+}
+
+char *hp_simplest_call_dup(const json_t *function)
+{
+    json_t *arguments = hp_simplest_object_new(json_object_get(function, "parameters"));
     g_autoptr(json_t) message =
         json_pack("{s:[{s:{s:O, s:o}}]}", "tool_calls", "function", "name",
                   json_object_get(function, "name"), "arguments", arguments);
@@ -57,7 +61,7 @@ static GPtrArray *examples_new(const HpEnv *env, const char *observation)
         hp_env_has(env, HP_ENV_CHATS) ? json_loads(observation, 0, NULL) : NULL;
     const json_t *tools = json_object_get(chat, "tools"), *said = json_object_get(chat, "messages");
     for (size_t i = 0; i < json_array_size(tools); i++)
-        g_ptr_array_add(examples, call_dup(json_object_get(json_array_get(tools, i), "function")));
+        g_ptr_array_add(examples, hp_simplest_call_dup(json_object_get(json_array_get(tools, i), "function")));
     for (size_t i = 0; i < json_array_size(said); i++)
         add_examples(examples, hp_message_get_content(json_array_get(said, i)));
     if (!chat)

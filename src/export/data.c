@@ -60,11 +60,14 @@ static bool write_chat(Export *export, const json_t *episode, const json_t *turn
     while (depth + 1 < json_array_size(turns) &&
            !hp_json_get_string(json_array_get(turns, depth + 1), "gold"))
         depth++;
-    if (depth == 0)
-        return true;
-    json_t *line = json_pack("{s:O}", "task", json_object_get(episode, "task"));
-    json_object_update_new(line, hp_stored_conversation_new(turns, depth, false));
-    return write_line_take(export, line, error);
+    g_autoptr(json_t) conversations = hp_stored_conversations_new(turns, depth);
+    for (size_t i = 0; i < json_array_size(conversations); i++) {
+        json_t *line = json_pack("{s:O}", "task", json_object_get(episode, "task"));
+        json_object_update(line, json_array_get(conversations, i));
+        if (!write_line_take(export, line, error))
+            return false;
+    }
+    return true;
 }
 
 static bool write_episode(Export *export, const json_t *episode, GError **error)
@@ -141,21 +144,29 @@ static bool is_move(const json_t *turn, const HpMove *move)
     return json_equal(prompt, json_object_get(turn, "prompt"));
 }
 
-/* The turns of an episode that made the move, and its depth there. A chat's prompt holds all of its
- * past, so any such episode will do. */
-static const json_t *find_move(const json_t *episodes, const HpMove *move, size_t *depth)
+static bool starts_moves(const json_t *turns, size_t depth, const GArray *moves)
+{
+    for (size_t i = 0; i < moves->len; i++)
+        if (!is_move(json_array_get(turns, depth + i), &g_array_index(moves, HpMove, i)))
+            return false;
+    return true;
+}
+
+/* The turns of any episode that made the moves, and the depth of the first there. */
+static const json_t *find_moves(const json_t *episodes, const GArray *moves, size_t *depth)
 {
     for (size_t i = 0; i < json_array_size(episodes); i++) {
         const json_t *turns = json_object_get(json_array_get(episodes, i), "turns");
         for (*depth = 1; *depth < json_array_size(turns); ++*depth)
-            if (is_move(json_array_get(turns, *depth), move))
+            if (starts_moves(turns, *depth, moves))
                 return turns;
     }
     return NULL;
 }
 
 /* A template's text can't be read back into tools, calls and results, so these come from the
- * episodes that the pair was made of. */
+ * episodes that the pair was made of. A side is one conversation, so it ends where the user's own
+ * agent began another or changed it. */
 static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *episodes,
                             GError **error)
 {
@@ -163,14 +174,17 @@ static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *ep
     g_autoptr(json_t) line = json_pack("{s:s}", "task", pair->task);
     for (HpSide side = 0; side < HP_N_SIDES; side++) {
         const GArray *moves = pair->sides[side];
-        size_t depth = 0;
-        const json_t *turns =
-            find_move(episodes, &g_array_index(moves, HpMove, moves->len - 1), &depth);
-        if (!turns || depth < moves->len)
+        size_t first = 0;
+        const json_t *turns = find_moves(episodes, moves, &first);
+        if (!turns)
             return hp_fail(error, HP_ERROR_INPUT, "%s holds a pair of %s without its episode",
                            hp_store_get_folder(export->store), pair->task);
-        g_autoptr(json_t) before = hp_stored_conversation_new(turns, depth - moves->len, true);
-        g_autoptr(json_t) whole = hp_stored_conversation_new(turns, depth, false);
+        size_t last = first;
+        while (last + 1 < first + moves->len &&
+               hp_stored_turn_get_predecessor(turns, last + 1) == last)
+            last++;
+        g_autoptr(json_t) before = hp_stored_conversation_new(turns, first - 1, true);
+        g_autoptr(json_t) whole = hp_stored_conversation_new(turns, last, false);
         json_t *prompt = json_object_get(before, "messages"),
                *rest = json_object_get(whole, "messages");
         for (size_t i = 0; i < json_array_size(prompt); i++)

@@ -76,11 +76,18 @@ static const HpRecipeKey declared[] = {
       .min = 1, .max = MANY}},
 
     {HP_KEYS_PLAY,
-     {TEXT("env", env, ENV), .help = "The environment, such as household or alfworld:PATH."}},
+     {TEXT("env", env, ENV), .help = "The environment, such as household, alfworld:PATH or agent:COMMAND."}},
+    {HP_KEYS_PLAY,
+     {TEXT("task_file", env_settings.task_file, PATH),
+      .help = "The tasks of agent:COMMAND, as JSON lines that each have an id."}},
+    {HP_KEYS_PLAY,
+     {TEXT("other_models", env_settings.other_models, PROSE),
+      .help = "URL#MODEL for each model that agent:COMMAND calls and that is not to be trained, "
+              "with spaces between. Calls that name MODEL are passed on to URL."}},
     {HP_KEYS_PLAY,
      {KEY("replay", env_settings.replay), "false",
-      .help = "Go back in your own environment by repeating actions, if it offers no snapshots. "
-              "Say so only where they have no real effects."}},
+      .help = "Go back in your own environment or agent by repeating actions, if it offers no "
+              "snapshots. Say so only where they have no real effects."}},
     {HP_KEYS_PLAY,
      {KEY("env_timeout_seconds", env_settings.timeout_seconds), "60",
       "The longest wait for an answer from an environment in another process.", .min = 0.01,

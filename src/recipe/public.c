@@ -109,7 +109,7 @@ static void append_env(GString *out, const char *spec)
         return;
     }
     g_string_append_len(out, spec, colon + 1 - spec);
-    if (g_str_has_prefix(spec, "exec:")) {
+    if (g_str_has_prefix(spec, "exec:") || g_str_has_prefix(spec, "agent:")) {
         append_withheld(out, colon + 1);
         return;
     }

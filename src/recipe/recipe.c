@@ -131,12 +131,27 @@ static bool read_value(HpRecipe *recipe, const HpEntry *entry, GError **error)
     return read_stage_key(&recipe->stages[key.stage], &key.row->key, entry->value, error);
 }
 
+/* What the user's own agent has to know of keys that are not the environment's. */
+static void inform_env(HpRecipe *recipe)
+{
+    HpEnvSettings *settings = &recipe->env_settings;
+    const char *judge = recipe->teacher_settings.judge;
+    const char *const models[] = {recipe->policy.model, recipe->teacher, recipe->search.critic,
+                                  judge, settings->other_models};
+    settings->is_judged = judge && !g_str_equal(judge, "none");
+    settings->withheld_variables = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(models); i++)
+        hp_env_settings_withhold_keys(settings, models[i]);
+}
+
 static bool read_entry(HpRecipe *recipe, const HpEntry *entry, GError **error)
 {
-    if (read_value(recipe, entry, error))
-        return true;
-    g_prefix_error(error, "%s: ", entry->place);
-    return false;
+    if (!read_value(recipe, entry, error)) {
+        g_prefix_error(error, "%s: ", entry->place);
+        return false;
+    }
+    inform_env(recipe);
+    return true;
 }
 
 static bool is_method_key(const HpRecipeKey *row)

@@ -275,8 +275,8 @@ json_t *hp_list_rollouts(HpStore *store, int stage, size_t step, GError **error)
 {
     return hp_database_query_take(
         hp_store_get_database(store),
-        "SELECT task, seed, last_turn FROM episodes WHERE stage = ? AND IFNULL(step, 0) = ? "
-        "AND kind IN (?, ?) AND ending NOT IN (?, ?) ORDER BY id",
+        "SELECT task, seed, success, last_turn FROM episodes WHERE stage = ? "
+        "AND IFNULL(step, 0) = ? AND kind IN (?, ?) AND ending NOT IN (?, ?) ORDER BY id",
         json_pack("[i, I, s, s, s, s]", stage, (json_int_t)step,
                   hp_episode_kind_name(HP_EPISODE_ROLLOUT), hp_episode_kind_name(HP_EPISODE_SEARCH),
                   hp_end_name(HP_END_OPEN), hp_end_name(HP_END_ERROR)),

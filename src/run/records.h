@@ -42,8 +42,8 @@ bool hp_read_spending(HpStore *store, int stage, HpSpending *own, HpSpending *ea
  * the others add "prompt" and "reply" (ids), "text", "action", "hint", "gold" and "reward". */
 json_t *hp_read_turns(HpStore *store, json_int_t last_turn, GError **error);
 
-/* The "task", "seed" and "last_turn" of what the policy played unaided in a step, which counts from
- * 1, or with step 0 in the stage's evaluation. */
+/* The "task", "seed", "success" and "last_turn" of what the policy played unaided in a step, which
+ * counts from 1, or with step 0 in the stage's evaluation. */
 json_t *hp_list_rollouts(HpStore *store, int stage, size_t step, GError **error);
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "agent/conversation.h"
 #include "agent/style.h"
 #include "chat/calls.h"
+#include "env/dialogue.h"
 
 bool hp_turn_chats(const HpTurn *turn)
 {
@@ -15,6 +16,23 @@ static json_t *result_new(const HpTurn *turn)
         return json_string(turn->observation);
     g_autoptr(json_t) observation = json_loads(turn->observation, 0, NULL);
     return json_incref(json_object_get(observation, "messages"));
+}
+
+/* Adds how the next request differs, where the user's own agent did more than go on. */
+static json_t *with_changes(json_t *entry, const HpTurn *turn)
+{
+    g_autoptr(json_t) observation =
+        hp_turn_chats(turn) ? json_loads(turn->observation, 0, NULL) : NULL;
+    g_autofree char *change = hp_observation_describe_dup(observation);
+    if (change)
+        json_object_set_new(entry, "next_prompt", json_string(change));
+    json_object_set(entry, "next_reply_limits", json_object_get(observation, "options"));
+    if (!turn->parent || !(change || json_object_get(observation, "tools")))
+        return entry;
+    g_autoptr(json_t) tools = hp_turn_tools_new(turn), before = hp_turn_tools_new(turn->parent);
+    if (!json_equal(tools, before))
+        json_object_set(entry, "tools_from_now_on", tools);
+    return entry;
 }
 
 json_t *hp_transcript_action_new(const HpTurn *turn, const char *action)
@@ -33,14 +51,18 @@ json_t *hp_transcript_action_new(const HpTurn *turn, const char *action)
 json_t *hp_transcript_new(const HpTurn *last)
 {
     json_t *turns = json_array();
-    for (const HpTurn *turn = last; turn->parent; turn = turn->parent)
-        json_array_insert_new(turns, 0,
-                              json_pack("{s:I, s:o, s:o}", "turn", (json_int_t)turn->depth,
-                                        "action", hp_transcript_action_new(turn, turn->action),
-                                        "result", result_new(turn)));
-    return json_pack("{s:o*, s:o, s:o}", "tools",
-                     hp_turn_chats(last) ? hp_tree_tools_new(last->tree) : NULL, "start",
-                     result_new(last->tree->root), "turns", turns);
+    for (const HpTurn *turn = last; turn->parent; turn = turn->parent) {
+        json_t *entry =
+            json_pack("{s:I, s:o, s:o}", "turn", (json_int_t)turn->depth, "action",
+                      hp_transcript_action_new(turn, turn->action), "result", result_new(turn));
+        json_array_insert_new(turns, 0, with_changes(entry, turn));
+    }
+    const HpTurn *root = last->tree->root;
+    json_t *transcript =
+        json_pack("{s:o*, s:o}", "tools", hp_turn_chats(last) ? hp_turn_tools_new(root) : NULL,
+                  "start", result_new(root));
+    json_object_set_new(with_changes(transcript, root), "turns", turns);
+    return transcript;
 }
 
 json_t *hp_transcript_messages_take(const HpTeacher *teacher, bool judges, json_t *transcript,

@@ -5,6 +5,7 @@
 #include "env/overlap.h"
 #include "run/evaluation.h"
 #include "run/warnings.h"
+#include "train/agent_check.h"
 
 static void describe(json_t *report, const HpEnv *env)
 {
@@ -48,6 +49,18 @@ static void warn_of_schemas(json_t *report, const HpEnv *env, const HpRecipe *re
     hp_warnings_add_unenforced(json_object_get(report, "warnings"), found);
 }
 
+/* As many episodes as the check of another environment plays in its three splits. */
+static json_t *own_agent_report_new(const HpEnv *env, const HpAgent *agent, const HpRecipe *recipe,
+                                    size_t n_episodes, double seconds, GError **error)
+{
+    size_t max_turns = recipe->agent.max_turns ? recipe->agent.max_turns : hp_env_turn_limit(env);
+    json_t *report = hp_agent_check_new(env, agent, HP_ENV_N_STANDARD_SPLITS * n_episodes,
+                                        max_turns, seconds, error);
+    if (report)
+        describe(report, env);
+    return report;
+}
+
 json_t *hp_check_env_new(const char *spec, GStrv overrides, size_t n_episodes, GError **error)
 {
     /* One set of overrides can then serve this check and the commands that follow it. */
@@ -62,6 +75,8 @@ json_t *hp_check_env_new(const char *spec, GStrv overrides, size_t n_episodes, G
     g_autoptr(HpEnv) env = hp_env_open_with(spec, &recipe.env_settings, error);
     if (!env)
         return NULL;
+    if (hp_env_has(env, HP_ENV_OWNS_LOOP))
+        return own_agent_report_new(env, NULL, &recipe, n_episodes, 0, error);
     size_t max_turns = recipe.agent.max_turns ? recipe.agent.max_turns : hp_env_turn_limit(env);
     json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe.seed);
     describe(report, env);
@@ -71,30 +86,32 @@ json_t *hp_check_env_new(const char *spec, GStrv overrides, size_t n_episodes, G
 
 /* A recipe's own turn limit may be too short for the expert, which is no fault of the environment.
  * One that is at fault may hang, so it is asked no more. */
-static json_t *checkup_new(const HpEnv *env, const HpRecipe *recipe, size_t n_episodes,
-                           double seconds)
+static json_t *checkup_new(const HpDriver *driver, size_t n_episodes, double seconds, GError **error)
 {
+    const HpEnv *env = driver->env;
+    const HpRecipe *recipe = driver->recipe;
+    if (hp_env_has(env, HP_ENV_OWNS_LOOP))
+        return own_agent_report_new(env, driver->agent, recipe, n_episodes, seconds, error);
     size_t max_turns = MAX(recipe->agent.max_turns, hp_env_turn_limit(env));
     json_t *report = hp_env_checkup_new(env, n_episodes, (unsigned)max_turns, recipe->seed);
     describe(report, env);
     warn_of_schemas(report, env, recipe);
     if (count_faults(report) == 0)
-        hp_overlap_check(env, recipe->eval_tasks ? recipe->eval_split : NULL, seconds, report);
+        hp_overlap_check(env, recipe->eval_tasks ? recipe->eval_split : NULL, seconds / 2, report);
     return report;
 }
 
 json_t *hp_check_recipe_new(const char *path, GStrv overrides, size_t n_episodes, double seconds,
                             GError **error)
 {
-
     g_auto(HpLaunch) launch = {.only_checks = true};
-    if (
-
-        !hp_launch_open(&launch, path, overrides, NULL, error))
+    if (!hp_launch_open(&launch, path, overrides, NULL, error))
         return NULL;
     const HpEnv *env = launch.driver->env;
-    g_autoptr(json_t) report = env ? checkup_new(env, &launch.recipe, n_episodes, seconds / 2)
+    g_autoptr(json_t) report = env ? checkup_new(launch.driver, n_episodes, seconds, error)
                                    : json_pack("{s:[], s:[], s:[]}", "faults", "warnings", "notes");
+    if (!report)
+        return NULL;
     hp_warnings_add_plan(json_object_get(report, "warnings"), launch.plan);
     hp_progress_clear();
     bool ok = count_faults(report) > 0 || hp_forecast(&launch, seconds, report, error);

@@ -158,7 +158,7 @@ static bool plan_stages(HpDriver *driver, GError **error)
         !hp_stage_defaults_from_recipe(driver->recipe, error) ||
         !hp_driver_open_teachers(driver, error) || !hp_stage_defaults_from_driver(driver, error))
         return false;
-    hp_planner_announce(driver->recipe, &pilot);
+    hp_planner_announce(driver, &pilot);
     return true;
 }
 

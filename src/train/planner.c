@@ -29,9 +29,9 @@ static bool has_teacher(const HpRecipe *recipe, const HpPilot *pilot)
 }
 
 /* pivotopd is never chosen, since it trains on advice that no outcome has borne out. */
-static const char *improver_name(const HpRecipe *recipe, const HpEnv *env, const HpPilot *pilot)
+static const char *improver_name(const HpRecipe *recipe, bool can_go_back, const HpPilot *pilot)
 {
-    if (!hp_env_check_branching(env, NULL))
+    if (!can_go_back)
         return "grpo";
     return has_teacher(recipe, pilot) ? "pivotq" : "agentq";
 }
@@ -67,7 +67,8 @@ bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error)
         return false;
     if (!add_warm_start(recipe, pilot, error))
         return false;
-    if (driver->env && !add_stage(recipe, improver_name(recipe, driver->env, pilot), error))
+    bool can_go_back = driver->env && hp_env_check_branching(driver->env, NULL);
+    if (driver->env && !add_stage(recipe, improver_name(recipe, can_go_back, pilot), error))
         return false;
     return hp_recipe_suggest(recipe, "search.graded", "true", error);
 }
@@ -135,8 +136,18 @@ static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)
                            cost.calls > 0 && hp_is_hosted(recipe->teacher) ? read : "");
 }
 
-void hp_planner_announce(const HpRecipe *recipe, const HpPilot *pilot)
+static void note_way_back(const HpDriver *driver, const HpPilot *pilot)
 {
+    if (driver->env && !hp_env_check_branching(driver->env, NULL))
+        hp_progress_note("It never goes back to an earlier turn, since actions may have real "
+                         "effects. If they are safe to repeat, replay=true would train by %s, "
+                         "which tries other replies at the turns where episodes are lost.",
+                         improver_name(driver->recipe, true, pilot));
+}
+
+void hp_planner_announce(const HpDriver *driver, const HpPilot *pilot)
+{
+    const HpRecipe *recipe = driver->recipe;
     if (pilot->n_episodes)
         hp_progress_note("The model won %.0f of %zu training tasks%s.",
                          pilot->success * (double)pilot->n_episodes, pilot->n_episodes,
@@ -154,6 +165,7 @@ void hp_planner_announce(const HpRecipe *recipe, const HpPilot *pilot)
                  stage->stop_early ? fmin(FEWEST_STEPS / n_steps, 1) : 1);
         add_cost(&most, forecast(recipe, stage, pilot), 1);
     }
+    note_way_back(driver, pilot);
     g_autofree char *low = cost_dup(recipe, pilot, soon), *high = cost_dup(recipe, pilot, most);
     if (pilot->n_episodes)
         hp_progress_note("Roughly, that is %s if it stops early, and %s at most. max_minutes and "

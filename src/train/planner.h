@@ -10,4 +10,4 @@
 bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error);
 
 /* Says on standard error what the chosen stages are, and what they may cost. */
-void hp_planner_announce(const HpRecipe *recipe, const HpPilot *pilot);
+void hp_planner_announce(const HpDriver *driver, const HpPilot *pilot);

@@ -1,8 +1,9 @@
 /* exec:COMMAND, any program that speaks the environment protocol on its standard streams. Each link
  * to it is a process, which answers one line of JSON with another. */
-#include "env/builtin.h"
+#include "env/exec/exec.h"
 
 #include "base/child.h"
+#include "env/builtin.h"
 #include "env/outside/outside.h"
 
 #include <sys/resource.h>
@@ -118,14 +119,14 @@ static void *open_exec(HpEnv *env, const char *command, GError **error)
     return outside;
 }
 
-static size_t max_states(G_GNUC_UNUSED void *world)
+size_t hp_exec_max_states(G_GNUC_UNUSED void *world)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
     return MAX((files.rlim_cur - MIN(files.rlim_cur / 2, DESCRIPTORS_KEPT)) / DESCRIPTORS_EACH, 1);
 }
 
-static char *absolute_dup(const char *command)
+char *hp_exec_absolute_dup(const char *command)
 {
     if (g_pattern_match_simple("cd '/*'" AFTER_FOLDER "*", command))
         return g_strdup(command);
@@ -137,7 +138,7 @@ const HpEnvOps hp_exec_ops = {
     .name = "exec",
     .usage = "exec:COMMAND",
     .open = open_exec,
-    .max_states = max_states,
-    .absolute_dup = absolute_dup,
+    .max_states = hp_exec_max_states,
+    .absolute_dup = hp_exec_absolute_dup,
     HP_OUTSIDE_OPS,
 };

@@ -20,9 +20,17 @@ function passage(text) {
 const asText = (value) =>
   typeof value === "string" ? value : JSON.stringify(value ?? null, null, 2);
 
-function chatView({ messages, tools }) {
+// Where the user's own agent did not simply go on from its last reply.
+function keepsView({ turn, messages }) {
+  if (messages === 0) return el("p.note", "A new conversation:");
+  const place = messages === undefined ? "" : `message ${asText(messages)} of `;
+  return el("p.note", `The next prompt goes on from ${place}turn ${asText(turn)}:`);
+}
+
+function chatView({ keeps, messages, tools, options }) {
   const names = Array.isArray(tools) ? tools.map((tool) => asText(tool?.function?.name)) : [];
   return [
+    keeps && keepsView(keeps),
     names.length > 0 &&
       el("details", el("summary", `tools: ${names.join(", ")}`), el("div.text", asText(tools))),
     messages.map((message) =>
@@ -33,6 +41,7 @@ function chatView({ messages, tools }) {
         message?.tool_calls && passage(asText(message.tool_calls)),
       ),
     ),
+    options && el("details", el("summary", "limits on the reply"), el("div.text", asText(options))),
   ];
 }
 

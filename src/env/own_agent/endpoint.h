@@ -1,0 +1,45 @@
+/* Where agents send their requests: one loopback server, and an inbox for each process, which its
+ * key leads to. A request's connection waits until whoever plays the episode answers it. */
+#pragma once
+
+#include "net/hosted/address.h"
+
+#include <stdint.h>
+
+typedef struct HpEndpoint HpEndpoint;
+typedef struct HpInbox HpInbox;
+
+/* `other_models` is as in other_models.h, and is lent. */
+HpEndpoint *hp_endpoint_start(const GPtrArray *other_models, GError **error);
+/* Every inbox must have been closed. */
+void hp_endpoint_free(HpEndpoint *endpoint);
+/* Such as http://127.0.0.1:8000. */
+const char *hp_endpoint_get_origin(const HpEndpoint *endpoint);
+
+typedef struct {
+    char *model;            /* that it names, or NULL */
+    const HpAddress *other; /* NULL unless that is one of the other models */
+    /* For another model, as in other_models.h. Otherwise "messages", "tools" and "options" as in
+     * env/dialogue.h, with secrets masked and without the ids of calls. */
+    json_t *request;
+
+    /* The rest is the endpoint's, under its inbox's lock. */
+    json_t *answer;
+    bool has_left; /* its client has hung up */
+} HpModelCall;
+
+void hp_model_call_unref(HpModelCall *call);
+
+/* With a new random key. One thread uses an inbox at a time. */
+HpInbox *hp_inbox_open(HpEndpoint *endpoint, GError **error);
+/* Refuses the calls that have no answer yet, and all later ones. */
+void hp_inbox_close(HpInbox *inbox);
+const char *hp_inbox_get_key(const HpInbox *inbox);
+
+/* A reference to the next call, or NULL if none comes before the deadline. */
+HpModelCall *hp_inbox_take(HpInbox *inbox, int64_t deadline);
+/* `answer` is consumed. It is an assistant's message, or what another model's provider answered, or
+ * JSON's null to refuse the call. */
+void hp_inbox_answer_take(HpInbox *inbox, HpModelCall *call, json_t *answer);
+/* Refuses the calls that have no answer yet. */
+void hp_inbox_clear(HpInbox *inbox);
