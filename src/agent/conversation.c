@@ -13,9 +13,12 @@ static json_t *observation_new(const HpTurn *turn)
     return observation;
 }
 
+/* The user's own agent was sent the action alone, so its later requests hold no more than that. */
 static json_t *reply_new(const HpTurn *turn)
 {
-    return turn->message ? json_deep_copy(turn->message)
+    const HpEnv *env = turn->tree->env;
+    bool is_whole = turn->message && !(env && hp_env_has(env, HP_ENV_OWNS_LOOP));
+    return is_whole ? json_deep_copy(turn->message)
                          : hp_reply_parse(turn->action ? turn->action : "");
 }
 

@@ -15,16 +15,16 @@
 
 enum { KEY_BYTES = 24, BYTES_PER_TOKEN = 4 };
 
-struct HpEndpoint {
-    const GPtrArray *other_models;
+static struct {
+    pthread_mutex_t lock;
     HpListener *listener;
-    pthread_mutex_t lock; /* of the inboxes */
-    GPtrArray *inboxes;
-};
+    GSList *inboxes;
+} server = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* The threads of its connections hold references too. */
 struct HpInbox {
-    HpEndpoint *endpoint;
+    GPtrArray *other_models;
+    const char *origin;
     char *key;
     pthread_mutex_t lock; /* of the rest */
     pthread_cond_t changed;
@@ -54,6 +54,7 @@ static void inbox_clear(void *data)
 {
     HpInbox *inbox = data;
     g_ptr_array_unref(inbox->undelivered);
+    g_ptr_array_unref(inbox->other_models);
     g_free(inbox->key);
 }
 
@@ -62,26 +63,6 @@ static void inbox_unref(HpInbox *inbox)
     g_atomic_rc_box_release_full(inbox, inbox_clear);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpInbox, inbox_unref)
-
-HpInbox *hp_inbox_open(HpEndpoint *endpoint, GError **error)
-{
-    guchar bytes[KEY_BYTES];
-    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes) {
-        g_set_error(error, HP_ERROR, HP_ERROR_IO, "cannot draw a key: %s", g_strerror(errno));
-        return NULL;
-    }
-    GString *key = g_string_new("sk-hairpin-");
-    for (size_t i = 0; i < sizeof bytes; i++)
-        g_string_append_printf(key, "%02x", bytes[i]);
-    HpInbox *inbox = g_atomic_rc_box_new(HpInbox);
-    *inbox = (HpInbox){
-        endpoint, g_string_free(key, FALSE), PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-        .undelivered = g_ptr_array_new_with_free_func((GDestroyNotify)hp_model_call_unref)};
-    pthread_mutex_lock(&endpoint->lock);
-    g_ptr_array_add(endpoint->inboxes, inbox);
-    pthread_mutex_unlock(&endpoint->lock);
-    return inbox;
-}
 
 static void refuse_all(HpInbox *inbox, bool closes)
 {
@@ -102,20 +83,14 @@ void hp_inbox_clear(HpInbox *inbox)
     refuse_all(inbox, false);
 }
 
-void hp_inbox_close(HpInbox *inbox)
-{
-    if (!inbox)
-        return;
-    pthread_mutex_lock(&inbox->endpoint->lock);
-    g_ptr_array_remove_fast(inbox->endpoint->inboxes, inbox);
-    pthread_mutex_unlock(&inbox->endpoint->lock);
-    refuse_all(inbox, true);
-    inbox_unref(inbox);
-}
-
 const char *hp_inbox_get_key(const HpInbox *inbox)
 {
     return inbox->key;
+}
+
+const char *hp_inbox_get_origin(const HpInbox *inbox)
+{
+    return inbox->origin;
 }
 
 /* With the lock held. Returns false once the deadline has passed. */
@@ -322,29 +297,28 @@ static void serve_own(HpInbox *inbox, HpExchange *exchange, json_t *body, size_t
 }
 
 /* A new reference, or NULL. */
-static HpInbox *find_inbox(HpEndpoint *endpoint, const HpExchange *exchange)
+static HpInbox *find_inbox(const HpExchange *exchange)
 {
     HpInbox *found = NULL;
-    pthread_mutex_lock(&endpoint->lock);
-    for (size_t i = 0; !found && i < endpoint->inboxes->len; i++) {
-        HpInbox *inbox = endpoint->inboxes->pdata[i];
+    pthread_mutex_lock(&server.lock);
+    for (const GSList *at = server.inboxes; at && !found; at = at->next) {
+        HpInbox *inbox = at->data;
         if (hp_exchange_has_key(exchange, inbox->key))
             found = g_atomic_rc_box_acquire(inbox);
     }
-    pthread_mutex_unlock(&endpoint->lock);
+    pthread_mutex_unlock(&server.lock);
     return found;
 }
 
-static bool has_key(void *endpoint, const HpExchange *exchange)
+static bool has_key(G_GNUC_UNUSED void *data, const HpExchange *exchange)
 {
-    g_autoptr(HpInbox) inbox = find_inbox(endpoint, exchange);
+    g_autoptr(HpInbox) inbox = find_inbox(exchange);
     return inbox;
 }
 
-static void handle(void *data, HpExchange *exchange)
+static void handle(G_GNUC_UNUSED void *data, HpExchange *exchange)
 {
-    HpEndpoint *endpoint = data;
-    g_autoptr(HpInbox) inbox = find_inbox(endpoint, exchange);
+    g_autoptr(HpInbox) inbox = find_inbox(exchange);
     if (!inbox) {
         hp_exchange_refuse(exchange,
                            (HpRefusal){HP_HTTP_UNAUTHORIZED, .message = "the key has expired"});
@@ -357,7 +331,7 @@ static void handle(void *data, HpExchange *exchange)
     if (!body)
         return;
     const char *model = hp_json_get_string(body, "model");
-    const HpAddress *other = hp_other_models_find(endpoint->other_models, model);
+    const HpAddress *other = hp_other_models_find(inbox->other_models, model);
     /* An environment has no tokenizer, and a replay must be told what the record was. */
     size_t n_prompt_tokens = text->len / BYTES_PER_TOKEN;
     if (other)
@@ -367,34 +341,49 @@ static void handle(void *data, HpExchange *exchange)
         serve_own(inbox, exchange, body, n_prompt_tokens);
 }
 
-/* ---- The server ---- */
+/* ---- Opening and closing ---- */
 
-HpEndpoint *hp_endpoint_start(const GPtrArray *other_models, GError **error)
+static char *key_dup(GError **error)
 {
-    HpEndpoint *endpoint = g_new(HpEndpoint, 1);
-    *endpoint = (HpEndpoint){other_models, NULL, PTHREAD_MUTEX_INITIALIZER, g_ptr_array_new()};
-    HpListenerSettings settings = {.host = "127.0.0.1",
-                                   .model = MODEL_NAME,
-                                   .has_key = has_key,
-                                   .handle = handle,
-                                   .data = endpoint};
-    endpoint->listener = hp_listener_start(&settings, error);
-    if (!endpoint->listener)
-        g_clear_pointer(&endpoint, hp_endpoint_free);
-    return endpoint;
+    guchar bytes[KEY_BYTES];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes) {
+        g_set_error(error, HP_ERROR, HP_ERROR_IO, "cannot draw a key: %s", g_strerror(errno));
+        return NULL;
+    }
+    GString *key = g_string_new("sk-hairpin-");
+    for (size_t i = 0; i < sizeof bytes; i++)
+        g_string_append_printf(key, "%02x", bytes[i]);
+    return g_string_free(key, FALSE);
 }
 
-void hp_endpoint_free(HpEndpoint *endpoint)
+HpInbox *hp_inbox_open(GPtrArray *other_models, GError **error)
 {
-    if (!endpoint)
+    g_autofree char *key = key_dup(error);
+    if (!key)
+        return NULL;
+    HpListenerSettings settings = {
+        .host = "127.0.0.1", .model = MODEL_NAME, .has_key = has_key, .handle = handle};
+    HpInbox *inbox = NULL;
+    pthread_mutex_lock(&server.lock);
+    if (server.listener || (server.listener = hp_listener_start(&settings, error))) {
+        inbox = g_atomic_rc_box_new(HpInbox);
+        *inbox = (HpInbox){
+            g_ptr_array_ref(other_models), hp_listener_get_origin(server.listener),
+            g_steal_pointer(&key), PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+            .undelivered = g_ptr_array_new_with_free_func((GDestroyNotify)hp_model_call_unref)};
+        server.inboxes = g_slist_prepend(server.inboxes, inbox);
+    }
+    pthread_mutex_unlock(&server.lock);
+    return inbox;
+}
+
+void hp_inbox_close(HpInbox *inbox)
+{
+    if (!inbox)
         return;
-    g_assert(endpoint->inboxes->len == 0);
-    hp_listener_free(endpoint->listener);
-    g_ptr_array_unref(endpoint->inboxes);
-    g_free(endpoint);
-}
-
-const char *hp_endpoint_get_origin(const HpEndpoint *endpoint)
-{
-    return hp_listener_get_origin(endpoint->listener);
+    pthread_mutex_lock(&server.lock);
+    server.inboxes = g_slist_remove(server.inboxes, inbox);
+    pthread_mutex_unlock(&server.lock);
+    refuse_all(inbox, true);
+    inbox_unref(inbox);
 }

@@ -1,20 +1,15 @@
 /* Where agents send their requests: one loopback server, and an inbox for each process, which its
- * key leads to. A request's connection waits until whoever plays the episode answers it. */
+ * key leads to. A request's connection waits until whoever plays the episode answers it.
+ *
+ * The server starts with the first inbox, and stays until we exit, since civetweb takes seconds to
+ * stop. With no inbox open, it has no key that would let anyone in. */
 #pragma once
 
 #include "net/hosted/address.h"
 
 #include <stdint.h>
 
-typedef struct HpEndpoint HpEndpoint;
 typedef struct HpInbox HpInbox;
-
-/* `other_models` is as in other_models.h, and is lent. */
-HpEndpoint *hp_endpoint_start(const GPtrArray *other_models, GError **error);
-/* Every inbox must have been closed. */
-void hp_endpoint_free(HpEndpoint *endpoint);
-/* Such as http://127.0.0.1:8000. */
-const char *hp_endpoint_get_origin(const HpEndpoint *endpoint);
 
 typedef struct {
     char *model;            /* that it names, or NULL */
@@ -30,11 +25,14 @@ typedef struct {
 
 void hp_model_call_unref(HpModelCall *call);
 
-/* With a new random key. One thread uses an inbox at a time. */
-HpInbox *hp_inbox_open(HpEndpoint *endpoint, GError **error);
+/* With a new random key. `other_models` is as in other_models.h. One thread uses an inbox at a time.
+ */
+HpInbox *hp_inbox_open(GPtrArray *other_models, GError **error);
 /* Refuses the calls that have no answer yet, and all later ones. */
 void hp_inbox_close(HpInbox *inbox);
 const char *hp_inbox_get_key(const HpInbox *inbox);
+/* The server's, such as http://127.0.0.1:8000. */
+const char *hp_inbox_get_origin(const HpInbox *inbox);
 
 /* A reference to the next call, or NULL if none comes before the deadline. */
 HpModelCall *hp_inbox_take(HpInbox *inbox, int64_t deadline);

@@ -18,7 +18,6 @@ static void close_world(void *data)
 {
     HpOwnAgent *world = data;
     hp_program_pool_free(world->pool);
-    hp_endpoint_free(world->endpoint);
     g_clear_pointer(&world->other_models, g_ptr_array_unref);
     g_string_chunk_free(world->task_lines);
     g_free(world->command);
@@ -43,10 +42,9 @@ static void *open_world(HpEnv *env, const char *command, GError **error)
     if (!hp_task_file_read(env, settings->task_file, world->task_lines, error))
         return NULL;
     world->other_models = hp_other_models_new(settings->other_models, error);
-    world->endpoint = world->other_models ? hp_endpoint_start(world->other_models, error) : NULL;
-    if (!world->endpoint)
+    if (!world->other_models)
         return NULL;
-    world->pool = hp_program_pool_new(world->command, world->endpoint, settings);
+    world->pool = hp_program_pool_new(world->command, world->other_models, settings);
     hp_env_describe(env, "Complete the task that you are given.", TURN_LIMIT);
     hp_env_add_traits(env, HP_ENV_CHATS | HP_ENV_WAITS | HP_ENV_HAS_EFFECTS | HP_ENV_OWNS_LOOP);
     return g_steal_pointer(&world);

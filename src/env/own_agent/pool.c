@@ -11,7 +11,7 @@ enum { FEWEST_STARTING = 4, MOST_FAILED_TASKS = 3, SHUTDOWN_SECONDS = 2 };
 
 struct HpProgramPool {
     const char *command;
-    HpEndpoint *endpoint;
+    GPtrArray *other_models;
     const HpEnvSettings *settings;
     size_t most_starting;
     pthread_mutex_t lock; /* of the rest */
@@ -23,12 +23,12 @@ struct HpProgramPool {
     const char *failed_task; /* the last of those */
 };
 
-HpProgramPool *hp_program_pool_new(const char *command, HpEndpoint *endpoint,
+HpProgramPool *hp_program_pool_new(const char *command, GPtrArray *other_models,
                                    const HpEnvSettings *settings)
 {
     HpProgramPool *pool = g_new(HpProgramPool, 1);
     *pool = (HpProgramPool){command,
-                            endpoint,
+                            other_models,
                             settings,
                             MAX(hp_usable_cores(), FEWEST_STARTING),
                             PTHREAD_MUTEX_INITIALIZER,
@@ -126,7 +126,7 @@ static HpProgram *begin_new(HpProgramPool *pool, const char *task_line, double s
 {
     g_autoptr(GTimer) timer = g_timer_new();
     g_autoptr(HpProgram) program =
-        hp_program_start(pool->command, pool->endpoint, pool->settings->withheld_variables, error);
+        hp_program_start(pool->command, pool->other_models, pool->settings->withheld_variables, error);
     double seconds = pool->settings->timeout_seconds + start_seconds * (double)pool->most_starting;
     bool has_called = program && await_first_call(program, task_line, seconds, error);
 

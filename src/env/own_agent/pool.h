@@ -10,7 +10,7 @@
 typedef struct HpProgramPool HpProgramPool;
 
 /* All three are lent. */
-HpProgramPool *hp_program_pool_new(const char *command, HpEndpoint *endpoint,
+HpProgramPool *hp_program_pool_new(const char *command, GPtrArray *other_models,
                                    const HpEnvSettings *settings);
 /* Every program must have been given back or freed. */
 void hp_program_pool_free(HpProgramPool *pool);

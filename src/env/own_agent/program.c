@@ -53,17 +53,17 @@ static GStrv variables_new(const char *origin, const char *key, const char *with
     return bypass_proxy(variables);
 }
 
-HpProgram *hp_program_start(const char *command, HpEndpoint *endpoint, const char *withheld,
+HpProgram *hp_program_start(const char *command, GPtrArray *other_models, const char *withheld,
                             GError **error)
 {
     g_autoptr(HpProgram) program = g_new0(HpProgram, 1);
     program->calls = g_ptr_array_new_with_free_func((GDestroyNotify)hp_model_call_unref);
     program->line = g_string_new(NULL);
-    program->inbox = hp_inbox_open(endpoint, error);
+    program->inbox = hp_inbox_open(other_models, error);
     if (!program->inbox)
         return NULL;
     g_auto(GStrv) variables =
-        variables_new(hp_endpoint_get_origin(endpoint), hp_inbox_get_key(program->inbox), withheld);
+        variables_new(hp_inbox_get_origin(program->inbox), hp_inbox_get_key(program->inbox), withheld);
     const char *argv[] = {"/bin/sh", "-c", command, NULL};
     program->child =
         hp_child_start(&(HpChildSetup){argv, .environment = (const char **)variables}, error);

@@ -18,7 +18,7 @@ typedef struct {
 } HpProgram;
 
 /* `withheld` names the variables of ours that it doesn't get, with spaces between; or is NULL. */
-HpProgram *hp_program_start(const char *command, HpEndpoint *endpoint, const char *withheld,
+HpProgram *hp_program_start(const char *command, GPtrArray *other_models, const char *withheld,
                             GError **error);
 /* Kills it. */
 void hp_program_free(HpProgram *program);

@@ -11,7 +11,6 @@ typedef struct {
     char *command;
     GStringChunk *task_lines;
     GPtrArray *other_models;
-    HpEndpoint *endpoint;
     HpProgramPool *pool;
     atomic_bool has_parallel_calls; /* some episode has had two requests waiting at once */
 } HpOwnAgent;
