@@ -1,0 +1,77 @@
+"""A shop's help desk: its tools, and how a ticket is scored. Each agent beside this file uses it.
+
+Run it to print a file of tasks.
+"""
+
+import json
+import random
+from typing import Any
+
+RULES = "You work at a shop's help desk. Use one tool for the customer's order."
+
+done: list[tuple[str, int]] = []
+
+
+def refund(order: int) -> str:
+    """Give the money back.
+
+    Args:
+        order: Its number.
+    """
+    done.append(("refund", order))
+    return "Refunded."
+
+
+def invoice(order: int) -> str:
+    """Send the invoice.
+
+    Args:
+        order: Its number.
+    """
+    done.append(("invoice", order))
+    return "Sent."
+
+
+def track(order: int) -> str:
+    """Find the parcel.
+
+    Args:
+        order: Its number.
+    """
+    done.append(("track", order))
+    return "It arrives tomorrow."
+
+
+def cancel(order: int) -> str:
+    """Stop the delivery.
+
+    Args:
+        order: Its number.
+    """
+    done.append(("cancel", order))
+    return "Stopped."
+
+
+TOOLS = [refund, invoice, track, cancel]
+
+
+def score(task: dict[str, Any]) -> int:
+    """1 if the right tool was used on the right order, and no other. Readies the next ticket."""
+    won = done == [(task["kind"], task["order"])]
+    done.clear()
+    return int(won)
+
+
+TICKETS = {
+    "refund": ["I paid twice for {}.", "I want my money back for {}.", "You overcharged {}."],
+    "invoice": ["I need a receipt for {}.", "Send me the bill of {}.", "I lost {}'s paperwork."],
+    "track": ["Where is {}?", "When will {} come?", "I'm still waiting for {}."],
+    "cancel": ["Don't send {}.", "I no longer need {}.", "I changed my mind about {}."],
+}
+
+if __name__ == "__main__":
+    chance = random.Random(0)
+    for order in chance.sample(range(100, 1000), 900):
+        kind = chance.choice(list(TICKETS))
+        ticket = chance.choice(TICKETS[kind]).format(f"order {order}")
+        print(json.dumps({"id": order, "ticket": ticket, "kind": kind, "order": order}))
