@@ -1,4 +1,5 @@
 /* hairpin serve: a model or a run behind OpenAI's and Anthropic's APIs, until it is interrupted. */
+#include "agent/thought.h"
 #include "base/progress.h"
 #include "cli/command.h"
 #include "cli/print.h"
@@ -16,7 +17,8 @@ enum { DEFAULT_PORT = 8000, MAX_PORT = 65535 };
 
 /* Of the keys for playing and evaluating, these alone bear on a reply to a client's own prompt. */
 #define AGENT_GROUPS (HP_KEYS_PLAY | HP_KEYS_EVALUATION)
-static const char *const agent_keys[] = {"constrain", "eval_temperature", "max_context", NULL};
+static const char *const agent_keys[] = {"constrain", "eval_temperature", "max_context",
+                                         "thinking",  "thinking_tokens",  NULL};
 
 static sem_t interrupted;
 
@@ -48,8 +50,8 @@ static HpTarget *open_target(const HpArguments *arguments, GError **error)
         sets_context |= g_str_equal(name, "max_context");
         if (hp_recipe_key_find(AGENT_GROUPS, name) && !g_strv_contains(agent_keys, name)) {
             g_set_error(error, HP_ERROR, HP_ERROR_USAGE,
-                        "%s: of the agent's keys, serve takes only constrain, eval_temperature and "
-                        "max_context",
+                        "%s: of the agent's keys, serve takes only constrain, eval_temperature, "
+                        "max_context, thinking and thinking_tokens",
                         *override);
             return NULL;
         }
@@ -117,6 +119,8 @@ static bool run_serve(const HpArguments *arguments, GError **error)
                                  .record = hp_flag_text(arguments, "record", NULL),
                                  .temperature = agent->eval_temperature,
                                  .constrain = agent->constrain,
+                                 .thinking = hp_thinking_is_on(policy->model, agent->thinking),
+                                 .thinking_tokens = agent->thinking_tokens,
                                  .note = note};
     catch_interrupts();
     g_autoptr(HpServer) server = hp_server_start(policy->engine, policy->model, &settings, error);
@@ -132,8 +136,7 @@ const HpCommand hp_command_serve = {
     .operand = "MODEL|RUN",
     .keys = HP_KEYS_BASE_MODEL | HP_KEYS_OWN_MODEL | HP_KEYS_MACHINE,
     .summary = "Answer OpenAI's and Anthropic's chat requests, under the keys constrain, "
-               "eval_temperature and "
-               "max_context.",
+               "eval_temperature, max_context, thinking and thinking_tokens.",
     .flags = (const HpFlag[]){{"port", "N", "the port, where 0 takes a free one (default: 8000)"},
                               {"host", "ADDRESS",
                                "the IPv4 address to listen on (default: 127.0.0.1, which only this "

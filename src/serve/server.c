@@ -91,7 +91,7 @@ static void answer(const HpServer *server, HpExchange *exchange, const HpRequest
 
 /* What came of a body: a job, a count of tokens, or else why it is refused. */
 typedef struct {
-    HpRequest *request;
+    HpRequest *request; /* only with a job */
     HpJob *job;
     size_t n_counted;
     GError *error;
@@ -142,7 +142,7 @@ static void handle(void *data, HpExchange *exchange)
         malloc_trim(0); /* or each thread's arena would keep that much */
         pthread_mutex_unlock(&server->large_body_lock);
     }
-    if (admission.job)
+    if (admission.request)
         answer(server, exchange, admission.request, admission.job, start_us);
     else if (admission.error)
         hp_exchange_refuse(exchange, hp_refusal_of(admission.error, admission.param));
@@ -188,7 +188,9 @@ HpServer *hp_server_start(HpEngine *engine, const HpModel *model, const HpServer
     server->recorder = settings->record ? hp_recorder_open(settings->record, error) : NULL;
     if (settings->record && !server->recorder)
         return NULL;
-    server->vocab = hp_sorted_vocab_new(model);
+    /* A model whose calls can't be guided still needs a vocabulary for JSON. */
+    const HpCallSyntax *syntax = hp_chat_get_syntax(model->chat);
+    server->vocab = hp_sorted_vocab_new(model, syntax ? syntax : hp_call_syntax_at(0));
     server->job_context = (HpJobContext){.model = model,
                                          .vocab = server->vocab,
                                          .max_context = hp_engine_info(engine).max_context,

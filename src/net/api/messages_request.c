@@ -43,7 +43,7 @@ static bool sort_blocks(const json_t *blocks, json_t *spelt, json_t *messages, G
     }
     json_object_set(spelt, "content", texts);
     if (thought->len > 0)
-        json_object_set_new(spelt, "reasoning_content", json_string(thought->str));
+        json_object_set_new(spelt, HP_REASONING, json_string(thought->str));
     return true;
 }
 
