@@ -22,14 +22,6 @@ static json_t *reply_new(const HpTurn *turn)
                          : hp_reply_parse(turn->action ? turn->action : "");
 }
 
-json_t *hp_turn_messages_new(const HpTurn *turn)
-{
-    json_t *observation = observation_new(turn);
-    if (turn->parent)
-        json_array_insert_new(json_object_get(observation, "messages"), 0, reply_new(turn));
-    return observation;
-}
-
 GPtrArray *hp_turn_path_new(const HpTurn *turn)
 {
     GPtrArray *path = g_ptr_array_new();
@@ -55,24 +47,6 @@ json_t *hp_conversation_new(const HpTurn *turn)
     return hp_dialogue_read((HpDialogue){observation_at, reply_at, path}, turn->depth);
 }
 
-json_t *hp_conversation_callable_new(const json_t *conversation)
-{
-    json_t *tools = json_object_get(conversation, "tools");
-    const json_t *names =
-        json_object_get(json_object_get(conversation, "options"), "allowed_tools");
-    if (!names)
-        return tools ? json_incref(tools) : json_array();
-    json_t *callable = json_array();
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_t *tool = json_array_get(tools, i);
-        const json_t *name = json_object_get(json_object_get(tool, "function"), "name");
-        for (size_t j = 0; j < json_array_size(names); j++)
-            if (json_equal(name, json_array_get(names, j)))
-                json_array_append(callable, tool);
-    }
-    return callable;
-}
-
 json_t *hp_turn_tools_new(const HpTurn *turn)
 {
     g_autoptr(GPtrArray) path = hp_turn_path_new(turn);
@@ -85,6 +59,29 @@ json_t *hp_turn_tools_new(const HpTurn *turn)
             return json_incref(tools);
         depth = hp_observation_get_source(observation, depth, &(size_t){0}) - 1;
     }
+}
+
+json_t *hp_turn_options_new(const HpTurn *turn)
+{
+    g_autoptr(json_t) observation = observation_new(turn);
+    return json_incref(json_object_get(observation, "options"));
+}
+
+json_t *hp_turn_callable_new(const HpTurn *turn)
+{
+    g_autoptr(json_t) tools = hp_turn_tools_new(turn), options = hp_turn_options_new(turn);
+    const json_t *names = json_object_get(options, "allowed_tools");
+    json_t *callable = json_array();
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        const json_t *name = json_object_get(json_object_get(tool, "function"), "name");
+        bool is_allowed = !names;
+        for (size_t j = 0; j < json_array_size(names); j++)
+            is_allowed |= json_equal(name, json_array_get(names, j));
+        if (is_allowed)
+            json_array_append(callable, tool);
+    }
+    return callable;
 }
 
 json_t *hp_tree_tools_new(const HpTree *tree)

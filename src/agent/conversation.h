@@ -4,17 +4,16 @@
 #include "agent/episode.h"
 #include "chat/conversation.h"
 
-/* {"messages"}: the turn's reply, and what answered it. The root has no reply, and has "tools". */
-json_t *hp_turn_messages_new(const HpTurn *turn);
 /* A new array that lends the turns from the root to `turn`. */
 GPtrArray *hp_turn_path_new(const HpTurn *turn);
 
 /* What the reply after `turn` answers: "messages", "tools" and "options", as in env/dialogue.h. */
 json_t *hp_conversation_new(const HpTurn *turn);
-/* Those of its tools that its options let the reply call. */
-json_t *hp_conversation_callable_new(const json_t *conversation);
-/* The "tools" alone of the conversation after `turn`, and those of the first turn. */
+/* Parts of that: its tools, its options or NULL, and the tools that those let the reply call. */
 json_t *hp_turn_tools_new(const HpTurn *turn);
+json_t *hp_turn_options_new(const HpTurn *turn);
+json_t *hp_turn_callable_new(const HpTurn *turn);
+/* The tools of the first turn. */
 json_t *hp_tree_tools_new(const HpTree *tree);
 
 /* The observation that holds the messages from *next up to an assistant's, where it leaves *next.

@@ -3,11 +3,11 @@
  * model that thinks writes its thought before either. */
 #include "agent/draft.h"
 
-#include "agent/conversation.h"
 #include "agent/prompt.h"
+#include "agent/reply_rules.h"
+#include "agent/request_guide.h"
 #include "agent/style.h"
 #include "agent/thought.h"
-#include "agent/tool_schemas.h"
 #include "chat/calls.h"
 
 #include <string.h>
@@ -22,6 +22,7 @@ struct HpDraft {
     HpGeneration thought, generation; /* the second is the answer's */
     size_t answer_start;              /* in the reply */
     GPtrArray *choices; /* the ids of each admissible action; NULL if the reply is all free */
+    HpReplyRules *rules; /* of a free answer in a conversation; else NULL */
     HpTrie *trie;
     HpTrie *unbarred;     /* the trie without the barred actions; NULL if none are */
     size_t action_tokens; /* of the longest choice */
@@ -284,23 +285,24 @@ static bool plan_lines(HpDraft *draft, size_t *n_tokens, GError **error)
     return true;
 }
 
-/* Those that the turn may call; NULL in a style that has none. */
-static json_t *tools_new(const HpAgent *agent, const HpTurn *turn)
+static bool ends_answer(void *data, const HpReply *reply)
 {
-    return agent->style->chats ? hp_tree_tools_new(turn->tree) : NULL;
+    const HpDraft *draft = data;
+    return hp_reply_rules_end_answer(draft->rules,
+                                     &g_array_index(reply->ids, HpToken, draft->answer_start),
+                                     reply->ids->len - draft->answer_start);
 }
 
-static bool plan_calls(HpDraft *draft, bool is_listed, GError **error)
+/* Prepares an answer in a conversation that lists no actions. */
+static bool plan_message(HpDraft *draft, GError **error)
 {
-    const HpAgent *agent = draft->agent;
-    g_autoptr(json_t) tools = tools_new(agent, draft->turn);
-    if (!is_listed && !hp_chat_check_tools(agent->model->chat, tools, error))
+    draft->rules = hp_reply_rules_new(draft->agent, draft->turn->parent, error);
+    if (!draft->rules)
         return false;
-    if (!agent->vocab || is_listed || json_array_size(tools) == 0)
-        return true;
-    draft->generation.guide = hp_call_guide_new(agent->vocab, tools, false);
-    if (agent->unenforced && draft->turn->depth == 1)
-        hp_tools_find_unenforced(tools, agent->unenforced);
+    draft->generation.guide = hp_reply_rules_guide_new(draft->rules);
+    draft->generation.should_stop = ends_answer;
+    draft->generation.max_tokens =
+        MIN(draft->generation.max_tokens, hp_reply_rules_get_max_tokens(draft->rules));
     return true;
 }
 
@@ -314,9 +316,12 @@ static size_t plan_thought(HpDraft *draft)
 {
     const HpAgent *agent = draft->agent;
     draft->thought = draft->generation;
-    draft->thought.max_tokens = agent->settings.thinking_tokens;
+    draft->thought.guide = NULL;
+    /* A request's limit is on both, so it leaves the answer at least half. */
+    size_t half = draft->rules ? hp_reply_rules_get_max_tokens(draft->rules) / 2 : SIZE_MAX;
+    draft->thought.max_tokens = MIN(agent->settings.thinking_tokens, MAX(half, 1));
     draft->thought.should_stop = ends_thought;
-    return agent->settings.thinking_tokens + hp_thought_count_markup(agent->model);
+    return draft->thought.max_tokens + hp_thought_count_markup(agent->model);
 }
 
 HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
@@ -341,11 +346,14 @@ HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperatu
         .reply = turn->reply,
     };
     bool constrained = agent->settings.constrain && turn->parent->actions;
-    size_t n_thought = agent->thinks ? plan_thought(draft) : 0;
-    size_t n_answer = agent->settings.max_reply_tokens;
     g_autoptr(GError) error = NULL;
-    if ((constrained && !plan_lines(draft, &n_answer, &error)) ||
-        !plan_calls(draft, constrained, &error))
+    if (!constrained && agent->style->chats)
+        plan_message(draft, &error);
+    size_t n_thought = agent->thinks ? plan_thought(draft) : 0;
+    size_t n_answer = draft->generation.max_tokens;
+    if (constrained)
+        plan_lines(draft, &n_answer, &error);
+    if (error)
         hp_episode_fail(episode, error);
     if (error || !check_room(agent, turn, draft->prompt->len, n_thought + n_answer))
         g_clear_pointer(&draft, hp_draft_free);
@@ -361,7 +369,8 @@ void hp_draft_free(HpDraft *draft)
     g_clear_pointer(&draft->choices, g_ptr_array_unref);
     hp_trie_free(draft->trie);
     hp_trie_free(draft->unbarred);
-    hp_call_guide_free(draft->generation.guide);
+    hp_request_guide_free(draft->generation.guide);
+    hp_reply_rules_free(draft->rules);
     g_free(draft);
 }
 
@@ -456,6 +465,9 @@ HpGeneration *hp_draft_next(HpDraft *draft)
     if (draft->phase == THINKING) {
         hp_thought_close(draft->agent->model, reply);
         draft->answer_start = reply->ids->len;
+        size_t limit = draft->rules ? hp_reply_rules_get_max_tokens(draft->rules) : SIZE_MAX;
+        size_t left = limit - MIN(draft->answer_start, limit - 1);
+        draft->generation.max_tokens = MIN(draft->generation.max_tokens, left);
     }
     bool started = draft->phase == ANSWERING;
     draft->phase = ANSWERING;
@@ -495,8 +507,7 @@ static json_t *read_answer(const HpDraft *draft)
     if (agent->style->chats && draft->choices)
         return hp_reply_parse(turn->action);
     g_autofree char *answer = reply_text_dup(agent, turn->reply, draft->answer_start);
-    g_autoptr(json_t) tools = tools_new(agent, turn);
-    json_t *message = agent->style->chats ? hp_chat_parse_reply(agent->model->chat, answer, tools)
+    json_t *message = agent->style->chats ? hp_reply_rules_parse(draft->rules, answer)
                                           : lines_message_new(agent, answer);
     if (agent->style->chats)
         turn->action = action_dup(agent->model->chat, message);

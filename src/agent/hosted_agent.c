@@ -5,6 +5,7 @@
 #include "agent/prompt.h"
 #include "agent/resolve.h"
 #include "agent/style.h"
+#include "chat/calls.h"
 
 typedef struct {
     HpEpisode *episode;
@@ -16,6 +17,20 @@ typedef struct {
     GHashTable *pending; /* Pending: the replies that it awaits */
 } State;
 
+/* Providers differ in which of a request's options they take, so those that shape a reply are put in
+ * words. The agent's environment applies the rest. */
+static char *options_text_dup(const HpTurn *last)
+{
+    g_autoptr(json_t) options = hp_turn_options_new(last);
+    const json_t *schema = json_object_get(options, "schema");
+    if (json_object_get(options, "must_call"))
+        return g_strdup("Your next reply must call a tool.");
+    g_autofree char *spelt = schema ? hp_json_spaced_dup(schema) : NULL;
+    return spelt ? g_strconcat("A reply that calls no tool must be JSON alone, by this schema: ",
+                               spelt, NULL)
+                 : NULL;
+}
+
 static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
     const State *state = agent->state;
@@ -23,9 +38,12 @@ static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, 
     g_auto(GStrv) barred = g_steal_pointer(&episode->next_barred);
     Pending *pending = g_memdup2(&(Pending){episode, owner}, sizeof *pending);
     g_hash_table_add(state->pending, pending);
+    g_autofree char *options = agent->style->chats ? options_text_dup(last) : NULL;
+    HpAgent briefed = *agent;
+    briefed.extra_instructions = options ? options : agent->extra_instructions;
     hp_client_ask(state->client,
-                  (HpQuestion){.messages = hp_hosted_prompt_new(agent, last, barred),
-                               .tools = agent->style->chats ? hp_tree_tools_new(last->tree) : NULL,
+                  (HpQuestion){.messages = hp_hosted_prompt_new(&briefed, last, barred),
+                               .tools = agent->style->chats ? hp_turn_callable_new(last) : NULL,
                                .temperature = temperature,
                                .salt = hp_episode_random(episode, last->depth + 1, "reply").key,
                                .owner = pending});

@@ -18,9 +18,7 @@ enum { STAND_IN_CALLS = 2 };
 static char *stand_in_reply_dup(const HpEpisode *episode)
 {
     const HpTurn *last = hp_episode_get_last(episode);
-    g_autoptr(json_t) asked = hp_conversation_new(last);
-    g_autoptr(json_t) tools = hp_conversation_callable_new(asked);
-    const json_t *options = json_object_get(asked, "options");
+    g_autoptr(json_t) tools = hp_turn_callable_new(last), options = hp_turn_options_new(last);
     if (json_array_size(tools) > 0 &&
         (last->depth < STAND_IN_CALLS || json_object_get(options, "must_call"))) {
         HpRandom random = hp_episode_random(episode, last->depth, "stand-in");

@@ -1,5 +1,5 @@
 /* Whole commands on the user's own agent, which tests/fixtures/own_agent.py plays. Its handoff is
- * won by calling a and then y, where each agent has two tools. */
+ * won by calling a and then y, unless a task says otherwise. Each agent has two tools. */
 #include "cli/program.h"
 #include "support/mock_chat.h"
 #include "support/support.h"
@@ -45,11 +45,12 @@ static void assert_text_at(const json_t *value, const char *path, const char *ex
 /* The agent asks for temperature 0 and top_p 0.01, under which nothing would be explored. */
 static void test_learns_a_handoff(void)
 {
-    g_autofree char *desk = agent_desk_new("");
+    g_autofree char *desk = agent_desk_new(", 'wins': ['b', 'x']");
     g_autoptr(json_t) run = shell_json(
-        desk, "hairpin train r.yaml stages.0.method=grpo stages.0.steps=8 stages.0.tasks=1 "
-              "stages.0.group=12 stages.0.lr=0.01 train=full eval_tasks=16 --out run --json");
-    g_assert_cmpfloat(number_at(run, "start.evaluation.success"), <, 0.7);
+        desk, "hairpin train r.yaml stages.0.method=grpo stages.0.steps=10 stages.0.tasks=1 "
+              "stages.0.group=24 stages.0.lr=0.003 temperature=1.5 train=full eval_tasks=16 "
+              "--out run --json");
+    g_assert_cmpfloat(number_at(run, "before.success"), <, 0.3);
     g_assert_cmpfloat(number_at(run, "stages.0.evaluation.success"), >, 0.9);
 
     /* Each agent's reply is exported after its own prompt, and is trained once. */
@@ -57,7 +58,7 @@ static void test_learns_a_handoff(void)
     g_autoptr(json_t) second = file_new(desk, "two");
     assert_text_at(second, "messages.0.content", "Serve.");
     g_assert_cmpfloat(number_at(second, "messages.2.weight"), ==, 0);
-    assert_text_at(second, "messages.4.tool_calls.0.function.name", "y");
+    assert_text_at(second, "messages.4.tool_calls.0.function.name", "x");
     assert_text_at(second, "tools.1.function.name", "y");
 }
 
