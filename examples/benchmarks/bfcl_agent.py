@@ -37,7 +37,9 @@ def is_won(handler: Any, task_id: str) -> bool:
         [handler.decode_execute(step, False) for step in steps if isinstance(step, list)]
         for steps in turns
     ]
-    return bool(multi_turn_checker(calls, TRUTHS[task_id], ENTRIES[task_id], CATEGORY, "m")["valid"])
+    return bool(
+        multi_turn_checker(calls, TRUTHS[task_id], ENTRIES[task_id], CATEGORY, "m")["valid"]
+    )
 
 
 def main() -> None:

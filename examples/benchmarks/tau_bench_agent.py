@@ -3,8 +3,8 @@
     python3 tau_bench_agent.py --tasks > tasks.jsonl
     hairpin check "agent:python3 tau_bench_agent.py" task_file=tasks.jsonl replay=true
 
-The customer is a script, which is easier to serve than the benchmark's. For the benchmark's own, add
---customer MODEL, and give that model's address as other_models.
+The customer is a script, which is easier to serve than the benchmark's. For the benchmark's own,
+add --customer MODEL, and give that model's address as other_models.
 """
 
 import argparse
@@ -19,7 +19,7 @@ SPLITS = {"train": "train", "validation": "dev", "test": "test"}
 
 
 class ScriptedCustomer:
-    """Says all that it wants at once, agrees to what it is asked, and leaves when it isn't asked."""
+    """Says all that it wants at once, agrees to each question, and leaves when there is none."""
 
     def reset(self, instruction: str) -> str:
         return f"Hello. These notes say who I am and what I want: {instruction}"

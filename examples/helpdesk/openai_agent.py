@@ -23,7 +23,10 @@ def team(name: str, *tools: Callable[[int], str]) -> Agent:
 triage = Agent(
     name="triage",
     instructions="Pass the ticket to the right team.",
-    handoffs=[team("billing", desk.refund, desk.invoice), team("shipping", desk.track, desk.cancel)],
+    handoffs=[
+        team("billing", desk.refund, desk.invoice),
+        team("shipping", desk.track, desk.cancel),
+    ],
     model_settings=ONE_TOOL,
 )
 

@@ -19,7 +19,7 @@ static json_t *reply_new(const HpTurn *turn)
     const HpEnv *env = turn->tree->env;
     bool is_whole = turn->message && !(env && hp_env_has(env, HP_ENV_OWNS_LOOP));
     return is_whole ? json_deep_copy(turn->message)
-                         : hp_reply_parse(turn->action ? turn->action : "");
+                    : hp_reply_parse(turn->action ? turn->action : "");
 }
 
 GPtrArray *hp_turn_path_new(const HpTurn *turn)

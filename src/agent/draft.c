@@ -21,7 +21,7 @@ struct HpDraft {
     GArray *prompt;                   /* with the hint, if there is one */
     HpGeneration thought, generation; /* the second is the answer's */
     size_t answer_start;              /* in the reply */
-    GPtrArray *choices; /* the ids of each admissible action; NULL if the reply is all free */
+    GPtrArray *choices;  /* the ids of each admissible action; NULL if the reply is all free */
     HpReplyRules *rules; /* of a free answer in a conversation; else NULL */
     HpTrie *trie;
     HpTrie *unbarred;     /* the trie without the barred actions; NULL if none are */

@@ -150,7 +150,8 @@ static bool check_record(const HpTurn *turn, const HpStep *step, GError **error)
 static HpEnvState *reset(HpTree *tree, const char *recorded, GError **error)
 {
     HpStep first;
-    g_autoptr(HpEnvState) state = hp_env_reset_again(tree->env, tree->task, tree->seed, recorded, &first, error);
+    g_autoptr(HpEnvState) state =
+        hp_env_reset_again(tree->env, tree->task, tree->seed, recorded, &first, error);
     if (!state)
         return NULL;
     if (tree->root->observation)
@@ -174,7 +175,8 @@ static HpEnvState *restore_root(HpTree *tree, GError **error)
     pthread_mutex_unlock(&tree->lock);
     if (is_first)
         return state;
-    return tree->root->state ? hp_env_state_dup(tree->root->state, error) : reset(tree, tree->root->observation, error);
+    return tree->root->state ? hp_env_state_dup(tree->root->state, error)
+                             : reset(tree, tree->root->observation, error);
 }
 
 static bool follow(const HpTurn *turn, HpEnvState **state, GError **error)
@@ -186,7 +188,8 @@ static bool follow(const HpTurn *turn, HpEnvState **state, GError **error)
     }
     HpStep step;
     return hp_env_check_branching(turn->tree->env, error) &&
-           send_action(turn, *state, turn->observation, &step, error) && check_record(turn, &step, error);
+           send_action(turn, *state, turn->observation, &step, error) &&
+           check_record(turn, &step, error);
 }
 
 /* Consumes `failure`, and returns whether that is NULL. */

@@ -17,8 +17,8 @@ typedef struct {
     GHashTable *pending; /* Pending: the replies that it awaits */
 } State;
 
-/* Providers differ in which of a request's options they take, so those that shape a reply are put in
- * words. The agent's environment applies the rest. */
+/* Providers differ in which of a request's options they take, so those that shape a reply are put
+ * in words. The agent's environment applies the rest. */
 static char *options_text_dup(const HpTurn *last)
 {
     g_autoptr(json_t) options = hp_turn_options_new(last);
@@ -26,9 +26,10 @@ static char *options_text_dup(const HpTurn *last)
     if (json_object_get(options, "must_call"))
         return g_strdup("Your next reply must call a tool.");
     g_autofree char *spelt = schema ? hp_json_spaced_dup(schema) : NULL;
-    return spelt ? g_strconcat("A reply that calls no tool must be JSON alone, by this schema: ",
-                               spelt, NULL)
-                 : NULL;
+    return spelt
+               ? g_strconcat(
+                     "A reply that calls no tool must be JSON alone, by this schema: ", spelt, NULL)
+               : NULL;
 }
 
 static bool begin(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)

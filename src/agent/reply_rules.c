@@ -23,7 +23,8 @@ HpReplyRules *hp_reply_rules_new(const HpAgent *agent, const HpTurn *after, GErr
     if (!hp_chat_check_tools(agent->model->chat, callable, error))
         return NULL;
     HpReplyRules *rules = g_new(HpReplyRules, 1);
-    *rules = (HpReplyRules){agent, g_steal_pointer(&callable), .options = hp_turn_options_new(after)};
+    *rules =
+        (HpReplyRules){agent, g_steal_pointer(&callable), .options = hp_turn_options_new(after)};
     const json_t *stops = get_option(rules, "stop");
     for (size_t i = 0; i < json_array_size(stops); i++)
         rules->longest_stop_bytes =

@@ -7,7 +7,8 @@
 
 typedef struct HpReplyRules HpReplyRules;
 
-/* For the answer that follows `after`, in the style tools. Fails if the model's calls can't be read.
+/* For the answer that follows `after`, in the style tools. Fails if the model's calls can't be
+ * read.
  */
 HpReplyRules *hp_reply_rules_new(const HpAgent *agent, const HpTurn *after, GError **error);
 void hp_reply_rules_free(HpReplyRules *rules);

@@ -36,10 +36,11 @@ static void print_requests(const json_t *seen, double n_episodes)
     for (size_t i = 0; i < json_array_size(models); i++)
         g_string_append_printf(names, "%s%s", i ? ", " : "",
                                json_string_value(json_array_get(models, i)));
-    printf("Calls to the model: %.1f an episode, and %.0f at most. %.0f began a new conversation or "
-           "changed an earlier one.\n",
-           hp_json_get_number(seen, "calls") / n_episodes, hp_json_get_number(seen, "most_calls"),
-           hp_json_get_number(seen, "rewritten"));
+    printf(
+        "Calls to the model: %.1f an episode, and %.0f at most. %.0f began a new conversation or "
+        "changed an earlier one.\n",
+        hp_json_get_number(seen, "calls") / n_episodes, hp_json_get_number(seen, "most_calls"),
+        hp_json_get_number(seen, "rewritten"));
     if (names->len > 0)
         hp_print_text(stdout, "The model in training answers to: ", names->str);
     if (hp_json_get_number(seen, "other_calls") > 0)
@@ -61,8 +62,9 @@ static void print_own_agent(const json_t *report)
         return; /* it never came as far as a request */
     print_requests(seen, hp_json_get_number(json_object_get(report, "play"), "episodes"));
     if (reward)
-        printf("Rewards: from %g to %g, with a mean of %.3g.\n", hp_json_get_number(reward, "least"),
-               hp_json_get_number(reward, "most"), hp_json_get_number(reward, "mean"));
+        printf("Rewards: from %g to %g, with a mean of %.3g.\n",
+               hp_json_get_number(reward, "least"), hp_json_get_number(reward, "most"),
+               hp_json_get_number(reward, "mean"));
     bool replays = g_str_equal(hp_json_get_string(report, "way_back"), "replay");
     printf("%s: %.0f of %.0f.\n",
            replays ? "Replays that matched" : "Tasks that began alike a second time",

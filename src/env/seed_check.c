@@ -61,7 +61,8 @@ static GPtrArray *examples_new(const HpEnv *env, const char *observation)
         hp_env_has(env, HP_ENV_CHATS) ? json_loads(observation, 0, NULL) : NULL;
     const json_t *tools = json_object_get(chat, "tools"), *said = json_object_get(chat, "messages");
     for (size_t i = 0; i < json_array_size(tools); i++)
-        g_ptr_array_add(examples, hp_simplest_call_dup(json_object_get(json_array_get(tools, i), "function")));
+        g_ptr_array_add(
+            examples, hp_simplest_call_dup(json_object_get(json_array_get(tools, i), "function")));
     for (size_t i = 0; i < json_array_size(said); i++)
         add_examples(examples, hp_message_get_content(json_array_get(said, i)));
     if (!chat)

@@ -78,7 +78,8 @@ static const HpRecipeKey declared[] = {
       .min = 1, .max = MANY}},
 
     {HP_KEYS_PLAY,
-     {TEXT("env", env, ENV), .help = "The environment, such as household, alfworld:PATH or agent:COMMAND."}},
+     {TEXT("env", env, ENV),
+      .help = "The environment, such as household, alfworld:PATH or agent:COMMAND."}},
     {HP_KEYS_PLAY,
      {TEXT("task_file", env_settings.task_file, PATH),
       .help = "The tasks of agent:COMMAND, as JSON lines that each have an id."}},

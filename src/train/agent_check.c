@@ -22,7 +22,8 @@ static char *stand_in_reply_dup(const HpEpisode *episode)
     if (json_array_size(tools) > 0 &&
         (last->depth < STAND_IN_CALLS || json_object_get(options, "must_call"))) {
         HpRandom random = hp_episode_random(episode, last->depth, "stand-in");
-        const json_t *tool = json_array_get(tools, hp_random_below(&random, json_array_size(tools)));
+        const json_t *tool =
+            json_array_get(tools, hp_random_below(&random, json_array_size(tools)));
         return hp_simplest_call_dup(json_object_get(tool, "function"));
     }
     if (!json_object_get(options, "schema"))
@@ -171,10 +172,11 @@ static void weigh_endings(const GPtrArray *episodes, const HpEnv *env, bool has_
                                            tally.errors, tally.episodes, broken->from->tree->task,
                                            broken->error));
     if (truncated)
-        json_array_append_new(tally.turns == 0 ? faults : warnings,
-                              json_sprintf("%zu of %zu episodes outgrew the context. In task %s, %s.",
-                                           tally.truncated, tally.episodes,
-                                           truncated->from->tree->task, truncated->error));
+        json_array_append_new(
+            tally.turns == 0 ? faults : warnings,
+            json_sprintf("%zu of %zu episodes outgrew the context. In task %s, %s.",
+                         tally.truncated, tally.episodes, truncated->from->tree->task,
+                         truncated->error));
     if (n_endless > 0)
         json_array_append_new(warnings,
                               json_sprintf("%zu of %zu episodes reached max_turns, and so got no "

@@ -3,9 +3,9 @@
 
 #include "agent/agent.h"
 
-/* Plays n_tasks training tasks with `agent`, for about `seconds` at most. With a NULL agent, made-up
- * replies stand in for a model. Then it runs each task again, to its end if the environment may be
- * replayed, and else to its first request.
+/* Plays n_tasks training tasks with `agent`, for about `seconds` at most. With a NULL agent,
+ * made-up replies stand in for a model. Then it runs each task again, to its end if the environment
+ * may be replayed, and else to its first request.
  *
  * The report is that of hp_env_checkup_new, and has "agent" too: docs/your-agent.md lists its keys.
  */

@@ -86,7 +86,8 @@ json_t *hp_check_env_new(const char *spec, GStrv overrides, size_t n_episodes, G
 
 /* A recipe's own turn limit may be too short for the expert, which is no fault of the environment.
  * One that is at fault may hang, so it is asked no more. */
-static json_t *checkup_new(const HpDriver *driver, size_t n_episodes, double seconds, GError **error)
+static json_t *checkup_new(const HpDriver *driver, size_t n_episodes, double seconds,
+                           GError **error)
 {
     const HpEnv *env = driver->env;
     const HpRecipe *recipe = driver->recipe;

@@ -37,7 +37,9 @@ class Provider:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                requests.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                requests.append(
+                    body := json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                )
                 choice = {"index": 0, "message": play(body), "finish_reason": "stop"}
                 answer = {"id": "1", "object": "chat.completion", "created": 0, "choices": [choice]}
                 text = json.dumps(answer | {"model": body["model"]}).encode()

@@ -39,7 +39,9 @@ def tau_player(source):
         if len(messages) == 2:
             return say("Shall I go ahead?")
         left = task.actions[sum(m["role"] == "tool" for m in messages) :]
-        return calls([(left[0].name, left[0].kwargs)]) if left else say(" ".join(task.outputs) + ".")
+        return (
+            calls([(left[0].name, left[0].kwargs)]) if left else say(" ".join(task.outputs) + ".")
+        )
 
     return play
 
@@ -53,7 +55,7 @@ def test_tau_bench(tau_source, host, tmp_path):
 
 def test_tau_bench_replays_a_customer_that_never_repeats_itself(tau_source, host, tmp_path):
     def be_customer(body):
-        instruction = body["messages"][0]["content"].split("Instruction: ")[1].split("\n")[0]
+        instruction = body["messages"][0]["content"].partition("Instruction: ")[2].split("\n")[0]
         said = body["messages"][-1]["content"]
         words = "la " * len(customer.requests)
         return say(words + instruction if "?" in said else "###STOP###")

@@ -35,7 +35,10 @@ def test_a_good_model_wins_and_is_replayed(framework, host, tmp_path):
     report = helpdesk(framework, tmp_path).check(f"{host(play_well).url}#good")
     assert report["play"]["won"] == 3
     n_calls, n_rewritten = FRAMEWORKS[framework]
-    assert (report["agent"]["calls"], report["agent"]["rewritten"]) == (3 * n_calls, 3 * n_rewritten)
+    assert (report["agent"]["calls"], report["agent"]["rewritten"]) == (
+        3 * n_calls,
+        3 * n_rewritten,
+    )
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

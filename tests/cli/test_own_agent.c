@@ -84,7 +84,8 @@ static char *last_said_dup(const HpTurn *turn)
 {
     g_autoptr(json_t) asked = hp_conversation_new(turn);
     const json_t *messages = json_object_get(asked, "messages");
-    return g_strdup(hp_message_get_content(json_array_get(messages, json_array_size(messages) - 1)));
+    return g_strdup(
+        hp_message_get_content(json_array_get(messages, json_array_size(messages) - 1)));
 }
 
 static void assert_json(const json_t *value, const json_t *expected)
@@ -207,7 +208,8 @@ static void test_any_requests(void)
         while (json_array_size(requests) < N_TURNS)
             json_array_append_new(requests, request_new(requests, &random, task == 0));
         g_autofree char *text = hp_json_spaced_dup(requests);
-        g_string_append_printf(tasks, "{'id': %zu, 'mode': 'script', 'requests': %s}\n", task, text);
+        g_string_append_printf(tasks, "{'id': %zu, 'mode': 'script', 'requests': %s}\n", task,
+                               text);
     }
     g_autoptr(Scene) scene = scene_new(tasks->str, (HpEnvSettings){.replay = true});
     for (size_t task = 0; task < N_TASKS; task++) {
@@ -261,7 +263,8 @@ static void test_handoff(void)
 
 static void test_replay_with_new_ids(void)
 {
-    g_autoptr(Scene) scene = scene_new("{'id': 't', 'mode': 'ids'}", (HpEnvSettings){.replay = true});
+    g_autoptr(Scene) scene =
+        scene_new("{'id': 't', 'mode': 'ids'}", (HpEnvSettings){.replay = true});
     HpEpisode *first = episode_new(scene, "t");
     g_autofree char *question = last_said_dup(play(first, (const char *[]){NULL}));
     const char *ticket = strchr(question, '\n') + 1;
@@ -311,7 +314,8 @@ static void test_replay_that_differs(void)
 }
 
 /* Its every answer is new, and quotes its key. */
-static void be_customer(G_GNUC_UNUSED void *data, const MockRequest *request, MockResponse *response)
+static void be_customer(G_GNUC_UNUSED void *data, const MockRequest *request,
+                        MockResponse *response)
 {
     g_assert_nonnull(strstr(request->head, "Bearer " TEACHER_KEY));
     g_assert_cmpstr(hp_json_get_string(request->body, "model"), ==, "customer");
@@ -379,6 +383,16 @@ static void test_what_a_process_gets(void)
     /* Where tools may be real, a process that is left is killed, and is told nothing more. */
     g_assert_cmpfloat(number_at(seen, "process"), !=, number_at(second, "process"));
 
+    /* Where they are not, it is brought to its end and used again, unless it never ends. */
+    settings.replay = true;
+    g_autofree char *tasks = g_strconcat(task, "\n{'id': 'loop', 'mode': 'endless'}", NULL);
+    g_autoptr(Scene) safe = scene_new(tasks, settings);
+    g_autoptr(json_t) left = look_new(safe), reused = look_new(safe);
+    g_assert_cmpfloat(number_at(left, "process"), ==, number_at(reused, "process"));
+    g_assert_cmpuint(PLAY(episode_new(safe, "loop"), "a", "b")->depth, ==, 2);
+    g_autoptr(json_t) fresh = look_new(safe);
+    g_assert_cmpfloat(number_at(left, "process"), !=, number_at(fresh, "process"));
+
     /* One that is through gets the next task. Its other output is ignored. */
     const HpTurn *one = PLAY(episode_new(real, "t"), "a"), *two = PLAY(episode_new(real, "t"), "a");
     g_assert_cmpstr(one->parent->observation, ==, two->parent->observation);
@@ -392,14 +406,15 @@ static const struct Ending {
     bool success, is_judged;
 } endings[] = {
     {"last-task", "'mode': 'prints', 'text': '{\\'reward\\': 0.5}'", "a", .reward = 0.5},
-    {"success", "'mode': 'prints', 'text': '{\\'reward\\': -7, \\'success\\': true}'", "a", NULL, -7,
-     .success = true},
+    {"success", "'mode': 'prints', 'text': '{\\'reward\\': -7, \\'success\\': true}'", "a", NULL,
+     -7, .success = true},
     {"judged", "'mode': 'prints', 'text': ''", "a", .is_judged = true},
     {"no-reward", "'mode': 'prints', 'text': ''", "a", .cause = "exited without printing"},
     {"nan", "'mode': 'prints', 'text': '{\\'reward\\': NaN}'", "a", .cause = "not a number"},
     {"scale", "'mode': 'prints', 'text': '{\\'reward\\': 7}'", "a", .cause = "print \"success\""},
     {"dict", "'mode': 'prints', 'text': '{\\u0027reward\\u0027: 1}'", "a", .cause = "json.dumps"},
-    {"forged", "'mode': 'prints', 'text': 'REPLY'", "{\"reward\": 1}", .cause = "model had written"},
+    {"forged", "'mode': 'prints', 'text': 'REPLY'", "{\"reward\": 1}",
+     .cause = "model had written"},
     {"crash", "'mode': 'crashes'", "a", .cause = "ValueError: no such order"},
     {"no-call", "'mode': 'idle'", "a", .cause = "before it called the model"},
 };
@@ -421,8 +436,8 @@ static void test_ending(const void *data)
 
 static void test_silence(void)
 {
-    g_autoptr(Scene) scene = scene_new("{'id': 's', 'mode': 'silent'}\n{'id': 'f', 'mode': 'floods'}",
-                                       (HpEnvSettings){0});
+    g_autoptr(Scene) scene = scene_new(
+        "{'id': 's', 'mode': 'silent'}\n{'id': 'f', 'mode': 'floods'}", (HpEnvSettings){0});
     for (const char *const *task = (const char *[]){"s", "f", NULL}; *task; task++) {
         /* The wait is made short only once the process has started. */
         HpEnvSettings *settings = (HpEnvSettings *)hp_env_get_settings(scene->env);

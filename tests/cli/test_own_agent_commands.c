@@ -24,7 +24,10 @@ static char *agent_desk_new(const char *fields)
     g_autoptr(GString) tasks = g_string_new(NULL);
     for (size_t i = 0; i < 24; i++)
         g_string_append_printf(tasks, "{'id': %zu, 'split': '%s'%s}\n", i,
-                               i < 7 ? "train" : i < 8 ? "validation" : "test", fields);
+                               i < 7   ? "train"
+                               : i < 8 ? "validation"
+                                       : "test",
+                               fields);
     hp_test_write(desk, "tasks.jsonl", g_strdelimit(tasks->str, "'", '"'));
     return desk;
 }
@@ -60,6 +63,15 @@ static void test_learns_a_handoff(void)
     g_assert_cmpfloat(number_at(second, "messages.2.weight"), ==, 0);
     assert_text_at(second, "messages.4.tool_calls.0.function.name", "x");
     assert_text_at(second, "tools.1.function.name", "y");
+}
+
+static void test_model_works_while_agents_wait(void)
+{
+    g_autofree char *desk = agent_desk_new(", 'mode': 'meets'");
+    g_autoptr(json_t) played = shell_json(
+        desk, "hairpin eval model --env agent:./agent task_file=tasks.jsonl --tasks 4 threads=1 "
+              "max_reply_tokens=4 --json");
+    g_assert_cmpfloat(number_at(played, "success"), ==, 1);
 }
 
 static void test_needs_replay(void)
@@ -120,8 +132,9 @@ static void test_repairs_and_blames(void)
     g_assert_cmpfloat(number_at(metrics, "pairs"), >, 0);
     g_assert_cmpfloat(number_at(metrics, "errors"), ==, 0);
 
-    shell_ok(desk, "hairpin export run --format dpo --out dpo.jsonl && "
-                   "! grep Triage dpo.jsonl | grep '\"y\"' && ! grep Serve dpo.jsonl | grep -v '\"y\"'");
+    shell_ok(desk,
+             "hairpin export run --format dpo --out dpo.jsonl && "
+             "! grep Triage dpo.jsonl | grep '\"y\"' && ! grep Serve dpo.jsonl | grep -v '\"y\"'");
     shell_ok(desk, "hairpin report run && ! grep './agent' run/report.html");
 
     g_autoptr(json_t) proven =
@@ -145,7 +158,7 @@ static void test_repairs_and_blames(void)
 
 #define ASK "{'messages': [{'role': 'user', 'content': 'Go.'}], "
 #define TOOL(name)                                                                                 \
-    "{'type': 'function', 'function': {'name': '" name "', 'parameters': {'type': 'object', "     \
+    "{'type': 'function', 'function': {'name': '" name "', 'parameters': {'type': 'object', "      \
     "'additionalProperties': false}}}"
 #define TOOLS "'tools': [" TOOL("a") ", " TOOL("b") "], "
 #define SCHEMA                                                                                     \
@@ -193,8 +206,8 @@ static void obey(void *heard, const MockRequest *request, MockResponse *response
 
 static void test_hosted_model(void)
 {
-    g_autofree char *desk = agent_desk_new(", 'mode': 'script', 'requests': [" NAMED "}, " ASK SCHEMA
-                                           ", " ASK "'stop': ' Two'}]");
+    g_autofree char *desk = agent_desk_new(", 'mode': 'script', 'requests': [" NAMED
+                                           "}, " ASK SCHEMA ", " ASK "'stop': ' Two'}]");
     g_autoptr(json_t) heard = json_array();
     g_autoptr(MockChat) chat = mock_chat_new(obey, heard);
     g_autofree char *line = g_strdup_printf(
@@ -220,7 +233,8 @@ static void test_check(void)
     g_assert_cmpfloat(number_at(report, "agent.rewritten"), ==, 3);
     g_assert_cmpfloat(number_at(report, "agent.matched"), ==, 3);
     g_assert_cmpfloat(number_at(report, "agent.longest_tokens"), >, 0);
-    g_autoptr(Outcome) cramped = shell(desk, "hairpin check r.yaml max_context=80 stages.0.method=grpo");
+    g_autoptr(Outcome) cramped =
+        shell(desk, "hairpin check r.yaml max_context=80 stages.0.method=grpo");
     assert_status(cramped, 1);
     assert_contains(cramped->out, "Fault: 3 of 3 episodes outgrew the context");
 
@@ -230,9 +244,9 @@ static void test_check(void)
     assert_contains(played, "Won after 2 turns");
 
     /* A command that never works is given up after three tasks. */
-    g_autoptr(Outcome) broken = shell(
-        desk, "hairpin eval model --env 'agent:echo >> starts; echo No module >&2; exit 3' "
-              "task_file=tasks.jsonl; wc -l < starts");
+    g_autoptr(Outcome) broken =
+        shell(desk, "hairpin eval model --env 'agent:echo >> starts; echo No module >&2; exit 3' "
+                    "task_file=tasks.jsonl; wc -l < starts");
     assert_contains(broken->err, "exited with status 3");
     assert_contains(broken->err, "No module");
     g_assert_cmpstr(broken->out, ==, "3\n");
@@ -244,6 +258,7 @@ int main(int argc, char **argv)
     g_autofree char *path = shell_text(".", "python3 -c 'import sys; print(sys.executable)'");
     python = g_strstrip(path);
     g_test_add_func("/own-agent/learns-a-handoff", test_learns_a_handoff);
+    g_test_add_func("/own-agent/model-works-while-agents-wait", test_model_works_while_agents_wait);
     g_test_add_func("/own-agent/needs-replay", test_needs_replay);
     g_test_add_func("/own-agent/repairs-and-blames", test_repairs_and_blames);
     g_test_add_func("/own-agent/limits-on-a-reply", test_limits_on_a_reply);

@@ -286,11 +286,10 @@ static void serve_own(HpInbox *inbox, HpExchange *exchange, json_t *body, size_t
     if (exchange->counts_tokens)
         hp_exchange_answer_count(exchange, n_prompt_tokens);
     else if (request->n_choices > 1 || request->has_logprobs)
-        hp_exchange_refuse(exchange,
-                           (HpRefusal){HP_HTTP_BAD_REQUEST,
-                                       "in training, a request gets one reply and no log-probs",
-                                       request->has_logprobs ? "logprobs" : "n",
-                                       HP_CODE_UNSUPPORTED});
+        hp_exchange_refuse(
+            exchange, (HpRefusal){HP_HTTP_BAD_REQUEST,
+                                  "in training, a request gets one reply and no log-probs",
+                                  request->has_logprobs ? "logprobs" : "n", HP_CODE_UNSUPPORTED});
     else
         serve_take(inbox, exchange, call_new_take(request->model, NULL, own_request_new(request)),
                    request, n_prompt_tokens);
@@ -367,10 +366,13 @@ HpInbox *hp_inbox_open(GPtrArray *other_models, GError **error)
     pthread_mutex_lock(&server.lock);
     if (server.listener || (server.listener = hp_listener_start(&settings, error))) {
         inbox = g_atomic_rc_box_new(HpInbox);
-        *inbox = (HpInbox){
-            g_ptr_array_ref(other_models), hp_listener_get_origin(server.listener),
-            g_steal_pointer(&key), PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-            .undelivered = g_ptr_array_new_with_free_func((GDestroyNotify)hp_model_call_unref)};
+        *inbox = (HpInbox){g_ptr_array_ref(other_models),
+                           hp_listener_get_origin(server.listener),
+                           g_steal_pointer(&key),
+                           PTHREAD_MUTEX_INITIALIZER,
+                           PTHREAD_COND_INITIALIZER,
+                           .undelivered =
+                               g_ptr_array_new_with_free_func((GDestroyNotify)hp_model_call_unref)};
         server.inboxes = g_slist_prepend(server.inboxes, inbox);
     }
     pthread_mutex_unlock(&server.lock);

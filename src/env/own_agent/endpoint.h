@@ -25,7 +25,8 @@ typedef struct {
 
 void hp_model_call_unref(HpModelCall *call);
 
-/* With a new random key. `other_models` is as in other_models.h. One thread uses an inbox at a time.
+/* With a new random key. `other_models` is as in other_models.h. One thread uses an inbox at a
+ * time.
  */
 HpInbox *hp_inbox_open(GPtrArray *other_models, GError **error);
 /* Refuses the calls that have no answer yet, and all later ones. */

@@ -220,10 +220,11 @@ static bool fail_replay(const State *state, Wait *wait, GError **error)
     wait->has_left_record = true;
     size_t turn = json_array_size(state->replies);
     if (turn == 0 && wait->difference)
-        return hp_fail(error, HP_ERROR_INPUT,
-                       "the agent began the same task differently: its first request %s. Attempts at a task "
-                       "are compared, so draw all chance from a seed in the task",
-                       wait->difference);
+        return hp_fail(
+            error, HP_ERROR_INPUT,
+            "the agent began the same task differently: its first request %s. Attempts at a task "
+            "are compared, so draw all chance from a seed in the task",
+            wait->difference);
     if (wait->difference)
         return hp_fail(error, HP_ERROR_INPUT, "the agent left the record: its request %zu %s",
                        turn + 1, wait->difference);

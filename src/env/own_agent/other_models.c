@@ -97,7 +97,8 @@ static json_t *answer_new(const HpAddress *address, long status, const char *typ
 static json_t *failure_new(const HpAddress *address, const char *url, const char *cause)
 {
     g_autofree char *message = g_strdup_printf("%s: %s", url, cause);
-    g_autoptr(json_t) body = json_pack("{s:{s:o}}", "error", "message", hp_json_string_new(message));
+    g_autoptr(json_t) body =
+        json_pack("{s:{s:o}}", "error", "message", hp_json_string_new(message));
     g_autofree char *text = hp_json_spaced_dup(body);
     return answer_new(address, HTTP_BAD_GATEWAY, NULL, text);
 }

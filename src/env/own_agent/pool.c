@@ -7,7 +7,7 @@
 
 enum { FEWEST_STARTING = 4, MOST_FAILED_TASKS = 3, SHUTDOWN_SECONDS = 2 };
 #define LOOK_AGAIN_SECONDS 0.1
-#define LEAST_WIND_DOWN_SECONDS 0.25
+enum { LEAST_WIND_DOWN_SECONDS = 2, MOST_WIND_DOWN_CALLS = 64 };
 
 struct HpProgramPool {
     const char *command;
@@ -18,7 +18,7 @@ struct HpProgramPool {
     pthread_cond_t changed;
     GQueue idle; /* those that are through come before those that were left in an episode */
     size_t n_starting;
-    double start_seconds; /* that the first process to make a call took; 0 until then */
+    double start_seconds;    /* that the first process to make a call took; 0 until then */
     size_t n_failed_tasks;   /* until then */
     const char *failed_task; /* the last of those */
 };
@@ -70,25 +70,27 @@ void hp_program_pool_give_back(HpProgramPool *pool, HpProgram *program)
 
 bool hp_program_fail_silent(double seconds, GError **error)
 {
-    return hp_fail(error, HP_ERROR_LIMIT,
-                   "neither called the model nor printed a reward for %.3g s (it must read its task "
-                   "as one line, and flush {\"reward\": ...} on a line of its own; "
-                   "env_timeout_seconds sets the wait)",
-                   seconds);
+    return hp_fail(
+        error, HP_ERROR_LIMIT,
+        "neither called the model nor printed a reward for %.3g s (it must read its task "
+        "as one line, and flush {\"reward\": ...} on a line of its own; "
+        "env_timeout_seconds sets the wait)",
+        seconds);
 }
 
 /* ---- A process that has been used ---- */
 
 /* Brings a program that was left in an episode to its end, by replies that call no tool. It gives
- * up after about the time that a new process would take. */
+ * up where a new process would be quicker. */
 static bool wind_down(HpProgram *program, double start_seconds)
 {
     int64_t deadline = hp_deadline_in(MAX(start_seconds, LEAST_WIND_DOWN_SECONDS));
-    while (!hp_program_is_through(program)) {
+    for (size_t n_calls = 0; !hp_program_is_through(program);) {
         while (program->calls->len > 0) {
             HpModelCall *call = program->calls->pdata[0];
-            if (call->other)
-                return false; /* it would cost money */
+            /* Another model would cost money. */
+            if (call->other || ++n_calls > MOST_WIND_DOWN_CALLS)
+                return false;
             hp_program_answer_take(program, call, hp_json_message_new("assistant", "Done."));
         }
         if (g_get_monotonic_time() > deadline || !hp_program_wait(program, deadline, NULL))
@@ -125,8 +127,8 @@ static HpProgram *begin_new(HpProgramPool *pool, const char *task_line, double s
                             GError **error)
 {
     g_autoptr(GTimer) timer = g_timer_new();
-    g_autoptr(HpProgram) program =
-        hp_program_start(pool->command, pool->other_models, pool->settings->withheld_variables, error);
+    g_autoptr(HpProgram) program = hp_program_start(pool->command, pool->other_models,
+                                                    pool->settings->withheld_variables, error);
     double seconds = pool->settings->timeout_seconds + start_seconds * (double)pool->most_starting;
     bool has_called = program && await_first_call(program, task_line, seconds, error);
 

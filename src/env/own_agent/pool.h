@@ -1,7 +1,7 @@
 /* The processes of the user's agent, for episodes side by side. Any thread may call these.
  *
- * A framework takes seconds to import, so a process is used again wherever it can be, and only a few
- * start at a time. */
+ * A framework takes seconds to import, so a process is used again wherever it can be, and only a
+ * few start at a time. */
 #pragma once
 
 #include "env/env.h"

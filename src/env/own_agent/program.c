@@ -62,8 +62,8 @@ HpProgram *hp_program_start(const char *command, GPtrArray *other_models, const 
     program->inbox = hp_inbox_open(other_models, error);
     if (!program->inbox)
         return NULL;
-    g_auto(GStrv) variables =
-        variables_new(hp_inbox_get_origin(program->inbox), hp_inbox_get_key(program->inbox), withheld);
+    g_auto(GStrv) variables = variables_new(hp_inbox_get_origin(program->inbox),
+                                            hp_inbox_get_key(program->inbox), withheld);
     const char *argv[] = {"/bin/sh", "-c", command, NULL};
     program->child =
         hp_child_start(&(HpChildSetup){argv, .environment = (const char **)variables}, error);

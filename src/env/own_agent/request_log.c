@@ -90,10 +90,10 @@ json_t *hp_request_log_add(HpRequestLog *log, const json_t *request)
     json_t *added = json_array();
     for (size_t i = n_kept; i < json_array_size(messages); i++)
         json_array_append(added, json_array_get(messages, i));
-    json_t *observation = json_pack(
-        "{s:o*, s:o, s:O*, s:O*}", "keeps", source ? keeps_new(log, source, n_kept) : NULL,
-        "messages", added, "tools", has_same_tools ? NULL : tools, "options",
-        json_object_get(request, "options"));
+    json_t *observation =
+        json_pack("{s:o*, s:o, s:O*, s:O*}", "keeps",
+                  source ? keeps_new(log, source, n_kept) : NULL, "messages", added, "tools",
+                  has_same_tools ? NULL : tools, "options", json_object_get(request, "options"));
     g_array_append_val(log->exchanges, next);
     return observation;
 }

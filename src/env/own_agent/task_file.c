@@ -10,7 +10,7 @@ enum { HELD_OUT_ONE_IN = 10 };
 
 typedef struct {
     const char *id, *split, *kind, *line;
-    uint64_t hash;  /* of its id */
+    uint64_t hash;   /* of its id */
     guint64 content; /* a hash of its other fields */
 } Task;
 
