@@ -377,7 +377,8 @@ static void assert_lists(const json_t *report, const char *key, const char *patt
 static void check_checkup(gconstpointer data)
 {
     const struct Checkup *row = data;
-    g_autoptr(HpEnv) env = try_climb(row->quirks, (HpEnvSettings){row->replay, 60}, NULL);
+    g_autoptr(HpEnv) env =
+        try_climb(row->quirks, (HpEnvSettings){row->replay, .timeout_seconds = 60}, NULL);
     g_autoptr(json_t) report = hp_env_checkup_new(env, 3, 3, 1);
     assert_lists(report, "faults", row->faults);
     assert_lists(report, "warnings", row->warnings);
