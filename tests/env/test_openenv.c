@@ -193,7 +193,8 @@ static void *accept_all(G_GNUC_UNUSED void *data)
 static HpEnv *try_mock(const char *scheme, const char *rest, double timeout_seconds, GError **error)
 {
     g_autofree char *spec = g_strdup_printf("openenv:%s127.0.0.1:%d%s", scheme, port, rest);
-    return hp_env_open_with(spec, &(HpEnvSettings){true, timeout_seconds}, error);
+    return hp_env_open_with(spec, &(HpEnvSettings){true, .timeout_seconds = timeout_seconds},
+                            error);
 }
 
 static HpEnv *open_mock(const char *rest, double timeout_seconds)
