@@ -30,19 +30,20 @@ OFFLINE = {
 
 
 class Provider:
-    """An OpenAI-compatible server on a free port. `play` makes a message of a request's body."""
+    """A provider's server on a free port. `play` makes a message of a request's body."""
 
     def __init__(self, play):
         self.requests = requests = []
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                requests.append(
-                    body := json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                )
-                choice = {"index": 0, "message": play(body), "finish_reason": "stop"}
-                answer = {"id": "1", "object": "chat.completion", "created": 0, "choices": [choice]}
-                text = json.dumps(answer | {"model": body["model"]}).encode()
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                requests.append((self.path, self.headers))
+                answer = play(body)
+                if self.path.endswith("/chat/completions"):
+                    choice = {"index": 0, "message": answer, "finish_reason": "stop"}
+                    answer = {"object": "chat.completion", "created": 0, "choices": [choice]}
+                text = json.dumps(answer | {"id": "1", "model": body["model"]}).encode()
                 self.send_response(200)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(text)))

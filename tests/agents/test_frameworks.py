@@ -3,6 +3,8 @@
 import json
 import re
 import runpy
+import sys
+import time
 
 import pytest
 from harness import ROOT, TINY_MODEL, Agent, call, python, run, say
@@ -52,3 +54,37 @@ def test_a_tiny_model_searches_and_trains(framework, tmp_path):
     shown = agent.hairpin("show", "run", "--step", "1", "--episodes", "100")["episodes"]
     assert len(shown) >= 3
     assert all(episode["ending"] != "error" for episode in shown), json.dumps(shown)
+
+
+def test_streams_outlast_a_slow_model_and_another_gets_its_own_key(host, tmp_path):
+    def shout_slowly(body):
+        time.sleep(1.5)
+        return say(body["messages"][0]["content"].upper())
+
+    other = host(lambda _: say([{"type": "text", "text": "Hi."}]) | {"type": "message"})
+    (tmp_path / "tasks.jsonl").write_text('{"id": "word", "split": "test"}\n')
+    command = [sys.executable, str(ROOT / "tests" / "agents" / "streaming_agent.py")]
+    others = f"other_models={other.url}#other,key=OTHER_KEY"
+    agent = Agent(command, tmp_path, others, OTHER_KEY="sk-other-0123456789")
+    assert agent.hairpin("eval", f"{host(shout_slowly).url}#slow", *agent.keys)["success"] == 1
+    [(path, headers)] = other.requests
+    assert (path, headers["x-api-key"]) == ("/v1/messages", "sk-other-0123456789")
+    assert headers["anthropic-version"] and "Authorization" not in headers
+
+
+def test_a_hosted_model_is_blamed(host, tmp_path):
+    def review(body):
+        tag = re.search(r'"id": "(\w+)"', body["messages"][-1]["content"])[1]
+        better = {"content": "", "tool_calls": [{"name": "track", "arguments": '{"order": 1}'}]}
+        return say(
+            json.dumps({"id": tag, "mistakes": [{"turn": 1, "action": better}], "lesson": ""})
+        )
+
+    agent = helpdesk("plain", tmp_path, "search.rollouts=1", "search.critic=none")
+    model = f"model={host(lambda _: call('refund', order=0)).url}#careless"
+    stage = ["stages.0.method=agentq", "stages.0.steps=1", "stages.0.tasks=2"]
+    agent.hairpin("train", model, *agent.keys, *stage, "--out", "run")
+    teacher = ["--teacher", f"{host(review).url}#teacher"]
+    report = agent.hairpin("blame", "run", "--step", "1", "--replays", "0", *teacher)
+    assert report["replayed"] and report["skipped"] == []
+    assert {row["pivot"] for row in report["episodes"]} == {1}
