@@ -4,6 +4,7 @@
 PREFIX ?= /usr/local
 WERROR ?= OFF
 HAIRPIN_PEERS ?= $(HOME)/.cache/hairpin/peers
+HAIRPIN_AGENTS ?= $(HOME)/.cache/hairpin/agents
 HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
 HAIRPIN_MINIWOB ?= $(HOME)/.cache/hairpin/miniwob.whl
 PARTS ?= rates step growth
@@ -22,10 +23,10 @@ HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=
 
 .PHONY: all quickstart installed install deb test sanitize test-arm lint lint-c lint-python \
         test-peers test-install test-hosts test-server test-gpu bench-peers bench-gpu fixtures \
-        fuzz results test-intervals clean configure packages optional mpi peers llama
+        fuzz results test-agents test-intervals clean configure packages optional mpi peers llama
 
 # These expect the CPU's results, so they don't get to see a GPU.
-test-peers test-install test-hosts test-server bench-peers: export CUDA_VISIBLE_DEVICES = -1
+test-peers test-install test-hosts test-server test-agents bench-peers: export CUDA_VISIBLE_DEVICES = -1
 
 all: configure
 	cmake --build build --target hairpin
@@ -87,6 +88,11 @@ test-peers: export PYTHONDONTWRITEBYTECODE =
 test-peers: installed peers
 	cmake --build build --target tokenize render jinja test_chat_syntax one_step bench_peers
 	$(PYTHON) -m pytest tests/peers
+
+test-agents: export PYTHONDONTWRITEBYTECODE =
+test-agents: all
+	tools/install-agents.sh $(HAIRPIN_AGENTS)
+	$(HAIRPIN_AGENTS)/bin/python -m pytest tests/agents
 
 test-intervals: configure
 	cmake --build build --target test_run_coverage

@@ -2,7 +2,7 @@
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ${HAIRPIN_SANITIZE})
 
 # bench/NAME.c becomes the program bench_NAME.
-foreach(name browser environment exec searchqa webshop_grow webshop_search)
+foreach(name browser environment exec own_agent searchqa webshop_grow webshop_search)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE env)
 endforeach()

@@ -84,11 +84,6 @@ json_t *hp_turn_callable_new(const HpTurn *turn)
     return callable;
 }
 
-json_t *hp_tree_tools_new(const HpTree *tree)
-{
-    return hp_turn_tools_new(tree->root);
-}
-
 char *hp_observation_dup(const json_t *messages, size_t *next, const json_t *tools)
 {
     json_t *seen = json_array();

@@ -13,8 +13,6 @@ json_t *hp_conversation_new(const HpTurn *turn);
 json_t *hp_turn_tools_new(const HpTurn *turn);
 json_t *hp_turn_options_new(const HpTurn *turn);
 json_t *hp_turn_callable_new(const HpTurn *turn);
-/* The tools of the first turn. */
-json_t *hp_tree_tools_new(const HpTree *tree);
 
 /* The observation that holds the messages from *next up to an assistant's, where it leaves *next.
  * `tools` is NULL but for the first observation. */

@@ -3,6 +3,7 @@
 #include "base/invisible.h"
 #include "base/secrets.h"
 #include "chat/calls.h"
+#include "env/dialogue.h"
 #include "run/evaluation.h"
 #include "run/messages.h"
 #include "run/records.h"
@@ -37,7 +38,12 @@ void hp_print_message(const char *indent, const json_t *message)
 {
     g_autofree char *prefix = g_strconcat(indent, hp_json_get_string(message, "role"), ": ", NULL);
     g_autofree char *content = hp_json_content_dup(json_object_get(message, "content"));
-    hp_print_text(stdout, prefix, content);
+    g_autofree char *calls =
+        json_object_get(message, "tool_calls") ? hp_reply_text_dup(message) : NULL;
+    if (calls)
+        hp_print_reply(prefix, calls);
+    else
+        hp_print_text(stdout, prefix, content);
 }
 
 void hp_print_judge(const char *judge)
@@ -152,6 +158,9 @@ static void print_chat_observation(const char *text)
     g_autoptr(json_t) observation = text ? json_loads(text, 0, NULL) : NULL;
     const json_t *tools = json_object_get(observation, "tools"),
                  *messages = json_object_get(observation, "messages");
+    g_autofree char *change = hp_observation_describe_dup(observation);
+    if (change)
+        hp_print_text(stdout, "  next prompt: ", change);
     g_autoptr(GString) names = g_string_new(NULL);
     for (size_t i = 0; i < json_array_size(tools); i++)
         g_string_append_printf(

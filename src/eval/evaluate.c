@@ -150,6 +150,7 @@ json_t *hp_eval_new(const HpEvalRequest *request, GError **error)
         return NULL;
 
     const HpRecipe *recipe = &target->recipe;
+    hp_env_settings_withhold_keys(&target->recipe.env_settings, request->judge);
     g_autoptr(HpEnv) env = hp_env_open_with(recipe->env, &recipe->env_settings, error);
     hp_progress_env_notes(env);
     g_autoptr(GPtrArray) tasks =

@@ -18,7 +18,7 @@ static json_t *reply_new(const HpAgent *agent, const HpTurn *turn)
 static json_t *prompt_new(const HpAgent *agent, const HpTurn *after)
 {
     json_t *messages = hp_hosted_prompt_new(agent, after, NULL);
-    g_autoptr(json_t) tools = agent->style->chats ? hp_tree_tools_new(after->tree) : NULL;
+    g_autoptr(json_t) tools = agent->style->chats ? hp_turn_tools_new(after) : NULL;
     return json_array_size(tools) > 0 ? json_pack("{s:o, s:O}", "prompt", messages, "tools", tools)
                                       : messages;
 }

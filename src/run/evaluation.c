@@ -43,7 +43,7 @@ static const json_t *function_name(const json_t *list, size_t index)
 static bool calls_known_tools(const HpTurn *turn)
 {
     g_autoptr(json_t) reply = hp_reply_parse(turn->action);
-    g_autoptr(json_t) tools = hp_tree_tools_new(turn->tree);
+    g_autoptr(json_t) tools = hp_turn_tools_new(turn->parent);
     const json_t *calls = json_object_get(reply, "tool_calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
         bool is_known = false;

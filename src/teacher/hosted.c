@@ -95,7 +95,7 @@ static size_t read_number(const json_t *value, size_t first, size_t last)
 
 static json_t *tool_names_new(const HpTurn *turn)
 {
-    g_autoptr(json_t) tools = hp_tree_tools_new(turn->tree);
+    g_autoptr(json_t) tools = hp_turn_tools_new(turn);
     json_t *names = json_array();
     for (size_t i = 0; i < json_array_size(tools); i++)
         json_array_append(

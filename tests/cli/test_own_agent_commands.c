@@ -131,6 +131,7 @@ static void test_repairs_and_blames(void)
     const json_t *metrics = at(run, "stages.0.history.0.metrics");
     g_assert_cmpfloat(number_at(metrics, "pairs"), >, 0);
     g_assert_cmpfloat(number_at(metrics, "errors"), ==, 0);
+    g_assert_cmpfloat(number_at(metrics, "solved"), ==, 1);
 
     shell_ok(desk,
              "hairpin export run --format dpo --out dpo.jsonl && "
@@ -152,6 +153,19 @@ static void test_repairs_and_blames(void)
     for (size_t i = 0; i < json_array_size(rows); i++)
         g_assert_true(json_equal(at(json_array_get(rows, i), "pivot"),
                                  at(json_array_get(at(proven, "episodes"), i), "pivot")));
+}
+
+static void test_demonstrations(void)
+{
+    g_autofree char *desk = agent_desk_new("");
+    g_autoptr(MockChat) chat = mock_chat_new(teach, NULL);
+    g_autofree char *train =
+        g_strdup_printf("hairpin train r.yaml teacher='%s' stages.0.method=sft stages.0.steps=1 "
+                        "stages.0.episodes=2 eval_tasks=2 --out run --json",
+                        mock_chat_get_spec(chat));
+    g_autoptr(json_t) run = shell_json(desk, train);
+    g_assert_cmpfloat(number_at(run, "stages.0.history.0.metrics.kept"), ==, 2);
+    g_assert_cmpfloat(number_at(run, "before.outcomes.0.invalid"), ==, 0);
 }
 
 /* ---- What a request asks of its reply ---- */
@@ -261,6 +275,7 @@ int main(int argc, char **argv)
     g_test_add_func("/own-agent/model-works-while-agents-wait", test_model_works_while_agents_wait);
     g_test_add_func("/own-agent/needs-replay", test_needs_replay);
     g_test_add_func("/own-agent/repairs-and-blames", test_repairs_and_blames);
+    g_test_add_func("/own-agent/demonstrations", test_demonstrations);
     g_test_add_func("/own-agent/limits-on-a-reply", test_limits_on_a_reply);
     g_test_add_func("/own-agent/hosted-model", test_hosted_model);
     g_test_add_func("/own-agent/check", test_check);

@@ -103,7 +103,8 @@ static void check_agentq(const HpEnv *env, uint64_t seed)
 static void check_methods(const HpEnvOps *ops, const char *argument)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(HpEnv) env = hp_env_new_with(ops, argument, &(HpEnvSettings){true, 60}, &error);
+    g_autoptr(HpEnv) env =
+        hp_env_new_with(ops, argument, &(HpEnvSettings){true, .timeout_seconds = 60}, &error);
     g_assert_no_error(error);
     for (uint64_t seed = 1; seed <= N_SEEDS; seed++) {
         check_pivotopd(env, seed);
