@@ -4,14 +4,15 @@
 #include "agent/episode.h"
 #include "chat/conversation.h"
 
-/* {"messages"}: the turn's reply, and what answered it. The root has no reply, and has "tools". */
-json_t *hp_turn_messages_new(const HpTurn *turn);
 /* A new array that lends the turns from the root to `turn`. */
 GPtrArray *hp_turn_path_new(const HpTurn *turn);
 
-/* {"messages", "tools"}, from the start up to and with the observation after `turn`. */
+/* What the reply after `turn` answers: "messages", "tools" and "options", as in env/dialogue.h. */
 json_t *hp_conversation_new(const HpTurn *turn);
-json_t *hp_tree_tools_new(const HpTree *tree);
+/* Parts of that: its tools, its options or NULL, and the tools that those let the reply call. */
+json_t *hp_turn_tools_new(const HpTurn *turn);
+json_t *hp_turn_options_new(const HpTurn *turn);
+json_t *hp_turn_callable_new(const HpTurn *turn);
 
 /* The observation that holds the messages from *next up to an assistant's, where it leaves *next.
  * `tools` is NULL but for the first observation. */
