@@ -94,9 +94,9 @@ static double add_states(HpEngine *engine, double spare_bytes)
     if (!hp_is_recurrent(engine))
         return 0;
     double state_bytes = hp_state_bytes(engine);
-    double n_like_pages =
-        MIN(state_bytes / (double)engine->page_bytes, MOST_STATE_INTERVAL / HP_PAGE_TOKENS);
-    plan->state_interval = HP_PAGE_TOKENS * (size_t)MAX(n_like_pages, 1);
+    size_t n_like_pages = engine->state_floats * sizeof(float) / engine->page_bytes;
+    plan->state_interval =
+        CLAMP(n_like_pages * HP_PAGE_TOKENS, HP_PAGE_TOKENS, MOST_STATE_INTERVAL);
     double most_bytes = spare_bytes / 2;
     if (!engine->options.memory_bytes && !engine->kernels->gpu)
         most_bytes = MIN(most_bytes, usual_cache_bytes(engine));

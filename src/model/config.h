@@ -42,6 +42,7 @@ typedef struct {
 
 typedef struct HpFamily HpFamily;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped for the reader */
 typedef struct {
     const HpFamily *family; /* NULL for Llama */
     bool is_multimodal;     /* the decoder is one part of the checkpoint */
