@@ -2,8 +2,8 @@
  * its turns. A step also samples and scores them, so the true share is smaller. Both are in CPU
  * time. */
 #include "agent/conversation.h"
-#include "agent/draft.h"
 #include "agent/prompt.h"
+#include "agent/script.h"
 #include "cli/command.h"
 #include "learn/batch.h"
 #include "measure.h"

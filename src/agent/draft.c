@@ -3,10 +3,9 @@
  * model that thinks writes its thought before either. */
 #include "agent/draft.h"
 
-#include "agent/prompt.h"
+#include "agent/reply_parts.h"
 #include "agent/reply_rules.h"
 #include "agent/request_guide.h"
-#include "agent/style.h"
 #include "agent/thought.h"
 #include "chat/calls.h"
 
@@ -32,216 +31,7 @@ struct HpDraft {
     Phase phase;
 };
 
-/* ---- The ids of a line ---- */
-
-static GArray *encode(const HpAgent *agent, const char *text)
-{
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_tokenizer_encode(agent->model->tokenizer, text, ids);
-    return ids;
-}
-
-static bool is_last(const HpAgent *agent, const HpLine *line)
-{
-    return line == &agent->style->lines[agent->style->n_lines - 1];
-}
-
-static bool is_in_turn(const HpLine *line, const HpTurn *turn)
-{
-    return !line->first_turn_only || turn->depth == 1;
-}
-
-static void add_line_end(const HpAgent *agent, const HpLine *line, GArray *ids)
-{
-    HpToken end = hp_chat_end_of_turn(agent->model->chat);
-    if (is_last(agent, line)) {
-        g_array_append_val(ids, end);
-        return;
-    }
-    /* Encoded apart, since an added token that ends the line might strip it. */
-    g_autoptr(GArray) newline = encode(agent, "\n");
-    g_array_append_vals(ids, newline->data, newline->len);
-}
-
-/* Some templates start an answer with a space, which belongs to the first piece of its text. */
-static GArray *piece_new(const HpAgent *agent, const char *text, bool starts_answer)
-{
-    if (!starts_answer)
-        return encode(agent, text);
-    GArray *ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_begin_answer(agent->model->chat, text, ids);
-    return ids;
-}
-
-static GArray *label_new(const HpAgent *agent, const HpLine *line, const HpTurn *turn)
-{
-    const HpLine *first = agent->style->lines;
-    while (!is_in_turn(first, turn))
-        first++;
-    return piece_new(agent, line->label, line == first && *line->label);
-}
-
-/* What follows the line's label. It is kept to one line, so that no action starts with another.
- * NULL if the chat template refuses it. */
-static GArray *line_body_new(const HpAgent *agent, const HpLine *line, const char *subject,
-                             GError **error)
-{
-    if (agent->style->chats) {
-        g_autoptr(json_t) message = hp_reply_parse(subject);
-        g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-        return hp_chat_render_answer(agent->model->chat, message, ids, error)
-                   ? g_steal_pointer(&ids)
-                   : NULL;
-    }
-    g_autofree char *text = g_strconcat(line->opening, subject, NULL);
-    GArray *ids = piece_new(agent, g_strdelimit(text, "\n", ' '), !*line->label);
-    add_line_end(agent, line, ids);
-    return ids;
-}
-
-static HpToken last_id(const HpReply *reply)
-{
-    return g_array_index(reply->ids, HpToken, reply->ids->len - 1);
-}
-
-static bool ends_turn(const HpModel *model, const HpReply *reply)
-{
-    return hp_model_stops_at(model, last_id(reply));
-}
-
-/* ---- What both kinds of turn share ---- */
-
-/* Frees the turn, fails its episode and returns NULL. */
-static HpTurn *give_up(HpTurn *turn, const GError *cause)
-{
-    hp_episode_fail(turn->episode, cause);
-    hp_turn_free(turn);
-    return NULL;
-}
-
-static HpTurn *turn_begin(const HpAgent *agent, HpEpisode *episode)
-{
-    HpTurn *turn = hp_turn_new(episode);
-    turn->hint = g_steal_pointer(&episode->next_hint);
-    g_autoptr(GError) error = NULL;
-    turn->prompt = hp_prompt_new(agent, turn->parent, &error);
-    return turn->prompt ? turn : give_up(turn, error);
-}
-
-static GArray *shown_prompt_new(const HpAgent *agent, const HpTurn *turn)
-{
-    return turn->hint ? hp_prompt_new_hinted(agent, turn->parent, turn->hint)
-                      : g_array_ref(turn->prompt);
-}
-
-static bool check_room(const HpAgent *agent, const HpTurn *turn, size_t n_prompt, size_t n_reply)
-{
-    size_t max_context = hp_engine_info(agent->engine).max_context;
-    if (n_prompt + n_reply <= max_context)
-        return true;
-    turn->episode->end = HP_END_TRUNCATED;
-    turn->episode->error = g_strdup_printf(
-        "turn %zu has a prompt of %zu tokens and a reply of up to %zu, but the context holds %zu",
-        turn->depth, n_prompt, n_reply, max_context);
-    return false;
-}
-
-/* The text of a whole reply from one of its tokens on, without the token that ends it. */
-static char *reply_text_dup(const HpAgent *agent, const HpReply *reply, size_t first)
-{
-    size_t end = reply->ids->len - (reply->ids->len > first && ends_turn(agent->model, reply));
-    return hp_tokenizer_decode(agent->model->tokenizer, (const HpToken *)reply->ids->data + first,
-                               end - first);
-}
-
-/* The message of an answer in lines, which is all content. The model may have reasoned unasked. */
-static json_t *lines_message_new(const HpAgent *agent, const char *answer)
-{
-    g_autofree char *reasoning = NULL;
-    const char *content = hp_chat_split_reply(agent->model->chat, answer, &reasoning);
-    return json_pack("{s:s, s:s, s:s*}", "role", "assistant", "content", content, HP_REASONING,
-                     reasoning);
-}
-
-/* Stored turns keep their reasoning among their marks. */
-static void set_message_take(const HpAgent *agent, HpTurn *turn, json_t *message)
-{
-    turn->message = message;
-    turn->text = reply_text_dup(agent, turn->reply, 0);
-    if (json_object_get(message, HP_REASONING))
-        hp_turn_mark_take(turn, "reasoning", json_incref(json_object_get(message, HP_REASONING)));
-}
-
-/* ---- Scripted turns ---- */
-
-static void add_unmasked(HpReply *reply, const GArray *ids)
-{
-    for (size_t i = 0; i < ids->len; i++)
-        hp_reply_add(reply, g_array_index(ids, HpToken, i), 0, NULL, 0);
-}
-
-static void script_thought(const HpAgent *agent, HpTurn *turn, const char *reasoning)
-{
-    if (agent->thinks || reasoning)
-        hp_thought_script(agent->model, reasoning, turn->reply);
-    turn->n_untrained = reasoning ? 0 : turn->reply->ids->len;
-}
-
-HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *action)
-{
-    HpTurn *turn = turn_begin(agent, episode);
-    if (!turn)
-        return NULL;
-    script_thought(agent, turn, NULL);
-    const char *subjects[] = {
-        [HP_SUBJECT_NONE] = "", [HP_SUBJECT_GOAL] = turn->tree->goal, [HP_SUBJECT_ACTION] = action};
-    for (size_t i = 0; i < agent->style->n_lines; i++) {
-        const HpLine *line = &agent->style->lines[i];
-        if (!is_in_turn(line, turn))
-            continue;
-        g_autoptr(GError) error = NULL;
-        g_autoptr(GArray) label = label_new(agent, line, turn);
-        g_autoptr(GArray) body = line_body_new(agent, line, subjects[line->subject], &error);
-        if (!body)
-            return give_up(turn, error);
-        add_unmasked(turn->reply, label);
-        add_unmasked(turn->reply, body);
-    }
-    turn->action = g_strdup(action);
-    g_autofree char *answer = reply_text_dup(agent, turn->reply, turn->n_untrained);
-    set_message_take(agent, turn,
-                     agent->style->chats ? hp_reply_parse(action)
-                                         : lines_message_new(agent, answer));
-
-    g_autoptr(GArray) prompt = shown_prompt_new(agent, turn);
-    if (!check_room(agent, turn, prompt->len, turn->reply->ids->len))
-        g_clear_pointer(&turn, hp_turn_free);
-    return turn;
-}
-
-HpTurn *hp_script_message(const HpAgent *agent, HpEpisode *episode, json_t *message)
-{
-    HpTurn *turn = turn_begin(agent, episode);
-    if (!turn)
-        return NULL;
-    json_t *kept = json_copy(message);
-    if (!hp_agent_learns_reasoning(agent))
-        json_object_del(kept, HP_REASONING);
-    script_thought(agent, turn, hp_json_get_string(kept, HP_REASONING));
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    hp_chat_render_answer(agent->model->chat, kept, ids, &error);
-    add_unmasked(turn->reply, ids);
-    set_message_take(agent, turn, kept);
-    if (error)
-        return give_up(turn, error);
-    turn->action = hp_reply_text_dup(kept);
-    if (!check_room(agent, turn, turn->prompt->len, turn->reply->ids->len))
-        g_clear_pointer(&turn, hp_turn_free);
-    return turn;
-}
-
-/* ---- Sampled turns ---- */
+/* ---- Planning ---- */
 
 static bool list_choices(HpDraft *draft, const HpLine *line, GError **error)
 {
@@ -250,7 +40,7 @@ static bool list_choices(HpDraft *draft, const HpLine *line, GError **error)
     g_auto(GStrv) barred = g_steal_pointer(&draft->turn->episode->next_barred);
     draft->unbarred = barred ? hp_trie_new() : NULL;
     for (char **action = draft->turn->parent->actions; *action; action++) {
-        GArray *ids = line_body_new(draft->agent, line, *action, error);
+        GArray *ids = hp_line_body_new(draft->agent, line, *action, error);
         if (!ids)
             return false;
         hp_trie_add(draft->trie, (const HpToken *)ids->data, ids->len);
@@ -269,13 +59,13 @@ static bool plan_lines(HpDraft *draft, size_t *n_tokens, GError **error)
     size_t n_fixed = 0, n_free_lines = 0;
     for (size_t i = 0; i < agent->style->n_lines; i++) {
         const HpLine *line = &agent->style->lines[i];
-        if (!is_in_turn(line, draft->turn))
+        if (!hp_line_is_in_turn(line, draft->turn))
             continue;
-        g_autoptr(GArray) forced = label_new(agent, line, draft->turn);
+        g_autoptr(GArray) forced = hp_line_label_new(agent, line, draft->turn);
         if (line->is_action && !list_choices(draft, line, error))
             return false;
         if (!line->is_action) {
-            add_line_end(agent, line, forced);
+            hp_line_add_end(agent, line, forced);
             n_free_lines++;
         }
         n_fixed += forced->len;
@@ -326,14 +116,14 @@ static size_t plan_thought(HpDraft *draft)
 
 HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperature, void *owner)
 {
-    HpTurn *turn = turn_begin(agent, episode);
+    HpTurn *turn = hp_turn_begin(agent, episode);
     if (!turn)
         return NULL;
     HpDraft *draft = g_new0(HpDraft, 1);
     draft->agent = agent;
     draft->owner = owner;
     draft->turn = turn;
-    draft->prompt = shown_prompt_new(agent, turn);
+    draft->prompt = hp_turn_shown_prompt_new(agent, turn);
     draft->generation = (HpGeneration){
         .prompt = (const HpToken *)draft->prompt->data,
         .n_prompt = draft->prompt->len,
@@ -355,7 +145,7 @@ HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperatu
         plan_lines(draft, &n_answer, &error);
     if (error)
         hp_episode_fail(episode, error);
-    if (error || !check_room(agent, turn, draft->prompt->len, n_thought + n_answer))
+    if (error || !hp_turn_check_room(agent, turn, draft->prompt->len, n_thought + n_answer))
         g_clear_pointer(&draft, hp_draft_free);
     return draft;
 }
@@ -379,10 +169,12 @@ void *hp_draft_get_owner(const HpDraft *draft)
     return draft->owner;
 }
 
+/* ---- Writing ---- */
+
 static bool ends_line(void *data, const HpReply *reply)
 {
     const HpDraft *draft = data;
-    HpToken id = last_id(reply);
+    HpToken id = g_array_index(reply->ids, HpToken, reply->ids->len - 1);
     g_autofree char *text = hp_tokenizer_decode(draft->agent->model->tokenizer, &id, 1);
     return strchr(text, '\n') != NULL;
 }
@@ -390,13 +182,14 @@ static bool ends_line(void *data, const HpReply *reply)
 static void open_line(HpDraft *draft, const HpLine *line)
 {
     HpGeneration *generation = &draft->generation;
-    g_autoptr(GArray) label = label_new(draft->agent, line, draft->turn);
+    g_autoptr(GArray) label = hp_line_label_new(draft->agent, line, draft->turn);
     hp_reply_force(generation->reply, (const HpToken *)label->data, label->len);
     draft->line_start = generation->reply->ids->len;
     const HpTrie *trie = draft->unbarred ? draft->unbarred : draft->trie;
     generation->trie = line->is_action ? trie : NULL;
     generation->max_tokens = line->is_action ? draft->action_tokens : draft->line_tokens;
-    generation->should_stop = line->is_action || is_last(draft->agent, line) ? NULL : ends_line;
+    generation->should_stop =
+        line->is_action || hp_line_is_last(draft->agent, line) ? NULL : ends_line;
 }
 
 /* The listed action that the reply took. It is found by its ids, since a tokenizer that normalises
@@ -441,16 +234,16 @@ static void close_line(HpDraft *draft, const HpLine *line)
             unbar(draft);
         return;
     }
-    if (ends_turn(draft->agent->model, reply)) {
-        if (is_last(draft->agent, line))
+    if (hp_reply_ends_turn(draft->agent->model, reply)) {
+        if (hp_line_is_last(draft->agent, line))
             return;
         hp_reply_shorten(reply,
                          reply->ids->len - 1); /* the turn can't end before its other lines */
-    } else if (!is_last(draft->agent, line) && ends_line(draft, reply)) {
+    } else if (!hp_line_is_last(draft->agent, line) && ends_line(draft, reply)) {
         return;
     }
     g_autoptr(GArray) end = g_array_new(FALSE, FALSE, sizeof(HpToken));
-    add_line_end(draft->agent, line, end);
+    hp_line_add_end(draft->agent, line, end);
     hp_reply_force(reply, (const HpToken *)end->data, end->len);
 }
 
@@ -478,7 +271,8 @@ HpGeneration *hp_draft_next(HpDraft *draft)
     const HpStyle *style = draft->agent->style;
     if (started)
         close_line(draft, &style->lines[draft->line++]);
-    while (draft->line < style->n_lines && !is_in_turn(&style->lines[draft->line], draft->turn))
+    while (draft->line < style->n_lines &&
+           !hp_line_is_in_turn(&style->lines[draft->line], draft->turn))
         draft->line++;
     if (draft->line == style->n_lines)
         return NULL;
@@ -506,9 +300,9 @@ static json_t *read_answer(const HpDraft *draft)
     HpTurn *turn = draft->turn;
     if (agent->style->chats && draft->choices)
         return hp_reply_parse(turn->action);
-    g_autofree char *answer = reply_text_dup(agent, turn->reply, draft->answer_start);
+    g_autofree char *answer = hp_reply_decode_from(agent, turn->reply, draft->answer_start);
     json_t *message = agent->style->chats ? hp_reply_rules_parse(draft->rules, answer)
-                                          : lines_message_new(agent, answer);
+                                          : hp_lines_message_new(agent, answer);
     if (agent->style->chats)
         turn->action = action_dup(agent->model->chat, message);
     else if (!draft->choices)
@@ -526,7 +320,7 @@ HpTurn *hp_draft_finish(HpDraft *draft)
             : NULL;
     if (reasoning)
         json_object_set_new(message, HP_REASONING, json_string(reasoning));
-    set_message_take(draft->agent, turn, message);
+    hp_turn_set_message_take(draft->agent, turn, message);
     turn->stop = draft->generation.stop;
     turn->is_sampled = true;
     hp_draft_free(draft);

@@ -1,7 +1,6 @@
-/* Writing an episode's next turn, by the model or from a script. Both use up the episode's
- * next_hint, and both spell an action with the same ids. Where the prompt and the longest reply
- * would outgrow the context, both return NULL and end the episode as truncated. Where the chat
- * template refuses the conversation, they return NULL and fail it. */
+/* An episode's next turn, as the model writes it. That uses up the episode's next_hint. Where the
+ * prompt and the longest reply would outgrow the context, there is no draft, and the episode ends
+ * as truncated. Where the chat template refuses the conversation, it fails. */
 #pragma once
 
 #include "agent/agent.h"
@@ -19,8 +18,3 @@ HpGeneration *hp_draft_next(HpDraft *draft);
 void *hp_draft_get_owner(const HpDraft *draft);
 /* Frees a whole draft, and returns its turn, ready for hp_turn_play. */
 HpTurn *hp_draft_finish(HpDraft *draft);
-
-/* A turn that takes `action`, ready for hp_turn_play. No token of its answer is masked. */
-HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *action);
-/* The same in a conversation, for an assistant's message that is kept exactly as it is. */
-HpTurn *hp_script_message(const HpAgent *agent, HpEpisode *episode, json_t *message);

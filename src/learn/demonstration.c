@@ -1,7 +1,7 @@
 /* The episodes go on side by side, so that the teacher gets its questions in batches. */
 #include "learn/demonstration.h"
 
-#include "agent/draft.h"
+#include "agent/script.h"
 #include "learn/tasks.h"
 
 typedef struct {

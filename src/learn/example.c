@@ -1,7 +1,7 @@
 #include "learn/example.h"
 
 #include "agent/conversation.h"
-#include "agent/draft.h"
+#include "agent/script.h"
 #include "chat/calls.h"
 
 void hp_example_clear(HpExample *example)

@@ -1,7 +1,7 @@
 /* Each example is an episode of one scripted turn. */
 #include "learn/hint_examples.h"
 
-#include "agent/draft.h"
+#include "agent/script.h"
 #include "agent/style.h"
 #include "base/cluster.h"
 

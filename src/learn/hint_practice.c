@@ -1,7 +1,7 @@
 #include "learn/hint_practice.h"
 
-#include "agent/draft.h"
 #include "agent/prompt.h"
+#include "agent/script.h"
 #include "base/cluster.h"
 #include "learn/hint_examples.h"
 #include "learn/tasks.h"
@@ -11,8 +11,8 @@ enum { MOST_STEPS = 16, LEAST_UPDATES = 4 };
 /* The policy counts as following hints if a hint cuts its negative log-prob (surprise) of a random
  * action to at most this share. */
 #define SURPRISE_LEFT 0.05
-/* Or if it misses that mark in at most this share of the episodes. One odd action among a step's few
- * would otherwise send a policy that obeys back to imitating its own losses. */
+/* Or if it misses that mark in at most this share of the episodes. One odd action among a step's
+ * few would otherwise send a policy that obeys back to imitating its own losses. */
 #define MISSES_ALLOWED 0.25
 
 /* Sums over a step's episodes. */

@@ -1,6 +1,6 @@
 #include "agent/rig.h"
 
-#include "agent/draft.h"
+#include "agent/script.h"
 #include "support/support.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Prompts and scripted replies, against text written out by hand. */
 #include "agent/conversation.h"
-#include "agent/draft.h"
 #include "agent/prompt.h"
 #include "agent/rig.h"
+#include "agent/script.h"
 #include "agent/style.h"
 #include "support/support.h"
 

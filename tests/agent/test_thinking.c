@@ -1,7 +1,7 @@
 /* Replies that start with a thought: how they are sampled, closed, scripted and shown again. */
-#include "agent/draft.h"
 #include "agent/prompt.h"
 #include "agent/rig.h"
+#include "agent/script.h"
 #include "agent/thought.h"
 #include "chat/reasoning.h"
 #include "support/files.h"

@@ -1,7 +1,7 @@
 /* PivotOPD and Agent Q on question answering and on code repair. A tiny model first learns to take
  * the expert's action or a useless one at even odds, and to obey a hint of either. A method's steps
  * must then move the odds towards the expert. */
-#include "agent/draft.h"
+#include "agent/script.h"
 #include "env/builtin.h"
 #include "env/swe/swe.h"
 #include "learn/batch.h"

@@ -3,8 +3,8 @@
  * The tiny Llama's head is untied, so the gradient of an action's row is the derivative by its
  * logit times the last hidden state, which is the same for every row. Expectations are exact: each
  * action is in the batch once, weighted by its probability. */
-#include "agent/draft.h"
 #include "agent/prompt.h"
+#include "agent/script.h"
 #include "learn/distil.h"
 #include "learn/stage_rig.h"
 

@@ -1,6 +1,6 @@
 /* Which turns are pivotal, how recoveries go on from them, and why some are dropped. */
-#include "agent/draft.h"
 #include "agent/prompt.h"
+#include "agent/script.h"
 #include "learn/pivots.h"
 #include "learn/recovery.h"
 #include "learn/stage_rig.h"

@@ -1,7 +1,7 @@
 /* DAgger (Ross et al., arXiv 1011.0686): imitates the teacher's action at the states that the
  * student visits. Each such action is a demonstration of one turn, which is never played. */
-#include "agent/draft.h"
 #include "agent/resolve.h"
+#include "agent/script.h"
 #include "learn/demonstration.h"
 #include "learn/groups.h"
 #include "learn/likeliest_advice.h"

@@ -3,8 +3,8 @@
  * The teacher only says where to search. It reviews a lost episode, the policy plays on from the
  * teacher's action at the turn that was faulted, and if that loses too, the teacher looks again.
  * Only what then does better is trained on, so wrong advice costs tokens and teaches little. */
-#include "agent/draft.h"
 #include "agent/resolve.h"
+#include "agent/script.h"
 #include "learn/groups.h"
 #include "learn/preference.h"
 #include "learn/wins.h"
