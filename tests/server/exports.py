@@ -73,12 +73,12 @@ TOOL_CHATS = [
 ]
 
 
-def run(program, *arguments, lines=()):
-    """With the kernels that compute in fp32. Input and output are JSON lines."""
+def run(program, *arguments, lines=(), kernels="portable"):
+    """By default with the kernels that compute in fp32. Input and output are JSON lines."""
     done = subprocess.run(
         [BUILD / program, *arguments],
         input="".join(json.dumps(line) + "\n" for line in lines),
-        env=os.environ | {"HAIRPIN_KERNELS": "portable"},
+        env=os.environ | {"HAIRPIN_KERNELS": kernels},
         capture_output=True,
         text=True,
     )
