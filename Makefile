@@ -86,7 +86,8 @@ lint-python: peers
 test-peers: export OMP_NUM_THREADS = 1
 test-peers: export PYTHONDONTWRITEBYTECODE =
 test-peers: installed peers
-	cmake --build build --target tokenize render jinja test_chat_syntax one_step bench_peers
+	cmake --build build --target tokenize render jinja one_step bench_peers test_chat_syntax \
+	    test_engine_pytorch_training
 	$(PYTHON) -m pytest tests/peers
 
 test-agents: export PYTHONDONTWRITEBYTECODE =
@@ -109,6 +110,12 @@ test-server: all peers
 	tools/install-server.sh $(HAIRPIN_LLAMA) $(PYTHON)
 	cmake --build build --target render
 	HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest -rP tests/server
+
+test-families: all peers
+	tools/install-llama.sh $(HAIRPIN_LLAMA) $(PYTHON) source
+	tools/install-server.sh $(HAIRPIN_LLAMA) $(PYTHON)
+	cmake --build build
+	OMP_NUM_THREADS=1 HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest tests/families
 
 test-gpu: configure
 	cmake --build build

@@ -1,5 +1,6 @@
 #include "run/policy.h"
 
+#include "engine/preview.h"
 #include "model/adapter.h"
 #include "model/identity.h"
 #include "net/hosted/address.h"
@@ -122,20 +123,23 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
 {
     g_autoptr(HpPolicy) policy = g_new0(HpPolicy, 1);
     policy->ops = &hp_local_policy_ops;
-    policy->model = hp_policy_model_open(settings, origin, download, error);
-    if (!policy->model)
-        return NULL;
     HpEngineOptions options = {.device = settings->device,
                                .kernels = settings->kernels,
                                .n_threads = settings->threads,
                                .memory_bytes = settings->memory_mb << 20,
                                .max_context = settings->max_context,
                                .chunk_tokens = settings->chunk_tokens,
-                               .n_tokens = policy->model->n_tokens,
                                .train = hp_train_mode(settings),
                                .lora_rank = settings->lora_rank,
                                .lora_alpha = (float)settings->lora_alpha,
                                .seed = seed};
+    if (!hp_is_hosted(settings->model) &&
+        !hp_engine_preview(settings->model, &options, download, error))
+        return NULL;
+    policy->model = hp_policy_model_open(settings, origin, download, error);
+    if (!policy->model)
+        return NULL;
+    options.n_tokens = policy->model->n_tokens;
     g_autoptr(HpAdapter) adapter = NULL;
     if (settings->adapter && !origin.checkpoint) {
         adapter = open_adapter(settings, policy->model, download, error);
