@@ -23,10 +23,12 @@ HOLD_TO_AVX2 = HAIRPIN_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=
 
 .PHONY: all quickstart installed install deb test sanitize test-arm lint lint-c lint-python \
         test-peers test-install test-hosts test-server test-gpu bench-peers bench-gpu fixtures \
-        fuzz results test-agents test-intervals clean configure packages optional mpi peers llama
+        fuzz results test-agents test-families test-intervals clean configure packages optional \
+        mpi peers llama
 
 # These expect the CPU's results, so they don't get to see a GPU.
-test-peers test-install test-hosts test-server test-agents bench-peers: export CUDA_VISIBLE_DEVICES = -1
+test-peers test-install test-hosts test-server test-agents test-families bench-peers: \
+    export CUDA_VISIBLE_DEVICES = -1
 
 all: configure
 	cmake --build build --target hairpin
