@@ -17,6 +17,7 @@ stages:
     group: 8
     lr: 1e-6
     kl_weight: 0.01
+    pivots: teacher
     candidates: 5
     recovery_turns: 2
     w_prev: 0.001

@@ -134,11 +134,18 @@ GPtrArray *hp_pivots_find(const HpStepContext *context, HpPivotSettings settings
     bool takes_last = g_str_equal(settings.source, "last");
     bool takes_random = g_str_equal(settings.source, "random");
     *counts = (HpPivotCounts){0};
+    /* A recovery starts just after its pivot. From an early, mild mistake it passes through the
+     * states where the decisive one was made, and teaches the right action there. From the decisive
+     * one it teaches mostly how to undo it. */
+    HpTeacher teacher = *context->teacher;
+    teacher.names_earliest = g_str_equal(settings.source, "earliest");
+    HpStepContext reviewing = *context;
+    reviewing.teacher = &teacher;
     g_autoptr(GPtrArray) to_advise = g_ptr_array_new();
     if (takes_last)
         add_last_turns(episodes, to_advise);
     if ((!takes_last || settings.needs_lessons) &&
-        !review(context, episodes, settings.max_candidates, !takes_last, counts, result, error))
+        !review(&reviewing, episodes, settings.max_candidates, !takes_last, counts, result, error))
         return NULL;
     for (size_t i = 0; takes_random && i < episodes->len; i++)
         swap_for_random(episodes->pdata[i], to_advise);

@@ -4,7 +4,7 @@
 #include "learn/method.h"
 
 typedef struct {
-    const char *source;    /* "teacher", "random" or "last", as for pivotopd's key `pivots` */
+    const char *source;    /* a value of pivotopd's key `pivots` */
     size_t max_candidates; /* turns that the teacher may name in an episode */
     bool needs_lessons;    /* review the episodes even where the source is "last" */
 } HpPivotSettings;

@@ -129,6 +129,42 @@ static void test_environment(const void *data)
     check_method(stage, "agentq", turns);
 }
 
+/* How many of a step's pivots on `household` come after an action that the expert rejects. `pivots`
+ * may be NULL. */
+static size_t count_late_pivots(const char *pivots)
+{
+    g_autoptr(Stage) stage = stage_new("pivotopd", (RigOptions){.max_turns = 5});
+    Rig *rig = stage->rig;
+    hp_env_free(rig->env);
+    rig->agent->env = rig->env = hp_env_open("household:easy", NULL);
+    stage->settings.tasks = 6;
+    stage_set(stage, "candidates", 1);
+    stage->settings.steps = 1;
+    stage_set(stage, "group", 1);
+    stage_set(stage, "recovery_turns", 0);
+    if (pivots)
+        stage_set_text(stage, "pivots", pivots);
+    g_autoptr(HpStepResult) result = stage_step(stage);
+    g_assert_cmpfloat(metric(result, "pivots"), >, 0);
+    g_autoptr(GPtrArray) turns = rig_list_turns(result->trees, HP_EPISODE_ROLLOUT);
+    size_t n_late = 0;
+    bool has_erred = false;
+    for (size_t i = 0; i < turns->len; i++) {
+        const HpTurn *turn = turns->pdata[i];
+        has_erred &= turn->depth > 1;
+        n_late += has_erred && turn->gold;
+        g_autoptr(HpEnvState) state = hp_turn_restore(turn->parent, NULL);
+        has_erred |= !g_strv_contains(hp_env_get_expert(state), turn->action);
+    }
+    return n_late;
+}
+
+static void test_pivot_is_the_earliest_mistake(void)
+{
+    g_assert_cmpuint(count_late_pivots(NULL), ==, 0);
+    g_assert_cmpuint(count_late_pivots("teacher"), >, 0);
+}
+
 int main(int argc, char **argv)
 {
     g_autofree char *cache = hp_test_scratch_dir();
@@ -136,5 +172,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         g_test_add_data_func(cases[i].path, &cases[i], test_environment);
+    g_test_add_func("/environments/pivot-is-the-earliest-mistake",
+                    test_pivot_is_the_earliest_mistake);
     return g_test_run();
 }

@@ -27,10 +27,11 @@ static const HpKey keys[] = {
     {HP_INCLUDE_KEYS(Settings, normalise, hp_normalise_key)},
     {HP_INCLUDE_KEYS(Settings, ppo, hp_ppo_keys)},
     {HP_INCLUDE_KEYS(Settings, candidates, hp_candidates_key)},
-    {HP_KEY(Settings, pivots), "teacher",
-     "Which turns get hints: those that the teacher names; as many at random, as a control; or the "
-     "last of one lost episode in each group.",
-     HP_CHOICES("teacher", "random", "last")},
+    {HP_KEY(Settings, pivots), "earliest",
+     "Which turns get hints: the earliest mistakes that the teacher finds; those that it finds "
+     "most "
+     "decisive; as many at random, as a control; or the last of one lost episode in each group.",
+     HP_CHOICES("earliest", "teacher", "random", "last")},
     {HP_KEY(Settings, recovery_turns), "8", "Hinted turns after a pivotal one.", .max = 1e4},
     {HP_KEY(Settings, max_recoveries), "64", "Pivotal turns that a step recovers from.",
      .max = 1e6},
