@@ -72,12 +72,12 @@ static json_t *shown_messages_new(const HpChat *chat, const json_t *messages, si
 /* Where the text ends with that markup; -1 if it doesn't. */
 static gssize find_ending(const HpMixedText *text, const char *markup)
 {
-    return hp_mixed_text_find_trusted(text, text->bytes->len - MIN(text->bytes->len, strlen(markup)),
-                                      markup);
+    return hp_mixed_text_find_trusted(
+        text, text->bytes->len - MIN(text->bytes->len, strlen(markup)), markup);
 }
 
-/* Gemma 4's template opens a thought after a tool's result, but not after a question. A reply always
- * starts with that tag, so the prompt leaves it to the reply. */
+/* Gemma 4's template opens a thought after a tool's result, but not after a question. A reply
+ * always starts with that tag, so the prompt leaves it to the reply. */
 static void leave_thought_unopened(const HpChat *chat, HpMixedText *text)
 {
     gssize start = find_ending(text, chat->template->thought.open);

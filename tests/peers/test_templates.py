@@ -178,7 +178,10 @@ def test_every_template_loads_or_says_why(tmp_path):
         template = path.read_text(encoding="utf-8")
         (tmp_path / "chat_template.jinja").write_text(template, encoding="utf-8")
         (tmp_path / "tokenizer_config.json").write_text(json.dumps(SPECIAL))
-        tokens = {*MARKUP.findall(template), *re.findall(r"<｜.*?｜>|</assistant>", template)}
+        tokens = {
+            *MARKUP.findall(template),
+            *re.findall(r"<\uff5c.*?\uff5c>|</assistant>", template),
+        }
         description = json.loads((FIXTURES / "text" / "qwen.json").read_text(encoding="utf-8"))
         description["added_tokens"] = [
             {"id": 2000 + i, "content": token, "special": True}
@@ -240,7 +243,9 @@ def test_export_gets_the_prompts_of_training(name, style, thinking, tmp_path):
 
 def test_named_format_gives_the_published_prompts(tmp_path):
     tokenizer = install(tmp_path, published("qwen3"))
-    expected = [peer_ids(tokenizer, **line, chat_template=published("qwen3")) for line in WITH_TOOLS]
+    expected = [
+        peer_ids(tokenizer, **line, chat_template=published("qwen3")) for line in WITH_TOOLS
+    ]
     base = shutil.copytree(FIXTURES / "qwen3", tmp_path / "base")
     texts = [tokenizer.decode(ids) for ids in expected]
     named = run("hairpin", "score", base, "chat_format=qwen3", "threads=1", lines=WITH_TOOLS)
@@ -269,7 +274,7 @@ def test_export_of_chatml_gains_tools(template, tmp_path):
     assert score(tmp_path / "hf", lines) == ours
 
     # With a system message of its own, that is Qwen's convention to the byte.
-    qwen = published("qwen2_5").replace("{{\\\"name", '{\\"name').replace("object>}}", "object>}")
+    qwen = published("qwen2_5").replace('{{\\"name', '{\\"name').replace("object>}}", "object>}")
     for line in WITH_TOOLS:
         if line["messages"][0]["role"] == "system":
             assert peer_ids(tokenizer, **line) == peer_ids(tokenizer, **line, chat_template=qwen)
