@@ -44,9 +44,9 @@ class Order(pydantic.BaseModel):
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, key=KEY):
     command = [BUILD / "hairpin", "serve", *arguments, "--port", "0", "--json", "threads=1"]
-    env = os.environ | {"HAIRPIN_API_KEY": KEY}
+    env = os.environ | {"HAIRPIN_API_KEY": key}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             url = json.loads(process.stdout.readline())["url"]

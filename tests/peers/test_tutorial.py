@@ -49,6 +49,6 @@ def test_from_logs_to_a_tool_loop(tmp_path):
     step = run["stages"][1]["history"][0]["metrics"]
     assert (step["errors"], step["success"]) == (0, 0)
     assert 2 <= step["pivots"] <= 6  # each of the two losses is repaired one to three times
-    with serving(tmp_path / "run") as client:
+    with serving(tmp_path / "run", key="") as client:
         printed = python("tool_loop.py", str(client.base_url), "2")
     assert re.fullmatch(r"0 of 2 customers .*\n", printed)

@@ -1,26 +1,10 @@
 #include "chat/syntax/response_casts.h"
 
+#include "base/spaces.h"
 #include "chat/syntax/bare_argument.h"
 
 #include <math.h>
 #include <string.h>
-
-static bool is_space(const char *text)
-{
-    gunichar code = g_utf8_get_char(text);
-    return g_unichar_isspace(code) || code == '\v' || code == 0x85 ||
-           (code >= 0x1C && code <= 0x1F);
-}
-
-char *hp_python_stripped_dup(const char *text)
-{
-    while (is_space(text))
-        text = g_utf8_next_char(text);
-    const char *end = text + strlen(text);
-    while (end > text && is_space(g_utf8_prev_char(end)))
-        end = g_utf8_prev_char(end);
-    return g_strndup(text, (size_t)(end - text));
-}
 
 json_t *hp_python_int_new(const char *text)
 {

@@ -3,8 +3,6 @@
 
 #include "base/json.h"
 
-/* As str.strip does. */
-char *hp_python_stripped_dup(const char *text);
 /* As int and float do, for decimal digits and finite numbers. NULL where they would raise. */
 json_t *hp_python_int_new(const char *text);
 json_t *hp_python_float_new(const char *text);

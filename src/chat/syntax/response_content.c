@@ -1,5 +1,6 @@
 #include "chat/syntax/response_content.h"
 
+#include "base/spaces.h"
 #include "chat/syntax/pattern.h"
 #include "chat/syntax/response_casts.h"
 #include "chat/syntax/table.h"

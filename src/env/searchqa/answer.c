@@ -1,14 +1,9 @@
 #include "env/searchqa/answer.h"
 
+#include "base/spaces.h"
 #include "env/data/terms.h"
 
 #include <string.h>
-
-/* Python's str.isspace. */
-static bool is_space(gunichar c)
-{
-    return g_unichar_isspace(c) || c == '\v' || c == 0x85 || (c >= 0x1c && c <= 0x1f);
-}
 
 char *hp_qa_one_line_dup(const char *text)
 {
@@ -16,9 +11,9 @@ char *hp_qa_one_line_dup(const char *text)
     bool follows_space = false;
     for (; *text; text = g_utf8_next_char(text)) {
         gunichar c = g_utf8_get_char(text);
-        if (!is_space(c) && follows_space && line->len)
+        if (!hp_is_python_space(c) && follows_space && line->len)
             g_string_append_c(line, ' ');
-        follows_space = is_space(c);
+        follows_space = hp_is_python_space(c);
         if (!follows_space)
             g_string_append_unichar(line, c);
     }

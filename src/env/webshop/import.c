@@ -1,5 +1,6 @@
 #include "env/webshop/import.h"
 
+#include "base/spaces.h"
 #include "env/data/bm25.h"
 #include "env/data/json_stream.h"
 #include "env/webshop/notes.h"
@@ -28,7 +29,7 @@ typedef struct {
 
 static const char *normalise(HpShopFields *fields, const char *text)
 {
-    g_autofree char *stripped = hp_shop_strip_dup(text);
+    g_autofree char *stripped = hp_python_stripped_dup(text);
     return hp_shop_fields_take(fields, hp_shop_lower_dup(stripped));
 }
 
@@ -60,7 +61,7 @@ static HpShopList read_categories(HpShopFields *fields, const char *path)
     g_auto(GStrv) parts = g_strsplit(path, "›", -1);
     const char **categories = hp_shop_fields_add_list(fields, g_strv_length(parts));
     for (size_t i = 0; parts[i]; i++)
-        categories[i] = hp_shop_fields_take(fields, hp_shop_strip_dup(parts[i]));
+        categories[i] = hp_shop_fields_take(fields, hp_python_stripped_dup(parts[i]));
     return categories;
 }
 

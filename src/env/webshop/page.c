@@ -1,5 +1,6 @@
 #include "env/webshop/page.h"
 
+#include "base/spaces.h"
 #include "env/webshop/text.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 
 static void add_piece(GString *page, const char *text)
 {
-    g_autofree char *stripped = hp_shop_strip_dup(text);
+    g_autofree char *stripped = hp_python_stripped_dup(text);
     g_string_append(g_string_append(page, SEPARATOR), stripped);
 }
 

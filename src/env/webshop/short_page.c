@@ -1,6 +1,7 @@
 /* The pages in few tokens, for small models: no repeated goal, buttons, ASINs or separators. */
 #include "env/webshop/page.h"
 
+#include "base/spaces.h"
 #include "env/webshop/text.h"
 
 static void add_title_and_price(GString *page, const HpShopBrowser *browser,
@@ -56,5 +57,5 @@ char *hp_shop_short_page_dup(const HpShopBrowser *browser, double reward)
             g_string_append_printf(page, "%s\n", *bullet);
     else if (browser->page == HP_SHOP_PAGE_BOUGHT)
         g_string_append_printf(page, "Bought, with a score of %.2f.", reward);
-    return hp_shop_strip_dup(page->len ? page->str : "Nothing is here.");
+    return hp_python_stripped_dup(page->len ? page->str : "Nothing is here.");
 }

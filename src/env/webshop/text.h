@@ -5,7 +5,6 @@
 #include <glib.h>
 
 char *hp_shop_lower_dup(const char *text);
-char *hp_shop_strip_dup(const char *text);
 
 /* The shortest decimal that reads back as `value`, with at least one place: 100.0, 10.52. */
 char *hp_shop_number_dup(double value);
