@@ -48,6 +48,8 @@ static void assert_text_at(const json_t *value, const char *path, const char *ex
 /* The agent asks for temperature 0 and top_p 0.01, under which nothing would be explored. */
 static void test_learns_a_handoff(void)
 {
+    if (hp_test_skip_if_sanitized("repairs-and-blames"))
+        return;
     g_autofree char *desk = agent_desk_new(", 'wins': ['b', 'x']");
     g_autoptr(json_t) run = shell_json(
         desk, "hairpin train r.yaml stages.0.method=grpo stages.0.steps=10 stages.0.tasks=1 "

@@ -167,6 +167,9 @@ static void run_case(gconstpointer data)
     if (!g_getenv("HAIRPIN_TEST_KERNELS") && !cpu_runs(c->subject.kernels)) {
         g_test_skip_printf("this CPU can't run the %s kernels", c->subject.kernels);
     } else if (g_str_equal(c->subject.model, "wide")) {
+        /* Its size is for the tiles of the fast kernels, which the portable ones don't have. */
+        if (c->subject.is_fp32 && hp_test_skip_if_sanitized("each small model"))
+            return;
         Subject subject = c->subject;
         subject.config = wide_config;
         subject.source = hp_random_weights();

@@ -51,7 +51,7 @@ static void replay(const json_t *episode)
 
 static void test_transcripts(void)
 {
-    if (!get_games())
+    if (hp_test_skip_if_sanitized("conformance") || !get_games())
         return;
     g_assert_cmpuint(hp_test_check_records("alfworld/transcripts.jsonl.xz", replay), ==, 3065);
 }

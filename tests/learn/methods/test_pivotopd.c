@@ -1,6 +1,7 @@
 /* PivotOPD's update, against one that is worked out here from the episodes alone. */
 #include "agent/prompt.h"
 #include "learn/stage_rig.h"
+#include "support/support.h"
 
 #include <math.h>
 
@@ -255,6 +256,8 @@ static void test_seed_fixes_the_weights(void)
 
 static void test_hints_teach(gconstpointer hints)
 {
+    if (hp_test_skip_if_sanitized("gradient"))
+        return;
     g_autoptr(Stage) stage = stage_new("sft", (RigOptions){.context = "window"});
     stage_set(stage, "episodes", 240);
     stage_set(stage, "noise", 1);
