@@ -183,7 +183,7 @@ static char *short_names_dup(const char *text)
 
 static void test_short_text_says_the_same(void)
 {
-    if (!get_games())
+    if (hp_test_skip_if_sanitized("alfworld/short-text") || !get_games())
         return;
     g_autofree char *path = hp_test_data_path("alfworld/games.tar.xz");
     g_autofree char *spec = g_strconcat("alfworld:", path, ",text=short", NULL);
