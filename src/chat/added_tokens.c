@@ -11,7 +11,8 @@
  * <tool_call>, <think> and <|fim_prefix|>. The second bar is the full-width one of DeepSeek. */
 #define MARKUP                                                                                     \
     "<[|\uFF5C].*[|\uFF5C]>|</?(think|tools|tool_call|tool_response)>|<(start|end)_of_turn>|"      \
-    "\\[/?INST\\]"
+    "<\\|\\w+>|<\\w+\\|>|<(start|end)_function_\\w+>|<escape>|"                                    \
+    "\\[/?(INST|THINK|ARGS|CALL_ID|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_[A-Z]+)\\]"
 
 /* The \w of Rust's regex crate, by which the library judges single_word. Of the numbers it lacks
  * the likes of fractions, and it also has the joiners and the enclosed letters. */

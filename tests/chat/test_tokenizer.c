@@ -144,6 +144,10 @@ static const struct Kind {
     {"wide-bars", "<\uFF5CUser\uFF5C>", "", false},
     {"tools", "</tools>", ", 'normalized': true", false},
     {"gemma-turn", "<start_of_turn>", "", false},
+    {"gemma4-turn", "<|turn>", "", false},
+    {"gemma4-result", "<tool_response|>", "", false},
+    {"functiongemma-result", "<start_function_response>", "", false},
+    {"mistral-result", "[/TOOL_RESULTS]", "", false},
     {"mistral-turn", "[/INST]", "", false},
     {"holds-a-tag", "<tool_call>{", "", false},
 };
