@@ -302,7 +302,7 @@ static json_t *read_answer(const HpDraft *draft)
         return hp_reply_parse(turn->action);
     g_autofree char *answer = hp_reply_decode_from(agent, turn->reply, draft->answer_start);
     json_t *message = agent->style->chats ? hp_reply_rules_parse(draft->rules, answer)
-                                          : hp_lines_message_new(agent, answer);
+                                          : hp_chat_parse_plain_reply(agent->model->chat, answer);
     if (agent->style->chats)
         turn->action = action_dup(agent->model->chat, message);
     else if (!draft->choices)

@@ -117,14 +117,6 @@ char *hp_reply_decode_from(const HpAgent *agent, const HpReply *reply, size_t fi
                                end - first);
 }
 
-json_t *hp_lines_message_new(const HpAgent *agent, const char *answer)
-{
-    g_autofree char *reasoning = NULL;
-    const char *content = hp_chat_split_reply(agent->model->chat, answer, &reasoning);
-    return json_pack("{s:s, s:s, s:s*}", "role", "assistant", "content", content, HP_REASONING,
-                     reasoning);
-}
-
 void hp_turn_set_message_take(const HpAgent *agent, HpTurn *turn, json_t *message)
 {
     turn->message = message;

@@ -27,7 +27,5 @@ bool hp_turn_check_room(const HpAgent *agent, const HpTurn *turn, size_t n_promp
 
 /* The text of a whole reply from one of its tokens on, without the token that ends it. */
 char *hp_reply_decode_from(const HpAgent *agent, const HpReply *reply, size_t first);
-/* The message of an answer in lines, which is all content. The model may have reasoned unasked. */
-json_t *hp_lines_message_new(const HpAgent *agent, const char *answer);
 /* Stored turns keep their reasoning among their marks. */
 void hp_turn_set_message_take(const HpAgent *agent, HpTurn *turn, json_t *message);

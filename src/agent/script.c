@@ -40,8 +40,9 @@ HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *act
     turn->action = g_strdup(action);
     g_autofree char *answer = hp_reply_decode_from(agent, turn->reply, turn->n_untrained);
     hp_turn_set_message_take(agent, turn,
-                             agent->style->chats ? hp_reply_parse(action)
-                                                 : hp_lines_message_new(agent, answer));
+                             agent->style->chats
+                                 ? hp_reply_parse(action)
+                                 : hp_chat_parse_plain_reply(agent->model->chat, answer));
 
     g_autoptr(GArray) prompt = hp_turn_shown_prompt_new(agent, turn);
     if (!hp_turn_check_room(agent, turn, prompt->len, turn->reply->ids->len))

@@ -67,6 +67,9 @@ void hp_chat_begin_answer(const HpChat *chat, const char *text, GArray *ids);
  * hp_reasoning_split does. */
 const char *hp_chat_split_reply(const HpChat *chat, const char *text, char **reasoning);
 
+/* A new assistant's message from the text of a reply in which no calls are looked for. It has any
+ * reasoning that the text starts with, and the whole answer as its content. */
+json_t *hp_chat_parse_plain_reply(const HpChat *chat, const char *text);
 /* A new assistant's message from the text of a reply, without its last id. It has any reasoning
  * that the text starts with, and calls in the model's own syntax, as hp_call_syntax_parse reads
  * them. */

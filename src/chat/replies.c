@@ -69,6 +69,14 @@ const char *hp_chat_split_reply(const HpChat *chat, const char *text, char **rea
     return answer + (g_str_has_prefix(answer, chat->answer_open) ? strlen(chat->answer_open) : 0);
 }
 
+json_t *hp_chat_parse_plain_reply(const HpChat *chat, const char *text)
+{
+    g_autofree char *reasoning = NULL;
+    const char *content = hp_chat_split_reply(chat, text, &reasoning);
+    return json_pack("{s:s, s:s, s:s*}", "role", "assistant", "content", content, HP_REASONING,
+                     reasoning);
+}
+
 /* A response template may look for the end of turn, as Llama 3's does, or know nothing of it. */
 static json_t *parse_by_template(const HpChat *chat, const char *answer, const json_t *tools)
 {

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "chat/calls.h"
+#include "chat/prompt_reader.h"
 #include "learn/pair.h"
 #include "run/ids.h"
 #include "run/messages.h"
@@ -30,7 +31,7 @@ static bool write_line_take(Export *export, json_t *value, GError **error)
 
 static json_t *prompt_new(const Export *export, const GArray *ids, GError **error)
 {
-    json_t *messages = hp_prompt_messages_new(export->model, ids);
+    json_t *messages = hp_prompt_read(export->model->chat, ids);
     if (!messages)
         g_set_error(error, HP_ERROR, HP_ERROR_INPUT,
                     "%s holds a prompt that is not in the chat format of %s",

@@ -2,25 +2,16 @@
 
 #include "chat/calls.h"
 #include "chat/conversation.h"
-#include "chat/prompt_reader.h"
 #include "env/dialogue.h"
 
 #include <string.h>
-
-json_t *hp_prompt_messages_new(const HpModel *model, const GArray *prompt)
-{
-    return hp_prompt_read(model->chat, prompt);
-}
 
 json_t *hp_reply_message_new(const HpModel *model, const GArray *reply)
 {
     const HpToken *ids = (const HpToken *)reply->data;
     bool ended = reply->len > 0 && hp_model_stops_at(model, ids[reply->len - 1]);
     g_autofree char *text = hp_tokenizer_decode(model->tokenizer, ids, reply->len - ended);
-    g_autofree char *reasoning = NULL;
-    const char *content = hp_chat_split_reply(model->chat, text, &reasoning);
-    return json_pack("{s:s, s:s, s:s*}", "role", "assistant", "content", content, HP_REASONING,
-                     reasoning);
+    return hp_chat_parse_plain_reply(model->chat, text);
 }
 
 /* ---- Chats, whose turns hold their messages ---- */

@@ -29,8 +29,8 @@ static const HpKey keys[] = {
     {HP_INCLUDE_KEYS(Settings, candidates, hp_candidates_key)},
     {HP_KEY(Settings, pivots), "earliest",
      "Which turns get hints: the earliest mistakes that the teacher finds; those that it finds "
-     "most "
-     "decisive; as many at random, as a control; or the last of one lost episode in each group.",
+     "most decisive; as many at random, as a control; or the last of one lost episode in each "
+     "group.",
      HP_CHOICES("earliest", "teacher", "random", "last")},
     {HP_KEY(Settings, recovery_turns), "8", "Hinted turns after a pivotal one.", .max = 1e4},
     {HP_KEY(Settings, max_recoveries), "64", "Pivotal turns that a step recovers from.",
