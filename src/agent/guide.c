@@ -1,95 +1,15 @@
 /* A mask is a list of ids, and in a string nearly every id is allowed. So there the model draws
  * from its whole vocabulary, and only if that token breaks the string does it draw again, among
- * those that close it. */
+ * those that close it.
+ *
+ * Much of a call can be written in only one way. Such text is forced, in the tokens that the
+ * tokenizer gives it, so the model spends no pass and no gradient on other spellings of it. */
 #include "agent/guide.h"
 
 #include "agent/call_shape.h"
 #include "chat/syntax/table.h"
 
 #include <string.h>
-
-/* ---- The sorted vocabulary ---- */
-
-typedef struct {
-    const char *bytes;
-    HpToken id;
-} Word;
-
-struct HpSortedVocab {
-    const HpModel *model;
-    const HpCallSyntax *syntax;
-    char *opening;    /* what stands between two blocks of calls, and then what opens one */
-    size_t n_between; /* the length of the first of those */
-    HpToken end;      /* of a turn that has calls */
-    HpToken preamble; /* -1 for none */
-    GStringChunk *strings;
-    const char **bytes; /* by id; NULL for one that no call may hold */
-    GArray *words;      /* Word, of the others */
-};
-
-static int by_bytes(const void *a, const void *b)
-{
-    return strcmp(((const Word *)a)->bytes, ((const Word *)b)->bytes);
-}
-
-/* -1 if the text is NULL, or is no added token. */
-static HpToken find_added(const HpModel *model, const char *text)
-{
-    return text ? hp_tokenizer_added_id(model->tokenizer, text) : -1;
-}
-
-static bool may_be_in_call(const HpSortedVocab *vocab, HpToken id, const GString *bytes)
-{
-    const HpModel *model = vocab->model;
-    if (bytes->len == 0 || strlen(bytes->str) < bytes->len || hp_model_stops_at(model, id))
-        return false;
-    bool may = !hp_tokenizer_is_control(model->tokenizer, id);
-    for (size_t i = 0; i < HP_MAX_MARKERS && !may; i++)
-        may = id == find_added(model, vocab->syntax->layout->markers[i]);
-    return may;
-}
-
-HpSortedVocab *hp_sorted_vocab_new(const HpModel *model, const HpCallSyntax *syntax)
-{
-    const char *between = syntax->between ? syntax->between : "";
-    HpToken end = find_added(model, syntax->layout->end);
-    HpSortedVocab *vocab = g_new(HpSortedVocab, 1);
-    *vocab = (HpSortedVocab){
-        .model = model,
-        .syntax = syntax,
-        .opening = g_strconcat(between, syntax->layout->open, NULL),
-        .n_between = strlen(between),
-        .end = hp_model_stops_at(model, end) ? end : model->stop_ids[0],
-        .preamble = find_added(model, syntax->layout->preamble),
-        .strings = g_string_chunk_new(1 << 16),
-        .bytes = g_new0(const char *, model->n_tokens),
-        .words = g_array_new(FALSE, FALSE, sizeof(Word)),
-    };
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    for (HpToken id = 0; (size_t)id < model->n_tokens; id++) {
-        hp_tokenizer_decode_bytes(model->tokenizer, &id, 1, g_string_truncate(bytes, 0));
-        if (!may_be_in_call(vocab, id, bytes))
-            continue;
-        Word word = {g_string_chunk_insert(vocab->strings, bytes->str), id};
-        vocab->bytes[id] = word.bytes;
-        g_array_append_val(vocab->words, word);
-    }
-    g_array_sort(vocab->words, by_bytes);
-    return vocab;
-}
-
-void hp_sorted_vocab_free(HpSortedVocab *vocab)
-{
-    if (!vocab)
-        return;
-    g_free(vocab->opening);
-    g_string_chunk_free(vocab->strings);
-    g_free((void *)vocab->bytes);
-    g_array_unref(vocab->words);
-    g_free(vocab);
-}
-
-/* ---- A reply, a byte at a time ---- */
 
 typedef enum {
     IN_CONTENT, /* any text, in which an opening tag starts a call */
@@ -126,6 +46,8 @@ typedef struct {
     Place place;
     bool was_refused; /* the last token drawn */
     GArray *allowed;
+    char recent[32];  /* the reply's last bytes, on which the tokens of the next may depend */
+    char forced[256]; /* bytes that must come next; empty if they are yet to be looked for */
 } CallGuide;
 
 /* A whole reader is large, and this is done for each byte that is tried. */
@@ -174,10 +96,10 @@ static bool take_byte(const CallGuide *guide, Place *place, char byte)
 }
 
 /* The first of the words whose byte at `depth` is above `byte`. They share the bytes before it. */
-static const Word *skip_past(const Word *low, const Word *high, size_t depth, char byte)
+static const HpWord *skip_past(const HpWord *low, const HpWord *high, size_t depth, char byte)
 {
     while (low < high) {
-        const Word *middle = low + (high - low) / 2;
+        const HpWord *middle = low + (high - low) / 2;
         if ((guchar)middle->bytes[depth] <= (guchar)byte)
             low = middle + 1;
         else
@@ -188,7 +110,7 @@ static const Word *skip_past(const Word *low, const Word *high, size_t depth, ch
 
 /* Adds those of the words that may come next. `place` is past the `depth` bytes that they share.
  * With `must_close`, only those follow that go on with what closes a string, until it is closed. */
-static void list_words(CallGuide *guide, const Place *place, const Word *word, const Word *end,
+static void list_words(CallGuide *guide, const Place *place, const HpWord *word, const HpWord *end,
                        size_t depth, bool must_close)
 {
     for (; word < end && !word->bytes[depth]; word++)
@@ -198,7 +120,7 @@ static void list_words(CallGuide *guide, const Place *place, const Word *word, c
         closing = hp_reader_find_closing_byte(&place->call);
     /* Not on the stack, since this recurses once for each byte of a token. */
     g_autofree Place *after = word < end ? g_new(Place, 1) : NULL;
-    for (const Word *next = NULL; word < end; word = next) {
+    for (const HpWord *next = NULL; word < end; word = next) {
         char byte = word->bytes[depth];
         next = skip_past(word, end, depth, byte);
         copy_place(after, place);
@@ -218,6 +140,48 @@ static bool may_end(const Place *place)
            (place->part == IN_JSON && hp_reader_may_end(&place->call));
 }
 
+static bool is_in_text(const Place *place)
+{
+    return is_reading(place) && hp_reader_is_in_text(&place->call);
+}
+
+/* 0 if several bytes may come next, or the end. */
+static char find_only_byte(const CallGuide *guide, const Place *place)
+{
+    if (is_in_content(place) || is_in_text(place) || may_end(place))
+        return '\0';
+    Place after;
+    char only = '\0';
+    for (int byte = 1; byte <= G_MAXUINT8; byte++) {
+        copy_place(&after, place);
+        if (!take_byte(guide, &after, (char)byte))
+            continue;
+        if (only)
+            return '\0';
+        only = (char)byte;
+    }
+    return only;
+}
+
+/* -1 if the model has a choice. */
+static HpToken find_forced_token(CallGuide *guide)
+{
+    if (guide->place.expects_prefix) {
+        *guide->forced = '\0';
+        return -1;
+    }
+    if (!*guide->forced) {
+        Place place;
+        copy_place(&place, &guide->place);
+        size_t n = 0;
+        while (n + 1 < sizeof guide->forced && (guide->forced[n] = find_only_byte(guide, &place)))
+            take_byte(guide, &place, guide->forced[n++]);
+        guide->forced[n] = '\0';
+    }
+    return *guide->forced ? hp_sorted_vocab_find_first(guide->vocab, guide->recent, guide->forced)
+                          : -1;
+}
+
 static const HpToken *allow(HpGuide *base, size_t *n_allowed)
 {
     CallGuide *guide = (CallGuide *)base;
@@ -225,11 +189,13 @@ static const HpToken *allow(HpGuide *base, size_t *n_allowed)
     const HpModel *model = guide->vocab->model;
     const GArray *words = guide->vocab->words;
     g_array_set_size(guide->allowed, 0);
-    bool is_free = is_in_content(place) ||
-                   (is_reading(place) && hp_reader_is_in_text(&place->call) && !guide->was_refused);
-    if (!is_free)
-        list_words(guide, place, (const Word *)words->data, (const Word *)words->data + words->len,
-                   0, true);
+    bool is_free = is_in_content(place) || (is_in_text(place) && !guide->was_refused);
+    HpToken forced = find_forced_token(guide);
+    if (forced >= 0)
+        g_array_append_val(guide->allowed, forced);
+    else if (!is_free)
+        list_words(guide, place, (const HpWord *)words->data,
+                   (const HpWord *)words->data + words->len, 0, true);
     /* A schema that nests too deep leaves no way on. */
     if (!is_free && (may_end(place) || guide->allowed->len == 0))
         g_array_append_vals(guide->allowed,
@@ -237,6 +203,17 @@ static const HpToken *allow(HpGuide *base, size_t *n_allowed)
     g_array_sort(guide->allowed, by_id);
     *n_allowed = guide->allowed->len;
     return (const HpToken *)guide->allowed->data;
+}
+
+/* Moves a token's bytes from those that are forced to those that are recent. */
+static void pass_bytes(CallGuide *guide, const char *bytes)
+{
+    bool were_forced = g_str_has_prefix(guide->forced, bytes);
+    const char *rest = were_forced ? guide->forced + strlen(bytes) : "";
+    memmove(guide->forced, rest, strlen(rest) + 1);
+    g_autofree char *all = g_strconcat(guide->recent, bytes, NULL);
+    size_t n = strlen(all);
+    g_strlcpy(guide->recent, all + n - MIN(n, sizeof guide->recent - 1), sizeof guide->recent);
 }
 
 static bool take(HpGuide *base, HpToken id)
@@ -260,6 +237,8 @@ static bool take(HpGuide *base, HpToken id)
     guide->was_refused = !fits;
     if (fits)
         guide->place = after;
+    if (fits && vocab->bytes[id])
+        pass_bytes(guide, vocab->bytes[id]);
     return fits;
 }
 

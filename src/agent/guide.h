@@ -3,17 +3,8 @@
  */
 #pragma once
 
-#include "chat/syntax/syntax.h"
+#include "agent/sorted_vocab.h"
 #include "engine/engine.h"
-#include "model/model.h"
-
-/* A model's tokens in the order of their bytes, and the syntax of its calls. Slow to make, so keep
- * it. The model is lent. Calls end with hp_call_syntax_end if that is among its stop ids. */
-typedef struct HpSortedVocab HpSortedVocab;
-
-HpSortedVocab *hp_sorted_vocab_new(const HpModel *model, const HpCallSyntax *syntax);
-void hp_sorted_vocab_free(HpSortedVocab *vocab);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpSortedVocab, hp_sorted_vocab_free)
 
 /* For one generation, as its `guide`. `tools` are in the form of chat/conversation.h, at least one,
  * and are used only during the call. With must_call, the reply starts with a call. */

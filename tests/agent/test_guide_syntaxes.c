@@ -241,6 +241,34 @@ static void test_written_calls_are_admitted(gconstpointer data)
     }
 }
 
+/* All that is left to the model is the token at a real choice, and the one that may run into it. */
+static void test_fixed_text_is_forced(gconstpointer data)
+{
+    HpCallSyntax syntax = *(const HpCallSyntax *)data;
+    syntax.before_id = syntax.after_id = NULL;
+    g_autoptr(json_t) tools = hp_test_json(
+        "[" TOOL("open_the_door", CLOSED("'which_of_them': {'const': 'the one in the kitchen'}",
+                                         "'which_of_them'")) "]");
+    g_autoptr(json_t) calls = hp_test_json("[{'function': {'name': 'open_the_door', 'arguments': "
+                                           "{'which_of_them': 'the one in the kitchen'}}}]");
+    g_autofree char *text = hp_call_syntax_text_dup(&syntax, calls);
+    g_autoptr(Speaker) speaker = speaker_new(&syntax, true);
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(HpToken));
+    hp_tokenizer_encode_trusted(speaker->model.tokenizer, text, ids);
+    HpGuide *guide = hp_call_guide_new(speaker->vocab, tools, true);
+    size_t n_choices = 0;
+    for (guint i = 0; i < ids->len; i++) {
+        size_t n_allowed = 0;
+        HpToken id = g_array_index(ids, HpToken, i);
+        const HpToken *allowed = guide->allow(guide, &n_allowed);
+        g_assert_true(n_allowed > 1 || allowed[0] == id);
+        g_assert_true(guide->take(guide, id));
+        n_choices += n_allowed > 1;
+    }
+    hp_call_guide_free(guide);
+    g_assert_cmpuint(n_choices, <=, 2);
+}
+
 static void test_content_is_free_until_a_call(gconstpointer data)
 {
     const HpCallSyntax *syntax = data;
@@ -322,6 +350,7 @@ int main(int argc, char **argv)
     } tests[] = {{"walks-fit", test_walks_fit_the_schemas},
                  {"walks-are-spelt", test_walks_are_spelt_as_templates_do},
                  {"written-calls", test_written_calls_are_admitted},
+                 {"fixed-text", test_fixed_text_is_forced},
                  {"content", test_content_is_free_until_a_call}};
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(tests); i++) {
