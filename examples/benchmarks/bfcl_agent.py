@@ -28,6 +28,10 @@ def forget_worlds() -> None:
         del names[name]
 
 
+def new_handler() -> Any:
+    return OpenAICompletionsHandler("gpt-4o", 0, "gpt-4o-FC", is_fc_model=True)
+
+
 def is_won(handler: Any, task_id: str) -> bool:
     forget_worlds()
     turns, _ = handler.inference(copy.deepcopy(ENTRIES[task_id]), False, True)
@@ -47,7 +51,7 @@ def main() -> None:
         for task_id, entry in ENTRIES.items():
             print(json.dumps({"id": task_id, "kind": "+".join(sorted(entry["involved_classes"]))}))
         return
-    handler = OpenAICompletionsHandler("gpt-4o", 0, "gpt-4o-FC", is_fc_model=True)
+    handler = new_handler()
     for line in sys.stdin:
         print(json.dumps({"reward": is_won(handler, json.loads(line)["id"])}))
 
