@@ -1,5 +1,6 @@
 /* Making an engine and taking it apart. */
 #include "base/machine.h"
+#include "engine/activation_cache.h"
 #include "engine/memory.h"
 #include "engine/plan.h"
 #include "engine/weights.h"
@@ -100,6 +101,7 @@ static bool open_device(HpEngine *engine, GError **error)
         return false;
     engine->cache = hp_cache_new(engine->plan.n_pages);
     engine->state_cache = hp_state_cache_new(engine->plan.n_states);
+    engine->activation_cache = hp_activation_cache_new(engine);
     /* Kernels are handed the address of the first slot even where they use none. */
     float *slots[] = {engine->recurrent_states, engine->buffers.state_gradients};
     for (size_t i = 0; i < G_N_ELEMENTS(slots); i++)
@@ -146,6 +148,7 @@ void hp_engine_free(HpEngine *engine)
         engine->kernels->close(engine->device);
     hp_cache_free(engine->cache);
     hp_state_cache_free(engine->state_cache);
+    hp_activation_cache_free(engine->activation_cache);
     g_queue_clear(&engine->waiting);
     g_queue_clear(&engine->finished);
     g_queue_clear_full(&engine->running, g_free);
@@ -198,4 +201,5 @@ void hp_engine_clear_cache(HpEngine *engine)
     g_assert(engine->running.length == 0);
     hp_cache_clear(engine->cache);
     hp_state_cache_clear(engine->state_cache);
+    hp_activation_cache_clear(engine->activation_cache);
 }

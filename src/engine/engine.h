@@ -174,6 +174,19 @@ typedef float (*HpLossGradient)(void *data, size_t sequence, size_t index, float
 void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
                         HpLossGradient gradient, void *data);
 
+/* Told of sequences just before their gradients are asked for, perhaps more than once. It may call
+ * hp_engine_score. */
+typedef void (*HpLossPreparation)(void *data, const size_t *sequences, size_t n);
+
+/* The same for a loss that couples a few sequences, and scores them only as `prepare` names them.
+ * The backward pass can then use the activations of that scoring. */
+void hp_engine_backward_coupled(HpEngine *engine, const HpSequence *sequences, size_t n,
+                                HpLossPreparation prepare, HpLossGradient gradient, void *data);
+
+/* While this is set, generation and scoring keep their activations as far as memory allows, and a
+ * backward pass under the same weights doesn't compute those tokens again. It changes no result. */
+void hp_engine_expect_backward(HpEngine *engine, bool expects);
+
 /* ---- Step ---- */
 
 typedef struct {

@@ -259,6 +259,7 @@ static Walk walk_all(HpEngine *engine, bool allocates)
     engine->pages = take_growing(&walk, (double)engine->plan.n_pages * (double)engine->page_bytes);
     engine->recurrent_states =
         take_growing(&walk, (double)engine->plan.n_states * hp_state_bytes(engine));
+    engine->activations = take(&walk, 1, engine->plan.activation_floats);
     return walk;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/plan.h"
 
 #include "base/machine.h"
+#include "engine/activation_cache.h"
 #include "engine/memory.h"
 #include "engine/weights.h"
 
@@ -160,6 +161,7 @@ bool hp_plan_choose(HpEngine *engine, GError **error)
     if (bytes > budget)
         return refuse(engine, bytes, budget, error);
     bytes += add_states(engine, budget - bytes);
+    bytes += hp_activation_cache_plan(engine, budget - bytes);
     size_t affordable = plan->n_pages + (size_t)((budget - bytes) / (double)engine->page_bytes);
     plan->n_pages = CLAMP(wanted_pages(engine, affordable), plan->n_pages, affordable);
     return true;

@@ -46,6 +46,7 @@ typedef struct {
 } HpRopeTable;
 
 typedef struct HpBlockOps HpBlockOps;
+typedef struct HpActivationCache HpActivationCache;
 
 typedef struct {
     HpBlock shape;
@@ -69,6 +70,7 @@ typedef struct {
     size_t max_context, chunk_tokens, n_pages;
     size_t n_states, state_interval; /* recurrent states, and the tokens between those kept */
     size_t head_rows;                /* choices whose logits exist at once */
+    size_t kept_tokens[2], activation_floats; /* of the activation cache, by HpKept and in all */
     bool recompute, both_packings;
     size_t n_bytes; /* once allocated */
 } HpPlan;
@@ -123,6 +125,9 @@ struct HpEngine {
     float *recurrent_states;
     size_t state_floats; /* a state has a part for every recurrent block; 0 if there is none */
     HpStateCache *state_cache;
+    float *activations;
+    HpActivationCache *activation_cache;
+    bool expects_backward, is_in_backward;
 
     GQueue waiting, finished; /* HpGeneration */
     GQueue running;           /* the generations that hold pages, in blocks for g_free */
