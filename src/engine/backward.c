@@ -27,7 +27,7 @@ static void block_backward(const HpPass *pass, HpLoadedBlock *block)
     HpBlockRun run = {engine, pass, block, &block->tape, pass->n_rows};
     const float *dy = b->dx;
     hp_scale_layer(&run, b->dx);
-    if (hp_weight_in(block, HP_POST_NORM)) {
+    if (hp_weight_in(block, HP_POST_NORM) && pass->attending != HP_ATTEND_KEYS_ONLY) {
         hp_norm_backward(engine, hp_block_norm(&run, HP_POST_NORM, block->tape.output, run.n_rows),
                          b->dx, NULL, b->output);
         dy = b->output;
@@ -40,7 +40,7 @@ static void block_backward(const HpPass *pass, HpLoadedBlock *block)
         hp_scale(engine, run.n_rows, engine->config.hidden, 1, b->dnormed, b->dx, b->dx);
 }
 
-void hp_backward(const HpPass *pass, HpPendingGradients pending)
+void hp_backward(const HpPass *pass, HpPendingGradients pending, size_t n_choices)
 {
     HpEngine *engine = pass->engine;
     for (const HpLoadedBlock *block = engine->blocks; block < engine->blocks + engine->n_blocks;
@@ -50,14 +50,18 @@ void hp_backward(const HpPass *pass, HpPendingGradients pending)
         load_pending_gradients(pass, pending, hp_key_width(block), block->dk);
         load_pending_gradients(pass, pending, hp_key_width(block), block->dv);
     }
-    for (size_t end = engine->n_blocks, first = 0; end > 0; end = first) {
+    bool stopped = hp_stops_at_keys(engine, n_choices);
+    size_t n_run = stopped ? hp_last_mixing_block(engine) + 1 : engine->n_blocks;
+    HpPass unread = *pass;
+    unread.attending = HP_ATTEND_KEYS_ONLY;
+    for (size_t end = n_run, first = 0; end > 0; end = first) {
         first = end - 1 - engine->blocks[end - 1].place;
         /* With recomputation all layers share their tapes, which still hold the last layer's
          * activations. */
-        if (engine->plan.recompute && end < engine->n_blocks)
+        if (engine->plan.recompute && end < n_run)
             hp_forward_blocks(pass, first, end);
         for (size_t i = end; i-- > first;)
-            block_backward(pass, &engine->blocks[i]);
+            block_backward(stopped && i + 1 == n_run ? &unread : pass, &engine->blocks[i]);
     }
     hp_embed_backward(pass, engine->blocks[0].x);
     hp_submit(engine, false);

@@ -12,4 +12,4 @@ typedef struct {
 
 /* Follows hp_forward_taped, with the gradient of its output in buffers.dx and key_rows set in the
  * spans. Adds to the weights' gradients, and to those that wait for the chunk's ancestors. */
-void hp_backward(const HpPass *pass, HpPendingGradients pending);
+void hp_backward(const HpPass *pass, HpPendingGradients pending, size_t n_choices);

@@ -19,8 +19,14 @@ typedef struct {
 /* Runs the pass, stores its keys and values, and returns the last layer's output, which is computed
  * only in the rows of the choices. */
 const float *hp_forward(HpPass *pass, const HpChoice *choices, size_t n_choices);
-/* The same for every row, keeping what the backward pass needs. */
-const float *hp_forward_taped(HpPass *pass);
+/* The same for every row, keeping what the backward pass needs. It takes what it can of that from
+ * the activation cache. */
+const float *hp_forward_taped(HpPass *pass, size_t n_choices);
+
+/* Nothing from this block on matters to other tokens, but for its own keys, values or state. */
+size_t hp_last_mixing_block(const HpEngine *engine);
+/* Whether hp_forward_taped ends with that block's keys and values, as nothing reads its output. */
+bool hp_stops_at_keys(const HpEngine *engine, size_t n_choices);
 
 /* The pieces that the backward pass repeats or reverses. */
 void hp_forward_blocks(const HpPass *pass, size_t first, size_t end);

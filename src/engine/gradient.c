@@ -11,6 +11,7 @@
 
 typedef struct {
     const HpTokenTree *tree;
+    HpLossPreparation prepare; /* optional */
     HpLossGradient gradient;
     void *data;
     HpPass *pass;
@@ -21,8 +22,8 @@ typedef struct {
     HpStateGradients *state_gradients;
 } Training;
 
-/* The ancestors of a chunk's first node may have to be computed twice, so it ends before a shallow
- * node if one is near. */
+/* The ancestors of a chunk's first node are computed before it, and again in their own chunk unless
+ * the activation cache has kept them. So a chunk ends before a shallow node if one is near. */
 static size_t chunk_end(const HpTokenTree *tree, const HpEngine *engine, size_t first)
 {
     const HpPlan *plan = &engine->plan;
@@ -114,6 +115,18 @@ static float choice_gradient(void *data, const HpChoice *choice)
     return training->gradient(training->data, target->sequence, target->index, choice->logp);
 }
 
+/* Names the sequences that have a target among those nodes. */
+static void prepare_nodes(const Training *training, size_t first, size_t end)
+{
+    g_autoptr(GArray) sequences = hp_token_tree_list_sequences(training->tree, first, end);
+    if (sequences->len == 0)
+        return;
+    /* Its time counts as scoring. */
+    gint64 *phase_us = training->pass->engine->phase_us, before_us = phase_us[HP_PHASE_SCORE];
+    training->prepare(training->data, (const size_t *)sequences->data, sequences->len);
+    phase_us[HP_PHASE_BACKWARD] -= phase_us[HP_PHASE_SCORE] - before_us;
+}
+
 static void train_chunk(Training *training, size_t first, size_t end)
 {
     const HpTokenTree *tree = training->tree;
@@ -131,13 +144,13 @@ static void train_chunk(Training *training, size_t first, size_t end)
     HpPendingGradients pending = {training->key_rows + least_depth, least_depth,
                                   next_depth - least_depth};
     hp_state_gradients_assign(training->state_gradients, pass, pending);
-    const float *x = hp_forward_taped(pass);
+    const float *x = hp_forward_taped(pass, training->choices->len);
     engine->kernels->zero(engine->device, engine->buffers.dx,
                           pass->n_rows * engine->config.hidden * sizeof(float));
     hp_head_run(engine, x, (HpChoice *)training->choices->data, training->choices->len,
                 &(HpChoiceGradient){choice_gradient, training});
     hp_token_tree_report(tree, training->choices);
-    hp_backward(pass, pending);
+    hp_backward(pass, pending, training->choices->len);
     hp_state_gradients_release(training->state_gradients, pass);
     g_array_set_size(training->choices, 0);
     hp_pass_clear(pass);
@@ -153,12 +166,20 @@ static void train_tree(Training *training)
          node = chunk_end(tree, training->pass->engine, node))
         g_array_append_val(cuts, node);
     g_array_append_val(cuts, tree->n_nodes);
-    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--)
-        train_chunk(training, g_array_index(cuts, size_t, i - 1), g_array_index(cuts, size_t, i));
+    /* Scoring is quickest all at once, unless its activations can be used. */
+    bool prepares_chunks = training->prepare && training->pass->engine->plan.activation_floats > 0;
+    if (training->prepare && !prepares_chunks)
+        prepare_nodes(training, 0, tree->n_nodes);
+    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--) {
+        size_t first = g_array_index(cuts, size_t, i - 1), end = g_array_index(cuts, size_t, i);
+        if (prepares_chunks)
+            prepare_nodes(training, first, end);
+        train_chunk(training, first, end);
+    }
 }
 
-void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
-                        HpLossGradient gradient, void *data)
+void hp_engine_backward_coupled(HpEngine *engine, const HpSequence *sequences, size_t n,
+                                HpLossPreparation prepare, HpLossGradient gradient, void *data)
 {
     g_assert(engine->n_trained > 0);
     gint64 start_us = g_get_monotonic_time();
@@ -170,11 +191,24 @@ void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
     g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(HpChoice));
     g_autofree int32_t *key_rows = g_new(int32_t, engine->plan.max_context);
     g_auto(HpStateGradients) state_gradients = hp_state_gradients_begin(engine);
-    Training training = {NULL,     gradient,        data, pass, holder, choices, {0},
-                         key_rows, &state_gradients};
+    Training training = {NULL,   prepare, gradient, data,     pass,
+                         holder, choices, {0},      key_rows, &state_gradients};
+    engine->is_in_backward = true;
     for (size_t i = 0; i < trees->len; i++) {
         training.tree = trees->pdata[i];
         train_tree(&training);
     }
+    engine->is_in_backward = false;
     hp_phase_end(engine, HP_PHASE_BACKWARD, start_us);
+}
+
+void hp_engine_backward(HpEngine *engine, const HpSequence *sequences, size_t n,
+                        HpLossGradient gradient, void *data)
+{
+    hp_engine_backward_coupled(engine, sequences, n, NULL, gradient, data);
+}
+
+void hp_engine_expect_backward(HpEngine *engine, bool expects)
+{
+    engine->expects_backward = expects;
 }

@@ -17,6 +17,7 @@ HpPass *hp_pass_new(HpEngine *engine)
                      .tokens = g_new(int32_t, most),
                      .positions = g_new(int32_t, most),
                      .slots = g_new(int32_t, most),
+                     .nodes = g_new(uint64_t, most),
                      .spans = g_array_new(FALSE, FALSE, sizeof(HpSpan)),
                      .ends = g_array_new(FALSE, FALSE, sizeof(HpPath)),
                      .forks = g_array_new(FALSE, FALSE, sizeof(HpFork)),
@@ -68,6 +69,7 @@ void hp_pass_free(HpPass *pass)
     g_free(pass->tokens);
     g_free(pass->positions);
     g_free(pass->slots);
+    g_free(pass->nodes);
     g_free(pass);
 }
 
@@ -114,6 +116,7 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
         pass->positions[pass->n_rows] = (int32_t)path->length;
         pass->slots[pass->n_rows] = claim_slot(pass, path, token);
         n_cached += pass->slots[pass->n_rows] == HP_SPARE_PAGE * HP_PAGE_TOKENS;
+        pass->nodes[pass->n_rows] = hp_path_node(*path);
         if (pass->row_states)
             pass->row_states[pass->n_rows] = (HpRowState){hp_path_node(*path), -1, -1};
     }
@@ -143,6 +146,27 @@ void hp_pass_pad(HpPass *pass)
         pass->slots[pass->n_rows] = HP_SPARE_PAGE * HP_PAGE_TOKENS;
     }
     pass->recurs = true;
+}
+
+/* The part keeps all of the forks. One that is copied too early is copied again by the part that
+ * writes its source. */
+HpPass hp_pass_part(const HpPass *pass, size_t first, size_t n, GArray *spans)
+{
+    for (size_t i = 0; i < pass->spans->len; i++) {
+        const HpSpan *span = &g_array_index(pass->spans, HpSpan, i);
+        size_t from = MAX(span->first_row, first);
+        size_t to = MIN(span->first_row + span->n_rows, first + n);
+        if (from < to)
+            g_array_append_val(spans, ((HpSpan){from - first, to - from,
+                                                span->first_position + from - span->first_row,
+                                                span->pages, NULL}));
+    }
+    return (HpPass){.engine = pass->engine,
+                    .n_rows = n,
+                    .positions = pass->positions + first,
+                    .slots = pass->slots + first,
+                    .spans = spans,
+                    .forks = pass->forks};
 }
 
 int32_t hp_pass_find(const HpPass *pass, HpPath path)

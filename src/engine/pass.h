@@ -27,16 +27,25 @@ typedef struct {
     int32_t slot, gradient_slot;
 } HpSpanStart;
 
+/* How much an attention block has to do. */
+typedef enum {
+    HP_ATTEND_FULLY,
+    HP_ATTEND_RESTORED,  /* its tape already has the attention kernel's output */
+    HP_ATTEND_KEYS_ONLY, /* nothing reads its output, but later tokens need its keys and values */
+} HpAttending;
+
 typedef struct {
     HpEngine *engine;
     size_t n_rows;
     size_t n_padding;                    /* of those rows: the last ones, which belong to no span */
     bool recurs;                         /* a GPU is likely to see a pass of this shape again */
     int32_t *tokens, *positions, *slots; /* for each row */
+    uint64_t *nodes;                     /* for each row, as hp_path_node names it */
     GArray *spans;                       /* HpSpan */
     GArray *ends;                        /* HpPath: where each span ends */
     GArray *forks;                       /* HpFork */
     GArray *sources;                     /* HpPath: what each fork copies */
+    HpAttending attending;
 
     /* For a recurrent model. */
     bool is_for_backward; /* it keeps no states but those that it is told to */
@@ -74,6 +83,9 @@ void hp_pass_skip(HpPass *pass, HpPath *path, HpText text, size_t end);
 void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end);
 /* On a GPU, pads a short pass to one of a few sizes, so that it can run as a graph. */
 void hp_pass_pad(HpPass *pass);
+/* Rows [first, first + n) as a pass for blocks that have no recurrent state. It borrows from the
+ * whole pass, and its spans are appended to `spans`. */
+HpPass hp_pass_part(const HpPass *pass, size_t first, size_t n, GArray *spans);
 /* The row of the path's last token if a span ends there, or else -1. */
 int32_t hp_pass_find(const HpPass *pass, HpPath path);
 

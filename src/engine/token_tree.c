@@ -166,6 +166,14 @@ size_t hp_token_tree_next_target(const HpTokenTree *tree, size_t node)
                                   : tree->n_nodes;
 }
 
+GArray *hp_token_tree_list_sequences(const HpTokenTree *tree, size_t first, size_t end)
+{
+    GArray *sequences = g_array_new(FALSE, FALSE, sizeof(size_t));
+    for (size_t i = first_target_from(tree, first), n = first_target_from(tree, end); i < n; i++)
+        g_array_append_val(sequences, g_array_index(tree->targets, HpTargetToken, i).sequence);
+    return sequences;
+}
+
 void hp_token_tree_add_choices(const HpTokenTree *tree, size_t first_node, size_t n,
                                size_t first_row, GArray *choices)
 {

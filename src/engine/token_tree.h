@@ -39,6 +39,8 @@ const HpBranch *hp_token_tree_branch(const HpTokenTree *tree, size_t node);
 size_t hp_token_tree_depth(const HpTokenTree *tree, size_t node);
 /* The node of the first target at or after `node`; n_nodes if there is none. */
 size_t hp_token_tree_next_target(const HpTokenTree *tree, size_t node);
+/* A new array of size_t: the sequence of each target in the nodes [first, end). */
+GArray *hp_token_tree_list_sequences(const HpTokenTree *tree, size_t first, size_t end);
 
 /* Appends an HpChoice, owned by its HpTargetToken, for each target of n nodes that lie in
  * consecutive rows. */

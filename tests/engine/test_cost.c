@@ -83,6 +83,117 @@ static void test_fork_is_paid_for_once(const Subject *subject)
     }
 }
 
+/* ---- A long shared prompt ---- */
+
+enum { N_SHARED = 90, N_LINES = 4, N_OWN_PROMPT = 50, N_OWN_REPLY = 9, CHUNK = 32 };
+
+/* Lines that each outgrow a chunk, and part at their first token after the shared ones. */
+static GPtrArray *lines_new(const Subject *subject, size_t n_lines)
+{
+    GPtrArray *batch = batch_new();
+    for (size_t i = 0; i < n_lines; i++) {
+        Sample *sample = batch_add(batch, 1);
+        HpRandom shared = hp_random_seed(7), own = hp_random_seed(100 + i);
+        tokens_add_random(sample->prompt, &shared, N_SHARED, subject->n_tokens);
+        g_array_append_vals(sample->prompt, &(HpToken){(HpToken)i}, 1);
+        tokens_add_random(sample->prompt, &own, N_OWN_PROMPT, subject->n_tokens);
+        for (size_t t = 0; t < N_OWN_REPLY; t++)
+            hp_reply_add(sample->reply, (HpToken)hp_random_below(&own, subject->n_tokens), 0, NULL,
+                         0);
+    }
+    return batch;
+}
+
+/* The batch's gradient has the bits that an engine gives which keeps no activations. */
+static void assert_plain_gradient(const Subject *subject, const GPtrArray *batch,
+                                  const GArray *gradient)
+{
+    g_autoptr(HpEngine) plain =
+        subject_engine_new(subject, (HpEngineOptions){.chunk_tokens = CHUNK, .recompute = true});
+    g_autoptr(GArray) expected = batch_gradient_new(plain, batch);
+    g_assert_cmpuint(hp_engine_info(plain).forward_tokens, >, count_nodes(batch) * 3 / 2);
+    floats_assert_equal("the gradient", gradient, expected);
+}
+
+static void test_backward_computes_a_token_once(const Subject *subject)
+{
+    g_autoptr(GPtrArray) batch = lines_new(subject, N_LINES);
+    g_autoptr(HpEngine) engine =
+        subject_engine_new(subject, (HpEngineOptions){.chunk_tokens = CHUNK});
+    g_autoptr(GArray) gradient = batch_gradient_new(engine, batch);
+    g_assert_cmpuint(hp_engine_info(engine).forward_tokens, ==, count_nodes(batch));
+    g_assert_cmpuint(hp_engine_info(engine).backward_tokens, ==, count_nodes(batch));
+    assert_plain_gradient(subject, batch, gradient);
+}
+
+/* Plays the lines' replies anew, and returns the tokens that training on them then computes. */
+static uint64_t play_and_train(const Subject *subject, size_t n_lines, bool expects_backward)
+{
+    g_autoptr(GPtrArray) batch = lines_new(subject, n_lines);
+    g_autoptr(HpEngine) engine =
+        subject_engine_new(subject, (HpEngineOptions){.chunk_tokens = CHUNK});
+    g_autofree HpGeneration *generations = g_new(HpGeneration, n_lines);
+    for (size_t i = 0; i < n_lines; i++)
+        generations[i] = sample_generation(batch->pdata[i], N_OWN_REPLY, hp_random_seed(i));
+    hp_engine_expect_backward(engine, expects_backward);
+    hp_engine_generate(engine, generations, n_lines);
+    uint64_t n_played = hp_engine_info(engine).forward_tokens;
+    g_assert_cmpuint(n_played, ==, count_nodes(batch));
+    g_autoptr(GArray) gradient = batch_gradient_new(engine, batch);
+    assert_plain_gradient(subject, batch, gradient);
+    return hp_engine_info(engine).forward_tokens - n_played;
+}
+
+/* The activation cache has all of twice the context's tokens, and attention's output for more. */
+static void test_backward_reuses_play(const Subject *subject)
+{
+    enum { N_OWN = N_OWN_PROMPT + 2 * N_OWN_REPLY, N_MANY = 11 };
+    g_assert_cmpuint(play_and_train(subject, N_LINES, true), ==, 0);
+    g_assert_cmpuint(play_and_train(subject, N_LINES, false), ==, N_SHARED + N_LINES * N_OWN);
+    g_assert_cmpuint(play_and_train(subject, N_MANY, true), ==,
+                     N_SHARED + N_MANY * N_OWN - 2 * SUBJECT_MAX_CONTEXT);
+}
+
+/* With room for only part of a path, the backward pass keeps the part that it needs next. */
+static void test_little_room_for_activations(const Subject *subject)
+{
+    g_autoptr(GPtrArray) batch = lines_new(subject, N_LINES);
+    size_t n_nodes = count_nodes(batch), n_partly_kept = 0;
+    HpEngineOptions options = {.chunk_tokens = CHUNK};
+    size_t least = subject_least_memory(subject, options);
+    for (size_t spare = 1 << 17; spare <= 1 << 20; spare *= 2) {
+        options.memory_bytes = least + spare;
+        g_autoptr(HpEngine) engine = subject_engine_new(subject, options);
+        g_autoptr(GArray) gradient = batch_gradient_new(engine, batch);
+        assert_plain_gradient(subject, batch, gradient);
+        HpEngineInfo info = hp_engine_info(engine);
+        g_assert_cmpuint(info.memory_bytes, <=, options.memory_bytes);
+        n_partly_kept += info.forward_tokens > n_nodes && info.forward_tokens <= n_nodes + N_SHARED;
+    }
+    g_assert_cmpuint(n_partly_kept, >, 0);
+}
+
+/* More episodes than run at once, in waves whose own tokens fill the cache several times. */
+static void test_waves_keep_the_prompt(const Subject *subject)
+{
+    enum { N_WAVES = 5, N_AT_ONCE = 6 };
+    HpEngineOptions tight = {0};
+    tight.memory_bytes = subject_least_memory(subject, tight);
+    g_autoptr(HpEngine) engine = subject_engine_new(subject, tight);
+    g_autoptr(GPtrArray) batch = lines_new(subject, (size_t)N_WAVES * N_AT_ONCE);
+    for (size_t wave = 0; wave < N_WAVES; wave++) {
+        HpGeneration generations[N_AT_ONCE];
+        for (size_t i = 0; i < N_AT_ONCE; i++)
+            generations[i] =
+                sample_generation(batch->pdata[wave * N_AT_ONCE + i], 2, hp_random_seed(i));
+        hp_engine_generate(engine, generations, N_AT_ONCE);
+    }
+    g_assert_cmpuint(count_nodes(batch), >, 3 * hp_engine_info(engine).cache_tokens);
+    g_assert_cmpuint(hp_engine_info(engine).forward_tokens, ==, count_nodes(batch));
+}
+
+/* ---- Sizes ---- */
+
 static void assert_over_budget(const Subject *subject, HpModelConfig config, size_t memory_bytes)
 {
     HpEngineOptions options =
@@ -161,6 +272,16 @@ int main(int argc, char **argv)
                      test_group_shares_its_past);
     subject_add_test("/cost/fork-is-paid-for-once", "families/qwen3_5", HP_TRAIN_NONE,
                      test_fork_is_paid_for_once);
+    subject_add_test("/cost/backward-computes-a-token-once", "llama", HP_TRAIN_LORA,
+                     test_backward_computes_a_token_once);
+    subject_add_test("/cost/backward-computes-a-token-once", "qwen3", HP_TRAIN_FULL,
+                     test_backward_computes_a_token_once);
+    subject_add_test("/cost/backward-reuses-play", "llama", HP_TRAIN_LORA,
+                     test_backward_reuses_play);
+    subject_add_test("/cost/little-room-for-activations", "llama", HP_TRAIN_LORA,
+                     test_little_room_for_activations);
+    subject_add_test("/cost/waves-keep-the-prompt", "llama", HP_TRAIN_NONE,
+                     test_waves_keep_the_prompt);
     subject_add_test("/cost/over-budget-is-refused", "wide", HP_TRAIN_FULL,
                      test_over_budget_is_refused);
     g_test_add_func("/cost/logits-past-2-to-31", test_logits_past_2_to_31);

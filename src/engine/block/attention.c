@@ -1,10 +1,17 @@
 /* Attention over the cache's pages. */
+#include "engine/block/attention.h"
+
 #include "engine/block/block.h"
 
 #include <math.h>
 
 /* On the tape. What is raw has not yet been through its heads' own norm. */
 enum { Q, RAW_Q, RAW_K, RAW_V, ATTENDED, LOG_SUM_EXP, GATE };
+
+bool hp_attention_writes(size_t saved)
+{
+    return saved == ATTENDED || saved == LOG_SUM_EXP;
+}
 
 static size_t query_width(const HpEngine *engine, const HpLoadedBlock *block)
 {
@@ -140,10 +147,13 @@ static const float *gated_output(const HpBlockRun *run)
 static const float *forward(const HpBlockRun *run, const float *x)
 {
     HpAttention op = attention_of(run);
-    make_queries(run, x);
     if (hp_weight_in(run->block, HP_K))
         store_keys(run, x, op.pages);
-    run->engine->kernels->attention(run->engine->device, &op);
+    if (run->pass->attending == HP_ATTEND_KEYS_ONLY)
+        return NULL;
+    make_queries(run, x);
+    if (run->pass->attending == HP_ATTEND_FULLY)
+        run->engine->kernels->attention(run->engine->device, &op);
     return gated_output(run);
 }
 
@@ -207,14 +217,18 @@ static void backward(const HpBlockRun *run, const float *x, const float *dy, flo
     float *const *work = engine->buffers.work;
     const HpLoadedBlock *keys = &engine->blocks[run->block->shape.kv_block];
     HpAttention op = attention_of(run);
-    output_backward(run, dy, work[1]);
-    op.dout = work[1];
-    op.dq = work[0];
-    op.spare = work[2];
-    op.dk = keys->dk;
-    op.dv = keys->dv;
-    engine->kernels->attention_backward(engine->device, &op);
-    queries_backward(run, x, op.dq, dx);
+    if (run->pass->attending == HP_ATTEND_KEYS_ONLY) {
+        engine->kernels->zero(engine->device, dx, run->n_rows * engine->config.hidden * sizeof *dx);
+    } else {
+        output_backward(run, dy, work[1]);
+        op.dout = work[1];
+        op.dq = work[0];
+        op.spare = work[2];
+        op.dk = keys->dk;
+        op.dv = keys->dv;
+        engine->kernels->attention_backward(engine->device, &op);
+        queries_backward(run, x, op.dq, dx);
+    }
     if (keys == run->block)
         keys_backward(run, x, dx);
 }
