@@ -184,9 +184,13 @@ void hp_score_as_reference(const HpStepContext *context, const HpSequence *seque
     size_t n_trained = hp_engine_n_trained(engine);
     g_autofree float *policy = g_new(float, n_trained);
     hp_engine_read(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
-    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, context->reference);
+    /* Writing weights empties the cache, which until the stage's first update serves both. */
+    bool differs = memcmp(policy, context->reference, n_trained * sizeof *policy) != 0;
+    if (differs)
+        hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, context->reference);
     hp_engine_score(engine, sequences, n);
-    hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
+    if (differs)
+        hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
 }
 
 /* ---- One update ---- */

@@ -1,5 +1,5 @@
-/* The loss couples all the tokens of a pair, so an update scores its pairs first, and then hands
- * the engine one constant for each reply. */
+/* The loss couples all the tokens of a pair, so an update scores each pair as the backward pass
+ * comes to it, and then hands the engine one constant for each reply. */
 #include "learn/preference.h"
 
 #include "base/cluster.h"
@@ -90,19 +90,62 @@ static double weigh_pair(Training *training, const HpPair *pair, const HpSequenc
     return loss.value - per_token * won.logp;
 }
 
-/* The derivatives of an update's moves: those of its pairs, and then those of its wins. */
+static size_t count_moves(const HpPair *pair)
+{
+    return pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
+}
+
+/* A pair's place among an update's moves. */
+typedef struct {
+    const HpPair *pair;
+    size_t first_move;
+    bool is_scored;
+} Member;
+
+/* An update's moves are those of its pairs, and then those of its wins. */
 typedef struct {
     Training *training;
-    const double *dlogp;
+    const HpSequence *moves;
+    double *dlogp; /* of each move, before it is divided by n_terms */
+    double n_terms;
+    Member **member_of; /* for each move of a pair */
     size_t n_of_pairs;
 } Update;
+
+/* Sets the derivatives of the pairs that those moves belong to. */
+static void score_pairs(void *data, const size_t *moves, size_t n)
+{
+    const Update *update = data;
+    g_autoptr(GPtrArray) members = g_ptr_array_new();
+    g_autoptr(GArray) sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
+    for (size_t i = 0; i < n; i++) {
+        Member *member = moves[i] < update->n_of_pairs ? update->member_of[moves[i]] : NULL;
+        if (!member || member->is_scored)
+            continue;
+        member->is_scored = true;
+        g_ptr_array_add(members, member);
+        g_array_append_vals(sequences, update->moves + member->first_move,
+                            (guint)count_moves(member->pair));
+    }
+    if (members->len == 0)
+        return;
+    hp_engine_score(update->training->context->agent->engine, (const HpSequence *)sequences->data,
+                    sequences->len);
+    /* The metrics are summed afterwards, in an order that doesn't depend on the engine's. */
+    Training unsummed = {.dpo = update->training->dpo};
+    for (size_t i = 0, n_tokens = 0; i < members->len; i++) {
+        const Member *member = members->pdata[i];
+        weigh_pair(&unsummed, member->pair, update->moves + member->first_move,
+                   update->dlogp + member->first_move, &n_tokens);
+    }
+}
 
 static float constant_gradient(void *data, size_t sequence, G_GNUC_UNUSED size_t index, float logp)
 {
     const Update *update = data;
     if (sequence >= update->n_of_pairs)
         update->training->wins_logp += logp;
-    return (float)update->dlogp[sequence];
+    return (float)(update->dlogp[sequence] / update->n_terms);
 }
 
 static void select_for_update(const Training *training, const GPtrArray *all, size_t index,
@@ -129,11 +172,6 @@ static size_t weigh_win(const HpPair *win, double *dlogp)
     return n_tokens;
 }
 
-static size_t count_moves(const HpPair *pair)
-{
-    return pair->sides[HP_CHOSEN]->len + pair->sides[HP_REJECTED]->len;
-}
-
 static size_t backward(void *data, size_t index, double *loss)
 {
     Training *training = data;
@@ -141,30 +179,33 @@ static size_t backward(void *data, size_t index, double *loss)
     g_autoptr(GPtrArray) pairs = g_ptr_array_new();
     select_for_update(training, training->pairs, index, pairs);
     size_t n_pairs = pairs->len, n_of_all = hp_cluster_count(n_pairs, NULL);
-    Update update = {.training = training};
-    for (size_t i = 0; i < n_pairs; i++)
-        update.n_of_pairs += count_moves(pairs->pdata[i]);
     select_for_update(training, training->wins, index, pairs);
-    g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
-    const HpSequence *sequences = (const HpSequence *)moves->data;
-    hp_engine_score(agent->engine, sequences, update.n_of_pairs);
-
-    g_autofree double *dlogp = g_new0(double, moves->len);
-    size_t n_tokens = 0;
-    for (size_t i = 0, first = 0; i < pairs->len; first += count_moves(pairs->pdata[i++])) {
-        if (i < n_pairs)
-            *loss +=
-                weigh_pair(training, pairs->pdata[i], sequences + first, dlogp + first, &n_tokens);
-        else
-            n_tokens += weigh_win(pairs->pdata[i], dlogp + first);
-    }
-    *loss /= (double)MAX(n_of_all, 1);
     size_t n_updates = training->context->settings->updates;
     size_t n_groups = (training->n_groups - index + n_updates - 1) / n_updates;
-    for (size_t i = 0; i < moves->len; i++)
-        dlogp[i] /= (double)(training->wins ? n_groups : n_of_all);
-    update.dlogp = dlogp;
-    hp_engine_backward(agent->engine, sequences, moves->len, constant_gradient, &update);
+
+    g_autoptr(GArray) moves = sequences_new(pairs, agent->settings.temperature, false);
+    g_autofree double *dlogp = g_new0(double, moves->len);
+    g_autofree Member *members = g_new(Member, n_pairs);
+    g_autofree Member **member_of = g_new(Member *, moves->len);
+    Update update = {training,  (const HpSequence *)moves->data,
+                     dlogp,     (double)(training->wins ? n_groups : n_of_all),
+                     member_of, 0};
+    for (size_t i = 0; i < n_pairs; i++) {
+        members[i] = (Member){pairs->pdata[i], update.n_of_pairs, false};
+        for (size_t j = 0; j < count_moves(members[i].pair); j++)
+            member_of[update.n_of_pairs++] = &members[i];
+    }
+    size_t n_tokens = 0;
+    for (size_t i = n_pairs, first = update.n_of_pairs; i < pairs->len;
+         first += count_moves(pairs->pdata[i++]))
+        n_tokens += weigh_win(pairs->pdata[i], dlogp + first);
+    hp_engine_backward_coupled(agent->engine, update.moves, moves->len, score_pairs,
+                               constant_gradient, &update);
+
+    for (size_t i = 0; i < n_pairs; i++)
+        *loss += weigh_pair(training, members[i].pair, update.moves + members[i].first_move,
+                            dlogp + members[i].first_move, &n_tokens);
+    *loss /= (double)MAX(n_of_all, 1);
     return n_tokens;
 }
 
