@@ -13,6 +13,7 @@ struct HpDataset {
         selection; /* its examples are those that fit, by group: those held out come first */
     size_t n_held_out;
     uint64_t digest;
+    bool groups_by_prompt;
 };
 
 void hp_dataset_free(HpDataset *dataset)
@@ -44,6 +45,26 @@ static size_t count_held_out(const GArray *examples, double share)
     return n;
 }
 
+/* The number of a trained example's long prompt, or 0. */
+static size_t prompt_of(const HpDataset *dataset, size_t index)
+{
+    return g_array_index(dataset->selection.examples, HpSelected, dataset->n_held_out + index)
+        .prompt;
+}
+
+/* It does if some trained examples share a long prompt, but not all. */
+static bool grouping_pays(const HpDataset *dataset)
+{
+    size_t n = hp_dataset_count_trained(dataset);
+    g_autofree size_t *counts = g_new0(size_t, dataset->selection.n_prompts + 1);
+    for (size_t i = 0; i < n; i++)
+        counts[prompt_of(dataset, i)]++;
+    for (size_t prompt = 1; prompt <= dataset->selection.n_prompts; prompt++)
+        if (counts[prompt] > 1 && counts[prompt] < n)
+            return true;
+    return false;
+}
+
 HpDataset *hp_dataset_open(const HpDataSettings *data, HpDataKind kind, const HpAgent *agent,
                            GError **error)
 {
@@ -64,6 +85,7 @@ HpDataset *hp_dataset_open(const HpDataSettings *data, HpDataKind kind, const Hp
     g_array_set_size(examples, n_fitting);
     dataset->digest = digest.key;
     dataset->n_held_out = count_held_out(examples, data->held_out);
+    dataset->groups_by_prompt = grouping_pays(dataset);
     return g_steal_pointer(&dataset);
 }
 
@@ -108,14 +130,80 @@ size_t hp_dataset_count_trained(const HpDataset *dataset)
     return dataset->selection.examples->len - dataset->n_held_out;
 }
 
-/* This rank's positions in the step, counted from the stage's first. */
+/* ---- The order of the examples. A position counts them from the stage's first. ---- */
+
+static size_t first_position(const HpStageSettings *stage, size_t step)
+{
+    return hp_stage_count_drawn(stage) * step / hp_stage_n_steps(stage);
+}
+
+/* This rank's positions in the step. */
 static HpShare own_positions(const HpStepContext *context)
 {
-    size_t n_drawn = hp_stage_count_drawn(context->settings),
-           n_steps = hp_stage_n_steps(context->settings);
-    size_t first = n_drawn * context->step / n_steps, end = n_drawn * (context->step + 1) / n_steps;
-    HpShare share = hp_own_share(end - first);
+    size_t first = first_position(context->settings, context->step);
+    HpShare share = hp_own_share(first_position(context->settings, context->step + 1) - first);
     return (HpShare){first + share.first, first + share.end};
+}
+
+/* A new array of a pass's examples, in which those that share a prompt are neighbours. The prompts,
+ * and the examples of each, come in the order of the pass's shuffle. */
+static size_t *sorted_by_prompt_new(const HpStepContext *context, size_t pass)
+{
+    const HpDataset *dataset = context->dataset;
+    size_t n = hp_dataset_count_trained(dataset), n_placed = 0;
+    g_autofree size_t *shuffled = hp_indices_draw(context, pass * n, n, n);
+    g_autofree size_t *unplaced = g_new0(size_t, dataset->selection.n_prompts + 1);
+    g_autofree size_t *next = g_new0(size_t, dataset->selection.n_prompts + 1);
+    for (size_t i = 0; i < n; i++)
+        unplaced[prompt_of(dataset, i)]++;
+    size_t *sorted = g_new0(size_t, n);
+    for (size_t i = 0; i < n; i++) {
+        size_t prompt = prompt_of(dataset, shuffled[i]);
+        if (unplaced[prompt] > 0) {
+            next[prompt] = n_placed;
+            n_placed += unplaced[prompt];
+            unplaced[prompt] = 0;
+        }
+        sorted[next[prompt]++] = shuffled[i];
+    }
+    return sorted;
+}
+
+/* A new array with an HpShare for each step: its positions within the pass. The steps go on past
+ * the stage's end, so that a part of a pass is a fair sample too. */
+static GArray *steps_of_pass_new(const HpStageSettings *stage, size_t pass, size_t n)
+{
+    GArray *steps = g_array_new(FALSE, FALSE, sizeof(HpShare));
+    size_t step = pass * n * hp_stage_n_steps(stage) / hp_stage_count_drawn(stage);
+    for (; first_position(stage, step) < (pass + 1) * n; step++) {
+        HpShare own = {MAX(first_position(stage, step), pass * n),
+                       MIN(first_position(stage, step + 1), (pass + 1) * n)};
+        if (own.first < own.end)
+            g_array_append_val(steps, own);
+    }
+    return steps;
+}
+
+/* As hp_indices_draw, but so that a step pays for few long prompts. A pass's examples are sorted by
+ * prompt, and dealt out to its steps in a random order, a whole step at a time. */
+static size_t *draw_grouped(const HpStepContext *context, HpShare positions)
+{
+    size_t n = hp_dataset_count_trained(context->dataset);
+    size_t *drawn = g_new0(size_t, positions.end - positions.first);
+    HpRandom stage = hp_random_fork(hp_random_seed(context->seed), context->stage);
+    for (size_t pass = positions.first / n; pass * n < positions.end; pass++) {
+        g_autofree size_t *sorted = sorted_by_prompt_new(context, pass);
+        g_autoptr(GArray) steps = steps_of_pass_new(context->settings, pass, n);
+        HpRandom random = hp_random_fork(hp_random_fork_text(stage, "steps"), pass);
+        hp_random_shuffle(&random, steps->data, steps->len, sizeof(HpShare));
+        for (size_t i = 0, n_dealt = 0; i < steps->len; i++) {
+            HpShare step = g_array_index(steps, HpShare, i);
+            for (size_t position = step.first; position < step.end; position++, n_dealt++)
+                if (position >= positions.first && position < positions.end)
+                    drawn[position - positions.first] = sorted[n_dealt];
+        }
+    }
+    return drawn;
 }
 
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error)
@@ -130,8 +218,10 @@ GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GErr
         hp_step_result_note(result, "in %s, %s", context->settings->data.path,
                             json_string_value(json_array_get(notes, i)));
     HpShare own = own_positions(context);
-    g_autofree size_t *indices =
-        hp_indices_draw(context, own.first, own.end - own.first, hp_dataset_count_trained(dataset));
+    g_autofree size_t *indices = dataset->groups_by_prompt
+                                     ? draw_grouped(context, own)
+                                     : hp_indices_draw(context, own.first, own.end - own.first,
+                                                       hp_dataset_count_trained(dataset));
     return examples_new(dataset, indices, dataset->n_held_out, own.end - own.first, error);
 }
 

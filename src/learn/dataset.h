@@ -20,7 +20,8 @@ json_t *hp_dataset_report_new(const HpDataset *dataset);
 size_t hp_dataset_count_held_out(const HpDataset *dataset);
 size_t hp_dataset_count_trained(const HpDataset *dataset);
 /* Each gives a new array that owns HpExample: this rank's share of the step's, or those that were
- * set aside. */
+ * set aside. Each pass over the log is a seeded shuffle, in which examples that share a long prompt
+ * come in the same steps. */
 GArray *hp_dataset_draw(const HpStepContext *context, HpStepResult *result, GError **error);
 GArray *hp_dataset_read_held_out(const HpDataset *dataset, GError **error);
 

@@ -4,6 +4,8 @@
 #include "agent/script.h"
 #include "chat/calls.h"
 
+#include <string.h>
+
 void hp_example_clear(HpExample *example)
 {
     json_decref(example->tools);
@@ -79,6 +81,17 @@ uint64_t hp_example_hash(const HpExample *example)
         }
     }
     return hash.key;
+}
+
+uint64_t hp_example_hash_long_prompt(const HpExample *example)
+{
+    enum { LONG_BYTES = 2048 }; /* about 500 tokens */
+    g_autofree char *tools = hp_json_spaced_dup(example->tools);
+    const json_t *first = json_array_get(example->sides[HP_CHOSEN], 0);
+    const char *system = hp_message_is(first, "system") ? hp_message_get_content(first) : "";
+    if (strlen(tools) + strlen(system) < LONG_BYTES)
+        return 0;
+    return hp_random_fork_text(hp_random_fork_text(hp_random_seed(0), tools), system).key | 1;
 }
 
 /* Some templates have no prompt for a reply that they show as history, such as a greeting before

@@ -26,6 +26,8 @@ void hp_example_of_trials(const HpLogEntry *won, const HpLogEntry *lost,
 bool hp_example_is_useful(const HpExample *example);
 /* The same for all spellings of an example. */
 uint64_t hp_example_hash(const HpExample *example);
+/* A hash of its tools and system prompt, or 0 where they are too short to be worth sharing. */
+uint64_t hp_example_hash_long_prompt(const HpExample *example);
 
 /* Above 0 if that message is a reply to train on. */
 double hp_example_get_weight(const HpExample *example, HpSide side, size_t index);

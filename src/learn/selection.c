@@ -18,7 +18,9 @@ typedef struct {
     HpSelection *selection;
     const HpAgent *agent;
     size_t max_context;
-    char *why_too_long; /* of the first example that outgrew the context */
+    char *why_too_long;         /* of the first example that outgrew the context */
+    GHashTable *prompt_numbers; /* by the hash of a long prompt */
+    GHashTable *prompt_of;      /* those numbers, by the hash of an example */
 } Selecting;
 
 void hp_selection_clear(HpSelection *selection)
@@ -109,6 +111,18 @@ static bool mark_example(Selecting *selecting, const HpExample *example, unsigne
     return true;
 }
 
+static void note_prompt(const Selecting *selecting, const HpExample *example, uint64_t hash)
+{
+    void *prompt = GSIZE_TO_POINTER(hp_example_hash_long_prompt(example));
+    if (!prompt)
+        return;
+    if (!g_hash_table_contains(selecting->prompt_numbers, prompt))
+        g_hash_table_insert(selecting->prompt_numbers, prompt,
+                            GSIZE_TO_POINTER(++selecting->selection->n_prompts));
+    g_hash_table_insert(selecting->prompt_of, GSIZE_TO_POINTER(hash),
+                        g_hash_table_lookup(selecting->prompt_numbers, prompt));
+}
+
 static void make_example(HpDataKind kind, const HpLogEntry *entry, HpExample *example)
 {
     if (kind == HP_DATA_PREFERENCES)
@@ -131,6 +145,7 @@ static bool accept_entry(void *data, HpLogEntry *entry, HpLogRow *row, GError **
     g_auto(HpExample) example = {0};
     make_example(kind, entry, &example);
     row->hash = hp_example_hash(&example);
+    note_prompt(selecting, &example, row->hash);
     unsigned marks = 0;
     bool ok = mark_example(selecting, &example, &marks, fault);
     row->marks = (uint8_t)marks;
@@ -162,6 +177,8 @@ static void add_example(const Selecting *selecting, HpSelected selected, unsigne
         hp_log_totals_count_as(hp_log_get_totals(selecting->selection->log), noun, phrase,
                                (marks & phrases[i].mark) != 0);
     }
+    selected.prompt = GPOINTER_TO_UINT(
+        g_hash_table_lookup(selecting->prompt_of, GSIZE_TO_POINTER(selected.hash)));
     selected.fits = !(marks & TOO_LONG);
     if (!(marks & USELESS))
         g_array_append_val(selecting->selection->examples, selected);
@@ -218,6 +235,7 @@ static bool add_trial_pair(Selecting *selecting, const HpLogRow *rows, HpDiverge
     if (!fetch(selection, &selected, &example, error))
         return false;
     selected.hash = hp_example_hash(&example);
+    note_prompt(selecting, &example, selected.hash);
     unsigned marks = 0;
     if (!mark_example(selecting, &example, &marks, error))
         return false;
@@ -280,11 +298,13 @@ bool hp_selection_open(HpSelection *selection, const HpDataSettings *data, HpDat
     HpLogOptions options = {.wants_pairs = kind == HP_DATA_PREFERENCES};
     *selection = (HpSelection){hp_log_open(data->path, data->tools, options, error), kind,
                                g_array_new(FALSE, FALSE, sizeof(HpSelected)),
-                               g_array_new(FALSE, FALSE, sizeof(HpTrialPair))};
+                               .pairs = g_array_new(FALSE, FALSE, sizeof(HpTrialPair))};
     if (!selection->log)
         return false;
-    Selecting selecting = {selection, agent,
-                           .max_context = hp_engine_info(agent->engine).max_context};
+    g_autoptr(GHashTable) prompt_numbers = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) prompt_of = g_hash_table_new(NULL, NULL);
+    Selecting selecting = {selection, agent,          hp_engine_info(agent->engine).max_context,
+                           NULL,      prompt_numbers, prompt_of};
     g_auto(HpLogSurvey) survey = {0};
     bool ok = hp_log_survey(selection->log, data->min_reward,
                             (HpSurveyVisitor){accept_entry, .data = &selecting}, &survey, error) &&

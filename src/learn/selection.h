@@ -12,6 +12,7 @@ typedef struct {
     uint64_t group; /* examples that share it are held out together: copies, or trials of a task */
     HpLogPlace place; /* in a pair of trials, the won one's */
     uint32_t trials;  /* 0, or in a pair of trials, 1 + its index in `pairs` */
+    uint32_t prompt;  /* 0, or the number of its long system prompt and tools, from 1 */
     bool fits;        /* the context holds enough of it to train on */
 } HpSelected;
 
@@ -24,6 +25,7 @@ typedef struct {
     HpLog *log; /* whose totals have the account */
     HpDataKind kind;
     GArray *examples; /* HpSelected, in the log's order; at least one fits */
+    size_t n_prompts; /* long ones */
     GArray *pairs;    /* HpTrialPair */
 } HpSelection;
 

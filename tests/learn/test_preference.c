@@ -109,6 +109,34 @@ static void test_pytorch(const void *name)
     g_assert_cmpfloat(relative_error(gradient, truth), <, 1e-4);
 }
 
+/* ---- Cost ---- */
+
+/* Together the pairs outgrow the activation cache, which holds twice the context. */
+static void test_pairs_go_forward_once(void)
+{
+    enum { N_PAIRS = 8, N_SHARED = 64, N_REPLY = 33, N_OWN = N_REPLY - 1 };
+    g_autoptr(Stage) stage =
+        stage_new("dpo", (RigOptions){.lora = true, .max_context = 128, .chunk_tokens = N_OWN});
+    g_autoptr(GPtrArray) pairs = hp_pairs_new();
+    for (HpToken i = 0; i < N_PAIRS; i++) {
+        HpPair *pair = hp_pairs_add(pairs, "");
+        for (HpSide side = 0; side < HP_N_SIDES; side++) {
+            HpMove move = {g_array_new(FALSE, TRUE, sizeof(HpToken)), hp_reply_new()};
+            g_array_append_val(g_array_set_size(move.prompt, N_SHARED), i);
+            for (size_t j = 0; j < N_REPLY; j++)
+                hp_reply_add(move.reply, 10 + (HpToken)side, -6, NULL, 0);
+            g_array_append_val(pair->sides[side], move);
+        }
+    }
+    g_autoptr(HpStepResult) result = hp_step_result_new();
+    g_assert_true(
+        hp_preferences_train(&stage->context, (HpDpoSettings){.beta = 0.01}, pairs, result, NULL));
+    HpEngineInfo info = hp_engine_info(stage->rig->engine);
+    g_assert_cmpuint(info.backward_tokens, ==, N_SHARED + N_PAIRS * (1 + 2 * N_OWN));
+    /* The prompt is the oldest, but the pairs give their room back before it has to go. */
+    g_assert_cmpuint(info.forward_tokens, ==, info.backward_tokens);
+}
+
 /* ---- The first loss, and the buffer ---- */
 
 static Stage *small_stage_new(const char *method, RigOptions options)
@@ -236,6 +264,7 @@ int main(int argc, char **argv)
     g_test_add_data_func("/preference/pytorch/likelihood", "likelihood", test_pytorch);
     g_test_add_data_func("/preference/first-loss/dpo", "dpo", test_first_loss);
     g_test_add_data_func("/preference/first-loss/agentq", "agentq", test_first_loss);
+    g_test_add_func("/preference/pairs-go-forward-once", test_pairs_go_forward_once);
     g_test_add_func("/preference/buffer", test_buffer);
     g_test_add_func("/preference/updates", test_updates_share_out_tasks);
     g_test_add_data_func("/preference/resume/dpo", "dpo", test_resume);

@@ -1,7 +1,10 @@
 /* The warm start: its loss, what it teaches, and data that leaves nothing to train on. */
 #include "agent/prompt.h"
+#include "chat/conversation.h"
+#include "learn/dataset.h"
 #include "learn/stage_rig.h"
 #include "support/files.h"
+#include "support/support.h"
 
 #include <math.h>
 
@@ -144,6 +147,123 @@ static void test_no_expert(void)
     hp_test_assert_says(error, "no expert");
 }
 
+/* ---- The order of a log's lines ---- */
+
+typedef struct {
+    Stage *stage;
+    HpAgent *reader;
+    HpDataset *dataset;
+} Log;
+
+static void log_clear(Log *log)
+{
+    hp_dataset_free(log->dataset);
+    hp_agent_free(log->reader);
+    stage_free(log->stage);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Log, log_clear)
+
+/* Line i asks "i", under a system prompt that repeats letters[i]. */
+static Log log_open(const char *letters, size_t prompt_bytes)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; letters[i]; i++) {
+        g_autofree char *system = g_strnfill(prompt_bytes, letters[i]);
+        g_string_append_printf(
+            text, "{\"system\": \"%s\", \"prompt\": \"%zu\", \"completion\": \"a\"}\n", system, i);
+    }
+    g_autofree char *folder = hp_test_scratch_dir();
+    hp_test_write(folder, "log.jsonl", text->str);
+    Log log = {.stage = stage_new("sft", (RigOptions){.max_context = 4096})};
+    HpAgentSettings plain = {
+        .context = "transcript", .thinking = "false", .live_episodes = 1, .temperature = 1};
+    log.reader = hp_agent_new(log.stage->rig->engine, log.stage->rig->model, NULL, &plain, NULL);
+    HpDataSettings *data = &log.stage->settings.data;
+    g_autofree char *path = g_build_filename(folder, "log.jsonl", NULL);
+    *data = (HpDataSettings){g_intern_string(path), .epochs = 1, .n_examples = strlen(letters)};
+    g_autoptr(GError) error = NULL;
+    log.stage->context.dataset = log.dataset =
+        hp_dataset_open(data, HP_DATA_CONVERSATIONS, log.reader, &error);
+    g_assert_no_error(error);
+    return log;
+}
+
+/* Appends the numbers of a step's lines, as bytes. */
+static void log_draw(const Log *log, size_t step, GString *drawn)
+{
+    g_autoptr(HpStepResult) result = hp_step_result_new();
+    log->stage->context.step = step;
+    g_autoptr(GArray) examples = hp_dataset_draw(&log->stage->context, result, NULL);
+    for (size_t i = 0; i < examples->len; i++) {
+        const json_t *asked =
+            json_array_get(g_array_index(examples, HpExample, i).sides[HP_CHOSEN], 1);
+        g_string_append_c(drawn, (char)g_ascii_strtoull(hp_message_get_content(asked), NULL, 10));
+    }
+}
+
+/* Steps of 3 or 4 lines, some of which lie in two passes. */
+static void test_lines_are_grouped_by_prompt(void)
+{
+    static const char letters[] = "abcabcabcabcabcabababababaaaa";
+    enum { N = sizeof letters - 1, N_PASSES = 3, N_PROMPTS = 3 };
+    g_auto(Log) log = log_open(letters, 2100);
+    log.stage->settings.tasks = 4;
+    log.stage->settings.data.epochs = N_PASSES;
+    g_autoptr(GString) drawn = g_string_new(NULL);
+    size_t n_steps = hp_stage_n_steps(&log.stage->settings), n_changes = 0, first = 0;
+    for (size_t step = 0; step < n_steps; step++) {
+        first = drawn->len;
+        log_draw(&log, step, drawn);
+        for (size_t i = first + 1; i < drawn->len; i++)
+            n_changes +=
+                i % N && letters[(size_t)drawn->str[i]] != letters[(size_t)drawn->str[i - 1]];
+    }
+    g_assert_cmpuint(n_changes, <=, (size_t)N_PASSES * (N_PROMPTS - 1));
+    g_assert_cmpuint(drawn->len, ==, (size_t)N_PASSES * N);
+    for (size_t pass = 0; pass < N_PASSES; pass++)
+        for (int line = 0; line < N; line++)
+            g_assert_nonnull(memchr(drawn->str + pass * N, line, N));
+    g_assert_cmpint(memcmp(drawn->str, drawn->str + N, N), !=, 0);
+
+    /* A resumed run needs none of the earlier steps. */
+    g_auto(Log) resumed = log_open(letters, 2100);
+    resumed.stage->settings = log.stage->settings;
+    g_autoptr(GString) last = g_string_new(NULL);
+    log_draw(&resumed, n_steps - 1, last);
+    g_assert_cmpmem(last->str, last->len, drawn->str + first, drawn->len - first);
+}
+
+/* A stage that ends after one step has trained a rare prompt's lines as often as any others. */
+static void test_grouping_is_fair(void)
+{
+    enum { N_SEEDS = 400 };
+    static const char letters[] = "aaaaaaaaaaaaaabb";
+    g_auto(Log) log = log_open(letters, 2100);
+    log.stage->settings.steps = 1;
+    log.stage->settings.tasks = 4;
+    g_autoptr(GString) drawn = g_string_new(NULL);
+    for (log.stage->context.seed = 0; log.stage->context.seed < N_SEEDS; log.stage->context.seed++)
+        log_draw(&log, 0, drawn);
+    double counts[sizeof letters - 1] = {0};
+    for (size_t i = 0; i < drawn->len; i++)
+        counts[(size_t)drawn->str[i]]++;
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
+        g_assert_cmpfloat_with_epsilon(counts[i], N_SEEDS / 4.0, 3.5 * sqrt(N_SEEDS * 3 / 16.0));
+}
+
+/* Short prompts leave the shuffle as it is, so a pass's order doesn't depend on the steps' size. */
+static void test_short_prompts_are_not_grouped(void)
+{
+    g_auto(Log) log = log_open("abababababab", 200);
+    g_autoptr(GString) whole = g_string_new(NULL), in_steps = g_string_new(NULL);
+    log.stage->settings.tasks = 12;
+    log_draw(&log, 0, whole);
+    log.stage->settings.tasks = 2;
+    for (size_t step = 0; step < 6; step++)
+        log_draw(&log, step, in_steps);
+    g_assert_cmpmem(in_steps->str, in_steps->len, whole->str, whole->len);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -154,5 +274,8 @@ int main(int argc, char **argv)
     g_test_add_func("/sft/truncated-demonstrations", test_truncated_demonstrations);
     g_test_add_func("/sft/nothing-fits", test_nothing_fits);
     g_test_add_func("/sft/no-expert", test_no_expert);
+    g_test_add_func("/sft/log/lines-are-grouped-by-prompt", test_lines_are_grouped_by_prompt);
+    g_test_add_func("/sft/log/grouping-is-fair", test_grouping_is_fair);
+    g_test_add_func("/sft/log/short-prompts-are-not-grouped", test_short_prompts_are_not_grouped);
     return g_test_run();
 }
