@@ -104,5 +104,12 @@ bool hp_take_step(const HpStepContext *context, HpStepResult *result, GError **e
 {
     const HpDataMethod *from_data = hp_stage_data_method(context->settings);
     HpStepFunction *step = from_data ? from_data->step : context->settings->method->step;
-    return step(context, result, error);
+    /* A step that plays then trains on what it played. */
+    HpEngine *engine = from_data ? NULL : context->agent->engine;
+    if (engine)
+        hp_engine_expect_backward(engine, true);
+    bool ok = step(context, result, error);
+    if (engine)
+        hp_engine_expect_backward(engine, false);
+    return ok;
 }
