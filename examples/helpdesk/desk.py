@@ -7,7 +7,7 @@ import json
 import random
 from typing import Any
 
-RULES = "You work at a shop's help desk. Use one tool for the customer's order."
+RULES = "You work at a shop's help desk. Use one tool for the ticket."
 
 done: list[tuple[str, int]] = []
 
@@ -73,5 +73,7 @@ if __name__ == "__main__":
     chance = random.Random(0)
     for order in chance.sample(range(100, 1000), 900):
         kind = chance.choice(list(TICKETS))
-        ticket = chance.choice(TICKETS[kind]).format(f"order {order}")
+        parts = [chance.choice(TICKETS[kind]).format(f"#{order}")]
+        parts.insert(chance.randrange(2), f"I'm customer {chance.randrange(100, 1000)}.")
+        ticket = " ".join(parts)
         print(json.dumps({"id": order, "ticket": ticket, "kind": kind, "order": order}))

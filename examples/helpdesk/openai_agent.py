@@ -22,7 +22,7 @@ def team(name: str, *tools: Callable[[int], str]) -> Agent:
 
 triage = Agent(
     name="triage",
-    instructions="Pass the ticket to the right team.",
+    instructions=desk.RULES,
     handoffs=[
         team("billing", desk.refund, desk.invoice),
         team("shipping", desk.track, desk.cancel),

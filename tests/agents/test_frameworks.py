@@ -17,7 +17,7 @@ FRAMEWORKS = {"openai": (2, 1), "langgraph": (2, 0), "smolagents": (2, 1), "anth
 
 def play_well(body):
     users = " ".join(m["content"] for m in body["messages"] if m["role"] == "user")
-    order = re.search(r"order (\d+)", users)
+    order = re.search(r"#(\d{3})", users)
     [kind] = [k for k, forms in TICKETS.items() if any(f.format(order[0]) in users for f in forms)]
     tools = [tool["function"]["name"] for tool in body["tools"]]
     if kind not in tools:
