@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/episode.h"
+#include "agent/follower.h"
 #include "agent/guide.h"
 #include "engine/engine.h"
 #include "env/env.h"
@@ -51,10 +52,13 @@ typedef struct {
     GDestroyNotify state_free; /* may be NULL */
 } HpAgentOps;
 
-/* Puts its own outcome in place of the environment's. `score` is given each HpEpisode that a
- * rollout has played, and fails only if it can't work at all. NULL for none. */
+/* Puts its own outcome in place of the environment's, and fails only if it can't work at all.
+ * Zeroed for none. */
 typedef struct {
+    /* Scores an array of HpEpisode that have been played. */
     bool (*score)(void *data, const GPtrArray *episodes, GError **error);
+    /* The same during one rollout. The follower puts out each episode once that is scored. */
+    HpFollower (*follower_new)(void *data);
     void *data;
 } HpRewardModel;
 

@@ -77,6 +77,7 @@ struct HpEpisode {
     GPtrArray *turns;   /* HpTurn, those after `from` */
     char *next_hint;    /* owned: an action to hint in the next turn alone, or NULL */
     char **next_barred; /* owned: listed actions that the next turn alone may not take, or NULL */
+    char *next_action;  /* owned: an action that a rollout scripts as the next turn, or NULL */
     char *lesson;       /* the teacher's, or NULL */
     HpEnd end;
     char *error;   /* the cause of HP_END_ERROR or HP_END_TRUNCATED */

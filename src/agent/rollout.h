@@ -16,16 +16,25 @@ typedef struct {
 bool hp_watcher_report(HpWatcher watcher, const char *phase, const HpTally *through,
                        size_t n_episodes, GError **error);
 
+/* What comes after each episode of a rollout, once any reward model has scored it. The episodes
+ * that the follower puts out join the rollout, with this phase and limit on turns. */
+typedef struct {
+    HpFollower follower;
+    const char *phase;
+    size_t n_turns;
+} HpFollowUp;
+
 typedef struct {
     const char *phase; /* for the watcher, such as "rollout" */
     double temperature;
     size_t n_turns;   /* leave each episode open after this many more turns; 0 plays to the end */
     bool keep_states; /* keep a clone at every turn, to branch from later */
     HpWatcher watcher;
+    HpFollowUp follow_up; /* zeroed for none */
 } HpRollout;
 
 /* Continues each open episode from its last turn. What goes wrong in an episode ends that episode
- * alone, so this fails only when it is cancelled, a hosted model is of no use, or
+ * alone, so this fails only when it is cancelled, a hosted model is of no use, or a follower or
  * hp_env_check_sound fails. No reply is then left under way. */
 bool hp_rollout(const HpAgent *agent, const GPtrArray *episodes, const HpRollout *rollout,
                 GError **error);

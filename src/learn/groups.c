@@ -20,8 +20,8 @@ static void log_entropy(const GPtrArray *episodes, HpStepResult *result)
     hp_metric_add_mean(result, "entropy", sum, n_chosen);
 }
 
-bool hp_groups_play(const HpStepContext *context, size_t group_size, bool keep_states,
-                    HpStepResult *result, GError **error)
+static bool play(const HpStepContext *context, size_t group_size, bool keep_states,
+                 HpFollowUp follow_up, HpStepResult *result, GError **error)
 {
     const HpStageSettings *settings = context->settings;
     if (!hp_tasks_draw(context, context->step * settings->tasks, settings->tasks, result, error))
@@ -33,12 +33,25 @@ bool hp_groups_play(const HpStepContext *context, size_t group_size, bool keep_s
     }
     g_autoptr(GPtrArray) episodes = hp_trees_list(result->trees, HP_EPISODE_ROLLOUT);
     HpRollout rollout = {"rollout", context->agent->settings.temperature,
-                         .keep_states = keep_states, .watcher = context->watcher};
+                         .keep_states = keep_states, .watcher = context->watcher,
+                         .follow_up = follow_up};
     if (!hp_rollout(context->agent, episodes, &rollout, error) ||
         !hp_tasks_log_outcomes(context, episodes, result, error))
         return false;
     log_entropy(episodes, result);
     return true;
+}
+
+bool hp_groups_play(const HpStepContext *context, size_t group_size, bool keep_states,
+                    HpStepResult *result, GError **error)
+{
+    return play(context, group_size, keep_states, (HpFollowUp){0}, result, error);
+}
+
+bool hp_groups_play_followed(const HpStepContext *context, size_t group_size, HpFollowUp follow_up,
+                             HpStepResult *result, GError **error)
+{
+    return play(context, group_size, true, follow_up, result, error);
 }
 
 GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees)

@@ -8,6 +8,10 @@
  * go back to their turns, as a method that branches or asks the expert does. */
 bool hp_groups_play(const HpStepContext *context, size_t group_size, bool keep_states,
                     HpStepResult *result, GError **error);
+/* The same with keep_states, and each attempt is followed up as soon as it ends. The attempt at
+ * place p is of the result's tree p / group_size. The log leaves out what the follow-up adds. */
+bool hp_groups_play_followed(const HpStepContext *context, size_t group_size, HpFollowUp follow_up,
+                             HpStepResult *result, GError **error);
 /* A new array that lends the attempts, less those that ended in an error and so have no reward. */
 GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees);
 

@@ -54,11 +54,16 @@ static void add_surprise(const HpAgent *agent, const HpEpisode *episode, double 
     hp_episode_free(detached);
 }
 
+bool hp_hint_practice_may_be_due(const HpStepContext *context)
+{
+    size_t n_steps = hp_stage_n_steps(context->settings);
+    return context->step < MIN(MOST_STEPS, n_steps / 4) && context->spent_share < 0.25;
+}
+
 bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *episodes,
                              HpStepResult *result)
 {
-    size_t n_steps = hp_stage_n_steps(context->settings);
-    if (context->step >= MIN(MOST_STEPS, n_steps / 4) || context->spent_share >= 0.25)
+    if (!hp_hint_practice_may_be_due(context))
         return false;
     double sums[N_SUMS] = {0};
     for (size_t i = 0; i < episodes->len; i++)

@@ -5,9 +5,10 @@
 
 #include "learn/method.h"
 
-/* Collective. Whether this step is to be such practice, judged on the episodes that it has played.
- * Only a stage's first steps can be, so that a model which can't learn to obey still gets its turn.
- */
+/* Only a stage's first steps can be such practice, so that a model which can't learn to obey still
+ * gets its turn. */
+bool hp_hint_practice_may_be_due(const HpStepContext *context);
+/* Collective. Whether this step is to be, judged on the episodes that it has played. */
 bool hp_hint_practice_is_due(const HpStepContext *context, const GPtrArray *episodes,
                              HpStepResult *result);
 bool hp_hint_practice(const HpStepContext *context, const GPtrArray *episodes, HpStepResult *result,

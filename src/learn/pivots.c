@@ -21,12 +21,9 @@ static void mark(HpTurn *turn, char **named, bool even_if_right, HpPivotCounts *
     counts->n_resolved += hp_advice_mark(named, turn, even_if_right);
 }
 
-GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *episodes,
-                              size_t max_candidates, HpStepResult *result, GError **error)
+void hp_reviews_take_lessons(GArray *reviews, const GPtrArray *episodes, HpStepResult *result)
 {
-    GArray *reviews = hp_teacher_review(context->teacher, episodes, max_candidates, error);
-    if (!reviews)
-        return NULL;
+    g_assert(reviews->len == episodes->len);
     size_t n_failed = 0, n_misplaced = 0;
     for (size_t i = 0; i < reviews->len; i++) {
         HpReview *one = &g_array_index(reviews, HpReview, i);
@@ -36,17 +33,36 @@ GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *epi
     }
     hp_metric_add(result, "reviews_failed", (double)n_failed);
     hp_metric_add(result, "candidates_misplaced", (double)n_misplaced);
-    return reviews;
 }
 
-static bool review(const HpStepContext *context, const GPtrArray *episodes, size_t max_candidates,
-                   bool marks, HpPivotCounts *counts, HpStepResult *result, GError **error)
+bool hp_pivots_need_reviews(HpPivotSettings settings)
+{
+    return !g_str_equal(settings.source, "last") || settings.needs_lessons;
+}
+
+/* A recovery starts just after its pivot. From an early, mild mistake it passes through the states
+ * where the decisive one was made, and teaches the right action there. From the decisive one it
+ * teaches mostly how to undo it. */
+HpReviewSettings hp_pivots_review_settings(HpPivotSettings settings)
+{
+    return (HpReviewSettings){settings.max_candidates, g_str_equal(settings.source, "earliest")};
+}
+
+static bool review(const HpStepContext *context, HpPivotSettings settings,
+                   const GPtrArray *episodes, HpPivotCounts *counts, HpStepResult *result,
+                   GError **error)
 {
     g_autoptr(GArray) reviews =
-        hp_review_for_lessons(context, episodes, max_candidates, result, error);
-    for (size_t i = 0; reviews && i < reviews->len; i++)
+        settings.reviews ? g_array_ref(settings.reviews)
+                         : hp_teacher_review_with(context->teacher, episodes,
+                                                  hp_pivots_review_settings(settings), error);
+    if (!reviews)
+        return false;
+    hp_reviews_take_lessons(reviews, episodes, result);
+    for (size_t i = 0; i < reviews->len; i++)
         counts->n_failed_reviews += g_array_index(reviews, HpReview, i).failed;
-    for (size_t i = 0; marks && reviews && i < reviews->len; i++) {
+    bool marks = !g_str_equal(settings.source, "last");
+    for (size_t i = 0; marks && i < reviews->len; i++) {
         GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
         if (!hp_advice_put_likeliest_first(context->agent, candidates, true, error))
             return false;
@@ -55,7 +71,7 @@ static bool review(const HpStepContext *context, const GPtrArray *episodes, size
             mark(candidate->turn, candidate->actions, false, counts);
         }
     }
-    return reviews;
+    return true;
 }
 
 /* Asks what each of the turns should have done. */
@@ -134,18 +150,11 @@ GPtrArray *hp_pivots_find(const HpStepContext *context, HpPivotSettings settings
     bool takes_last = g_str_equal(settings.source, "last");
     bool takes_random = g_str_equal(settings.source, "random");
     *counts = (HpPivotCounts){0};
-    /* A recovery starts just after its pivot. From an early, mild mistake it passes through the
-     * states where the decisive one was made, and teaches the right action there. From the decisive
-     * one it teaches mostly how to undo it. */
-    HpTeacher teacher = *context->teacher;
-    teacher.names_earliest = g_str_equal(settings.source, "earliest");
-    HpStepContext reviewing = *context;
-    reviewing.teacher = &teacher;
     g_autoptr(GPtrArray) to_advise = g_ptr_array_new();
     if (takes_last)
         add_last_turns(episodes, to_advise);
-    if ((!takes_last || settings.needs_lessons) &&
-        !review(&reviewing, episodes, settings.max_candidates, !takes_last, counts, result, error))
+    if (hp_pivots_need_reviews(settings) &&
+        !review(context, settings, episodes, counts, result, error))
         return NULL;
     for (size_t i = 0; takes_random && i < episodes->len; i++)
         swap_for_random(episodes->pdata[i], to_advise);

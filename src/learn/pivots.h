@@ -7,7 +7,12 @@ typedef struct {
     const char *source;    /* a value of pivotopd's key `pivots` */
     size_t max_candidates; /* turns that the teacher may name in an episode */
     bool needs_lessons;    /* review the episodes even where the source is "last" */
+    GArray *reviews; /* lent: the HpReview of each episode, if the teacher has been asked already */
 } HpPivotSettings;
+
+/* Whether hp_pivots_find has the episodes reviewed, and how. */
+bool hp_pivots_need_reviews(HpPivotSettings settings);
+HpReviewSettings hp_pivots_review_settings(HpPivotSettings settings);
 
 typedef struct {
     double n_named, n_resolved; /* the teacher's actions: all, and those that are allowed ones */
@@ -20,9 +25,8 @@ GPtrArray *hp_pivots_find(const HpStepContext *context, HpPivotSettings settings
                           const GPtrArray *episodes, HpPivotCounts *counts, HpStepResult *result,
                           GError **error);
 
-/* Has the teacher review the episodes, and sets each one's lesson. Returns the HpReview of each. */
-GArray *hp_review_for_lessons(const HpStepContext *context, const GPtrArray *episodes,
-                              size_t max_candidates, HpStepResult *result, GError **error);
+/* Moves each review's lesson to its episode, and logs how many reviews were faulty. */
+void hp_reviews_take_lessons(GArray *reviews, const GPtrArray *episodes, HpStepResult *result);
 
 /* The action to hint after `turn` where the teacher names `gold`: that, or with is_shuffled, which
  * is a control, a random admissible one. That is NULL if none are listed. */

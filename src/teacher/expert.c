@@ -19,13 +19,14 @@ static bool sets_back(int before, int after)
 
 /* The turns whose actions the expert doesn't accept. The most decisive are those that raise the
  * distance to the goal, which `blame` calls pivots; the others may only have wasted a turn. */
-static bool review_episode(const HpTeacher *teacher, HpReview *review, size_t max_candidates,
-                           GError **error)
+static bool review_episode(HpReview *review, GError **error)
 {
+    size_t max_candidates = review->settings.max_candidates;
     const GPtrArray *turns = review->episode->turns;
     g_autoptr(HpEnvState) state = hp_turn_restore(review->episode->from, NULL);
     g_autoptr(GArray) others = hp_advice_array_new();
-    int distance = state && !teacher->names_earliest ? hp_env_distance(state) : HP_DISTANCE_UNKNOWN;
+    int distance =
+        state && !review->settings.names_earliest ? hp_env_distance(state) : HP_DISTANCE_UNKNOWN;
     review->failed = !state;
     for (size_t i = 0; !review->failed && i < turns->len; i++) {
         bool may_rise = distance >= 0;
@@ -57,11 +58,10 @@ static bool review_episode(const HpTeacher *teacher, HpReview *review, size_t ma
     return true;
 }
 
-static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_candidates,
-                       GError **error)
+static bool review_all(G_GNUC_UNUSED const HpTeacher *teacher, GArray *reviews, GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++)
-        if (!review_episode(teacher, &g_array_index(reviews, HpReview, i), max_candidates, error))
+        if (!review_episode(&g_array_index(reviews, HpReview, i), error))
             return false;
     return true;
 }

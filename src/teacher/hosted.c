@@ -1,10 +1,11 @@
 /* Each question shows the episode's transcript, and asks for a JSON object. */
-#include "teacher/factory.h"
+#include "teacher/hosted.h"
 
 #include "agent/conversation.h"
 #include "agent/resolve.h"
 #include "chat/calls.h"
 #include "net/hosted/completion.h"
+#include "teacher/factory.h"
 #include "teacher/transcript.h"
 
 #include <math.h>
@@ -53,8 +54,7 @@ static void ask(const HpTeacher *teacher, Query query)
                   (HpQuestion){messages, query.properties, 0, salt.key, .owner = query.owner});
 }
 
-static bool take_answers(const HpTeacher *teacher, void (*take)(const HpAnswer *answer),
-                         GError **error)
+static bool take_answers(const HpTeacher *teacher, HpDuty duty, GError **error)
 {
     while (true) {
         g_autoptr(HpAnswer) answer = NULL;
@@ -62,7 +62,7 @@ static bool take_answers(const HpTeacher *teacher, void (*take)(const HpAnswer *
             return false;
         if (!answer)
             return true;
-        take(answer);
+        hp_hosted_take(teacher, duty, answer);
     }
 }
 
@@ -179,7 +179,7 @@ static bool advise(const HpTeacher *teacher, GArray *advice, GError **error)
         HpAdvice *one = &g_array_index(advice, HpAdvice, i);
         ask_for_action(teacher, one->turn, one);
     }
-    return take_answers(teacher, take_advice, error);
+    return take_answers(teacher, HP_DUTY_ADVISE, error);
 }
 
 /* ---- Reviews ---- */
@@ -209,10 +209,15 @@ static void take_review(const HpAnswer *answer)
             hp_review_add_take(review, turns->pdata[depth - before - 1],
                                named_action_new(mistake, review->episode->from));
     }
+    g_array_set_size(review->candidates,
+                     MIN(review->candidates->len, review->settings.max_candidates));
 }
 
-static void ask_for_review(const HpTeacher *teacher, HpReview *review, size_t max_candidates)
+static bool ask_for_review(const HpTeacher *teacher, HpReview *review)
 {
+    if (review->episode->turns->len == 0)
+        return false;
+    size_t max_candidates = review->settings.max_candidates;
     const HpTurn *last = hp_episode_get_last(review->episode);
     json_t *record = hp_transcript_new(last);
     json_object_set_new(record, "outcome", json_string(last->success ? "won" : "lost"));
@@ -227,45 +232,41 @@ static void ask_for_review(const HpTeacher *teacher, HpReview *review, size_t ma
         hp_turn_chats(last) || teacher->settings.rubric
             ? "break a rule, or do what made the outcome worse"
             : "set itself back, so that finishing took longer or became impossible",
-        max_candidates, teacher->names_earliest ? "earliest" : "most decisive",
+        max_candidates, review->settings.names_earliest ? "earliest" : "most decisive",
         hp_turn_chats(last) ? "the reply that it should have given at that turn, as " REPLY_FORM
                             : "what it should have typed at that turn");
     json_t *properties =
         json_pack("{s:o, s:{s:s}}", "mistakes", list_schema_take(mistake, max_candidates), "lesson",
                   "type", "string");
     ask(teacher, (Query){last, record, properties, request, .owner = review});
+    return true;
 }
 
-/* A review leaves out the lists of actions, which would dwarf it. So where the action that it names
- * is not allowed, the teacher is asked again with that turn's list. */
-static void ask_again(const HpTeacher *teacher, const HpReview *review)
+bool hp_hosted_ask_again(const HpTeacher *teacher, HpAdvice *candidate)
 {
-    for (size_t i = 0; i < review->candidates->len; i++) {
-        HpAdvice *candidate = &g_array_index(review->candidates, HpAdvice, i);
-        const HpTurn *before = candidate->turn->parent;
-        if (candidate->actions &&
-            hp_action_resolve(candidate->actions[0], (const char *const *)before->actions))
-            continue;
-        g_clear_pointer(&candidate->actions, g_strfreev);
-        if (hp_teacher_take_calls(teacher, HP_DUTY_ADVISE, 1))
-            ask_for_action(teacher, before, candidate);
-    }
+    const HpTurn *before = candidate->turn->parent;
+    if (candidate->actions &&
+        hp_action_resolve(candidate->actions[0], (const char *const *)before->actions))
+        return false;
+    g_clear_pointer(&candidate->actions, g_strfreev);
+    if (hp_teacher_take_calls(teacher, HP_DUTY_ADVISE, 1) == 0)
+        return false;
+    ask_for_action(teacher, before, candidate);
+    return true;
 }
 
-static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_candidates,
-                       GError **error)
+static bool review_all(const HpTeacher *teacher, GArray *reviews, GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++)
-        if (g_array_index(reviews, HpReview, i).episode->turns->len > 0)
-            ask_for_review(teacher, &g_array_index(reviews, HpReview, i), max_candidates);
-    if (!take_answers(teacher, take_review, error))
+        ask_for_review(teacher, &g_array_index(reviews, HpReview, i));
+    if (!take_answers(teacher, HP_DUTY_REVIEW, error))
         return false;
     for (size_t i = 0; i < reviews->len; i++) {
-        const HpReview *review = &g_array_index(reviews, HpReview, i);
-        g_array_set_size(review->candidates, MIN(review->candidates->len, max_candidates));
-        ask_again(teacher, review);
+        GArray *candidates = g_array_index(reviews, HpReview, i).candidates;
+        for (size_t j = 0; j < candidates->len; j++)
+            hp_hosted_ask_again(teacher, &g_array_index(candidates, HpAdvice, j));
     }
-    return take_answers(teacher, take_advice, error);
+    return take_answers(teacher, HP_DUTY_ADVISE, error);
 }
 
 /* ---- Rankings ---- */
@@ -309,7 +310,7 @@ static bool rank(const HpTeacher *teacher, GArray *rankings, GError **error)
                              "their numbers, from the best to the worst}.",
                              .owner = ranking});
     }
-    return take_answers(teacher, take_ranking, error);
+    return take_answers(teacher, HP_DUTY_RANK, error);
 }
 
 /* ---- Verdicts ---- */
@@ -368,16 +369,43 @@ static void ask_for_score(const HpTeacher *teacher, const HpTurn *last, HpVerdic
                          verdict, .judges = true});
 }
 
+static bool ask_judge(const HpTeacher *teacher, HpVerdict *verdict)
+{
+    const HpTurn *last = hp_episode_get_last(verdict->episode);
+    if (last->observation)
+        (teacher->settings.rubric ? ask_for_score : ask_for_verdict)(teacher, last, verdict);
+    return last->observation;
+}
+
 static bool judge(const HpTeacher *teacher, GArray *verdicts, GError **error)
 {
-    bool scores = teacher->settings.rubric;
-    for (size_t i = 0; i < verdicts->len; i++) {
-        HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
-        const HpTurn *last = hp_episode_get_last(verdict->episode);
-        if (last->observation)
-            (scores ? ask_for_score : ask_for_verdict)(teacher, last, verdict);
-    }
-    return take_answers(teacher, scores ? take_score : take_verdict, error);
+    for (size_t i = 0; i < verdicts->len; i++)
+        ask_judge(teacher, &g_array_index(verdicts, HpVerdict, i));
+    return take_answers(teacher, HP_DUTY_JUDGE, error);
+}
+
+/* ---- Any duty ---- */
+
+bool hp_hosted_ask(const HpTeacher *teacher, HpDuty duty, void *question)
+{
+    if (duty == HP_DUTY_REVIEW)
+        return ask_for_review(teacher, question);
+    if (duty == HP_DUTY_JUDGE)
+        return ask_judge(teacher, question);
+    ask_for_action(teacher, ((HpAdvice *)question)->turn, question);
+    return true;
+}
+
+void hp_hosted_take(const HpTeacher *teacher, HpDuty duty, const HpAnswer *answer)
+{
+    if (duty == HP_DUTY_REVIEW)
+        take_review(answer);
+    else if (duty == HP_DUTY_ADVISE)
+        take_advice(answer);
+    else if (duty == HP_DUTY_RANK)
+        take_ranking(answer);
+    else
+        (teacher->settings.rubric ? take_score : take_verdict)(answer);
 }
 
 const HpTeacherOps hp_hosted_teacher = {review_all, advise, rank, judge, .is_expert = false};

@@ -111,9 +111,9 @@ static bool disagrees(const HpAdvice *advice, const HpTurn *turn)
 }
 
 /* The earliest telling turns. A lost episode that has none gets the nearest to one. */
-static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *choices,
-                              size_t max_candidates)
+static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *choices)
 {
+    size_t max_candidates = review->settings.max_candidates;
     const GPtrArray *turns = review->episode->turns;
     size_t nearest = turns->len;
     double nearest_odds = -INFINITY;
@@ -133,8 +133,7 @@ static void choose_candidates(HpReview *review, HpAdvice *advice, const GArray *
         hp_review_add_take(review, turns->pdata[nearest], g_strdupv(advice[nearest].actions));
 }
 
-static void weigh_turns(const HpAgent *agent, HpReview *review, HpAdvice *advice,
-                        size_t max_candidates)
+static void weigh_turns(const HpAgent *agent, HpReview *review, HpAdvice *advice)
 {
     g_autoptr(GArray) choices = choices_new();
     const GPtrArray *turns = review->episode->turns;
@@ -152,12 +151,11 @@ static void weigh_turns(const HpAgent *agent, HpReview *review, HpAdvice *advice
                         theirs);
     }
     score_choices(agent, choices);
-    choose_candidates(review, advice, choices, max_candidates);
+    choose_candidates(review, advice, choices);
 }
 
 /* An episode at a time, so that its prompts are still cached when they are scored. */
-static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_candidates,
-                       GError **error)
+static bool review_all(const HpTeacher *teacher, GArray *reviews, GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++) {
         HpReview *review = &g_array_index(reviews, HpReview, i);
@@ -168,7 +166,7 @@ static bool review_all(const HpTeacher *teacher, GArray *reviews, size_t max_can
         }
         if (!advise(teacher, advice, error))
             return false;
-        weigh_turns(teacher->agent, review, (HpAdvice *)advice->data, max_candidates);
+        weigh_turns(teacher->agent, review, (HpAdvice *)advice->data);
     }
     return true;
 }

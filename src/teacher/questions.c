@@ -8,11 +8,43 @@ static void advice_clear(void *data)
     g_strfreev(advice->actions);
 }
 
+static void review_clear(void *data)
+{
+    HpReview *review = data;
+    g_free(review->lesson);
+    g_array_unref(review->candidates);
+}
+
+static void verdict_clear(void *data)
+{
+    g_free(((HpVerdict *)data)->reason);
+}
+
+static const struct {
+    size_t size;
+    GDestroyNotify clear;
+} kinds[] = {
+    [HP_DUTY_REVIEW] = {sizeof(HpReview), review_clear},
+    [HP_DUTY_ADVISE] = {sizeof(HpAdvice), advice_clear},
+    [HP_DUTY_JUDGE] = {sizeof(HpVerdict), verdict_clear},
+};
+
+size_t hp_question_size(HpDuty duty)
+{
+    g_assert(duty < G_N_ELEMENTS(kinds) && kinds[duty].size > 0);
+    return kinds[duty].size;
+}
+
+GArray *hp_questions_new(HpDuty duty)
+{
+    GArray *questions = g_array_new(FALSE, FALSE, (guint)hp_question_size(duty));
+    g_array_set_clear_func(questions, kinds[duty].clear);
+    return questions;
+}
+
 GArray *hp_advice_array_new(void)
 {
-    GArray *advice = g_array_new(FALSE, FALSE, sizeof(HpAdvice));
-    g_array_set_clear_func(advice, advice_clear);
-    return advice;
+    return hp_questions_new(HP_DUTY_ADVISE);
 }
 
 GArray *hp_advice_array_new_before(const GPtrArray *turns)
@@ -42,6 +74,16 @@ bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right)
         (even_if_right || !hp_action_is_among(turn->action, accepted)))
         turn->gold = g_strdup(accepted[0]);
     return accepted[0];
+}
+
+size_t hp_review_count_most_calls(HpReviewSettings settings)
+{
+    return 1 + settings.max_candidates;
+}
+
+HpReview hp_review_new(const HpEpisode *episode, HpReviewSettings settings)
+{
+    return (HpReview){episode, settings, .candidates = hp_advice_array_new()};
 }
 
 void hp_review_add_take(HpReview *review, HpTurn *turn, char **actions)

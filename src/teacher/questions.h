@@ -22,13 +22,24 @@ const char **hp_advice_resolve(char **named, const HpTurn *turn);
 bool hp_advice_mark(char **named, HpTurn *turn, bool even_if_right);
 
 typedef struct {
+    size_t max_candidates; /* turns that the teacher may name */
+    bool names_earliest;   /* the earliest mistakes, and not the most decisive */
+} HpReviewSettings;
+
+/* The review itself, and a further question about each candidate. */
+size_t hp_review_count_most_calls(HpReviewSettings settings);
+
+typedef struct {
     const HpEpisode *episode;
+    HpReviewSettings settings;
     char *lesson;       /* one short sentence, or NULL */
     GArray *candidates; /* HpAdvice: turns that may be mistakes, and what each should have done */
     bool failed;        /* the episode could not be reviewed */
     size_t n_misplaced; /* turns that the teacher named and the episode doesn't have */
 } HpReview;
 
+/* One with no answer yet. It owns memory, which an array of hp_questions_new frees. */
+HpReview hp_review_new(const HpEpisode *episode, HpReviewSettings settings);
 /* Adds a candidate, whose actions it takes. The first also gives the lesson, if there is none. */
 void hp_review_add_take(HpReview *review, HpTurn *turn, char **actions);
 
@@ -38,3 +49,10 @@ typedef struct {
     double score;       /* from 0 to 1 by a rubric, and else 1 for a win */
     char *reason;       /* for the score, or for there being no answer; may be NULL */
 } HpVerdict;
+
+typedef enum { HP_DUTY_REVIEW, HP_DUTY_ADVISE, HP_DUTY_RANK, HP_DUTY_JUDGE, HP_DUTY_SCORE } HpDuty;
+
+/* For the duty to review, advise or judge: the size of its HpReview, HpAdvice or HpVerdict, and an
+ * empty array that owns such questions. */
+size_t hp_question_size(HpDuty duty);
+GArray *hp_questions_new(HpDuty duty);

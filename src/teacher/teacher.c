@@ -96,7 +96,8 @@ size_t hp_teacher_count_calls_left(const HpTeacher *teacher)
 
 size_t hp_teacher_take_calls(const HpTeacher *teacher, HpDuty duty, size_t n)
 {
-    n = MIN(n, hp_teacher_count_calls_left(teacher));
+    if (duty != HP_DUTY_JUDGE)
+        n = MIN(n, hp_teacher_count_calls_left(teacher));
     add_spent(teacher, duty, "calls", (double)n);
     return n;
 }
@@ -109,31 +110,35 @@ static GArray affordable(const HpTeacher *teacher, HpDuty duty, const GArray *qu
 
 /* ---- Questions ---- */
 
-static void review_clear(void *data)
+static bool review(const HpTeacher *teacher, GArray *reviews, GError **error)
 {
-    HpReview *review = data;
-    g_free(review->lesson);
-    g_array_unref(review->candidates);
+    HpUsage before = hp_teacher_usage(teacher);
+    GArray asked = affordable(teacher, HP_DUTY_REVIEW, reviews);
+    if (!teacher->ops->review(teacher, &asked, error) ||
+        !hp_noise_corrupt_reviews(teacher, &asked, error))
+        return false;
+    for (size_t i = asked.len; i < reviews->len; i++)
+        g_array_index(reviews, HpReview, i).failed = true;
+    hp_teacher_charge(teacher, HP_DUTY_REVIEW, before);
+    return true;
+}
+
+GArray *hp_teacher_review_with(const HpTeacher *teacher, const GPtrArray *episodes,
+                               HpReviewSettings settings, GError **error)
+{
+    g_autoptr(GArray) reviews = hp_questions_new(HP_DUTY_REVIEW);
+    for (size_t i = 0; i < episodes->len; i++) {
+        HpReview question = hp_review_new(episodes->pdata[i], settings);
+        g_array_append_val(reviews, question);
+    }
+    return review(teacher, reviews, error) ? g_steal_pointer(&reviews) : NULL;
 }
 
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
                           size_t max_candidates, GError **error)
 {
-    g_autoptr(GArray) reviews = g_array_new(FALSE, FALSE, sizeof(HpReview));
-    g_array_set_clear_func(reviews, review_clear);
-    for (size_t i = 0; i < episodes->len; i++) {
-        HpReview review = {.episode = episodes->pdata[i], .candidates = hp_advice_array_new()};
-        g_array_append_val(reviews, review);
-    }
-    HpUsage before = hp_teacher_usage(teacher);
-    GArray asked = affordable(teacher, HP_DUTY_REVIEW, reviews);
-    if (!teacher->ops->review(teacher, &asked, max_candidates, error) ||
-        !hp_noise_corrupt_reviews(teacher, &asked, error))
-        return NULL;
-    for (size_t i = asked.len; i < reviews->len; i++)
-        g_array_index(reviews, HpReview, i).failed = true;
-    hp_teacher_charge(teacher, HP_DUTY_REVIEW, before);
-    return g_steal_pointer(&reviews);
+    return hp_teacher_review_with(teacher, episodes,
+                                  (HpReviewSettings){.max_candidates = max_candidates}, error);
 }
 
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error)
@@ -158,30 +163,41 @@ bool hp_teacher_rank(const HpTeacher *teacher, GArray *rankings, GError **error)
     return true;
 }
 
-static void verdict_clear(void *data)
+void hp_verdict_complete(HpVerdict *verdict, const HpTeacher *teacher)
 {
-    g_free(((HpVerdict *)data)->reason);
+    if (teacher->settings.rubric)
+        verdict->won = verdict->answered && verdict->score >= teacher->settings.pass_score;
+    else
+        verdict->score = verdict->won;
+}
+
+static bool judge(const HpTeacher *teacher, GArray *verdicts, GError **error)
+{
+    HpUsage before = hp_teacher_usage(teacher);
+    if (!teacher->ops->judge(teacher, verdicts, error))
+        return false;
+    hp_teacher_charge(teacher, HP_DUTY_JUDGE, before);
+    hp_teacher_take_calls(teacher, HP_DUTY_JUDGE, verdicts->len);
+    for (size_t i = 0; i < verdicts->len; i++)
+        hp_verdict_complete(&g_array_index(verdicts, HpVerdict, i), teacher);
+    return true;
 }
 
 GArray *hp_teacher_judge(const HpTeacher *teacher, const GPtrArray *episodes, GError **error)
 {
-    g_autoptr(GArray) verdicts = g_array_new(FALSE, FALSE, sizeof(HpVerdict));
-    g_array_set_clear_func(verdicts, verdict_clear);
+    g_autoptr(GArray) verdicts = hp_questions_new(HP_DUTY_JUDGE);
     for (size_t i = 0; i < episodes->len; i++) {
         HpVerdict verdict = {.episode = episodes->pdata[i]};
         g_array_append_val(verdicts, verdict);
     }
-    HpUsage before = hp_teacher_usage(teacher);
-    if (!teacher->ops->judge(teacher, verdicts, error))
-        return NULL;
-    hp_teacher_charge(teacher, HP_DUTY_JUDGE, before);
-    add_spent(teacher, HP_DUTY_JUDGE, "calls", verdicts->len);
-    for (size_t i = 0; i < verdicts->len; i++) {
-        HpVerdict *verdict = &g_array_index(verdicts, HpVerdict, i);
-        if (teacher->settings.rubric)
-            verdict->won = verdict->answered && verdict->score >= teacher->settings.pass_score;
-        else
-            verdict->score = verdict->won;
-    }
-    return g_steal_pointer(&verdicts);
+    return judge(teacher, verdicts, error) ? g_steal_pointer(&verdicts) : NULL;
+}
+
+bool hp_teacher_answer(const HpTeacher *teacher, HpDuty duty, GArray *questions, GError **error)
+{
+    if (duty == HP_DUTY_REVIEW)
+        return review(teacher, questions, error);
+    if (duty == HP_DUTY_JUDGE)
+        return judge(teacher, questions, error);
+    return hp_teacher_advise(teacher, questions, error);
 }

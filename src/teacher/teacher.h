@@ -25,8 +25,7 @@ typedef struct HpTeacher HpTeacher;
  * all: trouble with one question only leaves that one unanswered. */
 typedef struct {
     /* HpReview, each with its episode and no candidates yet */
-    bool (*review)(const HpTeacher *teacher, GArray *reviews, size_t max_candidates,
-                   GError **error);
+    bool (*review)(const HpTeacher *teacher, GArray *reviews, GError **error);
     /* HpAdvice, for just after each one's turn */
     bool (*advise)(const HpTeacher *teacher, GArray *advice, GError **error);
     bool (*rank)(const HpTeacher *teacher, GArray *rankings, GError **error); /* HpRanking */
@@ -44,7 +43,6 @@ struct HpTeacher {
     HpClient *client;     /* of a hosted one. Else NULL. */
     bool owns_client;
     HpTeacherSettings settings; /* zeroed in the expert */
-    bool names_earliest;        /* in a review, the earliest mistakes, and not the most decisive */
     double error_rate;          /* see noise.h */
     /* A duty's name -> its "seconds" and "tokens", until it is cleared. All but "score" also have
      * "calls": the episodes and states that were asked about. */
@@ -56,8 +54,6 @@ struct HpTeacher {
 HpTeacher *hp_teacher_new(const HpTeacherOps *ops, const char *name, const HpAgent *student);
 void hp_teacher_free(HpTeacher *teacher);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTeacher, hp_teacher_free)
-
-typedef enum { HP_DUTY_REVIEW, HP_DUTY_ADVISE, HP_DUTY_RANK, HP_DUTY_JUDGE, HP_DUTY_SCORE } HpDuty;
 
 /* The calls for one duty in a teacher's `spent`, or in a sum of those. */
 size_t hp_duty_count_calls(const json_t *spent, HpDuty duty);
@@ -73,10 +69,19 @@ HpUsage hp_teacher_usage(const HpTeacher *teacher);
 void hp_teacher_charge(const HpTeacher *teacher, HpDuty duty, HpUsage before);
 
 size_t hp_teacher_count_calls_left(const HpTeacher *teacher);
-/* Counts as many of n calls as are left towards a duty, and returns that number. */
+/* Counts as many of n calls as are left towards a duty, and returns that number. The
+ * judge's have no limit. */
 size_t hp_teacher_take_calls(const HpTeacher *teacher, HpDuty duty, size_t n);
 
+/* Fills in the answers to an array of hp_questions_new. */
+bool hp_teacher_answer(const HpTeacher *teacher, HpDuty duty, GArray *questions, GError **error);
+/* Sets whichever of `won` and `score` the teacher's own answer lacks. */
+void hp_verdict_complete(HpVerdict *verdict, const HpTeacher *teacher);
+
 /* A new array with an HpReview of each episode. */
+GArray *hp_teacher_review_with(const HpTeacher *teacher, const GPtrArray *episodes,
+                               HpReviewSettings settings, GError **error);
+/* The same, for the most decisive mistakes. */
 GArray *hp_teacher_review(const HpTeacher *teacher, const GPtrArray *episodes,
                           size_t max_candidates, GError **error);
 bool hp_teacher_advise(const HpTeacher *teacher, GArray *advice, GError **error);

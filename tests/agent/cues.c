@@ -18,6 +18,7 @@ typedef struct {
     char observation[96];
 } State;
 
+void (*cues_before_step)(size_t task);
 static pthread_barrier_t meeting;
 
 static bool has(const char *quirks, const char *quirk)
@@ -41,6 +42,8 @@ static void *open_world(HpEnv *env, const char *quirks, G_GNUC_UNUSED GError **e
         g_autofree char *id = g_strdup_printf("cues-%02zu", i);
         hp_env_add_task(env, splits[i / CUES_N_TASKS], id, "cues", GSIZE_TO_POINTER(i));
     }
+    if (has(quirks, "hooked"))
+        hp_env_add_traits(env, HP_ENV_WAITS);
     if (has(quirks, "meets")) {
         hp_env_add_traits(env, HP_ENV_WAITS);
         pthread_barrier_init(&meeting, NULL, CUES_N_MEETING);
@@ -80,6 +83,8 @@ static bool step_state(void *data, const char *action, HpStep *step, GError **er
         return hp_fail(error, HP_ERROR_IO, "the game crashed");
     if (state->n_turns == 1 && has(state->quirks, "meets"))
         pthread_barrier_wait(&meeting);
+    if (has(state->quirks, "hooked"))
+        cues_before_step(state->task);
     bool right = g_str_equal(action, cues_right_action(state->observation));
     state->n_right += right;
     step->done = step->success = state->n_right == (has(state->quirks, "long") ? 6 : 2);

@@ -19,7 +19,9 @@ extern const char *const CUES_ACTIONS[CUES_N_ACTIONS + 1];
  *   untaught has no expert
  *   long     needs six right actions, in at most eight turns
  *   meets    waits: a first step ends only once CUES_N_MEETING are under way
+ *   hooked   waits: each step first calls cues_before_step with the number of its task
  *   nested   one action is the first line of another */
 HpEnv *cues_new(const char *quirks);
+extern void (*cues_before_step)(size_t task);
 
 const char *cues_right_action(const char *observation);

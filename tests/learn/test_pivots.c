@@ -81,7 +81,7 @@ static void test_first_pivots_come_first(void)
 
 /* A teacher that names every turn, in its own words, and talks nonsense about third turns. */
 static bool review_loosely(G_GNUC_UNUSED const HpTeacher *teacher, GArray *reviews,
-                           G_GNUC_UNUSED size_t max_candidates, G_GNUC_UNUSED GError **error)
+                           G_GNUC_UNUSED GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++) {
         HpReview *review = &g_array_index(reviews, HpReview, i);

@@ -168,7 +168,7 @@ static void test_hints_are_taught_first(void)
 }
 
 static bool review_in_riddles(G_GNUC_UNUSED const HpTeacher *teacher, GArray *reviews,
-                              G_GNUC_UNUSED size_t max_candidates, G_GNUC_UNUSED GError **error)
+                              G_GNUC_UNUSED GError **error)
 {
     for (size_t i = 0; i < reviews->len; i++) {
         HpReview *review = &g_array_index(reviews, HpReview, i);

@@ -2,8 +2,8 @@
  * student visits. Each such action is a demonstration of one turn, which is never played. */
 #include "agent/resolve.h"
 #include "agent/script.h"
+#include "learn/consult.h"
 #include "learn/demonstration.h"
-#include "learn/groups.h"
 #include "learn/likeliest_advice.h"
 
 typedef struct {
@@ -54,14 +54,11 @@ static bool add_teacher_episodes(const HpStepContext *context, const GPtrArray *
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const Settings *settings = hp_own_settings(context->settings);
-    if (!hp_groups_play(context, settings->group, true, result, error))
-        return false;
-    g_autoptr(GPtrArray) taken = list_taken(result->trees);
-    g_autoptr(GArray) advice = hp_advice_array_new_before(taken);
-    if (!hp_teacher_advise(context->teacher, advice, error) ||
-        !hp_advice_put_likeliest_first(context->agent, advice, false, error))
+    g_autoptr(GArray) advice = hp_groups_play_advised(context, settings->group, result, error);
+    if (!advice || !hp_advice_put_likeliest_first(context->agent, advice, false, error))
         return false;
 
+    g_autoptr(GPtrArray) taken = list_taken(result->trees);
     g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);
     double n_resolved = 0, n_agreed = 0;
     for (size_t i = 0; i < taken->len; i++) {

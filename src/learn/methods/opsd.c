@@ -1,7 +1,7 @@
 /* On-policy self-distillation: a token's advantage is how much likelier the student finds it when
  * it is shown the teacher's lesson from that episode. Rewards play no part. */
+#include "learn/consult.h"
 #include "learn/distil.h"
-#include "learn/groups.h"
 #include "learn/pivots.h"
 
 #include <math.h>
@@ -20,14 +20,14 @@ static const HpKey keys[] = {
 static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const Settings *settings = hp_own_settings(context->settings);
-    if (!hp_groups_play(context, settings->group, true, result, error))
+    g_autoptr(GArray) reviews = hp_groups_play_reviewed(
+        context, settings->group, (HpReviewSettings){.max_candidates = 1}, result, error);
+    if (!reviews)
         return false;
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
     hp_groups_add_advantages(batch, true, 0, result); /* every turn starts with no weight */
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
-    g_autoptr(GArray) reviews = hp_review_for_lessons(context, episodes, 1, result, error);
-    if (!reviews)
-        return false;
+    hp_reviews_take_lessons(reviews, episodes, result);
 
     g_autoptr(HpLogRatios) ratios = hp_log_ratios_new(context->agent, context->agent->engine);
     HpAdvantageTerm term = {.weight = 1, .bound = INFINITY};

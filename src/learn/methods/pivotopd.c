@@ -1,8 +1,8 @@
 /* PivotOPD (He et al., arXiv 2609.40285): GRPO, plus what the policy itself would do if it were
  * given the teacher's hints, at the turns where it went wrong and at those just after. */
 #include "agent/prompt.h"
+#include "learn/consult.h"
 #include "learn/distil.h"
-#include "learn/groups.h"
 #include "learn/hint_examples.h"
 #include "learn/hint_practice.h"
 #include "learn/pivots.h"
@@ -91,6 +91,21 @@ static bool shuffles_hints(const Settings *settings)
     return g_str_equal(settings->hints, "shuffled");
 }
 
+static bool rehearses(const Settings *settings)
+{
+    return needs_hint_following(settings) && settings->rehearsal > 0;
+}
+
+static bool needs_pivots(const Settings *settings)
+{
+    return settings->w_prev > 0 || settings->w_traj > 0 || samples_with_hints(settings);
+}
+
+static HpPivotSettings pivot_settings(const Settings *settings, GArray *reviews)
+{
+    return (HpPivotSettings){settings->pivots, settings->candidates, settings->w_traj > 0, reviews};
+}
+
 /* ---- The algorithm ---- */
 
 /* One step under way. A token's advantage is the group's, plus the four terms. */
@@ -99,6 +114,7 @@ typedef struct {
     const Settings *settings;
     HpBatch *batch;
     GPtrArray *episodes;
+    GArray *reviews;             /* of those, if they were asked for during play */
     HpLogRatios *own, *teachers; /* by who scores them; the second is NULL if the teacher doesn't */
     HpAdvantageTerm prevention, lesson, recovery, distillation;
 
@@ -115,10 +131,9 @@ static void diagnose(const Step *step, HpStepResult *result);
 /* A new array that lends the pivotal turns. It is empty where no term needs them. */
 static GPtrArray *find_pivots(Step *step, HpStepResult *result, GError **error)
 {
-    const Settings *settings = step->settings;
-    if (settings->w_prev == 0 && settings->w_traj == 0 && !samples_with_hints(settings))
+    if (!needs_pivots(step->settings))
         return g_ptr_array_new();
-    HpPivotSettings how = {settings->pivots, settings->candidates, settings->w_traj > 0};
+    HpPivotSettings how = pivot_settings(step->settings, step->reviews);
     GPtrArray *pivots =
         hp_pivots_find(step->context, how, step->episodes, &step->pivot_counts, result, error);
     step->found_no_pivot = pivots && pivots->len == 0;
@@ -216,17 +231,31 @@ static bool add_terms(Step *step, HpStepResult *result, GError **error)
     return true;
 }
 
+/* The teacher reviews each attempt as it ends, unless the step may turn out to be practice, which
+ * pays no teacher. *reviews is then left NULL. */
+static bool play(const HpStepContext *context, const Settings *settings, GArray **reviews,
+                 HpStepResult *result, GError **error)
+{
+    HpPivotSettings how = pivot_settings(settings, NULL);
+    bool may_practise = rehearses(settings) && hp_hint_practice_may_be_due(context);
+    if (may_practise || !needs_pivots(settings) || !hp_pivots_need_reviews(how))
+        return hp_groups_play(context, settings->group, true, result, error);
+    *reviews = hp_groups_play_reviewed(context, settings->group, hp_pivots_review_settings(how),
+                                       result, error);
+    return *reviews;
+}
+
 static bool take_step(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const Settings *settings = hp_own_settings(context->settings);
-    if (!hp_groups_play(context, settings->group, true, result, error))
+    g_autoptr(GArray) reviews = NULL;
+    if (!play(context, settings, &reviews, result, error))
         return false;
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
     hp_groups_add_advantages(batch, settings->normalise, settings->w_rl, result);
 
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
-    bool rehearses = needs_hint_following(settings) && settings->rehearsal > 0;
-    if (rehearses && hp_hint_practice_is_due(context, episodes, result))
+    if (rehearses(settings) && hp_hint_practice_is_due(context, episodes, result))
         return hp_hint_practice(context, episodes, result, error);
 
     g_autoptr(HpLogRatios) own = hp_log_ratios_new(context->agent, context->agent->engine);
@@ -238,6 +267,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
                  settings,
                  batch,
                  episodes,
+                 reviews,
                  own,
                  teachers,
                  .prevention = {.weight = settings->w_prev, .bound = INFINITY},
@@ -247,7 +277,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
     step.reward_mass = sum_reward_mass(&step);
     if (!add_terms(&step, result, error))
         return false;
-    if (rehearses)
+    if (rehearses(settings))
         rehearse(&step);
 
     diagnose(&step, result);

@@ -34,7 +34,8 @@ typedef struct {
     void *data;
     /* Optional. Tells the user of trouble that the work goes on after. */
     void (*note)(const char *format, ...) G_GNUC_PRINTF(1, 2);
-    bool is_used; /* a hosted model has been opened */
+    bool is_used;    /* a hosted model has been opened */
+    bool has_failed; /* a wait has failed, uncancelled, since the latest question was asked */
     HpBill bill;
     char last_failure[512]; /* why the latest of the failed questions did */
 } HpAccount;

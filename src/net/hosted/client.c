@@ -86,7 +86,7 @@ uint64_t hp_client_count_billed(const HpClient *client)
     return client->account->bill.tokens;
 }
 
-void hp_client_cancel(HpClient *client)
+static void drop_questions(HpClient *client)
 {
     hp_request_queue_cancel(client->queue);
     g_queue_clear(&client->unsent);
@@ -97,7 +97,7 @@ void hp_client_free(HpClient *client)
 {
     if (!client)
         return;
-    hp_client_cancel(client);
+    drop_questions(client);
     g_hash_table_unref(client->requests);
     hp_request_queue_free(client->queue);
     hp_originals_free(client->originals);
@@ -156,6 +156,7 @@ void hp_client_ask(HpClient *client, HpQuestion question)
     if (request->properties)
         demand_object(request);
     client->account->bill.questions++;
+    client->account->has_failed = false;
     g_hash_table_add(client->requests, request);
     g_queue_push_tail(&client->unsent, request);
 }
@@ -448,9 +449,9 @@ static bool dispatch(HpClient *client, HpAnswer **answer, GError **error)
     return true;
 }
 
-static bool receive(HpClient *client, HpAnswer **answer, GError **error)
+static bool receive(HpClient *client, int wait_ms, HpAnswer **answer, GError **error)
 {
-    g_autoptr(HpPostResponse) response = hp_request_queue_wait(client->queue, WAIT_MS);
+    g_autoptr(HpPostResponse) response = hp_request_queue_wait(client->queue, wait_ms);
     if (!response)
         return true;
     Request *request = response->owner;
@@ -467,17 +468,41 @@ static bool receive(HpClient *client, HpAnswer **answer, GError **error)
     return check_health(client, *answer, error);
 }
 
+bool hp_client_poll(HpClient *client, int wait_ms, HpAnswer **answer, GError **error)
+{
+    HpAccount *account = client->account;
+    *answer = NULL;
+    if (g_hash_table_size(client->requests) == 0)
+        return true;
+    bool goes_on = wait_ms == 0 || !account->goes_on || account->goes_on(account->data, error);
+    if (goes_on && dispatch(client, answer, error) &&
+        (*answer || receive(client, wait_ms, answer, error)))
+        return true;
+    g_clear_pointer(answer, hp_answer_free);
+    drop_questions(client);
+    account->has_failed = goes_on;
+    return false;
+}
+
 bool hp_client_wait(HpClient *client, HpAnswer **answer, GError **error)
 {
-    const HpAccount *account = client->account;
     *answer = NULL;
-    while (!*answer && g_hash_table_size(client->requests) > 0) {
-        if ((account->goes_on && !account->goes_on(account->data, error)) ||
-            !dispatch(client, answer, error) || (!*answer && !receive(client, answer, error))) {
-            g_clear_pointer(answer, hp_answer_free);
-            hp_client_cancel(client);
+    while (!*answer && g_hash_table_size(client->requests) > 0)
+        if (!hp_client_poll(client, WAIT_MS, answer, error))
             return false;
-        }
-    }
     return true;
+}
+
+void hp_client_cancel(HpClient *client)
+{
+    const HpAccount *account = client->account;
+    while (account->has_failed && account->cache.keep &&
+           hp_request_queue_count_pending(client->queue) > 0) {
+        g_autoptr(HpAnswer) answer = NULL;
+        g_autoptr(GError) error = NULL;
+        if ((account->goes_on && !account->goes_on(account->data, &error)) ||
+            !receive(client, WAIT_MS, &answer, &error))
+            break;
+    }
+    drop_questions(client);
 }

@@ -41,9 +41,13 @@ void hp_client_ask(HpClient *client, HpQuestion question);
  * HP_ERROR_SERVICE if the server refuses us, most of the latest questions have failed, or the
  * budget is spent. After any error, no question is left. */
 bool hp_client_wait(HpClient *client, HpAnswer **answer, GError **error);
+/* The same, but *answer is also NULL if none comes within about wait_ms. Questions make progress
+ * only during these two calls. The account's `goes_on` is not called if wait_ms is 0. */
+bool hp_client_poll(HpClient *client, int wait_ms, HpAnswer **answer, GError **error);
 /* The tokens on its account's bill so far. */
 uint64_t hp_client_count_billed(const HpClient *client);
-/* Drops every question. */
+/* Drops every question. If that is because another of the account's clients has failed, the
+ * requests under way are paid for already, so it first waits to put their answers in the cache. */
 void hp_client_cancel(HpClient *client);
 
 /* The wait before a retry: what the server asked for, if above 0, or else a time that doubles with
