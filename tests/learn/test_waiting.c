@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { N_TASKS = 12, STUCK_SECONDS = 120 };
+enum { N_TASKS = 16, N_REPAIRS = 3, STUCK_SECONDS = 120 };
 
 typedef struct {
     const char *path, *method, *quirks;
@@ -67,7 +67,9 @@ static void before_step(size_t task)
  * depends on the question alone. Some reviews name no allowed action, and so lead to a question. */
 static void answer(G_GNUC_UNUSED void *data, const MockRequest *request, MockResponse *response)
 {
-    const char *question = mock_last_message(request);
+    /* Its last line has an id, which depends on the server's port. */
+    const char *message = mock_last_message(request);
+    g_autofree char *question = g_strndup(message, (gsize)(strrchr(message, '\n') - message));
     pthread_mutex_lock(&lock);
     meeting.n_questions++;
     meeting.n_reviews += strstr(question, "\"mistakes\"") != NULL;
@@ -80,7 +82,7 @@ static void answer(G_GNUC_UNUSED void *data, const MockRequest *request, MockRes
 
     const char *action = CUES_ACTIONS[hp_random_below(&random, CUES_N_ACTIONS)];
     int turn = 1 + (int)hp_random_below(&random, 2);
-    bool is_allowed = hp_random_below(&random, 4) > 0, is_done = hp_random_below(&random, 4) == 0;
+    bool is_allowed = hp_random_below(&random, 4) > 0, is_done = hp_random_below(&random, 6) == 0;
     mock_reply_tagged_take(request, response,
                            json_pack("{s:[{s:i, s:s}], s:s, s:s, s:b}", "mistakes", "turn", turn,
                                      "action", is_allowed ? action : "fly", "lesson", action,
@@ -110,7 +112,7 @@ static Scene *scene_new(const Case *c, struct Meeting how)
     stage->settings.tasks = N_TASKS;
     stage_set(stage, "group", 1);
     stage_set(stage, "candidates", 1);
-    stage_set(stage, "repairs", 3);
+    stage_set(stage, "repairs", N_REPAIRS);
     stage_set(stage, "trials", 1);
     stage_set(stage, "w_wins", 1);
     const char *spec = mock_chat_get_spec(chat);
@@ -163,6 +165,9 @@ static void test_overlaps_and_learns_alike(const void *data)
     const Case *c = data;
     g_autoptr(Scene) batched = scene_new(c, (struct Meeting){0});
     g_autoptr(GArray) expected = learn_in_batches(batched);
+    /* The other tasks give enough reviews, whichever is the slow one. */
+    size_t n_reviews = hp_duty_count_calls(batched->stage->context.teacher->spent, HP_DUTY_REVIEW);
+    g_assert_cmpuint(n_reviews, >=, c->n_reviews ? c->n_reviews + N_REPAIRS : 0);
     g_autoptr(Scene) gated = scene_new(c, (struct Meeting){c, .delay_salt = 1});
     g_autoptr(GArray) weights = learn(gated);
     g_assert_true(arrays_equal(weights, expected));
@@ -173,7 +178,7 @@ static void test_overlaps_and_learns_alike(const void *data)
 /* The limit falls within the second round, where some tasks would be ahead of others. */
 static void test_limit_is_kept_alike(void)
 {
-    enum { MAX_CALLS = N_TASKS + 7 };
+    enum { MAX_CALLS = N_TASKS + 9 };
     g_autoptr(GArray) expected = NULL;
     for (unsigned salt = 0; salt < 3; salt++) {
         g_autoptr(Scene) scene = scene_new(&cases[0], (struct Meeting){.delay_salt = salt});
