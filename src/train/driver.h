@@ -6,10 +6,11 @@
 #include "run/records.h"
 #include "teacher/factory.h"
 
-/* How far a stage has come. Where there is a budget, it may end the stage before its steps do. */
+/* How far a stage has come. A limit may end the stage before its steps do. */
 typedef struct {
     size_t n_done, n_steps;
-    size_t spent_tokens, budget_tokens;
+    const HpSpending *spent; /* lent, and kept up to date as the stage goes on */
+    HpSpending allowed;      /* INFINITY where there is no limit */
 } HpStageProgress;
 
 /* Tells the user how a run goes. No function may be NULL. If the watcher cancels a step or a hosted

@@ -59,12 +59,16 @@ static double share_of(double spent, double allowed)
     return spent >= allowed ? 1 : spent / allowed;
 }
 
-double hp_budget_spent_share(const HpDriver *driver)
+double hp_spending_share(HpSpending spent, HpSpending allowed)
 {
-    HpSpending spent = driver->spent, allowed = driver->allowed;
     return fmax(
         share_of(spent.tokens, allowed.tokens),
         fmax(share_of(spent.calls, allowed.calls), share_of(spent.seconds, allowed.seconds)));
+}
+
+double hp_budget_spent_share(const HpDriver *driver)
+{
+    return hp_spending_share(driver->spent, driver->allowed);
 }
 
 void hp_budget_limit_calls(const HpDriver *driver)

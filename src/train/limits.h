@@ -7,6 +7,8 @@
 /* Collective. Sets what the stage has spent so far, and what it is allowed. */
 bool hp_budget_load(HpDriver *driver, int stage, GError **error);
 /* The spent share of whichever limit is nearest to its end; 0 if there is none. */
+double hp_spending_share(HpSpending spent, HpSpending allowed);
+/* That of the stage under way. */
 double hp_budget_spent_share(const HpDriver *driver);
 /* Tells the teacher and the critic how many calls this rank may still make. */
 void hp_budget_limit_calls(const HpDriver *driver);

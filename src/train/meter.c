@@ -1,5 +1,7 @@
 #include "train/meter.h"
 
+#include "train/limits.h"
+
 #include <math.h>
 
 void hp_progress_env_notes(const HpEnv *env)
@@ -11,9 +13,8 @@ void hp_progress_env_notes(const HpEnv *env)
 /* Of the stage, by whichever will end it first. */
 static double share_done(const HpMeter *meter)
 {
-    double by_budget =
-        meter->budget_tokens ? (double)meter->spent_tokens / (double)meter->budget_tokens : 0;
-    return fmin(fmax((double)meter->n_done / (double)MAX(meter->n_steps, 1), by_budget), 1);
+    return fmin(fmax((double)meter->n_done / (double)MAX(meter->n_steps, 1), meter->spent_share),
+                1);
 }
 
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
@@ -30,16 +31,22 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
     meter->first_share = share_done(meter);
 }
 
-void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_tokens)
+static void read_spending(HpMeter *meter)
 {
-    meter->spent_tokens = spent_tokens;
-    meter->budget_tokens = budget_tokens;
+    meter->spent_share = meter->spent ? hp_spending_share(*meter->spent, meter->allowed) : 0;
+}
+
+void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed)
+{
+    meter->spent = spent;
+    meter->allowed = allowed;
+    read_spending(meter);
     meter->first_share = share_done(meter);
 }
 
 static void append_step(GString *text, const HpMeter *meter, size_t step)
 {
-    if (meter->budget_tokens)
+    if (meter->spent && isfinite(meter->allowed.tokens))
         g_string_append_printf(text, " step %zu (%.0f%% done)", step,
                                floor(100 * share_done(meter)));
     else
@@ -107,7 +114,7 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
 void hp_meter_step(HpMeter *meter, const HpStepRecord *record)
 {
     meter->n_done++;
-    meter->spent_tokens += record->forward_tokens;
+    read_spending(meter);
     meter->stepped_us = g_get_monotonic_time();
     meter->success = hp_step_record_get(record, HP_METRIC_SUCCESS);
     g_autoptr(GString) text = g_string_new(meter->label);

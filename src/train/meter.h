@@ -3,6 +3,7 @@
 
 #include "agent/rollout.h"
 #include "base/progress.h"
+#include "run/records.h"
 #include "run/step_record.h"
 
 /* Prints what the environment decided for the user on opening. `env` may be NULL. */
@@ -12,8 +13,10 @@ void hp_progress_env_notes(const HpEnv *env);
 typedef struct {
     const HpEngine *engine; /* whose speed it shows; NULL to show none */
     char label[64];
-    size_t n_done, n_steps; /* n_steps is 0 in an evaluation */
-    size_t spent_tokens, budget_tokens;
+    size_t n_done, n_steps;  /* n_steps is 0 in an evaluation */
+    const HpSpending *spent; /* NULL unless it follows limits */
+    HpSpending allowed;
+    double spent_share; /* as the last step ended */
     double first_share; /* of the stage, that was done when the meter started */
     double success;     /* in the last step; NAN before there is one */
     uint64_t first_tokens;
@@ -22,8 +25,9 @@ typedef struct {
 
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
                     size_t n_steps);
-/* Just after the start: the stage may also end by a budget, unless that is 0. */
-void hp_meter_follow_budget(HpMeter *meter, size_t spent_tokens, size_t budget_tokens);
+/* Just after the start: the stage may also end when `spent`, which is lent and may be NULL, reaches
+ * any of the limits. */
+void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed);
 /* An HpWatcher's `report`, whose data is the meter. */
 bool hp_meter_report(void *meter, const char *phase, const HpTally *through, size_t n_episodes,
                      GError **error);

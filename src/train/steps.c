@@ -261,10 +261,9 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
     context.watcher = (HpWatcher){hp_driver_watch, driver};
     context.n_updates = &position.n_updates;
     context.n_untrainable = &n_untrainable;
-    driver->callbacks.began(driver->callbacks.watcher.data, position.stage,
-                            (HpStageProgress){position.n_steps, n_steps,
-                                              (size_t)driver->spent.tokens,
-                                              settings->budget_tokens});
+    driver->callbacks.began(
+        driver->callbacks.watcher.data, position.stage,
+        (HpStageProgress){position.n_steps, n_steps, &driver->spent, driver->allowed});
     if (!hp_cooldown_find(driver, position.stage, &context.cooldown, error))
         return false;
     if (hp_validation_is_due(driver, position) && !validate(driver, position, &context, error))

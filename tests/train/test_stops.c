@@ -166,9 +166,27 @@ static void test_full_disk(void)
     }
 }
 
+/* Each limit is spent by the first of very many steps. */
+static void test_time_left_follows_limits(void)
+{
+    static const char *const limits[] = {"max_minutes=0.000001", "max_teacher_calls=1",
+                                         "stages.0.budget_tokens=1"};
+    g_autofree char *desk =
+        desk_new("model: model\nenv: household:easy\nmax_turns: 1\neval_tasks: 0\nthreads: 1\n"
+                 "validations: 0\nteacher: expert\n"
+                 "stages: [{method: dagger, steps: 1000000, tasks: 1, group: 1}]\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(limits); i++) {
+        g_autofree char *line = g_strdup_printf("hairpin train r.yaml %s --out %zu", limits[i], i);
+        g_autoptr(Outcome) outcome = shell(desk, line);
+        assert_status(outcome, 0);
+        assert_contains(outcome->err, "  0:00 left");
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/stops/time-left-follows-limits", test_time_left_follows_limits);
     g_test_add_func("/stops/kills", test_kills);
     g_test_add_func("/stops/interrupts", test_interrupts);
     g_test_add_func("/stops/full-disk", test_full_disk);
