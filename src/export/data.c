@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "chat/calls.h"
+#include "chat/conversation.h"
 #include "chat/prompt_reader.h"
 #include "learn/pair.h"
 #include "run/ids.h"
@@ -55,19 +56,70 @@ static bool add_move(const Export *export, const GArray *prompt, const GArray *r
 
 /* ---- Conversations ---- */
 
+/* The user's own agent is sent a reply without its reasoning, so none of that is in a later prompt.
+ */
+static bool drops_reasoning(const Export *export)
+{
+    const json_t *settings = json_object_get(hp_store_get_plan(export->store), "settings");
+    const char *env = hp_json_get_string(settings, "env");
+    return env && g_str_has_prefix(env, "agent:");
+}
+
+/* The turns as later prompts showed their replies. */
+static json_t *history_new(const Export *export, const json_t *turns)
+{
+    json_t *history = json_array();
+    for (size_t i = 0; i < json_array_size(turns); i++) {
+        json_t *turn = json_copy(json_array_get(turns, i));
+        if (drops_reasoning(export))
+            json_object_del(turn, "reasoning");
+        json_array_append_new(history, turn);
+    }
+    return history;
+}
+
+/* `written` is a conversation, and `shown` is the same as history. A reply that differs between
+ * them can't be both trained and history in one line, so it ends a line, and has no weight in the
+ * next. */
+static bool write_conversation(Export *export, json_t *task, const json_t *written, json_t *shown,
+                               GError **error)
+{
+    const json_t *messages = json_object_get(written, "messages");
+    g_autoptr(json_t) before = json_array();
+    size_t n_messages = json_array_size(messages);
+    for (size_t i = 0; i < n_messages; i++) {
+        json_t *message = json_array_get(messages, i),
+               *as_history = json_array_get(json_object_get(shown, "messages"), i);
+        bool is_trained = !json_object_get(message, "weight");
+        bool ends_line = i + 1 == n_messages || (is_trained && !json_equal(message, as_history));
+        if (ends_line) {
+            json_t *line = json_pack("{s:O, s:o, s:O*}", "task", task, "messages",
+                                     json_copy(before), "tools", json_object_get(shown, "tools"));
+            json_array_append(json_object_get(line, "messages"), message);
+            if (!write_line_take(export, line, error))
+                return false;
+        }
+        json_array_append(before, as_history);
+        for (size_t j = 0; ends_line && j <= i; j++)
+            if (hp_message_is(json_array_get(before, j), "assistant"))
+                json_object_set_new(json_array_get(before, j), "weight", json_integer(0));
+    }
+    return true;
+}
+
 static bool write_chat(Export *export, const json_t *episode, const json_t *turns, GError **error)
 {
     size_t depth = 0;
     while (depth + 1 < json_array_size(turns) &&
            !hp_json_get_string(json_array_get(turns, depth + 1), "gold"))
         depth++;
-    g_autoptr(json_t) conversations = hp_stored_conversations_new(turns, depth);
-    for (size_t i = 0; i < json_array_size(conversations); i++) {
-        json_t *line = json_pack("{s:O}", "task", json_object_get(episode, "task"));
-        json_object_update(line, json_array_get(conversations, i));
-        if (!write_line_take(export, line, error))
+    g_autoptr(json_t) history = history_new(export, turns);
+    g_autoptr(json_t) written = hp_stored_conversations_new(turns, depth);
+    g_autoptr(json_t) shown = hp_stored_conversations_new(history, depth);
+    for (size_t i = 0; i < json_array_size(written); i++)
+        if (!write_conversation(export, json_object_get(episode, "task"),
+                                json_array_get(written, i), json_array_get(shown, i), error))
             return false;
-    }
     return true;
 }
 
@@ -167,7 +219,7 @@ static const json_t *find_moves(const json_t *episodes, const GArray *moves, siz
 
 /* A template's text can't be read back into tools, calls and results, so these come from the
  * episodes that the pair was made of. A side is one conversation, so it ends where the user's own
- * agent began another or changed it. */
+ * agent began another or changed it, as it does by dropping a reply's reasoning. */
 static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *episodes,
                             GError **error)
 {
@@ -180,12 +232,15 @@ static bool write_chat_pair(Export *export, const HpPair *pair, const json_t *ep
         if (!turns)
             return hp_fail(error, HP_ERROR_INPUT, "%s holds a pair of %s without its episode",
                            hp_store_get_folder(export->store), pair->task);
+        g_autoptr(json_t) history = history_new(export, turns);
         size_t last = first;
         while (last + 1 < first + moves->len &&
+               json_equal(json_array_get(history, last), json_array_get(turns, last)) &&
                hp_stored_turn_get_predecessor(turns, last + 1) == last)
             last++;
-        g_autoptr(json_t) before = hp_stored_conversation_new(turns, first - 1, true);
-        g_autoptr(json_t) whole = hp_stored_conversation_new(turns, last, false);
+        g_autoptr(json_t) before = hp_stored_conversation_new(history, first - 1, true);
+        json_array_set(history, last, json_array_get(turns, last));
+        g_autoptr(json_t) whole = hp_stored_conversation_new(history, last, false);
         json_t *prompt = json_object_get(before, "messages"),
                *rest = json_object_get(whole, "messages");
         for (size_t i = 0; i < json_array_size(prompt); i++)

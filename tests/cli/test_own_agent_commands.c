@@ -95,6 +95,40 @@ static void test_needs_replay(void)
     assert_contains(planned->err, "replay=true would train by agentq");
 }
 
+/* The last message has a thought, which it returns, and no other has. */
+static const char *get_only_thought(const json_t *messages)
+{
+    size_t last = json_array_size(messages) - 1;
+    for (size_t i = 0; i < last; i++)
+        g_assert_null(json_object_get(json_array_get(messages, i), "reasoning_content"));
+    return json_string_value(at(json_array_get(messages, last), "reasoning_content"));
+}
+
+/* The agent is sent no reasoning, so none is in the prompts that were trained. */
+static void test_exports_have_no_reasoning_in_history(void)
+{
+    g_autofree char *desk = agent_desk_new(", 'mode': 'talks'");
+    shell_ok(desk, "hairpin train r.yaml live_episodes=1 thinking=true thinking_tokens=6 "
+                   "max_reply_tokens=3 stages.0.method=dpo stages.0.steps=1 stages.0.tasks=1 "
+                   "stages.0.group=2 --out run && hairpin export run --format sft --out sft && "
+                   "hairpin export run --format dpo --out dpo");
+    g_autoptr(json_t) shown = shell_json(desk, "hairpin show run --step 1 --episodes 2 --json");
+    g_autoptr(json_t) lines = shell_json(desk, "echo [; sed '$!s/$/,/' sft; echo ]");
+    g_assert_cmpuint(json_array_size(lines), ==, 3);
+    for (size_t i = 0; i < 3; i++) {
+        const json_t *messages = at(json_array_get(lines, i), "messages");
+        const json_t *turn = json_array_get(at(shown, "episodes.0.turns"), i + 1);
+        g_assert_cmpuint(json_array_size(messages), ==, 2 * (i + 1));
+        assert_text_at(turn, "reasoning", get_only_thought(messages));
+        for (size_t j = 0; j <= i; j++)
+            g_assert_cmpint(!json_object_get(json_array_get(messages, 2 * j + 1), "weight"), ==,
+                            j == i);
+    }
+    g_autoptr(json_t) pair = file_new(desk, "dpo");
+    assert_text_at(shown, "episodes.0.turns.1.reasoning", get_only_thought(at(pair, "chosen")));
+    assert_text_at(shown, "episodes.1.turns.1.reasoning", get_only_thought(at(pair, "rejected")));
+}
+
 /* ---- With a teacher ---- */
 
 static json_t *call_new(const char *name)
@@ -276,6 +310,8 @@ int main(int argc, char **argv)
     g_test_add_func("/own-agent/learns-a-handoff", test_learns_a_handoff);
     g_test_add_func("/own-agent/model-works-while-agents-wait", test_model_works_while_agents_wait);
     g_test_add_func("/own-agent/needs-replay", test_needs_replay);
+    g_test_add_func("/own-agent/exports-have-no-reasoning-in-history",
+                    test_exports_have_no_reasoning_in_history);
     g_test_add_func("/own-agent/repairs-and-blames", test_repairs_and_blames);
     g_test_add_func("/own-agent/demonstrations", test_demonstrations);
     g_test_add_func("/own-agent/limits-on-a-reply", test_limits_on_a_reply);
