@@ -27,9 +27,12 @@ struct HpAliases {
 
 static GRegex *changeable;
 
+/* Newer GLibs compile a pattern to machine code at its first match, and write that into the GRegex
+ * without a lock. So the first match is made here, before threads share it. */
 static void compile(void)
 {
     changeable = g_regex_new(CHANGEABLE, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
+    g_regex_match(changeable, "", 0, NULL);
 }
 
 static GHashTable *table_new(void)

@@ -15,7 +15,9 @@ typedef struct {
     char *model;            /* that it names, or NULL */
     const HpAddress *other; /* NULL unless that is one of the other models */
     /* For another model, as in other_models.h. Otherwise "messages", "tools" and "options" as in
-     * env/dialogue.h, with secrets masked and without the ids of calls. */
+     * env/dialogue.h, with secrets masked and without the ids of calls. The episode's thread
+     * shares this and the answer with those of its connections. jansson counts references
+     * atomically, and lets threads share what none of them changes. */
     json_t *request;
 
     /* The rest is the endpoint's, under its inbox's lock. */
