@@ -329,6 +329,19 @@ static void check_chat(Viewer *viewer)
                           "'systemLook first.,userRefund order 7.,toolpaid 19.99,toolrefunded'");
 }
 
+/* The requests are those of own_agent.py's `rewrites`. */
+static void check_changed_prompts(Viewer *viewer)
+{
+    viewer_open(viewer, desk, "own/report.html");
+    viewer_follow(viewer, "episodes?run=0");
+    viewer_assert(viewer, "all('.observation').map((seen) => [...seen.querySelectorAll('.note, "
+                          "summary, .message')].map((part) => part.textContent).join()).join('|') "
+                          "=== 'systemTriage.,userHelp.|"
+                          "A new conversation:,tools: pay,userServe.,limits on the reply|"
+                          "The next prompt goes on from turn 1:,userMore.|"
+                          "The next prompt goes on from message 1 of turn 3:,userAnew.|'");
+}
+
 static void check_oldest_format(Viewer *viewer)
 {
     viewer_open(viewer, desk, "old/report.html");
@@ -368,8 +381,14 @@ static void test_in_chromium(void)
                   "model: tests/fixtures/qwen2\nenv: exec:sh tests/cli/refunds.sh\nthreads: 1\n"
                   "eval_tasks: 0\nstages: [{method: sft, episodes: 1, hinted: 0}]\n");
     shell_ok(desk, "hairpin train chat.yaml --out chat");
-    shell_ok(desk, "hairpin report a long chat --megabytes 1 --out both.html && "
-                   "hairpin report new --out empty.html && hairpin report old");
+    hp_test_write(desk, "tasks.jsonl",
+                  "{\"id\": 1, \"split\": \"train\", \"mode\": \"rewrites\"}\n");
+    shell_ok(desk, "hairpin train chat.yaml 'env=agent:python3 -S tests/fixtures/own_agent.py' "
+                   "task_file=tasks.jsonl validations=0 max_reply_tokens=2 stages.0.method=rft "
+                   "stages.0.steps=1 stages.0.tasks=1 stages.0.group=1 --out own");
+    shell_ok(desk,
+             "hairpin report a long chat --megabytes 1 --out both.html && hairpin report own && "
+             "hairpin report new --out empty.html && hairpin report old");
     g_autoptr(Viewer) viewer = viewer_new();
     viewer_open(viewer, desk, "both.html");
     check_results(viewer);
@@ -377,6 +396,7 @@ static void test_in_chromium(void)
     check_search_tree(viewer);
     check_chat(viewer);
     viewer_assert(viewer, "all('img').length === 0 && all('script').length === 2");
+    check_changed_prompts(viewer);
     check_oldest_format(viewer);
     check_themes(viewer);
     viewer_press(viewer, "3 4 2 j p b");
