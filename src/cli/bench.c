@@ -185,6 +185,19 @@ static bool time_workload(const struct Workload *workload, Work *work, double *t
     return true;
 }
 
+/* One precision must serve every workload, so here auto is bf16. */
+static HpPrecision precision_of(const Subject *subject)
+{
+    HpPrecision asked = hp_precision_named(subject->machine->precision, HP_PRECISION_AUTO);
+    return asked == HP_PRECISION_AUTO ? HP_PRECISION_BF16 : asked;
+}
+
+/* Quantised weights can't be trained. */
+static HpTrainMode last_mode(const Subject *subject)
+{
+    return precision_of(subject) == HP_PRECISION_BF16 ? HP_TRAIN_FULL : HP_TRAIN_LORA;
+}
+
 static HpEngineOptions options_for(const Subject *subject, HpTrainMode mode)
 {
     return (HpEngineOptions){
@@ -195,6 +208,7 @@ static HpEngineOptions options_for(const Subject *subject, HpTrainMode mode)
         .chunk_tokens = subject->machine->chunk_tokens,
         .n_tokens = subject->n_tokens,
         .train = mode,
+        .precision = precision_of(subject),
         .lora_rank = LORA_RANK,
         .lora_alpha = LORA_RANK,
     };
@@ -230,36 +244,44 @@ static void print_json(const Subject *subject, const Result *result)
 {
     json_t *rates = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++)
-        json_object_set_new(rates, workloads[i].name, json_real(result->tokens_per_second[i]));
+        if (workloads[i].train <= last_mode(subject))
+            json_object_set_new(rates, workloads[i].name, json_real(result->tokens_per_second[i]));
     json_t *work = json_pack("{si si si si si}", "rounds", N_ROUNDS, "sequence_tokens",
                              SEQUENCE_TOKENS, "prompt_tokens", PROMPT_TOKENS, "decode_tokens",
                              DECODE_TOKENS, "lora_rank", LORA_RANK);
-    hp_print_json_take(json_pack("{so ss sI sf so so}", "model", hp_json_string_new(subject->name),
-                                 "kernels", result->kernels, "threads",
+    hp_print_json_take(json_pack("{so ss ss sI sf so so}", "model",
+                                 hp_json_string_new(subject->name), "kernels", result->kernels,
+                                 "precision", hp_precision_name(precision_of(subject)), "threads",
                                  (json_int_t)result->n_threads, "peak_gflops", result->peak_gflops,
                                  "tokens_per_second", rates, "work", work));
 }
 
 static void print_table(const Subject *subject, const Result *result)
 {
-    hp_printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s\n", subject->name, result->kernels,
-              result->n_threads, result->peak_gflops);
+    hp_printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s, precision: %s\n", subject->name,
+              result->kernels, result->n_threads, result->peak_gflops,
+              hp_precision_name(precision_of(subject)));
     for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++)
-        printf("%-10s %8.0f tokens/s\n", workloads[i].name, result->tokens_per_second[i]);
+        if (workloads[i].train <= last_mode(subject))
+            printf("%-10s %8.0f tokens/s\n", workloads[i].name, result->tokens_per_second[i]);
 }
 
 static bool run_bench(const HpArguments *arguments, GError **error)
 {
     g_autoptr(GPtrArray) entries = hp_entries_new();
     g_auto(HpRecipe) recipe = {0};
-    if (!hp_recipe_override(entries, arguments->overrides, hp_command_bench.keys, error) ||
+    if (!hp_recipe_override(entries, arguments->overrides,
+                            hp_command_bench.keys | HP_KEYS_OWN_MODEL, error) ||
         !hp_recipe_read(&recipe, entries, error))
         return false;
+    if (recipe.policy.adapter || recipe.policy.chat_format)
+        return hp_fail(error, HP_ERROR_USAGE, "this command can't set %s",
+                       recipe.policy.adapter ? "adapter" : "chat_format");
     Subject subject = {"random weights in the shape of SmolLM2-135M", &smollm2_135m,
                        hp_random_weights(), smollm2_135m.vocab, &recipe.policy};
     g_autoptr(HpModel) model = NULL;
     if (arguments->operand) {
-        HpEngineOptions largest = options_for(&subject, HP_TRAIN_FULL);
+        HpEngineOptions largest = options_for(&subject, last_mode(&subject));
         if (!hp_engine_preview(arguments->operand, &largest, hp_progress_download(), error))
             return false;
         model = hp_model_open(arguments->operand, hp_progress_download(), error);
@@ -270,7 +292,7 @@ static bool run_bench(const HpArguments *arguments, GError **error)
     }
 
     Result result = {0};
-    for (HpTrainMode mode = HP_TRAIN_NONE; mode <= HP_TRAIN_FULL; mode++) {
+    for (HpTrainMode mode = HP_TRAIN_NONE; mode <= last_mode(&subject); mode++) {
         if (!measure_mode(&subject, mode, &result, error))
             return false;
     }
@@ -284,6 +306,6 @@ const HpCommand hp_command_bench = {
     .operand_optional = true,
     .keys = HP_KEYS_MACHINE,
     .summary = "Measure the speed of prefill, decoding and training, by default on random weights "
-               "in the shape of SmolLM2-135M.",
+               "in the shape of SmolLM2-135M. It also takes the key precision.",
     .run = run_bench,
 };

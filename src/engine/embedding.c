@@ -1,6 +1,7 @@
 #include "engine/embedding.h"
 
 #include "engine/module.h"
+#include "engine/weights.h"
 
 #include <math.h>
 
@@ -28,8 +29,8 @@ static void embed_for_layers(const HpPass *pass, const float *x)
     hp_scale(engine, n, width, 1 / sqrt((double)engine->config.hidden), b->layer_projected, NULL,
              b->layer_projected);
     hp_norm(engine, projection_norm(pass), b->layer_inputs);
-    engine->kernels->unpack_rows(engine->device, b->work[0],
-                                 engine->outer[HP_LAYER_EMBEDDING].weight->packed, pass->tokens, n);
+    hp_weights_unpack_rows(engine, engine->outer[HP_LAYER_EMBEDDING].weight, pass->tokens, n,
+                           b->work[0]);
     hp_scale(engine, n, width, sqrt((double)engine->config.layer_input_dim), b->work[0],
              b->layer_inputs, b->layer_inputs);
     hp_scale(engine, n, width, sqrt(0.5), b->layer_inputs, NULL, b->layer_inputs);
@@ -39,8 +40,8 @@ void hp_embed(const HpPass *pass, float *x)
 {
     HpEngine *engine = pass->engine;
     size_t hidden = engine->config.hidden;
-    engine->kernels->unpack_rows(engine->device, x, engine->outer[HP_EMBEDDING].weight->packed,
-                                 pass->tokens, pass->n_rows);
+    hp_weights_unpack_rows(engine, engine->outer[HP_EMBEDDING].weight, pass->tokens, pass->n_rows,
+                           x);
     if (engine->config.scales_embedding)
         hp_scale(engine, pass->n_rows, hidden, sqrt((double)hidden), x, NULL, x);
     if (engine->config.layer_input_dim)

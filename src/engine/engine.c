@@ -7,6 +7,17 @@
 
 const char *const hp_phase_names[HP_N_PHASES] = {"generate", "score", "backward", "update"};
 
+const char *hp_precision_name(size_t index)
+{
+    static const char *const names[] = {"bf16", "int8", "int4", "auto"};
+    return index < G_N_ELEMENTS(names) ? names[index] : NULL;
+}
+
+static bool asks_to_quantise(const HpEngineOptions *options)
+{
+    return options->precision == HP_PRECISION_INT8 || options->precision == HP_PRECISION_INT4;
+}
+
 static size_t widest_head(const HpModelConfig *config)
 {
     return MAX(config->head_dim, config->full_head_dim);
@@ -52,7 +63,9 @@ static bool choose_kernels(HpEngine *engine, GError **error)
     const HpEngineOptions *options = &engine->options;
     engine->kernels =
         hp_kernels_choose(options->device, options->kernels, &engine->gpu_obstacle, error);
-    const char *obstacle = find_gpu_obstacle(&engine->config);
+    const char *obstacle = asks_to_quantise(options)
+                               ? "the GPU's kernels take no precision but bf16"
+                               : find_gpu_obstacle(&engine->config);
     if (!engine->kernels || !engine->kernels->gpu || !obstacle)
         return engine->kernels != NULL;
     const char *name = options->kernels ? options->kernels : g_getenv("HAIRPIN_KERNELS");
@@ -75,6 +88,11 @@ static bool settle_options(HpEngine *engine, GError **error)
     else if (options->lora_rank < 1 || options->lora_rank > HP_MAX_RANK)
         return hp_fail(error, HP_ERROR_LIMIT, "an adapter's rank must be from 1 to %d, not %zu",
                        HP_MAX_RANK, options->lora_rank);
+    if (options->train == HP_TRAIN_FULL && asks_to_quantise(options))
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "precision=%s is for frozen weights, and train=full trains them all: use "
+                       "train=lora or precision=bf16",
+                       hp_precision_name(options->precision));
     bool is_settled = check_limits(&engine->config, error) && choose_kernels(engine, error);
     options->device = options->kernels = NULL;
     return is_settled;
@@ -166,6 +184,7 @@ HpEngineInfo hp_engine_info(const HpEngine *engine)
                          .gpu_obstacle = engine->gpu_obstacle,
                          .n_threads = engine->options.n_threads,
                          .train = engine->options.train,
+                         .precision = engine->plan.precision,
                          .max_context = engine->plan.max_context,
                          .chunk_tokens = engine->plan.chunk_tokens,
                          .cache_tokens = (engine->plan.n_pages - 1) * HP_PAGE_TOKENS,

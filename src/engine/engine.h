@@ -2,9 +2,9 @@
  * pass and takes optimiser steps. Callers hand it whole sequences; it finds what they share with
  * each other and with its cache, and computes that once.
  *
- * On a CPU, a token's log-prob depends only on the weights, the tokens before it, its temperature,
- * its mask and the kernel set, bit for bit. On a GPU, its rounding also depends on the size of the
- * batch. One thread uses an engine at a time. */
+ * On a CPU, a token's log-prob depends only on the weights, their precision, the tokens before it,
+ * its temperature, its mask and the kernel set, bit for bit. On a GPU, its rounding also depends on
+ * the size of the batch. One thread uses an engine at a time. */
 #pragma once
 
 #include "base/error.h"
@@ -31,6 +31,18 @@ typedef enum {
     HP_TRAIN_FULL, /* every weight */
 } HpTrainMode;
 
+/* How frozen matrices are kept. Quantised ones are rounded as they are loaded. Under int4, the
+ * embeddings and the head have 8 bits, and under either, routers and DeltaNet's gates stay bf16. */
+typedef enum {
+    HP_PRECISION_BF16,
+    HP_PRECISION_INT8,
+    HP_PRECISION_INT4,
+    HP_PRECISION_AUTO, /* the first of those that the engine can use, and that fits the budget */
+} HpPrecision;
+
+/* By HpPrecision; NULL past the last. */
+const char *hp_precision_name(size_t index);
+
 /* Zero or NULL picks the default of each field. */
 typedef struct {
     const char *device;  /* "auto", "cpu" or "cuda": see hp_kernels_choose */
@@ -42,9 +54,10 @@ typedef struct {
     size_t n_tokens;     /* ids from here on are padding, never sampled or scored; default vocab */
     bool recompute;      /* recompute activations even where the budget could keep them */
     HpTrainMode train;
-    size_t lora_rank; /* required with HP_TRAIN_LORA */
-    float lora_alpha; /* the adapter's output is scaled by alpha / rank */
-    uint64_t seed;    /* for the adapter's A matrices; B starts at 0 */
+    HpPrecision precision; /* int8 and int4 need a CPU, and don't go with HP_TRAIN_FULL */
+    size_t lora_rank;      /* required with HP_TRAIN_LORA */
+    float lora_alpha;      /* the adapter's output is scaled by alpha / rank */
+    uint64_t seed;         /* for the adapter's A matrices; B starts at 0 */
 } HpEngineOptions;
 
 /* The source is used only during the call. Fails with HP_ERROR_LIMIT, naming the bytes needed,
@@ -73,8 +86,9 @@ typedef struct {
     const char *gpu_obstacle; /* why "auto" passed over a GPU that is there; otherwise NULL */
     size_t n_threads;
     HpTrainMode train;
-    size_t max_context;  /* no sequence may be longer: callers check this first */
-    size_t chunk_tokens; /* the rest is the memory plan */
+    HpPrecision precision; /* never HP_PRECISION_AUTO */
+    size_t max_context;    /* no sequence may be longer: callers check this first */
+    size_t chunk_tokens;   /* the rest is the memory plan */
     size_t cache_tokens;
     size_t memory_bytes; /* all that it reserved, of which a CPU takes only what is used */
     bool recompute;

@@ -1,6 +1,7 @@
 #include "engine/head.h"
 
 #include "engine/forward.h"
+#include "engine/weights.h"
 
 /* Choices that are all masked, or all not. Their logits lie end to end. */
 typedef struct {
@@ -64,8 +65,8 @@ static void load_stretch(const Group *group, size_t first, Stretch *stretch)
         stretch->ids[i] = group->choices[owner]->allowed[first + i - group->picks[owner].offset];
         g_assert(stretch->ids[i] >= 0 && (size_t)stretch->ids[i] < engine->options.n_tokens);
     }
-    engine->kernels->unpack_rows(engine->device, engine->buffers.mask_weights,
-                                 head_of(engine)->packed, stretch->ids, stretch->n);
+    hp_weights_unpack_rows(engine, head_of(engine), stretch->ids, stretch->n,
+                           engine->buffers.mask_weights);
 }
 
 static void masked_logits(const Group *group)

@@ -49,6 +49,14 @@ static HpMatrix take_matrix(Walk *walk, size_t n_out, size_t n_in)
     return (HpMatrix){take_bytes(walk, matrix_bytes(walk->engine, n_out, n_in)), n_out, n_in, 0};
 }
 
+static HpMatrix take_quantised(Walk *walk, const HpWeight *weight)
+{
+    size_t n_out = weight->rows, n_in = weight->cols;
+    double least = (double)n_out * (double)n_in * (double)weight->bits / 8;
+    size_t bytes = walk->engine->kernels->quantised()->matrix_bytes(n_out, n_in, weight->bits);
+    return (HpMatrix){take_bytes(walk, MAX(least, (double)bytes)), n_out, n_in, 0};
+}
+
 /* On a GPU, each projection shares its memory with its adapter. */
 static void take_adapted(Walk *walk, const HpModule *projection)
 {
@@ -83,9 +91,10 @@ static void take_weights(Walk *walk)
         }
         if (joins_adapters && (weight->is_adapted || weight->is_adapter))
             continue;
-        weight->packed = take_matrix(walk, weight->rows, weight->cols);
+        weight->packed = weight->bits ? take_quantised(walk, weight)
+                                      : take_matrix(walk, weight->rows, weight->cols);
         weight->transposed = (HpMatrix){0};
-        if (!engine->n_trained || hp_reads_transposed(engine) ||
+        if (!engine->n_trained || weight->bits || hp_reads_transposed(engine) ||
             (weight->is_table && weight != head))
             continue;
         if (engine->plan.both_packings || weight->is_adapter || weight == head)

@@ -9,6 +9,21 @@ static float adapter_scale(const HpEngine *engine)
     return engine->options.lora_alpha / (float)engine->options.lora_rank;
 }
 
+/* A quantised product takes no adapter, so that is applied first, and the product adds to it. */
+static HpLinear apply_adapter(HpEngine *engine, HpLinear op)
+{
+    if (!op.down.data)
+        return op;
+    HpLinear down = {.y = op.low, .x = op.x, .n_rows = op.n_rows, .weight = op.down};
+    HpLinear up = {.y = op.y, .x = op.low, .n_rows = op.n_rows, .weight = op.up, .add = op.add};
+    engine->kernels->linear(engine->device, &down);
+    hp_scale(engine, op.n_rows, op.down.n_out, op.scale, op.low, NULL, op.low);
+    engine->kernels->linear(engine->device, &up);
+    op.down = op.up = (HpMatrix){0};
+    op.add = op.y;
+    return op;
+}
+
 void hp_linear(HpEngine *engine, const HpModule *module, size_t n_rows, const float *x, float *low,
                const float *add, float *y)
 {
@@ -24,7 +39,12 @@ void hp_linear(HpEngine *engine, const HpModule *module, size_t n_rows, const fl
         op.scale = adapter_scale(engine);
         op.low = low;
     }
-    engine->kernels->linear(engine->device, &op);
+    if (module->weight->bits) {
+        HpLinear rest = apply_adapter(engine, op);
+        engine->kernels->quantised()->linear(engine->device, &rest, module->weight->bits);
+    } else {
+        engine->kernels->linear(engine->device, &op);
+    }
 }
 
 static HpOuter gradient_of(const HpWeight *weight, size_t n_rows, const float *dy, const float *x)
@@ -35,9 +55,10 @@ static HpOuter gradient_of(const HpWeight *weight, size_t n_rows, const float *d
 void hp_linear_backward(HpEngine *engine, const HpModule *module, size_t n_rows, const float *x,
                         const float *low, const float *dy, const float *add, float *dx)
 {
+    const HpWeight *weight = module->weight;
     HpLinear op = {.x = dy,
                    .n_rows = n_rows,
-                   .weight = hp_weights_transposed(engine, module->weight),
+                   .weight = weight->bits ? weight->packed : hp_weights_transposed(engine, weight),
                    .add = add,
                    .is_transposed = hp_reads_transposed(engine)};
     op.y = dx;
@@ -47,9 +68,14 @@ void hp_linear_backward(HpEngine *engine, const HpModule *module, size_t n_rows,
         op.scale = adapter_scale(engine);
         op.low = engine->buffers.dlow;
     }
-    engine->kernels->linear(engine->device, &op);
-    if (module->weight->gradient) {
-        HpOuter whole = gradient_of(module->weight, n_rows, dy, x);
+    if (weight->bits) {
+        HpLinear rest = apply_adapter(engine, op);
+        engine->kernels->quantised()->linear_backward(engine->device, &rest, weight->bits);
+    } else {
+        engine->kernels->linear(engine->device, &op);
+    }
+    if (weight->gradient) {
+        HpOuter whole = gradient_of(weight, n_rows, dy, x);
         engine->kernels->outer(engine->device, &whole, 1);
     }
     if (module->down) {

@@ -69,7 +69,8 @@ static double usual_cache_bytes(const HpEngine *engine)
     double weight_bytes = 0;
     for (size_t i = 0; i < engine->weights->len; i++) {
         const HpWeight *weight = engine->weights->pdata[i];
-        weight_bytes += 2.0 * (double)weight->rows * (double)weight->cols;
+        double each_bytes = weight->bits ? (double)weight->bits / 8 : 2;
+        weight_bytes += each_bytes * (double)weight->rows * (double)weight->cols;
     }
     return MAX(default_cache_bytes, weight_bytes);
 }
@@ -131,13 +132,17 @@ static bool refuse(const HpEngine *engine, double bytes, double budget, GError *
                                                     "is held back, and device=cpu does without it",
                                                     unclaimed_bytes(gpu) / 1e9)
                                   : g_strdup("");
+    bool tried_all = engine->options.precision == HP_PRECISION_AUTO &&
+                     engine->plan.precision == HP_PRECISION_INT4;
     return hp_fail(error, HP_ERROR_LIMIT,
                    "the model needs at least %.0f bytes (%.2f GB) of memory with these "
-                   "settings, and the budget is %.2f GB%s",
-                   bytes, bytes / 1e9, budget / 1e9, of_gpu);
+                   "settings%s, and the budget is %.2f GB%s",
+                   bytes, bytes / 1e9, tried_all ? ", even in 4 bits" : "", budget / 1e9, of_gpu);
 }
 
-bool hp_plan_choose(HpEngine *engine, GError **error)
+/* Plans the least cache at that precision, and gives up what it must. Returns the bytes that it
+ * takes, which exceed the budget if no plan fits. */
+static double plan_at(HpEngine *engine, HpPrecision precision, double budget)
 {
     const HpEngineOptions *options = &engine->options;
     HpPlan *plan = &engine->plan;
@@ -145,18 +150,41 @@ bool hp_plan_choose(HpEngine *engine, GError **error)
     size_t longest = engine->config.max_context;
     size_t usual_chunk = is_gpu ? GPU_CHUNK_TOKENS : CPU_CHUNK_TOKENS;
     *plan =
-        (HpPlan){.max_context = options->max_context ? MIN(options->max_context, longest) : longest,
+        (HpPlan){.precision = precision,
+                 .max_context = options->max_context ? MIN(options->max_context, longest) : longest,
                  .chunk_tokens = options->chunk_tokens ? options->chunk_tokens : usual_chunk,
                  .head_rows = is_gpu ? HP_MAX_HEAD_ROWS : CPU_HEAD_ROWS,
                  .recompute = options->recompute,
-                 .both_packings = !hp_reads_transposed(engine)};
-    double budget = budget_bytes(engine);
+                 .both_packings = !hp_reads_transposed(engine) && precision == HP_PRECISION_BF16};
+    hp_weights_set_bits(engine);
     double bytes = 0;
     do {
         plan->n_pages = least_pages(engine);
         plan->n_states = least_states(engine);
         bytes = hp_memory_count(engine);
     } while (bytes > budget && shrink_plan(engine));
+    return bytes;
+}
+
+/* Precision is the last thing to be given up, since it alone changes the model. */
+static double plan_first_to_fit(HpEngine *engine, double budget)
+{
+    bool can_quantise = engine->kernels->quantised && engine->options.train != HP_TRAIN_FULL;
+    double bytes = plan_at(engine, HP_PRECISION_BF16, budget);
+    if (bytes > budget && can_quantise)
+        bytes = plan_at(engine, HP_PRECISION_INT8, budget);
+    if (bytes > budget && can_quantise)
+        bytes = plan_at(engine, HP_PRECISION_INT4, budget);
+    return bytes;
+}
+
+bool hp_plan_choose(HpEngine *engine, GError **error)
+{
+    HpPlan *plan = &engine->plan;
+    HpPrecision precision = engine->options.precision;
+    double budget = budget_bytes(engine);
+    double bytes = precision == HP_PRECISION_AUTO ? plan_first_to_fit(engine, budget)
+                                                  : plan_at(engine, precision, budget);
     if (bytes > budget)
         return refuse(engine, bytes, budget, error);
     bytes += add_states(engine, budget - bytes);

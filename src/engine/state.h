@@ -17,11 +17,13 @@ typedef struct {
     bool is_adapted;   /* it has an adapter */
     bool is_packed;    /* as all matrices are, but a convolution's */
     bool is_table;     /* an embedding, whose rows are looked up */
+    size_t least_bits; /* that it may be quantised to; 0 if it may not be */
     float norm_offset; /* of a norm */
     float *constants;  /* of what is never trained, in the host's memory */
     float *values;     /* of what is trained or not packed */
     float *gradient;   /* if it is trained */
     HpMatrix packed;
+    size_t bits;         /* of `packed` under the plan, if it is quantised; else 0 */
     HpMatrix transposed; /* its transpose, unless the plan has no room or no use for it */
 } HpWeight;
 
@@ -66,6 +68,7 @@ typedef struct {
 } HpLoadedBlock;
 
 typedef struct {
+    HpPrecision precision;
     size_t max_context, chunk_tokens, n_pages;
     size_t n_states, state_interval; /* recurrent states, and the tokens between those kept */
     size_t head_rows;                /* choices whose logits exist at once */

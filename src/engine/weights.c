@@ -38,6 +38,26 @@ static HpModule *module_of(HpEngine *engine, const HpPart *part)
     return &block->experts[part->expert][part->role - HP_EXPERT_GATE];
 }
 
+/* An error in a router changes which experts run, and one in DeltaNet's gates builds up along the
+ * sequence. Both are small. The head has no later layer to average its errors out. */
+static size_t least_bits(const HpPart *part)
+{
+    switch (part->role) {
+    case HP_ROUTER:
+    case HP_SHARED_ROUTER:
+    case HP_ALPHA:
+    case HP_BETA:
+    case HP_CONV:
+        return 0;
+    case HP_EMBEDDING:
+    case HP_LAYER_EMBEDDING:
+    case HP_HEAD:
+        return 8;
+    default:
+        return part->tensor.is_vector ? 0 : 4;
+    }
+}
+
 static void add_part(HpEngine *engine, const HpPart *part)
 {
     const HpTensor *tensor = &part->tensor;
@@ -53,6 +73,7 @@ static void add_part(HpEngine *engine, const HpPart *part)
                    .is_trained = engine->options.train == HP_TRAIN_FULL && !is_constant,
                    .is_packed = !tensor->is_vector && part->role != HP_CONV,
                    .is_table = part->role == HP_EMBEDDING || part->role == HP_LAYER_EMBEDDING,
+                   .least_bits = least_bits(part),
                    .norm_offset = hp_role_takes_offset(part->role) ? engine->config.norm_offset : 0,
                    .constants = is_constant ? g_new(float, tensor->cols) : NULL});
     HpModule *module = module_of(engine, part);
@@ -137,6 +158,16 @@ void hp_weights_describe(HpEngine *engine)
     engine->page_bytes = MAX(engine->page_bytes, LEAST_PAGE_BYTES);
 }
 
+void hp_weights_set_bits(HpEngine *engine)
+{
+    size_t bits = engine->plan.precision == HP_PRECISION_INT4 ? 4 : 8;
+    for (size_t i = 0; i < engine->weights->len; i++) {
+        HpWeight *weight = engine->weights->pdata[i];
+        bool is_quantised = weight->least_bits && engine->plan.precision != HP_PRECISION_BF16;
+        weight->bits = is_quantised ? MAX(bits, weight->least_bits) : 0;
+    }
+}
+
 /* As PEFT does: A is uniform within 1 / sqrt(inputs), and B stays 0. */
 static void start_adapter(HpEngine *engine, const HpWeight *weight)
 {
@@ -166,8 +197,11 @@ static bool load_weight(HpEngine *engine, const HpWeight *weight, HpWeightSource
             return false;
         float *to = weight->values ? weight->values + first * weight->cols : engine->buffers.staged;
         engine->kernels->upload(engine->device, to, rows, n * weight->cols);
-        if (!weight->values)
-            engine->kernels->pack(engine->device, &(HpPack){weight->packed, to, first, n});
+        HpPack pack = {weight->packed, to, first, n};
+        if (weight->bits)
+            engine->kernels->quantised()->pack(engine->device, &pack, weight->bits);
+        else if (!weight->values)
+            engine->kernels->pack(engine->device, &pack);
     }
     return true;
 }
@@ -214,6 +248,17 @@ void hp_weights_prepare(HpEngine *engine, bool for_backward)
         engine->transposed_is_stale = false;
         engine->frozen_are_transposed = true;
     }
+}
+
+void hp_weights_unpack_rows(HpEngine *engine, const HpWeight *weight, const int32_t *rows, size_t n,
+                            float *to)
+{
+    const HpKernels *kernels = engine->kernels;
+    if (weight->bits)
+        kernels->quantised()->unpack_rows(engine->device, to, weight->packed, rows, n,
+                                          weight->bits);
+    else
+        kernels->unpack_rows(engine->device, to, weight->packed, rows, n);
 }
 
 HpMatrix hp_weights_transposed(HpEngine *engine, const HpWeight *weight)

@@ -17,6 +17,12 @@ typedef struct {
     json_t *result; /* a format may add numbers to it */
 } Export;
 
+/* Of the base model that the run was trained on. */
+static HpPrecision precision_of(const HpTarget *target)
+{
+    return hp_precision_named(target->recipe.policy.precision, HP_PRECISION_BF16);
+}
+
 static HpModel *open_base(const HpTarget *target, GError **error)
 {
     if (!target->checkpoint) {
@@ -27,6 +33,10 @@ static HpModel *open_base(const HpTarget *target, GError **error)
     if (!hp_target_note_weights(target, error))
         return NULL;
     hp_target_note_warnings(target);
+    if (precision_of(target) != HP_PRECISION_BF16)
+        hp_progress_note("the run's base model was quantised to %s, but the export goes with the "
+                         "original weights, so its log-probs differ: evaluate it again",
+                         hp_precision_name(precision_of(target)));
     g_autoptr(HpModel) base = hp_policy_model_open(
         &target->recipe.policy, hp_target_get_origin(target), hp_progress_download(), error);
     if (!base || !hp_checkpoint_verify(target->checkpoint, false, error))
@@ -74,7 +84,8 @@ static bool export_hf(const Export *export, GError **error)
     HpTrainedWeights trained = trained_weights(export->target, path, card);
     if (!hp_export_hf(base, &trained, is_bf16 ? HP_DTYPE_BF16 : HP_DTYPE_F32, export->out, error))
         return false;
-    if (!is_bf16 || !trained.lora_rank)
+    bool is_exact = !is_bf16 && precision_of(export->target) == HP_PRECISION_BF16;
+    if (is_exact || !trained.lora_rank)
         return true;
     return hp_measure_merge_gap(export->target, export->out, export->result, error);
 }

@@ -1,4 +1,5 @@
-/* How much of an adapter was rounded away when it was merged into bf16 weights. */
+/* How far a merged model is from the run: bf16 rounds part of an adapter away, and the run's own
+ * base may have been quantised. */
 #pragma once
 
 #include "recipe/target.h"

@@ -155,6 +155,18 @@ static void add_origin(const Card *card, bool is_adapter)
                            hp_json_get_string(card->summary, "model_identity"));
 }
 
+static void add_precision(const Card *card, bool is_adapter)
+{
+    const char *precision = hp_json_get_string(card->settings, "precision");
+    if (hp_precision_named(precision, HP_PRECISION_BF16) == HP_PRECISION_BF16)
+        return;
+    g_string_append_printf(
+        card->text,
+        "\nThe adapter was trained and evaluated on the base model quantised to `%s`. %s the "
+        "original weights, so its log-probs and its results may differ from the run's.\n",
+        precision, is_adapter ? "Other programs apply it to" : "Here it is merged into");
+}
+
 static void add_row(GString *rows, const char *label, const char *split, const json_t *totals)
 {
     if (is_scored(totals))
@@ -221,6 +233,7 @@ static char *card_dup(const json_t *summary, const HpPosition *position, const c
     Card card = {g_string_new(NULL), summary, settings, position};
     add_front_matter(&card, library, is_adapter);
     add_origin(&card, is_adapter);
+    add_precision(&card, is_adapter);
     g_string_append(card.text, usage);
     add_results(&card);
     g_autofree char *recipe = hp_settings_yaml_dup(settings);

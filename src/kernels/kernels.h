@@ -22,6 +22,8 @@ enum {
     HP_MAX_RANK = 512,
 };
 
+enum { HP_BLOCK_WEIGHTS = 32 }; /* consecutive inputs of a quantised matrix that share a scale */
+
 typedef struct HpDevice HpDevice;
 
 /* A matrix, packed in the kernel set's own layout. Zeroed memory is a valid matrix of zeros. */
@@ -191,6 +193,19 @@ typedef struct {
     float root_correction2; /* sqrt(1 - beta2^t) */
 } HpUpdate;
 
+/* Matrices of 8 or 4 `bits`, which are never trained. A block of weights is a bf16 scale times
+ * whole numbers, as in GGUF's q8_0 and q4_0. These operations are as those of the same name in
+ * HpKernels, but a product takes no adapter. */
+typedef struct {
+    size_t (*matrix_bytes)(size_t n_out, size_t n_in, size_t bits);
+    void (*pack)(HpDevice *device, const HpPack *op, size_t bits);
+    void (*unpack_rows)(HpDevice *device, float *to, HpMatrix from, const int32_t *rows, size_t n,
+                        size_t bits);
+    void (*linear)(HpDevice *device, const HpLinear *op, size_t bits);
+    /* y = x W + add, from the same matrix: a row of x has n_out values, and one of y has n_in. */
+    void (*linear_backward)(HpDevice *device, const HpLinear *op, size_t bits);
+} HpQuantisedKernels;
+
 /* A GPU's operations wait in a queue, and run in order. One that hands a result to the caller waits
  * for those before it. */
 typedef struct {
@@ -237,6 +252,7 @@ typedef struct {
     void (*unpack_rows)(HpDevice *device, float *to, HpMatrix from, const int32_t *rows, size_t n);
     void (*linear)(HpDevice *device, const HpLinear *op);
     void (*outer)(HpDevice *device, const HpOuter *ops, size_t n); /* into different sums */
+    const HpQuantisedKernels *(*quantised)(void); /* the best for this CPU; NULL for a GPU */
 
     size_t (*page_bytes)(size_t n_kv_heads, size_t head_dim); /* in one layer */
     /* On a CPU, slots that were never written must be zero. */

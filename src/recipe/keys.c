@@ -38,6 +38,11 @@ static const HpRecipeKey declared[] = {
      {KEY("chat_format", policy.chat_format),
       .help = "A built-in chat template, to use in place of the model's own.",
       .choice = hp_chat_format_name}},
+    {HP_KEYS_OWN_MODEL,
+     {KEY("precision", policy.precision),
+      .help = "How frozen weights are kept in memory. By default a run's own, or else auto, which "
+              "takes int8 and then int4 only where bf16 doesn't fit.",
+      .choice = hp_precision_name}},
 
     {HP_KEYS_TRAINING,
      {TEXT("from", from, PATH),
@@ -220,6 +225,11 @@ static const HpRecipeKey declared[] = {
       "Most tokens in one pass through the model; 0 follows the budget. It changes the rounding of "
       "gradients, so a run keeps its own.",
       .max = MANY}},
+    {HP_KEYS_MACHINE,
+     {KEY("teacher_precision", teacher_precision),
+      .help = "The precision of a local model that teaches or judges; by default auto. A run keeps "
+              "what that chose. A teacher that is a run has its own.",
+      .choice = hp_precision_name}},
     {HP_KEYS_MACHINE,
      {KEY("live_episodes", agent.live_episodes), "64", "Most episodes under way at once.", .min = 1,
       .max = 1e4}},

@@ -18,6 +18,7 @@ typedef struct {
     HpEnvSettings env_settings;
     HpTeacherSettings teacher_settings;
     const char *env, *teacher, *from;
+    const char *teacher_precision;
     const char *logs, *validations; /* a new run hands these on to its stages */
     double teacher_errors, max_minutes;
     size_t max_teacher_calls;

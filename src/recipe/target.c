@@ -243,7 +243,7 @@ char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, cons
         hp_store_get_folder(target->store), change);
 }
 
-HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
+HpPolicy *hp_target_open_policy(HpTarget *target, GError **error)
 {
     HpPolicySettings settings = target->recipe.policy;
     if (!target->checkpoint)
@@ -256,5 +256,10 @@ HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error)
     g_autofree char *warning = policy ? hp_policy_context_warning_dup(policy, &settings) : NULL;
     if (warning)
         hp_progress_note("%s", warning);
+    HpPrecision precision = policy ? hp_policy_info(policy).precision : HP_PRECISION_BF16;
+    if (precision != HP_PRECISION_BF16 &&
+        !hp_recipe_set(&target->recipe, "precision", hp_precision_name(precision), "precision",
+                       NULL))
+        g_assert_not_reached();
     return policy;
 }

@@ -45,4 +45,5 @@ void hp_target_note_warnings(const HpTarget *target);
 char *hp_target_tasks_warning_dup(const HpTarget *target, const char *spec, const HpEnv *env);
 /* How it plays the environment `spec`. In its own, a run keeps the values of recipe/resolved.h. */
 HpAgentSettings hp_target_agent_settings(const HpTarget *target, const char *spec);
-HpPolicy *hp_target_open_policy(const HpTarget *target, GError **error);
+/* If it is quantised, the target's recipe then names the precision. */
+HpPolicy *hp_target_open_policy(HpTarget *target, GError **error);

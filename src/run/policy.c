@@ -24,6 +24,14 @@ HpTrainMode hp_train_mode(const HpPolicySettings *settings)
     return HP_TRAIN_NONE;
 }
 
+HpPrecision hp_precision_named(const char *name, HpPrecision fallback)
+{
+    for (size_t i = 0; hp_precision_name(i); i++)
+        if (g_strcmp0(name, hp_precision_name(i)) == 0)
+            return (HpPrecision)i;
+    return fallback;
+}
+
 HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
                               HpProgress download, GError **error)
 {
@@ -118,11 +126,21 @@ static bool load(HpPolicy *policy, const char *folder, bool with_moments, GError
 const HpPolicyOps hp_local_policy_ops = {
     .has_weights = true, agent_new, identity_dup, info, clear_cache, reset_optimiser, save, load};
 
+static void note_quantising(const HpPolicy *policy, HpPrecision asked)
+{
+    HpPrecision chosen = hp_engine_info(policy->engine).precision;
+    if (asked == HP_PRECISION_AUTO && chosen != HP_PRECISION_BF16)
+        hp_progress_note("%s doesn't fit the memory budget in bf16, so its weights are quantised "
+                         "to %s, which changes its log-probs",
+                         policy->model->name, hp_precision_name(chosen));
+}
+
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error)
 {
     g_autoptr(HpPolicy) policy = g_new0(HpPolicy, 1);
     policy->ops = &hp_local_policy_ops;
+    HpPrecision usual = origin.model_identity ? HP_PRECISION_BF16 : HP_PRECISION_AUTO;
     HpEngineOptions options = {.device = settings->device,
                                .kernels = settings->kernels,
                                .n_threads = settings->threads,
@@ -130,6 +148,7 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
                                .max_context = settings->max_context,
                                .chunk_tokens = settings->chunk_tokens,
                                .train = hp_train_mode(settings),
+                               .precision = hp_precision_named(settings->precision, usual),
                                .lora_rank = settings->lora_rank,
                                .lora_alpha = (float)settings->lora_alpha,
                                .seed = seed};
@@ -154,6 +173,7 @@ HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint
     if (!policy->engine || (adapter && !load_adapter(policy->engine, adapter, error)) ||
         (origin.checkpoint && !hp_checkpoint_load(policy->engine, origin.checkpoint, false, error)))
         return NULL;
+    note_quantising(policy, options.precision);
     return g_steal_pointer(&policy);
 }
 

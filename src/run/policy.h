@@ -11,6 +11,9 @@ typedef struct {
     const char *adapter;
     const char *chat_format; /* NULL for the model's own template */
     const char *train;       /* "lora" or "full"; NULL for a model that only plays */
+    /* A name of hp_precision_name. NULL means auto for a model, but bf16 for a run's, since a run
+     * stores any other precision that it was trained with. */
+    const char *precision;
     size_t lora_rank;
     double lora_alpha;
     /* Zero or NULL leaves each of these to the engine. */
@@ -61,12 +64,15 @@ static inline HpEngineInfo hp_policy_info(const HpPolicy *policy)
 /* The choices for `train`, by index; NULL past the last. */
 const char *hp_train_mode_name(size_t index);
 HpTrainMode hp_train_mode(const HpPolicySettings *settings);
+/* The precision of that name, or `fallback` for NULL. */
+HpPrecision hp_precision_named(const char *name, HpPrecision fallback);
 
 /* Opens the model alone, and refuses it if it is not the one that the origin was trained on. */
 HpModel *hp_policy_model_open(const HpPolicySettings *settings, HpOrigin origin,
                               HpProgress download, GError **error);
 
-/* `seed` draws a new adapter, or the parts that a given one lacks. */
+/* `seed` draws a new adapter, or the parts that a given one lacks. If the model is quantised
+ * without being asked to be, that is said on standard error. */
 HpPolicy *hp_policy_open(const HpPolicySettings *settings, HpOrigin origin, uint64_t seed,
                          HpProgress download, GError **error);
 /* Its agents are those of hp_agent_new_hosted. */

@@ -46,6 +46,13 @@ static bool open_source(HpLaunch *launch, GError **error)
 
 /* ---- The run's plan ---- */
 
+/* A run that stores no precision used bf16. */
+static void add_precision(json_t *settings, const char *key, const char *used)
+{
+    if (used && (!g_str_equal(used, "bf16") || json_object_get(settings, key)))
+        json_object_set_new(settings, key, json_string(used));
+}
+
 /* What the engine chose for itself is stored where it bears on the results. */
 static void add_engine_settings(json_t *settings, const HpPolicy *policy)
 {
@@ -54,6 +61,7 @@ static void add_engine_settings(json_t *settings, const HpPolicy *policy)
         json_object_set_new(settings, "max_context", json_sprintf("%zu", info.max_context));
     json_object_set_new(settings, "kernels", json_string(info.kernels));
     json_object_set_new(settings, "chunk_tokens", json_sprintf("%zu", info.chunk_tokens));
+    add_precision(settings, "precision", hp_precision_name(info.precision));
 }
 
 static json_t *plan_new(const HpLaunch *launch, GError **error)
@@ -69,6 +77,7 @@ static json_t *plan_new(const HpLaunch *launch, GError **error)
     json_t *settings = hp_recipe_settings_new(recipe);
     if (policy->ops->has_weights)
         add_engine_settings(settings, policy);
+    add_precision(settings, "teacher_precision", launch->pool->teacher_precision);
     size_t n_earlier =
         source ? hp_store_count_earlier_stages(source->store) + (size_t)(source->stage + 1) : 0;
     return json_pack("{s:s, s:o, s:o, s:I, s:o*, s:O}", "model_identity", identity, "settings",
@@ -234,6 +243,8 @@ bool hp_launch_resume(HpLaunch *launch, const char *folder, GStrv overrides, GEr
     /* The run began with the model's whole context, which a smaller budget must not shorten. */
     if (!recipe->policy.max_context)
         recipe->policy.max_context = SIZE_MAX;
+    if (!recipe->teacher_precision)
+        recipe->teacher_precision = hp_precision_name(HP_PRECISION_BF16);
 
     launch->source = open_start(store, recipe, error);
     if (!launch->source || !open_driver(launch, error))

@@ -4,7 +4,7 @@
 #include "base/progress.h"
 #include "recipe/pin.h"
 
-HpAgent *hp_model_pool_open_agent(HpModelPool *pool, const HpTarget *target, const HpEnv *env,
+HpAgent *hp_model_pool_open_agent(HpModelPool *pool, HpTarget *target, const HpEnv *env,
                                   GError **error)
 {
     const char *model = target->recipe.policy.model;
@@ -17,6 +17,13 @@ HpAgent *hp_model_pool_open_agent(HpModelPool *pool, const HpTarget *target, con
     HpAgent *agent = policy->ops->agent_new(policy, env, &settings, error);
     g_ptr_array_add(pool->agents, agent);
     return agent;
+}
+
+static void record_teacher_precision(HpModelPool *pool, const HpPolicy *teacher)
+{
+    const char *name = hp_precision_name(hp_policy_info(teacher).precision);
+    bool differs = pool->teacher_precision && !g_str_equal(pool->teacher_precision, name);
+    pool->teacher_precision = differs ? hp_precision_name(HP_PRECISION_AUTO) : name;
 }
 
 /* A run plays as it was trained to. A bare model knows nothing of the task, so it is shown the
@@ -37,13 +44,17 @@ static HpAgent *open_teacher(HpModelPool *pool, const char *spec, const HpAgent 
     if (!target->store) {
         recipe->agent = student->settings;
         recipe->agent.list_actions = true;
+        recipe->policy.precision = pool->recipe->teacher_precision;
     }
     recipe->policy.max_context = 0;
     recipe->policy.threads = pool->recipe->policy.threads;
     recipe->policy.device = pool->recipe->policy.device;
     recipe->policy.kernels = pool->recipe->policy.kernels;
     recipe->policy.memory_mb = pool->recipe->policy.memory_mb;
-    return hp_model_pool_open_agent(pool, target, student->env, error);
+    HpAgent *agent = hp_model_pool_open_agent(pool, target, student->env, error);
+    if (agent && !target->store)
+        record_teacher_precision(pool, pool->policies->pdata[pool->policies->len - 1]);
+    return agent;
 }
 
 /* A model that is both teacher and judge takes its memory once. A pool has one student. */

@@ -8,6 +8,8 @@ enum { LANES = 8, TILE_VECTORS = 12 };
 
 #include "kernels/cpu/widened.h"
 
+#include "kernels/cpu/quantised.h"
+
 INLINE __m256i first_lanes(size_t n)
 {
     return (__m256i)((Bits){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)n);
@@ -52,6 +54,20 @@ INLINE Vec vec_load_part(const float *from, size_t n)
 INLINE void vec_store_part(float *to, Vec v, size_t n)
 {
     _mm256_maskstore_ps(to, first_lanes(n), v);
+}
+
+/* In assembly for the same reason as vec_accumulate. */
+INLINE Bits dot_pairs(Bits a, Bits b, Bits sum)
+{
+    Bits products;
+    __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(products) : "x"(a), "x"(b));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(products));
+    return sum;
+}
+
+static const HpQuantisedKernels *quantised(void)
+{
+    return &quantised_kernels;
 }
 
 const HpKernels hp_kernels_avx2 = CPU_KERNELS("avx2");

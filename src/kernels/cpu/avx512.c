@@ -10,6 +10,7 @@ typedef uint16_t Left;
 #include "kernels/cpu/outer.h"
 #include "kernels/cpu/table.h"
 #include "kernels/cpu/vector512.h"
+#include "kernels/cpu/vnni.h"
 
 INLINE void store_left(Left *to, Vec v, size_t n)
 {

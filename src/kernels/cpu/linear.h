@@ -64,8 +64,9 @@ static Sums start_block(const HpLinear *op, size_t row, size_t n_rows, size_t ou
     return y;
 }
 
-static void linear_block(const HpLinear *op, Sums y, size_t row, size_t out, LinearScratch *scratch)
+static void linear_block(const HpLinear *op, Sums y, size_t row, size_t out, void *memory)
 {
+    LinearScratch *scratch = memory;
     size_t n_in = op->weight.n_in, rank = op->down.n_out;
     Sums low = {scratch->low, NULL, rank, y.n_rows, rank};
     size_t stretch = round_up(divide_up(n_in, divide_up(n_in, BLOCK_STEPS)), PANEL);
@@ -94,8 +95,13 @@ static size_t cut(size_t n, size_t unit, size_t n_parts, size_t index)
     return min_size(n, divide_up(n, unit) * index / n_parts * unit);
 }
 
+/* Computes the block y, which starts at that row and output. */
+typedef void (*BlockProduct)(const HpLinear *op, Sums y, size_t row, size_t out, void *scratch);
+
 typedef struct {
     const HpLinear *op;
+    BlockProduct multiply;
+    size_t panel; /* parts start at multiples of so many outputs */
     size_t n_row_parts, n_out_parts;
     size_t n_whole; /* row parts past these are taken in thirds, so that threads finish together */
 } LinearGrid;
@@ -109,22 +115,23 @@ static void linear_range(const void *data, size_t first, size_t end, void *scrat
         size_t third = r + 2 * min_size(r, grid->n_whole), n_thirds = r < grid->n_whole ? 3 : 1;
         size_t row = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third);
         size_t row_end = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third + n_thirds);
-        size_t out = cut(op->weight.n_out, PANEL, grid->n_out_parts, o);
-        size_t out_end = cut(op->weight.n_out, PANEL, grid->n_out_parts, o + 1);
-        linear_block(op, start_block(op, row, row_end - row, out, out_end - out), row, out,
-                     scratch);
+        size_t out = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o);
+        size_t out_end = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o + 1);
+        grid->multiply(op, start_block(op, row, row_end - row, out, out_end - out), row, out,
+                       scratch);
     }
 }
 
-static void linear(HpDevice *device, const HpLinear *op)
+static void linear_in_blocks(HpDevice *device, const HpLinear *op, size_t panel,
+                             BlockProduct multiply)
 {
     /* With many rows, threads share out the rows. With few, reading the weights is the cost, so
      * they share out the weights. */
     size_t n_threads = device->n_threads;
     size_t n_blocks = divide_up(op->n_rows, BLOCK_ROWS);
-    LinearGrid grid = {op, n_blocks, 1, n_blocks};
+    LinearGrid grid = {op, multiply, panel, n_blocks, 1, n_blocks};
     if (n_blocks < n_threads) {
-        grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, PANEL));
+        grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, panel));
     } else if (n_threads > 1) {
         grid.n_row_parts = round_up(n_blocks, n_threads);
         grid.n_whole = grid.n_row_parts - n_threads;
@@ -132,4 +139,9 @@ static void linear(HpDevice *device, const HpLinear *op)
     size_t n_tasks = (3 * grid.n_row_parts - 2 * grid.n_whole) * grid.n_out_parts;
     size_t cost = op->weight.n_out * op->weight.n_in * divide_up(op->n_rows, TILE_ROWS);
     hp_cpu_for(device, n_tasks, cost / n_tasks, linear_range, &grid);
+}
+
+static void linear(HpDevice *device, const HpLinear *op)
+{
+    linear_in_blocks(device, op, PANEL, linear_block);
 }

@@ -8,6 +8,7 @@ enum { LANES = 4, TILE_VECTORS = 24 };
 
 #include "kernels/cpu/widened.h"
 
+#include "kernels/cpu/quantised.h"
 #include "kernels/cpu/unmasked.h"
 
 INLINE Vec vec_fma(Vec a, Vec b, Vec c)
@@ -28,6 +29,16 @@ INLINE Vec vec_max(Vec a, Vec b)
 INLINE Vec load_weights(const void *pairs, size_t step)
 {
     return widen(pairs, step);
+}
+
+INLINE Bits dot_pairs(Bits a, Bits b, Bits sum)
+{
+    return dot_pairs_by_halves(a, b, sum);
+}
+
+static const HpQuantisedKernels *quantised(void)
+{
+    return &quantised_kernels;
 }
 
 const HpKernels hp_kernels_neon = CPU_KERNELS("neon");

@@ -2,6 +2,7 @@
  * these, and these check the fast sets. */
 enum { LANES = 4, SPIN_PRODUCTS = 1 };
 
+#include "kernels/cpu/quantise.h"
 #include "kernels/cpu/table.h"
 #include "kernels/cpu/unmasked.h"
 
@@ -96,6 +97,70 @@ static void outer(HpDevice *device, const HpOuter *ops, size_t n)
 {
     for (const HpOuter *op = ops; op < ops + n; op++)
         hp_cpu_for(device, op->n_out, op->n_rows * op->n_in, outer_range, op);
+}
+
+/* ---- Quantised matrices. They hold the rounded values in fp32, and so save no memory. ---- */
+
+static size_t quantised_bytes(size_t n_out, size_t n_in, size_t bits)
+{
+    (void)bits;
+    return matrix_bytes(n_out, n_in);
+}
+
+static void quantised_pack(HpDevice *device, const HpPack *op, size_t bits)
+{
+    (void)device;
+    size_t n_in = op->matrix.n_in;
+    for (size_t row = 0; row < op->n_rows; row++) {
+        float *to = matrix_row(op->matrix, op->first_row + row);
+        for (size_t in = 0; in < n_in; in += HP_BLOCK_WEIGHTS) {
+            RoundedBlock block;
+            round_block(&block, op->rows + row * n_in + in, n_in - in, bits);
+            for (size_t i = 0; i < min_size(HP_BLOCK_WEIGHTS, n_in - in); i++)
+                to[in + i] = hp_bf16_to_float(block.scale) * (float)block.multiples[i];
+        }
+    }
+}
+
+static void quantised_unpack_rows(HpDevice *device, float *to, HpMatrix from, const int32_t *rows,
+                                  size_t n, size_t bits)
+{
+    (void)bits;
+    unpack_rows(device, to, from, rows, n);
+}
+
+static void quantised_linear(HpDevice *device, const HpLinear *op, size_t bits)
+{
+    (void)bits;
+    linear(device, op);
+}
+
+static void backward_range(const void *data, size_t first, size_t end, void *scratch)
+{
+    (void)scratch;
+    const HpLinear *op = data;
+    size_t n_in = op->weight.n_in, n_out = op->weight.n_out;
+    for (size_t row = first; row < end; row++) {
+        float *y = op->y + row * n_in;
+        for (size_t in = 0; in < n_in; in++)
+            y[in] = op->add ? op->add[row * n_in + in] : 0;
+        for (size_t out = 0; out < n_out; out++)
+            row_add(y, matrix_row(op->weight, out), op->x[row * n_out + out], n_in);
+    }
+}
+
+static void quantised_backward(HpDevice *device, const HpLinear *op, size_t bits)
+{
+    (void)bits;
+    hp_cpu_for(device, op->n_rows, op->weight.n_out * op->weight.n_in, backward_range, op);
+}
+
+static const HpQuantisedKernels *quantised(void)
+{
+    static const HpQuantisedKernels kernels = {quantised_bytes, quantised_pack,
+                                               quantised_unpack_rows, quantised_linear,
+                                               quantised_backward};
+    return &kernels;
 }
 
 /* ---- Attention. A slot holds the keys of every head, and then the values. ---- */

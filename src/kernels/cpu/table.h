@@ -42,5 +42,5 @@ static double spin(HpDevice *device)
         .softmax = softmax, .softmax_backward = softmax_backward, .sum_squares = sum_squares,      \
         .update = update, .columns = columns, .convolution = convolution,                          \
         .convolution_backward = convolution_backward, .scan = scan,                                \
-        .scan_backward = scan_backward, .spin = spin,                                              \
+        .scan_backward = scan_backward, .spin = spin, .quantised = quantised,                      \
     }
