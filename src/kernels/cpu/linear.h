@@ -18,11 +18,42 @@ typedef struct {
 _Static_assert(sizeof(LinearScratch) <= HP_SCRATCH_BYTES && (int)HP_MAX_RANK <= BLOCK_STEPS,
                "a block fits the scratch, and an adapter fits a block");
 
+/* With fewer rows, widening the weights anew in each tile costs no more than storing them. */
+enum { WIDENED_ROWS = 5 * TILE_ROWS };
+
+/* As multiply_block and with the same bits, for a set that multiplies in fp32 by tiles one panel
+ * wide. A panel is widened once for all the rows, which on AVX2 is a seventh faster. */
+static void multiply_widened(Sums sums, const float *left, HpMatrix matrix, size_t first_out,
+                             size_t first_step, size_t n_steps)
+{
+    _Alignas(64) float widened[BLOCK_STEPS][PANEL];
+    size_t n_lines = divide_up(n_steps, 2);
+    for (size_t column = 0; column < sums.n_columns; column += PANEL) {
+        size_t out = first_out + column;
+        const Line *lines = panel_of(matrix, out) + first_step / 2;
+        const Line *ahead = lines + (out + PANEL < matrix.n_out ? panel_lines(matrix.n_in) : 0);
+        for (size_t line = 0; line < n_lines; line++) {
+            __builtin_prefetch(ahead + line, 0, 2);
+            for (size_t i = 0; i < PANEL; i += LANES) {
+                vec_store(widened[2 * line] + i, widen(lines[line].pairs[i], 0));
+                vec_store(widened[2 * line + 1] + i, widen(lines[line].pairs[i], 1));
+            }
+        }
+        Sums strip = sums_at(sums, 0, column, PANEL);
+        strip.n_rows = sums.n_rows;
+        product((Product){strip, left, widened[0], LEFT_STRIDE, 1, PANEL, 2 * n_lines});
+    }
+}
+
 /* sums += left (n_steps wide) times the matrix's outputs from `first_out` and inputs from
  * `first_step`. */
 static void multiply_block(Sums sums, const Left *left, HpMatrix matrix, size_t first_out,
                            size_t first_step, size_t n_steps)
 {
+    if (PAIR_STEPS == 2 && TILE_WIDTH == PANEL && sums.n_rows >= WIDENED_ROWS) {
+        multiply_widened(sums, (const float *)left, matrix, first_out, first_step, n_steps);
+        return;
+    }
     static const int32_t only_page = 0;
     PackedTile tile = {.left_stride = LEFT_STRIDE,
                        .pages = &only_page,
