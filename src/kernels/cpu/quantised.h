@@ -145,7 +145,7 @@ INLINE void quantised_body(const QuantisedTile *tile, size_t n_rows, size_t bits
 {
     Vec sums[TILE_ROWS][2];
     memset(sums, 0, n_rows * sizeof *sums);
-    size_t n_vectors = multiples_vectors(bits);
+    size_t n_vectors = multiples_vectors(bits), n_rounds = BLOCK_PAIRS / n_vectors;
     for (size_t b = 0; b < tile->n_blocks; b++) {
         const Words *block = tile->blocks + b * block_vectors(bits);
         const Words *ahead = tile->ahead + b * block_vectors(bits);
@@ -160,7 +160,7 @@ INLINE void quantised_body(const QuantisedTile *tile, size_t n_rows, size_t bits
         for (size_t i = 0; i < n_vectors; i++) {
             __builtin_prefetch(ahead + 1 + i, 0, 2);
             UNROLL
-            for (size_t round = 0; round < BLOCK_PAIRS / n_vectors; round++)
+            for (size_t round = 0; round < n_rounds; round++)
                 dot_step(dots, tile, b, i, round, n_rows, bits);
         }
         UNROLL
