@@ -18,11 +18,42 @@ typedef struct {
 _Static_assert(sizeof(LinearScratch) <= HP_SCRATCH_BYTES && (int)HP_MAX_RANK <= BLOCK_STEPS,
                "a block fits the scratch, and an adapter fits a block");
 
+/* With fewer rows, widening the weights anew in each tile costs no more than storing them. */
+enum { WIDENED_ROWS = 5 * TILE_ROWS };
+
+/* As multiply_block and with the same bits, for a set that multiplies in fp32 by tiles one panel
+ * wide. A panel is widened once for all the rows, which on AVX2 is a seventh faster. */
+static void multiply_widened(Sums sums, const float *left, HpMatrix matrix, size_t first_out,
+                             size_t first_step, size_t n_steps)
+{
+    _Alignas(64) float widened[BLOCK_STEPS][PANEL];
+    size_t n_lines = divide_up(n_steps, 2);
+    for (size_t column = 0; column < sums.n_columns; column += PANEL) {
+        size_t out = first_out + column;
+        const Line *lines = panel_of(matrix, out) + first_step / 2;
+        const Line *ahead = lines + (out + PANEL < matrix.n_out ? panel_lines(matrix.n_in) : 0);
+        for (size_t line = 0; line < n_lines; line++) {
+            __builtin_prefetch(ahead + line, 0, 2);
+            for (size_t i = 0; i < PANEL; i += LANES) {
+                vec_store(widened[2 * line] + i, widen(lines[line].pairs[i], 0));
+                vec_store(widened[2 * line + 1] + i, widen(lines[line].pairs[i], 1));
+            }
+        }
+        Sums strip = sums_at(sums, 0, column, PANEL);
+        strip.n_rows = sums.n_rows;
+        product((Product){strip, left, widened[0], LEFT_STRIDE, 1, PANEL, 2 * n_lines});
+    }
+}
+
 /* sums += left (n_steps wide) times the matrix's outputs from `first_out` and inputs from
  * `first_step`. */
 static void multiply_block(Sums sums, const Left *left, HpMatrix matrix, size_t first_out,
                            size_t first_step, size_t n_steps)
 {
+    if (PAIR_STEPS == 2 && TILE_WIDTH == PANEL && sums.n_rows >= WIDENED_ROWS) {
+        multiply_widened(sums, (const float *)left, matrix, first_out, first_step, n_steps);
+        return;
+    }
     static const int32_t only_page = 0;
     PackedTile tile = {.left_stride = LEFT_STRIDE,
                        .pages = &only_page,
@@ -64,8 +95,9 @@ static Sums start_block(const HpLinear *op, size_t row, size_t n_rows, size_t ou
     return y;
 }
 
-static void linear_block(const HpLinear *op, Sums y, size_t row, size_t out, LinearScratch *scratch)
+static void linear_block(const HpLinear *op, Sums y, size_t row, size_t out, void *memory)
 {
+    LinearScratch *scratch = memory;
     size_t n_in = op->weight.n_in, rank = op->down.n_out;
     Sums low = {scratch->low, NULL, rank, y.n_rows, rank};
     size_t stretch = round_up(divide_up(n_in, divide_up(n_in, BLOCK_STEPS)), PANEL);
@@ -94,8 +126,13 @@ static size_t cut(size_t n, size_t unit, size_t n_parts, size_t index)
     return min_size(n, divide_up(n, unit) * index / n_parts * unit);
 }
 
+/* Computes the block y, which starts at that row and output. */
+typedef void (*BlockProduct)(const HpLinear *op, Sums y, size_t row, size_t out, void *scratch);
+
 typedef struct {
     const HpLinear *op;
+    BlockProduct multiply;
+    size_t panel; /* parts start at multiples of so many outputs */
     size_t n_row_parts, n_out_parts;
     size_t n_whole; /* row parts past these are taken in thirds, so that threads finish together */
 } LinearGrid;
@@ -109,22 +146,23 @@ static void linear_range(const void *data, size_t first, size_t end, void *scrat
         size_t third = r + 2 * min_size(r, grid->n_whole), n_thirds = r < grid->n_whole ? 3 : 1;
         size_t row = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third);
         size_t row_end = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third + n_thirds);
-        size_t out = cut(op->weight.n_out, PANEL, grid->n_out_parts, o);
-        size_t out_end = cut(op->weight.n_out, PANEL, grid->n_out_parts, o + 1);
-        linear_block(op, start_block(op, row, row_end - row, out, out_end - out), row, out,
-                     scratch);
+        size_t out = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o);
+        size_t out_end = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o + 1);
+        grid->multiply(op, start_block(op, row, row_end - row, out, out_end - out), row, out,
+                       scratch);
     }
 }
 
-static void linear(HpDevice *device, const HpLinear *op)
+static void linear_in_blocks(HpDevice *device, const HpLinear *op, size_t panel,
+                             BlockProduct multiply)
 {
     /* With many rows, threads share out the rows. With few, reading the weights is the cost, so
      * they share out the weights. */
     size_t n_threads = device->n_threads;
     size_t n_blocks = divide_up(op->n_rows, BLOCK_ROWS);
-    LinearGrid grid = {op, n_blocks, 1, n_blocks};
+    LinearGrid grid = {op, multiply, panel, n_blocks, 1, n_blocks};
     if (n_blocks < n_threads) {
-        grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, PANEL));
+        grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, panel));
     } else if (n_threads > 1) {
         grid.n_row_parts = round_up(n_blocks, n_threads);
         grid.n_whole = grid.n_row_parts - n_threads;
@@ -132,4 +170,9 @@ static void linear(HpDevice *device, const HpLinear *op)
     size_t n_tasks = (3 * grid.n_row_parts - 2 * grid.n_whole) * grid.n_out_parts;
     size_t cost = op->weight.n_out * op->weight.n_in * divide_up(op->n_rows, TILE_ROWS);
     hp_cpu_for(device, n_tasks, cost / n_tasks, linear_range, &grid);
+}
+
+static void linear(HpDevice *device, const HpLinear *op)
+{
+    linear_in_blocks(device, op, PANEL, linear_block);
 }
