@@ -6,9 +6,10 @@ WERROR ?= OFF
 HAIRPIN_PEERS ?= $(HOME)/.cache/hairpin/peers
 HAIRPIN_AGENTS ?= $(HOME)/.cache/hairpin/agents
 HAIRPIN_LLAMA ?= $(HOME)/.cache/hairpin/llama
+HAIRPIN_UNSLOTH ?= $(HOME)/.cache/hairpin/unsloth
 HAIRPIN_MINIWOB ?= $(HOME)/.cache/hairpin/miniwob.whl
 PARTS ?= rates step growth
-ROUNDS ?= 5
+ROUNDS ?= 3
 SECONDS ?= 600
 CUDA ?= ON
 
@@ -125,11 +126,13 @@ test-gpu: configure
 	    tools/test-gpu.sh build
 
 # A core type that the environment forces on OpenBLAS could only slow the peer.
+bench-peers: export PYTHONDONTWRITEBYTECODE =
 bench-peers: all peers $(if $(filter rates,$(PARTS)),llama)
+	$(if $(filter rates,$(PARTS)),tools/install-unsloth.sh $(HAIRPIN_UNSLOTH) $(PYTHON))
 	cmake --build build --target bench_peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(if $(AVX2),$(HOLD_TO_AVX2)) \
 	    $(PYTHON) -m bench.peers --parts $(PARTS) --rounds $(ROUNDS) --llama $(HAIRPIN_LLAMA) \
-	    $(if $(MODEL),--model $(MODEL)) $(if $(WHOLE),--whole) $(OPTIONS)
+	    --unsloth $(HAIRPIN_UNSLOTH) $(if $(MODEL),--model $(MODEL)) $(OPTIONS)
 
 # Given a plain environment, install-peers.sh takes PyPI's PyTorch, which has CUDA.
 bench-gpu: all
@@ -139,7 +142,7 @@ bench-gpu: all
 	tools/install-peers.sh $(HAIRPIN_PEERS)-cuda
 	cmake --build build --target bench_peers
 	$(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers.gpu --rounds $(ROUNDS)
-	HAIRPIN_KERNELS=cuda $(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers --parts step --whole \
+	HAIRPIN_KERNELS=cuda $(HAIRPIN_PEERS)-cuda/bin/python -m bench.peers --parts step \
 	    --dtype bf16 --rounds $(ROUNDS) --model $(or $(MODEL),Qwen/Qwen3-1.7B) $(OPTIONS)
 
 fixtures: peers

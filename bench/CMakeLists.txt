@@ -17,7 +17,7 @@ target_link_libraries(bench_prompts PRIVATE cli)
 
 # These are run by bench/peers, which docs/testing.md describes.
 add_custom_target(bench_peers DEPENDS hairpin)
-foreach(name whole_step long_episode first_token products gpu_rates)
+foreach(name whole_step logs gguf long_episode first_token products gpu_rates)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE cli)
   add_dependencies(bench_peers bench_${name})

@@ -1,12 +1,10 @@
 /* Times one step of GRPO, through the code that `hairpin train` uses. It leaves the first weights
  * and the episodes in a folder, from which bench/peers gives PyTorch the same work. */
-#include "base/json.h"
 #include "cli/command.h"
 #include "learn/groups.h"
-#include "measure.h"
-#include "recipe/recipe.h"
 #include "run/checkpoint.h"
 #include "run/ids.h"
+#include "timed_step.h"
 
 static double clip_of(const HpStageSettings *stage)
 {
@@ -71,25 +69,6 @@ static bool save_record(const HpRecipe *recipe, const HpModel *model, const HpSt
 
 /* ---- The step ---- */
 
-typedef struct {
-    double seconds;
-    HpEngineInfo info;
-} Mark;
-
-static Mark mark(const HpEngine *engine)
-{
-    return (Mark){wall_seconds(), hp_engine_info(engine)};
-}
-
-static json_t *phase_json_new(Mark start, Mark end)
-{
-    return json_pack("{sf sI sI sI}", "seconds", end.seconds - start.seconds, "requested",
-                     (json_int_t)(end.info.requested_tokens - start.info.requested_tokens),
-                     "forward", (json_int_t)(end.info.forward_tokens - start.info.forward_tokens),
-                     "backward",
-                     (json_int_t)(end.info.backward_tokens - start.info.backward_tokens));
-}
-
 static bool learn(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     g_autoptr(HpBatch) batch =
@@ -103,14 +82,6 @@ static bool learn(const HpStepContext *context, HpStepResult *result, GError **e
             hp_batch_add(batch, episode->turns->pdata[j], fixed_advantage(episode));
     }
     return hp_batch_update(batch, result, error);
-}
-
-static double metric(const HpStepResult *result, const char *name)
-{
-    for (size_t i = 0; i < result->metrics->len; i++)
-        if (g_str_equal(g_array_index(result->metrics, HpMetric, i).name, name))
-            return g_array_index(result->metrics, HpMetric, i).value;
-    g_assert_not_reached();
 }
 
 static bool time_step(const HpRecipe *recipe, const HpAgent *agent, const char *folder,
@@ -143,12 +114,8 @@ static bool time_step(const HpRecipe *recipe, const HpAgent *agent, const char *
 
 static bool run(const char *folder, GStrv overrides, GError **error)
 {
-    g_autoptr(GPtrArray) entries = hp_entries_new();
-    hp_entries_set(entries, "stages.0.method", "grpo", "the benchmark");
     g_auto(HpRecipe) recipe = {0};
-    if (!hp_recipe_override(entries, overrides, HP_KEYS_ALL, error) ||
-        !hp_recipe_read(&recipe, entries, error) ||
-        !hp_recipe_check(&recipe, "the command line", error))
+    if (!read_recipe(&recipe, "grpo", overrides, error))
         return false;
     g_autoptr(HpEnv) env = hp_env_open(recipe.env, error);
     g_autoptr(HpPolicy) policy =

@@ -9,11 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.peers import growth, rates, step
-from bench.peers.job import BUILD, Job, WorkerError
+from bench.peers import growth, logs, rates, sides, step
+from bench.peers.job import BUILD, DEFAULT_SHAPE, Job, WorkerError
 from bench.peers.results import Results
+from bench.peers.work import Workload
 
-PARTS = {"rates": rates, "step": step, "growth": growth}
+PARTS = {"rates": rates, "step": step, "logs": logs, "growth": growth}
+CACHE = Path.home() / ".cache" / "hairpin" / "bench"
 
 
 def positive(text: str) -> int:
@@ -25,20 +27,52 @@ def positive(text: str) -> int:
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
-    add("--rounds", type=positive, default=5, help="default: 5")
+    add("--parts", nargs="+", choices=PARTS, default=["rates", "step"], help="default: %(default)s")
+    add("--rounds", type=positive, default=3, help="default: 3")
     add("--model", help="default: SmolLM2-135M-Instruct, with random weights for the rates")
     add("--threads", type=positive, help="default: the cores that hairpin would use")
-    add("--llama", type=Path, help="the folder of install-llama.sh; without it, PyTorch alone")
-    add("--env", default=step.default_env(), help="the step's environment; default: %(default)s")
-    add("--tasks", type=positive, default=4, help="in the step; default: 4")
-    add("--attempts", type=positive, default=8, help="at each task; default: 8")
-    add("--turns", type=positive, default=15, help="in each attempt; default: 15")
-    add("--dtype", choices=rates.SETTINGS["PyTorch"], help="of PyTorch's step; default: the faster")
-    add("--whole", action="store_true", help="run all of PyTorch's step, and scale nothing")
+    add("--keys", nargs="+", default=[], metavar="KEY=VALUE", help="more keys for hairpin")
+    add("--dtype", choices=["fp32", "bf16"], help="of PyTorch; default: the faster")
     add("--out", type=Path, help="the results file; default: a new one in build/bench-peers")
     add("--report", type=Path, metavar="FILE", help="only print the tables of a results file")
-    return parser.parse_args()
+
+    add = parser.add_argument_group("rates").add_argument
+    add("--shapes", nargs="+", help="config.json files, or names such as qwen3.5-0.8b")
+    add(
+        "--workloads",
+        nargs="+",
+        type=Workload.parse,
+        default=[*map(Workload.parse, rates.WORKLOADS)],
+        help=f"default: {' '.join(rates.WORKLOADS)}",
+    )
+    add("--peers", nargs="*", choices=sides.PEERS, help="default: those that are installed")
+    add("--tries", type=positive, default=3, help="the most in a round; default: 3")
+    add("--seconds", type=int, default=3, help="after which no further try starts; default: 3")
+    add("--llama", type=Path, help="the folder of install-llama.sh")
+    add("--unsloth", type=Path, help="the folder of install-unsloth.sh")
+    add("--cache", type=Path, default=CACHE, help="for model files; default: %(default)s")
+    add("--prepare", action="store_true", help="only write those files")
+
+    add = parser.add_argument_group("step").add_argument
+    add("--env", default=step.default_env(), help="default: %(default)s")
+    add("--tasks", type=positive, default=4, help="default: 4")
+    add("--attempts", type=positive, default=8, help="at each task; default: 8")
+    add("--turns", type=positive, default=15, help="in each attempt; default: 15")
+
+    add = parser.add_argument_group("logs").add_argument
+    add("--log", type=Path, help="default: tau-bench's airline logs in $HAIRPIN_DATA")
+    add("--lines", type=positive, default=16, help="of the log; default: 16")
+    add("--batch", type=positive, help="lines in an update; default: that of sft")
+
+    options = parser.parse_args()
+    options.shapes = options.shapes or [options.model or str(DEFAULT_SHAPE)]
+    installed = [name for name in sides.PEERS if sides.is_installed(name, options)]
+    options.peers = installed if options.peers is None else options.peers
+    if missing := [name for name in options.peers if name not in installed]:
+        parser.error(f"{missing[0]} needs its folder, from --llama or --unsloth")
+    if "logs" in options.parts and not (options.log or logs.tau_bench_folder()):
+        parser.error("the part logs needs --log, or a folder tau-bench in $HAIRPIN_DATA")
+    return options
 
 
 def cpu_name() -> str:
@@ -51,12 +85,8 @@ def measure(options: argparse.Namespace, results: Results) -> None:
     results.add("machine", cpu=cpu_name(), kernels=os.environ.get("HAIRPIN_KERNELS"))
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         job = Job(options, results, Path(scratch))
-        for index in range(options.rounds):
-            for name in ("rates", "step"):
-                if name in options.parts:
-                    PARTS[name].measure_round(job, index)
-        if "growth" in options.parts:
-            growth.measure(job)
+        for name in ["rates"] if options.prepare else options.parts:
+            PARTS[name].measure(job)
 
 
 def report(results: Results) -> None:

@@ -22,7 +22,6 @@ class Choice:
 @dataclass(frozen=True)
 class Turn:
     ids: list[int]  # the prompt, then the reply
-    n_prompt: int
     choices: list[Choice]
     advantage: float
 
@@ -34,11 +33,7 @@ class Turn:
             for position, (token, allowed, logp) in enumerate(tokens, len(turn["prompt"]))
             if len(allowed) != 1
         ]
-        return cls(turn["prompt"] + turn["reply"], len(turn["prompt"]), choices, advantage)
-
-    @property
-    def n_reply(self) -> int:
-        return len(self.ids) - self.n_prompt
+        return cls(turn["prompt"] + turn["reply"], choices, advantage)
 
 
 Episode = list[Turn]

@@ -1,4 +1,4 @@
-"""Runs each measurement in a process of its own, and reads that process's peak memory.
+"""Runs each side in a process of its own, and reads that process's peak memory.
 
 A child starts with its parent's peak, so the driver's modules import nothing large.
 """
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from bench.peers.results import Record, Results
 
@@ -37,11 +38,10 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def run(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Record:
+def run(command: Sequence[object]) -> Record:
     """The JSON object that the command prints last, with `peak_bytes` added."""
     words = [str(word) for word in command]
-    environment = {**os.environ, **(variables or {})}
-    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -57,7 +57,38 @@ def run_program(name: str, *arguments: object) -> Record:
     return run([BUILD / "bench" / f"bench_{name}", *arguments])
 
 
+class Worker:
+    """An interpreter that starts at the first call and then stays, so that a peer's libraries and
+    model are loaded only once. It sleeps between calls."""
+
+    def __init__(self, variables: Mapping[str, str], python: Path | str = sys.executable):
+        self.command = [str(python), "-m", "bench.peers.worker"]
+        self.environment = {**os.environ, **variables}
+        self.process: subprocess.Popen[str] | None = None
+
+    def call(self, function: str, /, **arguments: object) -> Any:
+        """`function` is MODULE.NAME, of a module in this folder."""
+        pipe = subprocess.PIPE
+        self.process = self.process or subprocess.Popen(
+            self.command, stdin=pipe, stdout=pipe, env=self.environment, text=True
+        )
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps([function, arguments], default=str), file=self.process.stdin, flush=True)
+        if not (answer := self.process.stdout.readline()):
+            raise WorkerError(f"{function} ended with status {self.process.wait()}")
+        return json.loads(answer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.process:
+            with self.process:
+                self.process.terminate()
+
+
 def run_module(name: str, request: Record, variables: Mapping[str, str] | None = None) -> Record:
-    """Calls `measure(**request)` of a module in this folder, in a new interpreter."""
-    command = [sys.executable, "-m", "bench.peers.worker", name, json.dumps(request)]
-    return run(command, variables)
+    """Calls `measure(**request)` of a module in a new interpreter, and adds `peak_bytes`."""
+    with Worker(variables or {}) as worker:
+        record: Record = worker.call(f"{name}.measure", **request)
+        return record | {"peak_bytes": worker.call("worker.peak_bytes")}

@@ -5,17 +5,23 @@ import random
 import re
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llama_cpp as llama
 from llama_cpp._logger import set_verbose
 
-from bench.peers import llama_model
+from bench.peers.job import run_program
 from bench.peers.results import Record
 from bench.peers.work import Action, Work, n_decoded
 
 CACHE_UNIT = 256  # llama.cpp rounds each sequence's cache up to this
+FILE_TYPES = {"f16": llama.LLAMA_FTYPE_MOSTLY_F16, "q8_0": llama.LLAMA_FTYPE_MOSTLY_Q8_0}
+
+set_verbose(False)
+warnings.simplefilter("ignore", DeprecationWarning)
+llama.llama_backend_init()
 
 
 class Session:
@@ -28,6 +34,7 @@ class Session:
         options.n_batch = n_sequences * length
         options.n_threads = options.n_threads_batch = threads
         options.kv_unified = False
+        options.swa_full = False  # as in its server
         options.flash_attn_type = (
             llama.LLAMA_FLASH_ATTN_TYPE_ENABLED if flash else llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
         )
@@ -96,31 +103,49 @@ def describe_build() -> str:
     return f"from llama-cpp-python {llama.__version__}, {' '.join(features)}"
 
 
-def measure(
-    model: str, threads: int, sizes: Record, setting: str, workloads: list[str], scratch: str
-) -> Record:
-    dtype, _, flash = setting.partition("+")
-    path = Path(scratch) / f"{dtype}.gguf"
-    if not path.exists():
-        llama_model.write(model, dtype, path)
-    set_verbose(False)
-    warnings.simplefilter("ignore", DeprecationWarning)
-    llama.llama_backend_init()
+def gguf_file(model: Record, dtype: str) -> Path:
+    """hairpin writes the file in bf16, and llama.cpp makes the others from that. They are kept."""
+    path = Path(model["cache"]) / f"{dtype}.gguf"
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if dtype == "bf16":
+        run_program("gguf", model["source"], path)
+        return path
+    options = llama.llama_model_quantize_default_params()
+    options.ftype = FILE_TYPES[dtype]
+    partial = path.with_suffix(".partial")
+    if llama.llama_model_quantize(bytes(gguf_file(model, "bf16")), bytes(partial), options):
+        raise RuntimeError(f"llama.cpp could not write {path}")
+    return partial.rename(path)
+
+
+@cache
+def load(path: Path) -> Any:
     options = llama.llama_model_default_params()
     options.load_mode = llama.LLAMA_LOAD_MODE_NONE  # a mapped file gets no huge pages
     loaded = llama.llama_model_load_from_file(bytes(path), options)
     if not loaded:
-        raise RuntimeError(f"llama.cpp could not load the shape of {model}")
+        raise RuntimeError(f"llama.cpp could not load {path}")
+    return loaded
 
-    work, rates = Work(**sizes), {}
-    decoded_length = work.prompt_tokens + work.rounds * work.decode_tokens
-    for workload in workloads:
-        if n := n_decoded(workload):
-            session = Session(loaded, threads, bool(flash), n, decoded_length)
-            rates[workload] = work.rate(workload, decode(session, work, n))
-            session.close()
-        elif workload == "prefill":
-            session = Session(loaded, threads, bool(flash), 1, work.sequence_tokens)
-            rates[workload] = work.rate(workload, prefill(session, work))
-            session.close()
-    return {"build": describe_build(), "tokens_per_second": rates}
+
+def list_settings(model: Record, workload: str, bits: int) -> list[str]:
+    dtypes = {16: ["f16", "bf16"], 8: ["q8_0"]}[bits]
+    for dtype in dtypes:
+        gguf_file(model, dtype)
+    return [dtype + flash for dtype in dtypes for flash in ("", "+flash")]
+
+
+def measure(model: Record, threads: int, sizes: Record, setting: str, workload: str) -> Record:
+    dtype, _, flash = setting.partition("+")
+    loaded, work = load(gguf_file(model, dtype)), Work(**sizes)
+    if n := n_decoded(workload):
+        length = work.prompt_tokens + work.tries * work.decode_tokens
+        session = Session(loaded, threads, bool(flash), n, length)
+        rate = work.rate(workload, decode(session, work, n))
+    else:
+        session = Session(loaded, threads, bool(flash), 1, work.sequence_tokens)
+        rate = work.rate(workload, prefill(session, work))
+    session.close()
+    return {"build": describe_build(), "rate": rate}

@@ -1,101 +1,117 @@
-"""The part `rates`: tokens a second at each workload of `hairpin bench`, for every side.
+"""The part `rates`: tokens a second at the workloads of `hairpin bench`, for every side."""
 
-The first round tries all of a peer's settings. Later rounds keep those that came near its best.
-"""
-
-import os
-from collections import defaultdict
-from pathlib import Path
+from collections.abc import Iterator
 from statistics import median
 
-from bench.peers.job import BUILD, DEFAULT_SHAPE, Job, note, run, run_module
-from bench.peers.results import Record, Results, print_table, with_spread
+from bench.peers import shapes, sides
+from bench.peers.job import BUILD, Job, note, run
+from bench.peers.results import Record, Results, print_table, ratios, with_spread
+from bench.peers.work import Workload
 
-SETTINGS = {
-    "PyTorch": ["fp32", "bf16"],
-    "llama.cpp": ["f16", "f16+flash", "bf16", "bf16+flash"],
-}
-NEAR = 0.9
-
-
-def rates_by_setting(results: Results, side: str, workload: str) -> dict[str, list[float]]:
-    rates = defaultdict(list)
-    for record in results.select("rates", side=side):
-        if workload in record["tokens_per_second"]:
-            rates[record["setting"]].append(record["tokens_per_second"][workload])
-    return rates
+WORKLOADS = [
+    *("prefill", "decode_1", "decode_16", "decode_64", "lora_step", "full_step"),
+    *("prefill:4096", "lora_step:4096"),
+]
 
 
-def contends(results: Results, side: str, setting: str, workload: str) -> bool:
-    first = {name: rates[0] for name, rates in rates_by_setting(results, side, workload).items()}
-    return setting in first and first[setting] >= NEAR * max(first.values())
+def batches(workloads: list[Workload]) -> Iterator[list[Workload]]:
+    """Those that one run of `hairpin bench` can take."""
+    for key in dict.fromkeys((each.tokens, each.bits) for each in workloads):
+        yield [each for each in workloads if (each.tokens, each.bits) == key]
 
 
-def llama_variables(folder: Path) -> dict[str, str]:
-    source = folder / "source"
-    packages = [source, source / "vendor" / "llama.cpp" / "gguf-py", folder / "packages"]
-    back_end = "avx2" if os.environ.get("HAIRPIN_KERNELS") == "avx2" else "native"
-    return {
-        "PYTHONPATH": os.pathsep.join(map(str, packages)),
-        "LLAMA_CPP_LIB_PATH": str(folder / "native" / "bin"),
-        "LD_LIBRARY_PATH": str(folder / back_end / "bin"),
-    }
+def run_hairpin(job: Job, model: Record, workloads: list[Workload], *words: str) -> Record:
+    options = job.options
+    return run(
+        [
+            *(BUILD / "hairpin", "bench", model["source"], "--json", *words),
+            *("--workloads", ",".join(each.kind for each in workloads)),
+            *("--tokens", workloads[0].tokens, f"threads={options.threads or 0}", *options.keys),
+        ]
+    )
 
 
-def run_peer(job: Job, side: str, request: Record) -> Record:
-    if side == "PyTorch":
-        return run_module("torch_rates", request)
-    request = request | {"scratch": str(job.scratch)}
-    return run_module("llama_rates", request, llama_variables(job.options.llama.resolve()))
+def measure_batch(
+    job: Job, model: Record, batch: list[Workload], peers: list[sides.Peer], index: int
+) -> None:
+    """hairpin goes first, and each peer then gets as many tries as it took."""
+
+    def add(workload: Workload, side: str, rate: float, **values: object) -> None:
+        place = {"model": model["title"], "workload": workload.name, "side": side}
+        job.results.add("rates", round=index, **place, rate=rate, **values)
+        note(f"round {index + 1}: {', '.join(place.values())}: {rate:.1f} tokens/s")
+
+    limits = f"--tries={job.options.tries}", f"--seconds={job.options.seconds}"
+    ours = run_hairpin(job, model, batch, *limits)
+    threads, machine = ours["threads"], {key: ours[key] for key in ("kernels", "peak_gflops")}
+    for workload in batch:
+        rate, tries = ours["tokens_per_second"][workload.kind], ours["tries"][workload.kind]
+        add(workload, "hairpin", rate, tries=tries, threads=threads, **machine)
+    for workload in batch:
+        sizes = ours["work"] | {"tries": ours["tries"][workload.kind]}
+        for peer in (each for each in peers if each.takes(workload)):
+            if index == 0:
+                setting = peer.probe(model, workload, threads, sizes["lora_rank"])
+            else:
+                setting = select(job.results, model["title"], workload.name, peer.name)[0][
+                    "setting"
+                ]
+            theirs = peer.measure(model, workload, threads=threads, sizes=sizes, setting=setting)
+            add(workload, peer.name, setting=setting, **theirs)
 
 
-def measure_round(job: Job, index: int) -> None:
-    model = job.options.model
-    note(f"round {index + 1}: the rates of hairpin")
-    command = [BUILD / "hairpin", "bench", "--json", *([model] if model else [])]
-    ours = run([*command, f"threads={job.options.threads or 0}"])
-    job.results.add("rates", round=index, side="hairpin", setting=ours["kernels"], **ours)
-    shared = {
-        "model": model or str(DEFAULT_SHAPE),
-        "threads": ours["threads"],
-        "sizes": ours["work"],
-    }
-
-    for side in SETTINGS if job.options.llama else ["PyTorch"]:
-        for setting in SETTINGS[side]:
-            workloads = [
-                workload
-                for workload in ours["tokens_per_second"]
-                if index == 0 or contends(job.results, side, setting, workload)
-            ]
-            if workloads:
-                note(f"round {index + 1}: the rates of {side} in {setting}")
-                theirs = run_peer(job, side, shared | {"setting": setting, "workloads": workloads})
-                job.results.add("rates", round=index, side=side, setting=setting, **theirs)
+def measure_model(job: Job, model: Record, peers: list[sides.Peer]) -> None:
+    workloads = job.options.workloads
+    if job.options.prepare:
+        for peer in peers:
+            for workload in filter(peer.takes, workloads):
+                peer.list_settings(model, workload)
+        return
+    for index in range(job.options.rounds):
+        for batch in batches(workloads):
+            measure_batch(job, model, batch, peers, index)
 
 
-def best_setting(results: Results, side: str, workload: str) -> tuple[str, list[float]]:
-    """The one with the highest median, of those that were kept; no rates if there is none."""
-    rates = rates_by_setting(results, side, workload)
-    kept = [item for item in rates.items() if contends(results, side, item[0], workload)]
-    return max(kept, key=lambda item: median(item[1]), default=("", []))
+def measure(job: Job) -> None:
+    """PyTorch takes seconds to import, so its process serves every model."""
+    names = job.options.peers
+    with sides.open_peers(job, ["PyTorch"]) as [pytorch]:
+        for shape in job.options.shapes:
+            model = shapes.open_model(shape, job.options.cache, pytorch.worker)
+            with sides.open_peers(job, [name for name in names if name != "PyTorch"]) as others:
+                measure_model(job, model, [pytorch, *others] if "PyTorch" in names else others)
+
+
+# ---- The report ----
+
+
+def select(results: Results, model: str, workload: str, side: str) -> list[Record]:
+    return results.select("rates", model=model, workload=workload, side=side)
+
+
+def rates_of(rounds: list[Record]) -> list[float]:
+    return [record["rate"] for record in rounds]
+
+
+def table_row(results: Results, model: str, workload: str, peers: list[str]) -> list[str]:
+    ours = rates_of(select(results, model, workload, "hairpin"))
+    theirs = [select(results, model, workload, peer) for peer in peers]
+    cells = [f"{rs[0]['setting']} {with_spread(rates_of(rs), 1)}" if rs else "-" for rs in theirs]
+    fastest = max((rates_of(rounds) for rounds in theirs if rounds), key=median, default=[])
+    return [workload, with_spread(ours, 1), *cells, with_spread(ratios(ours, fastest), 2)]
 
 
 def report(results: Results) -> None:
-    rounds = results.select("rates", side="hairpin")
-    first = rounds[0]
-    print(f"Rates: {first['model']}, threads: {first['threads']}, rounds: {len(rounds)}")
-    peak = with_spread([record["peak_gflops"] for record in rounds])
-    print(f"hairpin: {first['kernels']} kernels, peak {peak} GFLOP/s")
-    for side in SETTINGS:
-        for record in results.select("rates", side=side)[:1]:
-            print(f"{side}: {record['build']}")
-    rows = [["tokens/s, median (range)", "hairpin", *SETTINGS, "over the faster"]]
-    for workload in first["tokens_per_second"]:
-        _, ours = best_setting(results, "hairpin", workload)
-        peers = [best_setting(results, side, workload) for side in SETTINGS]
-        cells = [f"{setting} {with_spread(rates)}" for setting, rates in peers]
-        fastest = max((median(rates) for _, rates in peers if rates), default=0)
-        ratio = f"{median(ours) / fastest:.2f}" if fastest else "-"
-        rows.append([workload, with_spread(ours), *cells, ratio])
-    print_table(rows)
+    ours = results.select("rates", side="hairpin")
+    n_rounds = 1 + max(record["round"] for record in ours)
+    print(f"Rates in tokens/s, median (range), threads: {ours[0]['threads']}, rounds: {n_rounds}")
+    peak = with_spread([record["peak_gflops"] for record in ours])
+    print(f"hairpin: {ours[0]['kernels']} kernels, peak {peak} GFLOP/s")
+    peers = [peer for peer in sides.PEERS if results.select("rates", side=peer)]
+    for peer in peers:
+        print(f"{peer}: {results.select('rates', side=peer)[0]['build']}")
+    for model in dict.fromkeys(record["model"] for record in ours):
+        workloads = dict.fromkeys(r["workload"] for r in ours if r["model"] == model)
+        rows = [table_row(results, model, workload, peers) for workload in workloads]
+        print()
+        print_table([[model, "hairpin", *peers, "over the fastest"], *rows])

@@ -45,6 +45,12 @@ def with_spread(values: Sequence[float], digits: int = 0) -> str:
     return f"{middle} ({low}-{high})" if len(values) > 1 else middle
 
 
+def ratios(numerators: Sequence[float], denominators: Sequence[float]) -> list[float]:
+    """Round by round, so that a drift in the machine's speed cancels. A round that only one side
+    finished is left out."""
+    return [a / b for a, b in zip(numerators, denominators, strict=False)]
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:

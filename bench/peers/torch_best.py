@@ -16,9 +16,6 @@ from transformers import AttentionInterface
 
 from bench.peers.episodes import Choice, Episode, Step
 from bench.peers.ledger import Ledger
-from bench.peers.torch_loss import clipped_loss
-
-SAMPLED_EPISODES = 6
 
 
 @dataclass
@@ -151,6 +148,15 @@ def roll_out(model: Any, step: Step, groups: Sequence[Sequence[Player]], ledger:
 # ---- Training ----
 
 
+def clipped_loss(
+    step: Step, logp: torch.Tensor, old_logp: torch.Tensor, advantage: float
+) -> torch.Tensor:
+    """These tokens' part of the mean over all the step's choices."""
+    ratio = (logp - old_logp).exp()
+    capped = ratio.clamp(1 - step.clip, 1 + step.clip)
+    return -torch.minimum(ratio * advantage, capped * advantage).sum() / step.n_choices
+
+
 def train(model: Any, step: Step, player: Player, ledger: Ledger) -> None:
     output = model.get_decoder()(input_ids=torch.tensor([player.ids]), use_cache=False)
     states = output.last_hidden_state[0, [choice.position - 1 for choice in player.choices]]
@@ -162,6 +168,8 @@ def train(model: Any, step: Step, player: Player, ledger: Ledger) -> None:
     )
     torch.autograd.backward(clipped_loss(step, logp, torch.tensor(player.logp), player.advantage))
     ledger.compare(player.choices, logp.tolist())
+    for direction in ("forward", "backward"):
+        ledger.phase("train")[direction] += len(player.ids)
 
 
 def run(model: Any, step: Step, ledger: Ledger) -> None:
@@ -179,5 +187,5 @@ def run(model: Any, step: Step, ledger: Ledger) -> None:
         ledger.compare(player.choices, player.logp)
 
     with ledger.timing("train"):
-        for player in ledger.sample("train", players, lambda p: len(p.ids), SAMPLED_EPISODES):
+        for player in players:
             train(model, step, player, ledger)

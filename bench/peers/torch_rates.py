@@ -5,14 +5,17 @@ generate(), logits only where they are needed, and fused AdamW. Its bf16 trainin
 masters, which is less work than hairpin does.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
 
 from bench.peers.results import Record
-from bench.peers.torch_model import describe_build, is_hopeless, load
+from bench.peers.torch_model import describe_build, is_bf16_hopeless, load
 from bench.peers.work import Action, Work, n_decoded
+
+load_once = lru_cache(maxsize=2)(load)  # a model in both dtypes
 
 
 def random_ids(model: Any, n_sequences: int, n_tokens: int) -> torch.Tensor:
@@ -59,22 +62,26 @@ def train(model: Any, work: Work) -> Action:
     return run
 
 
-def prepare(model: Any, work: Work, workload: str) -> Action:
+def list_settings(model: Record, workload: str, bits: int) -> list[str]:
+    """One sequence decodes as fast as memory is read, so bf16 may win even where it is emulated."""
+    trains = workload.endswith("_step")
+    return ["fp32"] if workload != "decode_1" and is_bf16_hopeless(trains) else ["fp32", "bf16"]
+
+
+def rate(model: Any, work: Work, workload: str) -> float:
     if workload == "prefill":
-        return prefill(model, work)
+        return work.rate(workload, prefill(model, work))
     if workload == "full_step":
-        return train(model, work)
+        return work.rate(workload, train(model.requires_grad_(), work))
     if workload == "lora_step":
         lora = LoraConfig(r=work.lora_rank, target_modules="all-linear")
-        return train(get_peft_model(model, lora, autocast_adapter_dtype=False), work)
-    return decode(model, work, n_decoded(workload))
+        adapted = get_peft_model(model, lora, autocast_adapter_dtype=False)
+        tokens_per_second = work.rate(workload, train(adapted, work))
+        adapted.unload()
+        return tokens_per_second
+    return work.rate(workload, decode(model, work, n_decoded(workload)))
 
 
-def measure(model: str, threads: int, sizes: Record, setting: str, workloads: list[str]) -> Record:
-    loaded, work = load(model, setting, threads), Work(**sizes)
-    rates = {}
-    # The adapter stays on the model, so it comes last.
-    for workload in sorted(workloads, key=lambda name: name == "lora_step"):
-        if not is_hopeless(loaded, n_decoded(workload) or work.sequence_tokens):
-            rates[workload] = work.rate(workload, prepare(loaded, work, workload))
-    return {"build": describe_build(), "tokens_per_second": rates}
+def measure(model: Record, threads: int, sizes: Record, setting: str, workload: str) -> Record:
+    loaded = load_once(model["source"], setting, threads)
+    return {"build": describe_build(), "rate": rate(loaded, Work(**sizes), workload)}

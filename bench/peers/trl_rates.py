@@ -6,7 +6,6 @@ the adapter in place, which is what TRL's online trainers call unless they are g
 """
 
 import tempfile
-import time
 from typing import Any
 
 import torch
@@ -18,27 +17,13 @@ from transformers import (
     AutoModelForCausalLM,
     PreTrainedTokenizerFast,
     PrinterCallback,
-    TrainerCallback,
 )
 from trl import SFTConfig, SFTTrainer
 from trl import __version__ as trl_version
 
 from bench.peers.results import Record
+from bench.peers.trl_clock import StepClock
 from bench.peers.work import fastest_seconds
-
-
-class StepClock(TrainerCallback):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self.start = 0.0
-        self.seconds: list[float] = []
-
-    def on_step_begin(self, *_: Any, **__: Any) -> None:
-        torch.cuda.synchronize()
-        self.start = time.perf_counter()
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        torch.cuda.synchronize()
-        self.seconds.append(time.perf_counter() - self.start)
 
 
 def random_ids(model: Any, work: Record) -> torch.Tensor:
