@@ -41,7 +41,11 @@ def new_worker(name: str, options: argparse.Namespace) -> Worker:
         return Worker(REUSE_MEMORY)
     if name == "llama.cpp":
         return Worker(llama_variables(options.llama.resolve()))
-    variables = {"UNSLOTH_FORCE_CPU": "1", "UNSLOTH_CPU_COMPILE": str(int(name != "Unsloth"))}
+    variables = {
+        "UNSLOTH_FORCE_CPU": "1",
+        "UNSLOTH_CPU_COMPILE": "1" if name == "Unsloth-compiled" else "0",
+        "UNSLOTH_CPU_FROZEN_BF16": "0",  # which saves memory, and widens the weights at each use
+    }
     return Worker(variables, options.unsloth / "bin" / "python")
 
 
