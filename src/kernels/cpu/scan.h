@@ -115,22 +115,46 @@ static void scan_step(const Strip *strip, ScanToken token)
     store_strip_row(strip, op->out + token.values, out);
 }
 
+/* Takes n neighbouring strips of a head through a segment. Their states are read and written
+ * together, row by row, since a decoded token costs little else, and one strip's short pieces of
+ * rows come slowly from memory. */
+static void scan_strips(const Strip *strips, size_t n, const HpSegment *segment)
+{
+    const HpScan *op = strips->op;
+    const float *from = starting_state(op, segment);
+    for (size_t j = 0; !from && j < n; j++)
+        load_strip(&strips[j], NULL);
+    for (size_t i = 0; from && i < op->key_dim; i++)
+        for (size_t j = 0; j < n; j++)
+            load_strip_row(&strips[j], strips[j].rows[i], from + state_row(strips, i));
+
+    for (size_t j = 0; j < n; j++)
+        for (int32_t t = 0; t < segment->n_rows; t++)
+            scan_step(&strips[j], scan_token(op, (size_t)segment->first_row + t, strips->head));
+
+    for (size_t i = 0; segment->to >= 0 && i < op->key_dim; i++) {
+        float *row = hp_state_in(&op->states, segment->to) + state_row(strips, i);
+        for (size_t j = 0; j < n; j++)
+            store_strip_row(&strips[j], row, strips[j].rows[i]);
+    }
+}
+
 /* An item is a strip of a value head. */
 static void scan_range(const void *data, size_t first, size_t end, void *scratch)
 {
     const HpScan *op = data;
     size_t n_strips = divide_up(op->value_dim, STRIP);
+    Vec(*rows)[STRIP_VECTORS] = scratch;
     for (size_t s = 0; s < op->states.n_segments; s++) {
-        const HpSegment *segment = &op->states.segments[s];
-        for (size_t item = first; item < end; item++) {
-            Strip strip = {op, item / n_strips, item % n_strips * STRIP, scratch};
-            load_strip(&strip, starting_state(op, segment));
-            for (int32_t t = 0; t < segment->n_rows; t++)
-                scan_step(&strip, scan_token(op, (size_t)segment->first_row + t, strip.head));
-            for (size_t i = 0; segment->to >= 0 && i < op->key_dim; i++)
-                store_strip_row(&strip,
-                                hp_state_in(&op->states, segment->to) + state_row(&strip, i),
-                                strip.rows[i]);
+        for (size_t item = first; item < end;) {
+            Strip strips[HP_MAX_STATE_DIM / STRIP];
+            size_t n = 0;
+            do {
+                strips[n] =
+                    (Strip){op, item / n_strips, item % n_strips * STRIP, rows + n * op->key_dim};
+                n++;
+            } while (++item < end && item % n_strips != 0);
+            scan_strips(strips, n, &op->states.segments[s]);
         }
     }
 }
