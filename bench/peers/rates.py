@@ -10,7 +10,7 @@ from bench.peers.work import Workload
 
 WORKLOADS = [
     *("prefill", "decode_1", "decode_16", "decode_64", "lora_step", "full_step"),
-    *("prefill:4096", "lora_step:4096"),
+    *("prefill:4096", "lora_step:4096", "decode_1:int8", "decode_16:int8"),
 ]
 
 
@@ -21,12 +21,13 @@ def batches(workloads: list[Workload]) -> Iterator[list[Workload]]:
 
 
 def run_hairpin(job: Job, model: Record, workloads: list[Workload], *words: str) -> Record:
-    options = job.options
+    options, bits = job.options, workloads[0].bits
     return run(
         [
             *(BUILD / "hairpin", "bench", model["source"], "--json", *words),
             *("--workloads", ",".join(each.kind for each in workloads)),
             *("--tokens", workloads[0].tokens, f"threads={options.threads or 0}", *options.keys),
+            *([f"precision=int{bits}"] if bits < 16 else []),
         ]
     )
 

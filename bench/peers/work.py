@@ -13,18 +13,19 @@ KINDS = "prefill|decode_1|decode_16|decode_64|lora_step|full_step"
 
 @dataclass(frozen=True)
 class Workload:
-    """Written as KIND[:TOKENS], as in lora_step:4096."""
+    """Written as KIND[:TOKENS][:int8 or :int4], as in lora_step:4096 or decode_1:int8."""
 
     name: str
     kind: str
     tokens: int  # of a prefill or a training step
-    bits: int = 16  # of each frozen weight
+    bits: int  # of each frozen weight
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        if not (found := re.fullmatch(rf"({KINDS})(?::([1-9]\d*))?", name)):
+        found = re.fullmatch(rf"({KINDS})(?::([1-9]\d*))?(?::int([48]))?", name)
+        if not found or (found[1] == "full_step" and found[3]):
             raise ValueError(name)
-        return cls(name, found[1], int(found[2] or 512))
+        return cls(name, found[1], int(found[2] or 512), int(found[3] or 16))
 
 
 @dataclass(frozen=True)
