@@ -257,6 +257,25 @@ static bool time_workload(const struct Workload *workload, const Choice *choice,
     return true;
 }
 
+/* One precision must serve every workload, so here auto is bf16. */
+static HpPrecision precision_of(const Subject *subject)
+{
+    HpPrecision asked = hp_precision_named(subject->machine->precision, HP_PRECISION_AUTO);
+    return asked == HP_PRECISION_AUTO ? HP_PRECISION_BF16 : asked;
+}
+
+/* Quantised weights can't be trained, so they leave full_step out. */
+static bool fit_choice(const Subject *subject, Choice *choice, GError **error)
+{
+    bool is_any_left = false;
+    for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++) {
+        if (workloads[i].train == HP_TRAIN_FULL && precision_of(subject) != HP_PRECISION_BF16)
+            choice->is_chosen[i] = false;
+        is_any_left |= choice->is_chosen[i];
+    }
+    return is_any_left || hp_fail(error, HP_ERROR_USAGE, "full_step needs precision=bf16");
+}
+
 static HpEngineOptions options_for(const Subject *subject, HpTrainMode mode)
 {
     return (HpEngineOptions){
@@ -267,6 +286,7 @@ static HpEngineOptions options_for(const Subject *subject, HpTrainMode mode)
         .chunk_tokens = subject->machine->chunk_tokens,
         .n_tokens = subject->n_tokens,
         .train = mode,
+        .precision = precision_of(subject),
         .lora_rank = LORA_RANK,
         .lora_alpha = LORA_RANK,
     };
@@ -313,16 +333,18 @@ static void print_json(const Subject *subject, const Choice *choice, const Resul
     json_t *work =
         json_pack("{si si si si}", "sequence_tokens", (int)choice->sequence_tokens, "prompt_tokens",
                   PROMPT_TOKENS, "decode_tokens", DECODE_TOKENS, "lora_rank", LORA_RANK);
-    hp_print_json_take(
-        json_pack("{so ss sI sf so so so}", "model", hp_json_string_new(subject->name), "kernels",
-                  result->kernels, "threads", (json_int_t)result->n_threads, "peak_gflops",
-                  result->peak_gflops, "tokens_per_second", rates, "tries", tries, "work", work));
+    hp_print_json_take(json_pack("{so ss ss sI sf so so so}", "model",
+                                 hp_json_string_new(subject->name), "kernels", result->kernels,
+                                 "precision", hp_precision_name(precision_of(subject)), "threads",
+                                 (json_int_t)result->n_threads, "peak_gflops", result->peak_gflops,
+                                 "tokens_per_second", rates, "tries", tries, "work", work));
 }
 
 static void print_table(const Subject *subject, const Result *result)
 {
-    hp_printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s\n", subject->name, result->kernels,
-              result->n_threads, result->peak_gflops);
+    hp_printf("%s\nkernels: %s, threads: %zu, peak: %.0f GFLOP/s, precision: %s\n", subject->name,
+              result->kernels, result->n_threads, result->peak_gflops,
+              hp_precision_name(precision_of(subject)));
     for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++)
         if (result->rates[i].n_tries > 0)
             printf("%-10s %8.0f tokens/s\n", workloads[i].name, result->rates[i].tokens_per_second);
@@ -334,11 +356,17 @@ static bool run_bench(const HpArguments *arguments, GError **error)
     g_auto(HpRecipe) recipe = {0};
     Choice choice;
     if (!read_choice(arguments, &choice, error) ||
-        !hp_recipe_override(entries, arguments->overrides, hp_command_bench.keys, error) ||
+        !hp_recipe_override(entries, arguments->overrides,
+                            hp_command_bench.keys | HP_KEYS_OWN_MODEL, error) ||
         !hp_recipe_read(&recipe, entries, error))
         return false;
+    if (recipe.policy.adapter || recipe.policy.chat_format)
+        return hp_fail(error, HP_ERROR_USAGE, "this command can't set %s",
+                       recipe.policy.adapter ? "adapter" : "chat_format");
     Subject subject = {"random weights in the shape of SmolLM2-135M", &smollm2_135m,
                        hp_random_weights(), smollm2_135m.vocab, &recipe.policy};
+    if (!fit_choice(&subject, &choice, error))
+        return false;
     g_autoptr(HpModel) model = NULL;
     if (arguments->operand) {
         HpEngineOptions largest = options_for(&subject, largest_mode(&choice));
@@ -369,7 +397,7 @@ const HpCommand hp_command_bench = {
     .operand_optional = true,
     .keys = HP_KEYS_MACHINE,
     .summary = "Measure the speed of prefill, decoding and training, by default on random weights "
-               "in the shape of SmolLM2-135M.",
+               "in the shape of SmolLM2-135M. It also takes the key precision.",
     .flags = flags,
     .run = run_bench,
 };
