@@ -44,6 +44,7 @@ def new_worker(name: str, options: argparse.Namespace) -> Worker:
     variables = {
         "UNSLOTH_FORCE_CPU": "1",
         "UNSLOTH_CPU_COMPILE": "1" if name == "Unsloth-compiled" else "0",
+        "UNSLOTH_COMPILE_LOCATION": str(options.cache / "unsloth"),
         "UNSLOTH_CPU_FROZEN_BF16": "0",  # which saves memory, and widens the weights at each use
     }
     return Worker(variables, options.unsloth / "bin" / "python")

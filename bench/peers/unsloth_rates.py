@@ -4,7 +4,8 @@ It trains through SFTTrainer, which is where it installs its defaults, and choos
 Gradient checkpointing is off, because it would slow the step.
 """
 
-import unsloth  # it patches the others, so it comes first
+# It patches the others, so it comes first.
+import unsloth  # type: ignore[import-not-found]
 
 # isort: split
 import random
