@@ -32,13 +32,15 @@ static bool train(HpEngine *engine, size_t vocab, size_t n_tokens, GError **erro
     return hp_engine_step(engine, &adamw, &grad_norm, error);
 }
 
-static bool run(const char *config_path, size_t n_tokens, size_t memory_bytes, GError **error)
+static bool run(const char *config_path, size_t n_tokens, size_t memory_bytes,
+                HpPrecision precision, GError **error)
 {
     HpModelConfig config;
     if (!hp_model_config_read(config_path, &config, error))
         return false;
     HpEngineOptions options = {.memory_bytes = memory_bytes,
                                .train = HP_TRAIN_LORA,
+                               .precision = precision,
                                .lora_rank = LORA_RANK,
                                .lora_alpha = LORA_RANK};
     g_autoptr(HpEngine) engine = hp_engine_new(&config, hp_random_weights(), &options, error);
@@ -59,13 +61,20 @@ static bool run(const char *config_path, size_t n_tokens, size_t memory_bytes, G
 int main(int argc, char **argv)
 {
     guint64 n_tokens = 0, memory_bytes = 0;
-    if (argc != 4 ||
+    size_t precision = HP_PRECISION_BF16;
+    while (argc == 5 && hp_precision_name(precision) &&
+           !g_str_equal(hp_precision_name(precision), argv[4]))
+        precision++;
+    if (argc < 4 || argc > 5 || !hp_precision_name(precision) ||
         !g_ascii_string_to_unsigned(argv[2], 10, TURN_TOKENS, G_MAXINT32, &n_tokens, NULL) ||
         !g_ascii_string_to_unsigned(argv[3], 10, 1, G_MAXSIZE, &memory_bytes, NULL)) {
-        fprintf(stderr, "usage: %s CONFIG.json TOKENS BUDGET_BYTES (at least %d tokens)\n", argv[0],
-                TURN_TOKENS);
+        fprintf(stderr,
+                "usage: %s CONFIG.json TOKENS BUDGET_BYTES [PRECISION] (at least %d tokens)\n",
+                argv[0], TURN_TOKENS);
         return 2;
     }
     g_autoptr(GError) error = NULL;
-    return run(argv[1], n_tokens, memory_bytes, &error) ? 0 : report_error(error);
+    return run(argv[1], n_tokens, memory_bytes, (HpPrecision)precision, &error)
+               ? 0
+               : report_error(error);
 }

@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.peers import growth, logs, rates, sides, step
+from bench.peers import growth, logs, memory, rates, sides, step
 from bench.peers.job import BUILD, DEFAULT_SHAPE, Job, WorkerError
 from bench.peers.results import Results
 from bench.peers.work import Workload
 
-PARTS = {"rates": rates, "step": step, "logs": logs, "growth": growth}
+PARTS = {"rates": rates, "step": step, "logs": logs, "memory": memory, "growth": growth}
 CACHE = Path.home() / ".cache" / "hairpin" / "bench"
 
 
@@ -63,6 +63,17 @@ def read_arguments() -> argparse.Namespace:
     add("--log", type=Path, help="default: tau-bench's airline logs in $HAIRPIN_DATA")
     add("--lines", type=positive, default=16, help="of the log; default: 16")
     add("--batch", type=positive, help="lines in an update; default: that of sft")
+
+    add = parser.add_argument_group("memory").add_argument
+    add(
+        "--cases",
+        nargs="+",
+        type=memory.case,
+        default=[*map(memory.case, memory.CASES)],
+        metavar="SHAPE:PRECISION:GB",
+        help=f"default: {' '.join(memory.CASES)}",
+    )
+    add("--tokens", type=positive, default=4096, help="default: 4096")
 
     options = parser.parse_args()
     options.shapes = options.shapes or [options.model or str(DEFAULT_SHAPE)]
