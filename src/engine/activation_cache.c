@@ -120,13 +120,12 @@ static double plan_pool(HpEngine *engine, HpKept kept, double most_bytes, size_t
 }
 
 /* Two sequences are both sides of a pair, and eight are a group of attempts. */
-double hp_activation_cache_plan(HpEngine *engine, double spare_bytes)
+double hp_activation_cache_plan(HpEngine *engine, double most_bytes)
 {
     enum { AMPLE_CONTEXT = 8192 };
     if (!engine->n_trained || engine->plan.recompute || engine->kernels->gpu)
         return 0;
     size_t context = MIN(engine->plan.max_context, AMPLE_CONTEXT);
-    double most_bytes = spare_bytes / 3;
     double bytes = plan_pool(engine, HP_KEPT_ATTENDED, most_bytes / 4, 8 * context);
     return bytes + plan_pool(engine, HP_KEPT_ALL, most_bytes - bytes, 2 * context);
 }

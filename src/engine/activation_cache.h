@@ -18,9 +18,8 @@ typedef struct {
     size_t first_row, n_rows, first_slot;
 } HpKeptRows;
 
-/* Sets the plan's kept_tokens and activation_floats, and returns how many of the spare bytes that
- * takes. */
-double hp_activation_cache_plan(HpEngine *engine, double spare_bytes);
+/* Sets the plan's kept_tokens and activation_floats, and returns the bytes that they take. */
+double hp_activation_cache_plan(HpEngine *engine, double most_bytes);
 
 /* Follows hp_memory_allocate. */
 HpActivationCache *hp_activation_cache_new(const HpEngine *engine);

@@ -108,6 +108,13 @@ static double add_states(HpEngine *engine, double spare_bytes)
     return (double)n_added * state_bytes;
 }
 
+/* Without a budget, other programs and a local teacher may need the machine's spare memory too. */
+static double activation_bytes(const HpEngine *engine, double spare_bytes)
+{
+    return MIN(spare_bytes / 3,
+               engine->options.memory_bytes ? spare_bytes : 4 * default_cache_bytes);
+}
+
 /* Free memory, less what another engine of this process, such as the student's, has reserved and
  * not yet taken. */
 static double unclaimed_bytes(const HpGpu *gpu)
@@ -189,7 +196,7 @@ bool hp_plan_choose(HpEngine *engine, GError **error)
     if (bytes > budget)
         return refuse(engine, bytes, budget, error);
     bytes += add_states(engine, budget - bytes);
-    bytes += hp_activation_cache_plan(engine, budget - bytes);
+    bytes += hp_activation_cache_plan(engine, activation_bytes(engine, budget - bytes));
     size_t affordable = plan->n_pages + (size_t)((budget - bytes) / (double)engine->page_bytes);
     plan->n_pages = CLAMP(wanted_pages(engine, affordable), plan->n_pages, affordable);
     return true;
