@@ -3,6 +3,7 @@
  * model that thinks writes its thought before either. */
 #include "agent/draft.h"
 
+#include "agent/novel_sampler.h"
 #include "agent/reply_parts.h"
 #include "agent/reply_rules.h"
 #include "agent/request_guide.h"
@@ -90,6 +91,12 @@ static bool plan_message(HpDraft *draft, GError **error)
     if (!draft->rules)
         return false;
     draft->generation.guide = hp_reply_rules_guide_new(draft->rules);
+    g_autoptr(GPtrArray) avoided = g_steal_pointer(&draft->turn->episode->next_avoided);
+    if (avoided) {
+        draft->generation.sampler = hp_novel_sampler_new(
+            draft->agent->vocab, avoided, draft->turn->reply, draft->generation.temperature);
+        draft->turn->barred = true;
+    }
     draft->generation.should_stop = ends_answer;
     draft->generation.max_tokens =
         MIN(draft->generation.max_tokens, hp_reply_rules_get_max_tokens(draft->rules));
@@ -160,6 +167,7 @@ void hp_draft_free(HpDraft *draft)
     hp_trie_free(draft->trie);
     hp_trie_free(draft->unbarred);
     hp_request_guide_free(draft->generation.guide);
+    hp_novel_sampler_free(draft->generation.sampler);
     hp_reply_rules_free(draft->rules);
     g_free(draft);
 }

@@ -255,6 +255,7 @@ void hp_episode_free(HpEpisode *episode)
     g_ptr_array_unref(episode->turns);
     g_free(episode->next_hint);
     g_strfreev(episode->next_barred);
+    g_clear_pointer(&episode->next_avoided, g_ptr_array_unref);
     g_free(episode->next_action);
     g_free(episode->lesson);
     g_free(episode->error);

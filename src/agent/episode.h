@@ -35,8 +35,8 @@ struct HpTurn {
     json_t *message;
     size_t n_untrained; /* the reply's first tokens, which only stand in for a thought */
     char *gold;         /* set on a pivotal or a noisy turn: the action that the teacher wanted */
-    /* Actions were barred from it. Its masks list them all the same, so its log-probs are 0 until
-     * it is scored again. */
+    /* Earlier actions or replies were barred from it. Its masks list them all the same, and after a
+     * list of actions its log-probs are 0 until it is scored again. */
     bool barred;
     size_t n_billed; /* tokens, if a hosted model wrote it */
 
@@ -77,8 +77,11 @@ struct HpEpisode {
     GPtrArray *turns;   /* HpTurn, those after `from` */
     char *next_hint;    /* owned: an action to hint in the next turn alone, or NULL */
     char **next_barred; /* owned: listed actions that the next turn alone may not take, or NULL */
-    char *next_action;  /* owned: an action that a rollout scripts as the next turn, or NULL */
-    char *lesson;       /* the teacher's, or NULL */
+    /* Owned, or NULL: lent replies (HpReply) whose text the next turn alone avoids, where it is
+     * held to tools. */
+    GPtrArray *next_avoided;
+    char *next_action; /* owned: an action that a rollout scripts as the next turn, or NULL */
+    char *lesson;      /* the teacher's, or NULL */
     HpEnd end;
     char *error;   /* the cause of HP_END_ERROR or HP_END_TRUNCATED */
     bool unjudged; /* its HP_END_ERROR is only that the reward model gave no answer */

@@ -189,15 +189,37 @@ static char **actions_taken_new(const HpNode *node)
     return actions;
 }
 
-/* Free replies are all written at once. Listed actions are drawn one by one, without replacement,
- * and whether the root lists any is known only once its first proposal has reached it. */
-static void propose(const HpAgent *agent, Visit *visit, GPtrArray *episodes)
+static GPtrArray *replies_taken_new(const HpNode *node)
+{
+    GPtrArray *replies = g_ptr_array_new();
+    for (size_t i = 0; i < node->children->len; i++)
+        g_ptr_array_add(replies, ((const HpNode *)node->children->pdata[i])->turn->reply);
+    return replies;
+}
+
+static bool lists_actions(const HpAgent *agent, const HpNode *node)
+{
+    return agent->settings.constrain && node->turn->actions;
+}
+
+/* Whether the node's replies are held to tools, and drawn without replacement. */
+static bool avoids_replies(const Rounds *rounds, const HpNode *node)
+{
+    const HpAgent *agent = rounds->agent;
+    return rounds->plan->where_unsure && agent->vocab && agent->settings.temperature > 0 &&
+           !lists_actions(agent, node);
+}
+
+/* What is drawn without replacement is drawn one by one, and other replies all at once. Whether the
+ * root lists actions is known only once its first proposal has reached it. */
+static void propose(const Rounds *rounds, Visit *visit, GPtrArray *episodes)
 {
     const HpNode *node = visit->node;
-    bool listed = agent->settings.constrain && node->turn->actions;
+    bool listed = lists_actions(rounds->agent, node), avoids = avoids_replies(rounds, node);
     if (listed && node->children->len == g_strv_length(node->turn->actions))
         visit->n_wanted = 0;
-    size_t n = listed || !node->turn->observation ? MIN(visit->n_wanted, 1) : visit->n_wanted;
+    size_t n =
+        listed || avoids || !node->turn->observation ? MIN(visit->n_wanted, 1) : visit->n_wanted;
     visit->first = visit->search->tree->episodes->len;
     visit->end = visit->first + n;
     visit->n_wanted -= n;
@@ -205,6 +227,8 @@ static void propose(const HpAgent *agent, Visit *visit, GPtrArray *episodes)
         HpEpisode *episode = hp_episode_branch(node->turn, HP_EPISODE_SEARCH);
         if (listed && node->children->len)
             episode->next_barred = actions_taken_new(node);
+        if (avoids && node->children->len)
+            episode->next_avoided = replies_taken_new(node);
         g_ptr_array_add(episodes, episode);
     }
 }
@@ -292,7 +316,7 @@ static bool expand(Rounds *rounds, GArray *visits, GError **error)
     while (true) {
         g_autoptr(GPtrArray) episodes = g_ptr_array_new();
         for (size_t i = 0; i < visits->len; i++)
-            propose(rounds->agent, &g_array_index(visits, Visit, i), episodes);
+            propose(rounds, &g_array_index(visits, Visit, i), episodes);
         if (episodes->len == 0)
             break;
         if (!play(rounds, episodes, 1, rounds->agent->settings.temperature, error))
@@ -373,13 +397,13 @@ static void finish(Rounds *rounds, HpSearch *search)
     hp_tally_add(&rounds->through, hp_search_get_best(search));
 }
 
-/* With no critic to choose among them, one new listed action is as good as several. */
+/* With no critic to choose among them, one action that is sure to be new is as good as several. */
 static size_t count_wanted(const Rounds *rounds, const HpNode *node)
 {
     const HpSearchPlan *plan = rounds->plan;
-    bool listed = rounds->agent->settings.constrain && node->turn->actions;
+    bool is_new = lists_actions(rounds->agent, node) || avoids_replies(rounds, node);
     size_t room = plan->settings->proposals - MIN(node->children->len, plan->settings->proposals);
-    return plan->where_unsure && listed && !plan->ranker.rank ? MIN(room, 1) : room;
+    return plan->where_unsure && is_new && !plan->ranker.rank ? MIN(room, 1) : room;
 }
 
 static void add_visits(const Rounds *rounds, HpSearch *search, const GPtrArray *nodes,

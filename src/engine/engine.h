@@ -133,6 +133,7 @@ struct HpSampler {
      * the n, and sets the log-prob that the reply is to record. */
     size_t (*draw)(HpSampler *sampler, float *logits, const HpToken *allowed, size_t n,
                    double uniform, float *logp);
+    bool leaves_logp; /* to the engine, which then records the model's own */
 };
 
 typedef struct {

@@ -164,7 +164,7 @@ static void group_forward(Group *group, const float *x)
         HpChoice *choice = group->choices[i];
         int32_t index = group->picks[i].index;
         choice->token = group->is_masked ? choice->allowed[index] : index;
-        if (!choice->sampler)
+        if (!choice->sampler || choice->sampler->leaves_logp)
             choice->logp = group->picks[i].logp;
     }
 }
