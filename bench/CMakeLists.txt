@@ -26,3 +26,7 @@ endforeach()
 # docs/evaluating.md describes this one.
 add_executable(bench_report report.c)
 target_link_libraries(bench_report PRIVATE report)
+
+# docs/hardware.md describes this one.
+add_executable(bench_attention attention.c)
+target_link_libraries(bench_attention PRIVATE kernels)
