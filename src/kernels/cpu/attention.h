@@ -1,180 +1,200 @@
-/* The fast sets' attention. Keys are walked page by page, in order, and keys that a query may
- * not see add exact zeros, so a row's result doesn't depend on the rows beside it. */
+/* The fast sets' attention, with a running softmax over blocks of keys. The blocks start at fixed
+ * positions and are walked in order, and keys that a query may not see add exact zeros, so a row's
+ * result doesn't depend on the rows beside it. */
 #pragma once
 
-#include "kernels/cpu/pages.h"
+#include "kernels/cpu/attention_blocks.h"
 
-/* The queries that share a key head, over some rows of a span: all heads of the first row, then
- * all of the second, and so on. */
-typedef struct {
-    const HpAttention *op;
-    const HpSpan *span;
-    size_t kv_head;
-    size_t first, n; /* counted from the span's start */
-} Queries;
-
-static size_t group_size(const HpAttention *op)
-{
-    return op->n_heads / op->pages.n_kv_heads;
-}
-
-/* row * n_heads + head */
-static size_t query_index(const Queries *queries, size_t i)
-{
-    size_t group = group_size(queries->op), query = queries->first + i;
-    return (queries->span->first_row + query / group) * queries->op->n_heads +
-           queries->kv_head * group + query % group;
-}
-
-static size_t query_position(const Queries *queries, size_t i)
-{
-    return queries->span->first_position + (queries->first + i) / group_size(queries->op);
-}
-
-/* The first of the span's pages that any of the queries sees. */
-static size_t first_page_seen(const Queries *queries)
-{
-    return window_start(queries->op, query_position(queries, 0)) / HP_PAGE_TOKENS;
-}
+enum {
+    /* So few queries don't repay copying keys to a strip. Both ways give the same bits. */
+    FEW_QUERIES = 3 * TILE_ROWS,
+    WEIGHT_STRIDE = SCORE_STRIDE * WORD_STEPS,
+};
 
 typedef struct {
-    Left q[TILE_ROWS][HP_MAX_HEAD_DIM];
-    float out[TILE_ROWS][HP_MAX_HEAD_DIM];
-    float scores[]; /* TILE_ROWS rows, each then overwritten from its start by its weights */
+    float strip[STRIP_WORDS];
+    float out[QUERY_ROOM * MAX_HEAD_STRIDE];
+    float scores[QUERY_ROOM * SCORE_STRIDE]; /* each row is then overwritten by its weights */
+    Vec totals[QUERY_BLOCK];                 /* of the weights so far */
+    float tops[QUERY_BLOCK];                 /* the highest score so far, which has weight 1 */
+    Left q[QUERY_ROOM * MAX_HEAD_STRIDE];
+    Queries queries;
 } AttentionScratch;
-_Static_assert(TILE_ROWS * sizeof(float) <= HP_SCRATCH_POSITION_BYTES, "the scores fit");
+_Static_assert(sizeof(AttentionScratch) <= HP_SCRATCH_BYTES, "the blocks fit");
 
-static void score_keys(const Queries *queries, const int32_t *seen, const AttentionScratch *scratch,
-                       Sums scores)
+static void score_few(const Run *run, AttentionScratch *s)
 {
-    const HpPages *pages = &queries->op->pages;
-    PackedTile tile = {.left = scratch->q[0],
-                       .left_stride = HP_MAX_HEAD_DIM,
-                       .lines = keys_of(pages, 0, queries->kv_head),
+    const HpPages *pages = &s->queries.op->pages;
+    PackedTile tile = {.left_stride = s->queries.stride,
+                       .lines = keys_of(pages, 0, s->queries.kv_head),
                        .page_step = 1,
                        .page_stride = pages->page_stride_bytes / sizeof(Line),
                        .n_parts = 1,
                        .n_lines = pages->head_dim / 2};
-    size_t width = tile_columns(queries->n);
-    for (size_t key = 0; key < scores.n_columns; key += width) {
-        tile.pages = seen + key / PANEL;
-        tile.ahead = values_of(pages, tile.pages[0], queries->kv_head);
-        tile.sums = sums_at(scores, 0, key, width);
-        packed_tile(&tile);
+    Sums scores = {s->scores, NULL, SCORE_STRIDE, run->end, run->n_keys};
+    size_t width = tile_columns(run->end - run->first);
+    for (size_t key = 0; key < run->n_keys; key += width) {
+        tile.pages = run_pages(run) + key / PANEL;
+        tile.ahead = values_of(pages, tile.pages[0], s->queries.kv_head);
+        for (size_t row = run->first; row < run->end; row += TILE_ROWS) {
+            tile.left = s->q + row * tile.left_stride;
+            tile.sums = sums_at(scores, row, key, width);
+            packed_tile(&tile);
+        }
     }
 }
 
-INLINE Vec keep_weights(float *scores, size_t key, Vec weights)
+static void mix_few(const Run *run, AttentionScratch *s)
 {
-    store_left((Left *)scores + key, weights, LANES);
-    return round_left(weights);
-}
-
-/* Turns a row of scores into unnormalised weights, and returns their sum. It sums them as they are
- * stored, so that what all values have in common passes through without error. */
-static float exp_scores(float *scores, size_t n_seen, size_t n_keys, float scale,
-                        float *log_sum_exp)
-{
-    float top = row_max(scores, n_seen);
-    Vec sum = {0}, weights[EXP_VECTORS];
-    size_t i = 0;
-    for (; i + EXP_LANES <= n_seen; i += EXP_LANES) {
-        UNROLL
-        for (size_t v = 0; v < EXP_VECTORS; v++)
-            weights[v] = (vec_load(scores + i + v * LANES) - top) * scale;
-        vec_exp_each(weights, EXP_VECTORS);
-        UNROLL
-        for (size_t v = 0; v < EXP_VECTORS; v++)
-            sum += keep_weights(scores, i + v * LANES, weights[v]);
-    }
-    for (; i < n_keys; i += LANES) {
-        Vec seen = vec_load_scores(scores + i, n_seen - min_size(i, n_seen));
-        sum += keep_weights(scores, i, vec_exp((seen - top) * scale));
-    }
-    float total = vec_sum(sum);
-    *log_sum_exp = top * scale + logf(total);
-    return total;
-}
-
-static void mix_values(const Queries *queries, const int32_t *seen, AttentionScratch *scratch,
-                       size_t n_keys)
-{
-    const HpPages *pages = &queries->op->pages;
-    const Line *values = values_of(pages, 0, queries->kv_head);
-    PackedTile tile = {.left = (const Left *)scratch->scores,
-                       .left_stride = n_keys * sizeof(float) / sizeof(Left),
-                       .pages = seen,
+    const HpPages *pages = &s->queries.op->pages;
+    const Line *values = values_of(pages, 0, s->queries.kv_head);
+    PackedTile tile = {.left_stride = WEIGHT_STRIDE,
+                       .pages = run_pages(run),
                        .page_stride = pages->page_stride_bytes / sizeof(Line),
                        .panel_stride = VALUE_LINES,
-                       .n_parts = n_keys / HP_PAGE_TOKENS,
+                       .n_parts = run->n_keys / HP_PAGE_TOKENS,
                        .n_lines = VALUE_LINES,
                        .ahead = values};
-    Sums out = {scratch->out[0], NULL, HP_MAX_HEAD_DIM, queries->n, pages->head_dim};
-    size_t width = tile_columns(queries->n);
+    Sums out = {s->out, s->out, s->queries.stride, run->end, pages->head_dim};
+    size_t width = tile_columns(run->end - run->first);
     for (size_t feature = 0; feature < pages->head_dim; feature += width) {
         tile.lines = values + feature / PANEL * VALUE_LINES;
-        tile.sums = sums_at(out, 0, feature, width);
-        packed_tile(&tile);
+        for (size_t row = run->first; row < run->end; row += TILE_ROWS) {
+            tile.left = (const Left *)(s->scores + row * SCORE_STRIDE);
+            tile.sums = sums_at(out, row, feature, width);
+            packed_tile(&tile);
+        }
     }
 }
 
-/* At most TILE_ROWS queries. */
-static void attend(const Queries *queries, AttentionScratch *scratch)
+/* Whether any of n scores, a multiple of EXP_LANES, is above `top`. */
+INLINE bool any_above(const float *scores, size_t n, float top)
 {
+    Bits above = {0};
+    for (size_t i = 0; i < n; i += EXP_LANES) {
+        UNROLL
+        for (size_t v = 0; v < EXP_VECTORS; v++)
+            above |= vec_load(scores + i + v * LANES) > top;
+    }
+    uint64_t parts[sizeof above / sizeof(uint64_t)], any = 0;
+    memcpy(parts, &above, sizeof above);
+    UNROLL
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        any |= parts[i];
+    return any != 0;
+}
+
+/* Shrinks what a query has summed so far, so that a higher score has weight 1. */
+static void raise_top(AttentionScratch *s, size_t query, float top, float scale)
+{
+    if (s->tops[query] > -INFINITY) {
+        Vec factor = vec_exp(vec_splat((s->tops[query] - top) * scale));
+        float *out = s->out + query * s->queries.stride;
+        for (size_t i = 0; i < s->queries.op->pages.head_dim; i += LANES)
+            vec_store(out + i, vec_load(out + i) * factor);
+        s->totals[query] *= factor;
+    }
+    s->tops[query] = top;
+}
+
+/* Turns a query's scores into unnormalised weights. It sums them as they are stored, so that what
+ * all values have in common passes through without error. */
+static void weigh_scores(const Run *run, size_t query, float scale, AttentionScratch *s)
+{
+    float *scores = s->scores + query * SCORE_STRIDE;
+    size_t n = round_up(run->n_keys, EXP_LANES);
+    mask_scores(run, query, scores);
+    if (any_above(scores, n, s->tops[query]))
+        raise_top(s, query, row_max(scores, n), scale);
+    Vec total = s->totals[query], top = vec_splat(s->tops[query]);
+    for (size_t i = 0; i < n; i += EXP_LANES) {
+        Vec weights[EXP_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < EXP_VECTORS; v++)
+            weights[v] = vec_load(scores + i + v * LANES) - top;
+        exp_scaled(weights, scale);
+        UNROLL
+        for (size_t v = 0; v < EXP_VECTORS; v++) {
+            store_left((Left *)scores + i + v * LANES, weights[v], LANES);
+            total += round_left(weights[v]);
+        }
+    }
+    s->totals[query] = total;
+}
+
+static void attend_run(const Run *run, float scale, AttentionScratch *s)
+{
+    size_t stride = s->queries.stride;
+    bool has_few = run->end - run->first <= FEW_QUERIES;
+    if (has_few)
+        score_few(run, s);
+    else
+        multiply_cached(run, s->scores, SCORE_STRIDE, s->q, stride, KEYS, OVER_FEATURES, s->strip);
+    for (size_t query = run->first; query < run->end; query++)
+        weigh_scores(run, query, scale, s);
+    if (has_few)
+        mix_few(run, s);
+    else
+        multiply_cached(run, s->out, stride, (const Left *)s->scores, WEIGHT_STRIDE, VALUES,
+                        OVER_KEYS, s->strip);
+}
+
+static void attend(AttentionScratch *s)
+{
+    const Queries *queries = &s->queries;
     const HpAttention *op = queries->op;
-    size_t dim = op->pages.head_dim, first_page = op->window ? first_page_seen(queries) : 0;
-    size_t first_key = first_page * HP_PAGE_TOKENS;
-    size_t n_keys =
-        round_up(query_position(queries, queries->n - 1) + 1, HP_PAGE_TOKENS) - first_key;
-    const int32_t *seen = queries->span->pages + first_page;
-    size_t indices[TILE_ROWS];
-    float totals[TILE_ROWS], scale = 1 / sqrtf((float)dim);
+    size_t dim = op->pages.head_dim, stride = queries->stride;
+    float scale = 1 / sqrtf((float)dim);
     for (size_t i = 0; i < queries->n; i++) {
-        indices[i] = query_index(queries, i);
-        convert_left(scratch->q[i], op->q + indices[i] * dim, dim);
+        convert_left(s->q + i * stride, op->q + queries->indices[i] * dim, dim);
+        s->totals[i] = (Vec){0};
+        s->tops[i] = -INFINITY;
     }
-    score_keys(queries, seen, scratch, (Sums){scratch->scores, NULL, n_keys, queries->n, n_keys});
+    memset(s->out, 0, queries->n * stride * sizeof *s->out);
+    for (size_t block = queries->first_key / KEY_BLOCK; block * KEY_BLOCK < queries->end_key;
+         block++)
+        for (Run run = {.queries = queries, .block_start = block * KEY_BLOCK}; next_run(&run);)
+            attend_run(&run, scale, s);
     for (size_t i = 0; i < queries->n; i++) {
-        float *scores = scratch->scores + i * n_keys;
-        size_t position = query_position(queries, i);
-        for (size_t key = first_key; key < window_start(op, position); key++)
-            scores[key - first_key] = -INFINITY;
-        totals[i] = exp_scores(scores, position + 1 - first_key, n_keys, scale,
-                               op->log_sum_exp + indices[i]);
-    }
-    mix_values(queries, seen, scratch, n_keys);
-    for (size_t i = 0; i < queries->n; i++) {
-        float share = 1 / totals[i];
-        for (size_t j = 0; j < dim; j++)
-            op->out[indices[i] * dim + j] = scratch->out[i][j] * share;
+        float total = vec_sum(s->totals[i]), share = 1 / total;
+        float *out = op->out + queries->indices[i] * dim;
+        op->log_sum_exp[queries->indices[i]] = s->tops[i] * scale + logf(total);
+        for (size_t j = 0; j < dim; j += LANES)
+            vec_store_n(out + j, vec_load(s->out + i * stride + j) * share, dim - j);
     }
 }
 
-/* An item is a key head and a row, with the row changing fastest. */
+/* Each key head's queries are cut evenly into blocks of whole tiles. */
+typedef struct {
+    const HpAttention *op;
+    size_t n_queries, n_tiles, n_blocks; /* for each key head */
+} AttentionGrid;
+
 static void attention_range(const void *data, size_t first, size_t end, void *scratch)
 {
-    const HpAttention *op = data;
-    const HpSpan *span = op->spans;
-    size_t group = group_size(op);
-    for (size_t item = first, n_rows = 0; item < end; item += n_rows) {
-        size_t row = item % op->n_rows;
-        if (row == 0)
-            span = op->spans;
-        while (row >= span->first_row + span->n_rows)
-            span++;
-        n_rows = min_size(end - item, span->first_row + span->n_rows - row);
-        Queries queries = {op, span, item / op->n_rows, (row - span->first_row) * group, 0};
-        for (size_t left = n_rows * group; left > 0; left -= queries.n) {
-            queries.first += queries.n;
-            queries.n = min_size(left, TILE_ROWS);
-            attend(&queries, scratch);
-        }
+    const AttentionGrid *grid = data;
+    AttentionScratch *s = scratch;
+    for (size_t task = first; task < end; task++) {
+        size_t block = task % grid->n_blocks;
+        size_t start = grid->n_tiles * block / grid->n_blocks * TILE_ROWS;
+        size_t stop = grid->n_tiles * (block + 1) / grid->n_blocks * TILE_ROWS;
+        find_queries(&s->queries, grid->op, task / grid->n_blocks, start,
+                     min_size(stop, grid->n_queries) - start);
+        attend(s);
     }
 }
 
 static void attention(HpDevice *device, const HpAttention *op)
 {
+    size_t n_kv_heads = op->pages.n_kv_heads, n_queries = op->n_rows * group_size(op);
+    AttentionGrid grid = {op, n_queries, divide_up(n_queries, TILE_ROWS),
+                          divide_up(n_queries, QUERY_BLOCK)};
+    /* Large blocks are the fastest, but threads finish together only if each has several. */
+    size_t n_wanted = device->n_threads > 1 ? divide_up(4 * device->n_threads, n_kv_heads) : 1;
+    if (grid.n_blocks < n_wanted)
+        grid.n_blocks = min_size(n_wanted, grid.n_tiles);
     size_t typical_keys = op->spans->first_position + op->spans->n_rows;
-    hp_cpu_for(device, op->pages.n_kv_heads * op->n_rows, typical_keys * op->pages.head_dim,
-               attention_range, op);
+    hp_cpu_for(device, n_kv_heads * grid.n_blocks,
+               divide_up(op->n_rows, grid.n_blocks) * typical_keys * op->pages.head_dim,
+               attention_range, &grid);
 }

@@ -1,196 +1,267 @@
-/* The gradient of the fast sets' attention, in fp32, one block of keys against one of queries
- * at a time. Scores are recomputed, with the queries along the vectors.
+/* The gradient of the fast sets' attention, one block of queries against one of keys at a time.
+ * Scores are computed again. Where the set multiplies in bf16, so do all five products.
  *
- * Sibling branches add to the same ancestors' gradients, so work is shared out by key: a task takes
- * the even or the odd blocks of one key head. The two halves of dq are added at the end. */
+ * The order of the sums is fixed: a key's gradient adds the blocks of queries in turn, and a
+ * query's adds the blocks of keys by class, and then in turn. Threads keep to both by working as a
+ * pipeline, in which each stage has some classes and passes a block of queries on to the next. */
 #pragma once
 
 #include "kernels/cpu/attention.h"
 
-/* Keys come in whole pages, and in whole tiles. */
-enum { QUERY_BLOCK = 64, KEY_BLOCK = 48 };
+/* A block of keys has the class of its number modulo this. In the order below, each half or quarter
+ * of the classes is spread evenly along a path. */
+enum { N_KEY_CLASSES = 8 };
+static const uint8_t key_classes[N_KEY_CLASSES] = {0, 4, 2, 6, 1, 5, 3, 7};
+
+/* A matrix with a row for each query is summed along its rows in one product, and down its columns
+ * in another. With two steps to a word, that takes two copies. */
+enum { SECOND_COPY = WORD_STEPS > 1 };
+typedef struct {
+    float by_query[QUERY_ROOM / WORD_STEPS * MAX_HEAD_STRIDE];
+    Left by_feature[SECOND_COPY ? QUERY_ROOM * MAX_HEAD_STRIDE : PANEL];
+} QueryRows;
 
 typedef struct {
-    float q[QUERY_BLOCK * HP_MAX_HEAD_DIM], dout[QUERY_BLOCK * HP_MAX_HEAD_DIM];
-    /* A name that ends in _t is transposed, with a row for each feature. */
-    float q_t[HP_MAX_HEAD_DIM][QUERY_BLOCK], dout_t[HP_MAX_HEAD_DIM][QUERY_BLOCK];
-    float dq_t[HP_MAX_HEAD_DIM][QUERY_BLOCK];
-    float log_sum_exp[QUERY_BLOCK], mean[QUERY_BLOCK], position[QUERY_BLOCK];
-    float keys_t[HP_MAX_HEAD_DIM][KEY_BLOCK], values[KEY_BLOCK][HP_MAX_HEAD_DIM + PANEL];
-    float probs[KEY_BLOCK][QUERY_BLOCK], dscores[KEY_BLOCK][QUERY_BLOCK];
+    float strip[STRIP_WORDS];
+    float dq[QUERY_ROOM * MAX_HEAD_STRIDE];
+    float dkeys[(KEY_BLOCK + TILE_ROWS) * MAX_HEAD_STRIDE]; /* dk, and then dv */
+    /* Scores and their weights' gradients at first. Then each first row of WORD_STEPS has words. */
+    float probs[QUERY_ROOM * SCORE_STRIDE], dscores[QUERY_ROOM * SCORE_STRIDE];
+    QueryRows q, dout;
+    Left dscores_by_key[SECOND_COPY ? QUERY_ROOM * SCORE_STRIDE : PANEL];
+    float tops[QUERY_BLOCK];  /* the score that would have probability 1 */
+    float means[QUERY_BLOCK]; /* of the probabilities' gradients, weighted by the probabilities */
+    Queries queries;
 } GradientScratch;
-_Static_assert(sizeof(GradientScratch) <= HP_SCRATCH_BYTES, "the blocks fit");
+_Static_assert(sizeof(GradientScratch) <= HP_SCRATCH_BYTES && QUERY_BLOCK % WORD_STEPS == 0,
+               "the blocks fit, in whole words");
 
-static void load_queries(const Queries *queries, GradientScratch *s)
+static const Left *by_feature(const QueryRows *rows)
 {
-    const HpAttention *op = queries->op;
-    size_t dim = op->pages.head_dim;
-    for (size_t i = 0; i < queries->n; i++) {
-        size_t index = query_index(queries, i);
-        const float *q = op->q + index * dim, *dout = op->dout + index * dim;
-        for (size_t j = 0; j < dim; j += LANES)
-            vec_store_n(s->q + i * dim + j, round_left(vec_load_n(q + j, dim - j)), dim - j);
-        memcpy(s->dout + i * dim, dout, dim * sizeof *dout);
-        s->log_sum_exp[i] = op->log_sum_exp[index];
-        s->mean[i] = row_dot(dout, op->out + index * dim, dim);
-        s->position[i] = (float)query_position(queries, i);
-    }
-    for (size_t j = 0; j < dim; j++) {
-        for (size_t i = 0; i < queries->n; i++) {
-            s->q_t[j][i] = s->q[i * dim + j];
-            s->dout_t[j][i] = s->dout[i * dim + j];
-        }
-    }
-    memset(s->dq_t, 0, dim * sizeof *s->dq_t);
+    return SECOND_COPY ? rows->by_feature : (const Left *)rows->by_query;
 }
 
-static void unpack_line(float *restrict even, float *restrict odd, const Line *line)
+/* Pads to whole panels and words with zeros. */
+static void load_rows(QueryRows *rows, const Queries *queries, const float *from)
 {
-    for (size_t i = 0; i < PANEL; i += LANES) {
-        vec_store(even + i, widen(line->pairs[i], 0));
-        vec_store(odd + i, widen(line->pairs[i], 1));
-    }
-}
-
-/* The page becomes the block's keys from `key` on. */
-static void load_page(const HpPages *pages, size_t page, size_t head, size_t key,
-                      GradientScratch *s)
-{
-    const Line *line = keys_of(pages, page, head);
-    for (size_t j = 0; j < pages->head_dim; j += 2)
-        unpack_line(s->keys_t[j] + key, s->keys_t[j + 1] + key, line++);
-    for (size_t j = 0; j < pages->head_dim; j += PANEL)
-        for (size_t slot = key; slot < key + HP_PAGE_TOKENS; slot += 2)
-            unpack_line(s->values[slot] + j, s->values[slot + 1] + j, line++);
-}
-
-/* Gives a score of minus infinity to the keys that have left a query's window. */
-static void mask_window(GradientScratch *s, size_t window, size_t n_queries, size_t first_key,
-                        size_t n_keys)
-{
-    for (size_t key = 0; key < n_keys; key++) {
-        for (size_t i = 0; i < n_queries; i += LANES) {
-            Bits is_past = vec_load(s->position + i) >= (float)(first_key + key + window);
-            float *scores = s->probs[key] + i;
-            vec_store(scores, vec_select(is_past, vec_splat(-INFINITY), vec_load(scores)));
-        }
-    }
-}
-
-/* Sets probs and dscores for the block's first n_keys keys. */
-static void score_gradients(GradientScratch *s, const HpAttention *op, size_t n_queries,
-                            size_t first_key, size_t n_keys)
-{
-    size_t dim = op->pages.head_dim;
-    product((Product){{s->probs[0], NULL, QUERY_BLOCK, n_keys, n_queries},
-                      s->keys_t[0],
-                      s->q_t[0],
-                      1,
-                      KEY_BLOCK,
-                      QUERY_BLOCK,
-                      dim});
-    product((Product){{s->dscores[0], NULL, QUERY_BLOCK, n_keys, n_queries},
-                      s->values[0],
-                      s->dout_t[0],
-                      HP_MAX_HEAD_DIM + PANEL,
-                      1,
-                      QUERY_BLOCK,
-                      dim});
-    if (op->window)
-        mask_window(s, op->window, n_queries, first_key, n_keys);
-    float scale = 1 / sqrtf((float)dim);
-    for (size_t first = 0; first < n_keys; first += EXP_VECTORS) {
-        for (size_t i = 0; i < n_queries; i += LANES) {
-            Vec probs[EXP_VECTORS], position = vec_load(s->position + i);
-            UNROLL
-            for (size_t v = 0; v < EXP_VECTORS; v++)
-                probs[v] = vec_load(s->probs[first + v] + i) * scale - vec_load(s->log_sum_exp + i);
-            vec_exp_each(probs, EXP_VECTORS);
-            UNROLL
-            for (size_t v = 0; v < EXP_VECTORS; v++) {
-                Bits seen = position >= (float)(int32_t)(first_key + first + v);
-                Vec prob = vec_select(seen, probs[v], (Vec){0});
-                float *dscores = s->dscores[first + v] + i;
-                vec_store(s->probs[first + v] + i, prob);
-                vec_store(dscores, scale * prob * (vec_load(dscores) - vec_load(s->mean + i)));
+    size_t dim = queries->op->pages.head_dim, stride = queries->stride;
+    for (size_t first = 0; first < queries->n; first += WORD_STEPS) {
+        for (size_t j = 0; j < round_up(dim, PANEL); j += LANES) {
+            Vec steps[WORD_STEPS] = {{0}};
+            for (size_t i = first; i < first + WORD_STEPS; i++) {
+                if (i < queries->n && j < dim)
+                    steps[i - first] = vec_load_n(from + queries->indices[i] * dim + j, dim - j);
+                if (SECOND_COPY)
+                    store_left(rows->by_feature + i * stride + j, steps[i - first], LANES);
             }
+            vec_store(rows->by_query + first / WORD_STEPS * stride + j, words_of(steps));
         }
     }
 }
 
-static void keys_backward(const Queries *queries, size_t first_key, GradientScratch *s)
+/* dq starts from what the stage before has left, if there is one. */
+static void load_queries(GradientScratch *s, bool is_first_stage)
 {
+    const Queries *queries = &s->queries;
     const HpAttention *op = queries->op;
-    size_t dim = op->pages.head_dim, n = queries->n;
-    size_t n_keys = min_size(KEY_BLOCK, query_position(queries, n - 1) + 1 - first_key);
-    /* Columns past the last query hold leftovers, and nothing reads their results. */
-    size_t n_columns = round_up(n, PANEL);
-    for (size_t key = 0; key < n_keys; key += HP_PAGE_TOKENS)
-        load_page(&op->pages, queries->span->pages[(first_key + key) / HP_PAGE_TOKENS],
-                  queries->kv_head, key, s);
-    score_gradients(s, op, n_columns, first_key, n_keys);
-    product((Product){{s->dq_t[0], s->dq_t[0], QUERY_BLOCK, dim, n_columns},
-                      s->keys_t[0],
-                      s->dscores[0],
-                      KEY_BLOCK,
-                      1,
-                      QUERY_BLOCK,
-                      n_keys});
-    /* Straight into dk and dv, a run of consecutive rows at a time. */
-    const int32_t *rows = queries->span->key_rows + first_key;
-    size_t width = op->pages.n_kv_heads * dim;
-    for (size_t key = 0, end = 0; key < n_keys; key = end) {
-        for (end = key + 1; end < n_keys && rows[end] == rows[end - 1] + 1;)
-            end++;
-        size_t offset = rows[key] * width + queries->kv_head * dim;
-        Sums dk = {op->dk + offset, op->dk + offset, width, end - key, dim};
-        Sums dv = {op->dv + offset, op->dv + offset, width, end - key, dim};
-        product((Product){dk, s->dscores[key], s->q, QUERY_BLOCK, 1, dim, n});
-        product((Product){dv, s->probs[key], s->dout, QUERY_BLOCK, 1, dim, n});
+    size_t dim = op->pages.head_dim;
+    load_rows(&s->q, queries, op->q);
+    load_rows(&s->dout, queries, op->dout);
+    memset(s->dq, 0, queries->n * queries->stride * sizeof *s->dq);
+    for (size_t i = 0; i < queries->n; i++) {
+        size_t offset = queries->indices[i] * dim;
+        /* With dout rounded as in the product, what all values have in common cancels. */
+        Vec mean = {0};
+        for (size_t j = 0; j < dim; j += LANES)
+            mean = vec_fma(round_left(vec_load_n(op->dout + offset + j, dim - j)),
+                           vec_load_n(op->out + offset + j, dim - j), mean);
+        s->means[i] = vec_sum(mean);
+        s->tops[i] = op->log_sum_exp[queries->indices[i]] * sqrtf((float)dim);
+        if (!is_first_stage)
+            memcpy(s->dq + i * queries->stride, op->dq + offset, dim * sizeof *s->dq);
     }
 }
 
-static void queries_backward(const Queries *queries, size_t parity, GradientScratch *s)
+/* Sets EXP_LANES probabilities of a query, and the gradients of their scores. */
+INLINE void score_gradients(const GradientScratch *s, size_t query, size_t key, float scale,
+                            Vec *probs, Vec *dscores)
 {
-    const HpAttention *op = queries->op;
-    size_t dim = op->pages.head_dim;
-    load_queries(queries, s);
-    size_t last_key = query_position(queries, queries->n - 1);
-    size_t first_block = window_start(op, query_position(queries, 0)) / KEY_BLOCK;
-    for (size_t block = first_block + (first_block + parity) % 2; block * KEY_BLOCK <= last_key;
-         block += 2)
-        keys_backward(queries, block * KEY_BLOCK, s);
-    for (size_t i = 0; i < queries->n; i++) {
-        float *dq = (parity ? op->spare : op->dq) + query_index(queries, i) * dim;
-        for (size_t j = 0; j < dim; j++)
-            dq[j] = s->dq_t[j][i];
+    size_t offset = query * SCORE_STRIDE + key;
+    UNROLL
+    for (size_t v = 0; v < EXP_VECTORS; v++)
+        probs[v] = vec_load(s->probs + offset + v * LANES) - s->tops[query];
+    exp_scaled(probs, scale);
+    UNROLL
+    for (size_t v = 0; v < EXP_VECTORS; v++)
+        dscores[v] = probs[v] * (vec_load(s->dscores + offset + v * LANES) - s->means[query]);
+}
+
+/* For the WORD_STEPS queries from `first`. One that is outside the run gets zeros. The gradients
+ * still lack the factor `scale`. */
+static void softmax_gradient(const Run *run, size_t first, float scale, GradientScratch *s)
+{
+    bool is_in_run[WORD_STEPS];
+    for (size_t i = 0; i < WORD_STEPS; i++) {
+        is_in_run[i] = WORD_STEPS == 1 || (first + i >= run->first && first + i < run->end);
+        if (is_in_run[i])
+            mask_scores(run, first + i, s->probs + (first + i) * SCORE_STRIDE);
+    }
+    for (size_t key = 0, n_keys = run->n_keys; key < n_keys; key += EXP_LANES) {
+        Vec probs[WORD_STEPS][EXP_VECTORS] = {{{0}}}, dscores[WORD_STEPS][EXP_VECTORS] = {{{0}}};
+        UNROLL
+        for (size_t i = 0; i < WORD_STEPS; i++)
+            if (is_in_run[i])
+                score_gradients(s, first + i, key, scale, probs[i], dscores[i]);
+        UNROLL
+        for (size_t v = 0; v < EXP_VECTORS; v++) {
+            size_t offset = first * SCORE_STRIDE + key + v * LANES;
+            vec_store(s->probs + offset, words_of((Vec[]){probs[0][v], probs[WORD_STEPS - 1][v]}));
+            vec_store(s->dscores + offset,
+                      words_of((Vec[]){dscores[0][v], dscores[WORD_STEPS - 1][v]}));
+            UNROLL
+            for (size_t i = 0; SECOND_COPY && i < WORD_STEPS; i++)
+                store_left(s->dscores_by_key + offset + i * SCORE_STRIDE, dscores[i][v], LANES);
+        }
     }
 }
+
+/* Where one of the run's keys starts in dk and dv. */
+static size_t gradient_offset(const Run *run, size_t key)
+{
+    const Queries *queries = run->queries;
+    size_t row = queries->spans[run->end - 1]->key_rows[run->first_key + key];
+    return (row * queries->op->pages.n_kv_heads + queries->kv_head) * queries->op->pages.head_dim;
+}
+
+/* Without those that only fill the last page. */
+static size_t count_keys(const Run *run)
+{
+    return min_size(run->n_keys, run->queries->positions[run->end - 1] + 1 - run->first_key);
+}
+
+/* The rows of dk and dv lie too far apart for the CPU to foresee them. */
+INLINE void fetch_gradients(const Run *run, size_t key)
+{
+    const HpAttention *op = run->queries->op;
+    size_t offset = gradient_offset(run, key);
+    for (size_t j = 0; j < op->pages.head_dim; j += PANEL) {
+        __builtin_prefetch(op->dk + offset + j, 0, 2);
+        __builtin_prefetch(op->dv + offset + j, 0, 2);
+    }
+}
+
+/* Adds factor weights' rows to the keys' rows of `gradient`, where ' is the transpose. */
+static void add_key_gradients(const Run *run, float *gradient, float factor, const float *weights,
+                              const QueryRows *rows, GradientScratch *s)
+{
+    const Queries *queries = run->queries;
+    size_t dim = queries->op->pages.head_dim, first = run->first / WORD_STEPS;
+    size_t n_keys = count_keys(run);
+    Product whole = {.sums = {s->dkeys, NULL, queries->stride, n_keys, dim},
+                     .left = weights + first * WORD_STEPS * SCORE_STRIDE,
+                     .left_row = 1,
+                     .left_step = WORD_STEPS * SCORE_STRIDE,
+                     .right_step = queries->stride,
+                     .n_steps = divide_up(run->end, WORD_STEPS) - first};
+    for (size_t column = 0; column < dim;) {
+        Product part = strip_at(whole, column);
+        part.right = rows->by_query + first * queries->stride + column;
+        multiply_strip(&part);
+        column += part.sums.n_columns;
+    }
+    for (size_t key = 0; key < n_keys; key++)
+        row_add(gradient + gradient_offset(run, key), s->dkeys + key * queries->stride, factor,
+                dim);
+}
+
+static void run_backward(const Run *run, float scale, GradientScratch *s)
+{
+    const HpAttention *op = s->queries.op;
+    size_t stride = s->queries.stride;
+    multiply_cached(run, s->probs, SCORE_STRIDE, by_feature(&s->q), stride, KEYS, OVER_FEATURES,
+                    s->strip);
+    multiply_cached(run, s->dscores, SCORE_STRIDE, by_feature(&s->dout), stride, VALUES,
+                    OVER_FEATURES, s->strip);
+    size_t first = run->first / WORD_STEPS * WORD_STEPS, n_keys = count_keys(run);
+    for (size_t query = first; query < run->end; query += WORD_STEPS) {
+        for (size_t key = query - first; key < min_size(query - first + WORD_STEPS, n_keys); key++)
+            fetch_gradients(run, key);
+        softmax_gradient(run, query, scale, s);
+    }
+    add_key_gradients(run, op->dv, 1, s->probs, &s->dout, s);
+    multiply_cached(run, s->dq, stride, SECOND_COPY ? s->dscores_by_key : (const Left *)s->dscores,
+                    SCORE_STRIDE, KEYS, OVER_KEYS, s->strip);
+    add_key_gradients(run, op->dk, scale, s->dscores, &s->q, s);
+}
+
+/* One stage of the pipeline, for the block of queries in the scratch. */
+static void queries_backward(GradientScratch *s, size_t stage, size_t n_stages)
+{
+    const Queries *queries = &s->queries;
+    size_t dim = queries->op->pages.head_dim, n_classes = N_KEY_CLASSES / n_stages;
+    float scale = 1 / sqrtf((float)dim);
+    load_queries(s, stage == 0);
+    for (size_t i = stage * n_classes; i < (stage + 1) * n_classes; i++) {
+        for (size_t start = (size_t)key_classes[i] * KEY_BLOCK; start < queries->end_key;
+             start += N_KEY_CLASSES * KEY_BLOCK) {
+            Run run = {.queries = queries, .block_start = start, .has_key_rows = true};
+            while (next_run(&run))
+                run_backward(&run, scale, s);
+        }
+    }
+    float factor = stage + 1 == n_stages ? scale : 1;
+    for (size_t i = 0; i < queries->n; i++)
+        for (size_t j = 0; j < dim; j += LANES)
+            vec_store_n(queries->op->dq + queries->indices[i] * dim + j,
+                        factor * vec_load(s->dq + i * queries->stride + j), dim - j);
+}
+
+/* In each round, the first stage takes the next n_at_once queries of each key head. */
+typedef struct {
+    const HpAttention *op;
+    size_t n_queries, n_at_once, n_stages, round;
+} Pipeline;
 
 static void attention_backward_range(const void *data, size_t first, size_t end, void *scratch)
 {
-    const HpAttention *op = data;
+    const Pipeline *pipeline = data;
+    const HpAttention *op = pipeline->op;
+    GradientScratch *s = scratch;
     for (size_t task = first; task < end; task++) {
-        for (const HpSpan *span = op->spans; span < op->spans + op->n_spans; span++) {
-            size_t n_queries = span->n_rows * group_size(op);
-            for (size_t i = 0; i < n_queries; i += QUERY_BLOCK) {
-                Queries queries = {op, span, task % op->pages.n_kv_heads, i,
-                                   min_size(QUERY_BLOCK, n_queries - i)};
-                queries_backward(&queries, task / op->pages.n_kv_heads, scratch);
-            }
+        size_t stage = task / op->pages.n_kv_heads;
+        if (stage > pipeline->round)
+            return;
+        size_t start = (pipeline->round - stage) * pipeline->n_at_once;
+        size_t stop = min_size(start + pipeline->n_at_once, pipeline->n_queries);
+        for (; start < stop; start += QUERY_BLOCK) {
+            find_queries(&s->queries, op, task % op->pages.n_kv_heads, start,
+                         min_size(QUERY_BLOCK, stop - start));
+            queries_backward(s, stage, pipeline->n_stages);
         }
     }
 }
 
-static void join_halves_range(const void *data, size_t first, size_t end, void *scratch)
+/* Each stage loads the queries again, so this is the fewest that keep the threads busy. */
+static size_t count_stages(const HpAttention *op, size_t n_threads)
 {
-    (void)scratch;
-    const HpAttention *op = data;
-    row_add(op->dq + first, op->spare + first, 1, end - first);
+    size_t longest = 0, n_stages = 1, n_tasks = op->pages.n_kv_heads;
+    for (const HpSpan *span = op->spans; span < op->spans + op->n_spans; span++)
+        if (span->first_position + span->n_rows > longest)
+            longest = span->first_position + span->n_rows;
+    while (n_tasks % n_threads && n_tasks < 4 * n_threads && n_stages < N_KEY_CLASSES &&
+           n_stages * KEY_BLOCK < longest) {
+        n_stages *= 2;
+        n_tasks *= 2;
+    }
+    return n_stages;
 }
 
 static void attention_backward(HpDevice *device, const HpAttention *op)
 {
-    hp_cpu_for(device, 2 * op->pages.n_kv_heads, HP_COSTLY, attention_backward_range, op);
-    hp_cpu_for(device, op->n_rows * op->n_heads * op->pages.head_dim, 1, join_halves_range, op);
+    size_t n_queries = op->n_rows * group_size(op), n_stages = count_stages(op, device->n_threads);
+    Pipeline pipeline = {op, n_queries, n_stages > 1 ? QUERY_BLOCK : n_queries, n_stages, 0};
+    size_t n_rounds = divide_up(n_queries, pipeline.n_at_once) + n_stages - 1;
+    for (; pipeline.round < n_rounds; pipeline.round++)
+        hp_cpu_for(device, n_stages * op->pages.n_kv_heads, HP_COSTLY, attention_backward_range,
+                   &pipeline);
 }
