@@ -89,6 +89,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/kernels/cpu/avx512f.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
   set_source_files_properties(src/kernels/cpu/avx512.c PROPERTIES COMPILE_OPTIONS
                               "-mavx512f;-mavx512bw;-mavx512vl;-mavx512dq;-mavx512bf16;-mfma")
+  set_source_files_properties(src/kernels/cpu/amx.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512bf16;-mamx-tile;-mamx-bf16")
   # Sanitized, these are slow to optimise, which is lost on a CPU that can't run them.
   file(STRINGS /proc/cpuinfo has_avx512f REGEX avx512f LIMIT_COUNT 1)
   file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512_bf16 LIMIT_COUNT 1)

@@ -1,7 +1,7 @@
 #include "kernels/check.h"
 
 #include "kernels/cpu/device.h"
-#include "kernels/test_cases.h"
+#include "kernels/trial.h"
 
 #include <math.h>
 
@@ -39,5 +39,54 @@ bool hp_kernels_check(const HpKernels *kernels, double slack, GError **error)
                          &g_array_index(expected, HpTrialResult, i), slack, error))
                 return false;
     }
+    return true;
+}
+
+/* Each leaves a remainder after whole tiles of any set. */
+enum { N_ROWS = 51, N_OUT = 53, N_IN = 75, RANK = 5 };
+
+static HpMatrix random_weights(Trial *trial, size_t n_out, size_t n_in)
+{
+    HpMatrix matrix = {take(trial, trial->kernels->matrix_bytes(n_out, n_in)), n_out, n_in, 0};
+    trial->kernels->pack(trial->device,
+                         &(HpPack){matrix, random_floats(trial, n_out * n_in), 0, n_out});
+    return matrix;
+}
+
+/* Sets y, and then one more row of it: the last again, computed alone. */
+static bool run_linear(const HpKernels *kernels, float *y)
+{
+    Trial trial = {kernels, kernels->open(1, 0), hp_random_seed(1), NULL};
+    if (!trial.device)
+        return false;
+    HpLinear op = {.n_rows = N_ROWS, .scale = 0.25F};
+    op.y = y;
+    op.weight = random_weights(&trial, N_OUT, N_IN);
+    op.down = random_weights(&trial, RANK, N_IN);
+    op.up = random_weights(&trial, N_OUT, RANK);
+    op.x = random_floats(&trial, N_ROWS * N_IN);
+    op.bias = random_floats(&trial, N_OUT);
+    op.low = random_floats(&trial, N_ROWS * RANK);
+    kernels->linear(trial.device, &op);
+    op.x += (N_ROWS - 1) * N_IN;
+    op.y += N_ROWS * N_OUT;
+    op.n_rows = 1;
+    kernels->linear(trial.device, &op);
+    kernels->close(trial.device);
+    return true;
+}
+
+bool hp_kernels_check_linear(const HpKernels *kernels, GError **error)
+{
+    enum { N = (N_ROWS + 1) * N_OUT };
+    float actual[N] = {0}, expected[N] = {0};
+    if (!run_linear(kernels, actual) || !run_linear(&hp_kernels_portable, expected))
+        return hp_fail(error, HP_ERROR_LIMIT, "there is too little free memory");
+    if (!compare(&(HpTrialResult){"linear", BF16, actual, N},
+                 &(HpTrialResult){"linear", BF16, expected, N}, 1, error))
+        return false;
+    for (size_t i = N - N_OUT; i < N; i++)
+        if (actual[i] != actual[i - N_OUT])
+            return hp_fail(error, HP_ERROR_NUMERIC, "linear depends on the number of rows");
     return true;
 }

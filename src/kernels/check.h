@@ -11,3 +11,7 @@ enum { HP_GPU_SLACK = 2 };
 /* Runs every operation on both. Fails with HP_ERROR_NUMERIC, naming the operation, at the first
  * result that is further off than `slack` times what rounding explains. */
 bool hp_kernels_check(const HpKernels *kernels, double slack, GError **error);
+
+/* The same for a CPU's linear layer alone, in a few milliseconds. A row must also have the same
+ * bits when it is computed by itself. */
+bool hp_kernels_check_linear(const HpKernels *kernels, GError **error);

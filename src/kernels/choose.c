@@ -44,13 +44,24 @@ static const HpKernels *gpu_kernels(GError **error)
     return mismatch ? NULL : search.kernels;
 }
 
+/* The tests may have run AMX only in emulation, so it has to show that it works here. */
+static bool is_sound(const HpKernels *kernels, GError **error)
+{
+    if (!g_str_equal(kernels->name, "amx") || hp_kernels_check_linear(kernels, error))
+        return true;
+    g_prefix_error(error, "the amx kernels failed their self-check, so set kernels=avx512f: ");
+    return false;
+}
+
 static const HpKernels *cpu_kernels(const char *name, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
     for (size_t i = 0; hp_kernels_get(i); i++) {
         const HpKernels *kernels = hp_kernels_get(i);
-        if (!name || g_str_equal(name, kernels->name))
+        if (!name && is_sound(kernels, NULL))
             return kernels;
+        if (g_strcmp0(name, kernels->name) == 0)
+            return is_sound(kernels, error) ? kernels : NULL;
         g_string_append_printf(known, "%s%s", i ? ", " : "", kernels->name);
     }
     g_set_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED,

@@ -2,18 +2,22 @@
 # rounding fails under some of them.
 add_library(emulated_kernels STATIC emulated.c)
 target_link_libraries(emulated_kernels PUBLIC kernels support)
-target_link_libraries(test_kernels_sets PRIVATE emulated_kernels)
+foreach(name sets long_paths intel)
+  target_link_libraries(test_kernels_${name} PRIVATE emulated_kernels)
+endforeach()
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 
 # The sets get their own intrinsics. Lightly optimised, their tiles compile in seconds.
-set(sets emulated_avx512.c emulated_avx512f.c emulated_neon.c)
+set(sets emulated_amx.c emulated_avx512.c emulated_avx512f.c emulated_neon.c)
 target_sources(emulated_kernels PRIVATE ${sets})
 target_include_directories(emulated_kernels PRIVATE emulation)
 set(level $<IF:$<BOOL:${HAIRPIN_SANITIZE}>,-Og,-O1>)
 set_source_files_properties(${sets} PROPERTIES COMPILE_OPTIONS
                             "${level};-mavx2;-mfma;-fno-strict-aliasing;-Wno-psabi")
+target_include_directories(test_kernels_intel PRIVATE emulation)
+target_compile_options(test_kernels_intel PRIVATE -mavx2 -mfma -Wno-psabi)
 if(HAIRPIN_SANITIZE)
   return()
 endif()

@@ -6,6 +6,8 @@
 
 extern const HpKernels hp_kernels_portable, hp_kernels_avx2, hp_kernels_avx512f, hp_kernels_avx512,
     hp_kernels_neon;
+/* Only for a CPU that can run it. */
+const HpKernels *hp_kernels_amx(void);
 
 /* Each thread's scratch has a fixed part, and a part for each position of the context. */
 enum { HP_SCRATCH_BYTES = 2 << 20, HP_SCRATCH_POSITION_BYTES = 64 };

@@ -1,0 +1,7 @@
+/* The amx set, built on emulation/tiles.h. Its other operations are avx2's, which has the same
+ * matrices as avx512f and needs no emulation. */
+#include <tiles.h>
+
+#define hp_kernels_amx hp_emulated_amx
+#define hp_kernels_avx512f hp_kernels_avx2
+#include "kernels/cpu/amx.c" /* NOLINT(bugprone-suspicious-include) */
