@@ -17,8 +17,10 @@ static void norm_range(const void *data, size_t first, size_t end, void *scratch
     for (size_t row = first; row < end; row++) {
         const float *x = op->x + row * n;
         float scale = inverse_rms(op, x);
-        for (size_t i = 0; i < n; i++)
-            op->y[row * n + i] = x[i] * scale * (offset + op->weight[i]);
+        for (size_t i = 0; i < n; i += LANES) {
+            Vec weight = offset + vec_load_n(op->weight + i, n - i);
+            vec_store_n(op->y + row * n + i, vec_load_n(x + i, n - i) * scale * weight, n - i);
+        }
     }
 }
 
@@ -56,8 +58,10 @@ static void norm_backward(HpDevice *device, const HpNorm *op)
     for (size_t row = 0; op->dweight && row < op->n_rows; row++) {
         const float *x = op->x + row * op->width, *dy = op->dy + row * op->width;
         float scale = inverse_rms(op, x);
-        for (size_t i = 0; i < op->width; i++)
-            op->dweight[i] += dy[i] * x[i] * scale;
+        for (size_t i = 0, n = op->width; i < n; i += LANES) {
+            Vec term = vec_load_n(dy + i, n - i) * vec_load_n(x + i, n - i) * scale;
+            vec_store_n(op->dweight + i, vec_load_n(op->dweight + i, n - i) + term, n - i);
+        }
     }
     hp_cpu_for(device, op->n_rows, op->width, norm_backward_range, op);
 }
