@@ -21,7 +21,8 @@ static bool compare(const HpTrialResult *actual, const HpTrialResult *expected, 
         return hp_fail(error, HP_ERROR_NUMERIC, "%s gives values that are not finite",
                        expected->operation);
     return hp_fail(error, HP_ERROR_NUMERIC,
-                   "%s differs from the CPU's by %.2g of its size, where rounding explains %.2g",
+                   "%s differs from the portable CPU kernels' by %.2g of its size, where rounding "
+                   "explains %.2g",
                    expected->operation, sqrt(squared_error / squared_size), allowed);
 }
 

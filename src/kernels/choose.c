@@ -49,7 +49,8 @@ static bool is_sound(const HpKernels *kernels, GError **error)
 {
     if (!g_str_equal(kernels->name, "amx") || hp_kernels_check_linear(kernels, error))
         return true;
-    g_prefix_error(error, "the amx kernels failed their self-check, so set kernels=avx512f: ");
+    g_prefix_error(error,
+                   "the amx kernels failed their self-check (kernels=avx512f does without): ");
     return false;
 }
 

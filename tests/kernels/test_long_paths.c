@@ -141,23 +141,30 @@ static void assert_layers_agree(const Layer *actual, const Layer *expected, doub
     assert_near(actual->op.dv, expected->op.dv, actual->n_k, tolerance);
 }
 
-/* As in decoding, which multiplies by other code. */
-static void assert_rows_agree_alone(Layer *layer)
+/* A step of decoding, which multiplies by other code. The next row is on a path that differs in
+ * just one page, and so must not be given the same keys. */
+static void assert_decoding_agrees(Layer *layer)
 {
-    HpAttention alone = layer->op;
-    size_t width = alone.n_heads * alone.pages.head_dim;
-    alone.n_spans = alone.n_rows = 1;
-    alone.out = random_floats(&layer->trial, width);
-    alone.log_sum_exp = random_floats(&layer->trial, alone.n_heads);
+    HpAttention step = layer->op;
+    size_t width = step.n_heads * step.pages.head_dim;
+    float *q = random_floats(&layer->trial, 2 * width);
+    step.n_spans = step.n_rows = 2;
+    step.q = q;
+    step.out = random_floats(&layer->trial, 2 * width);
+    step.log_sum_exp = random_floats(&layer->trial, 2 * step.n_heads);
     for (const HpSpan *span = layer->op.spans; span < layer->op.spans + MAX_SPANS; span++) {
+        int32_t other_pages[MAX_PAGES];
+        memcpy(other_pages, span->pages, sizeof other_pages);
+        other_pages[7] = other_pages[0];
         for (size_t i = 0; i < span->n_rows; i += 1 + i / 4) {
-            size_t row = span->first_row + i;
-            alone.spans = &(HpSpan){0, 1, span->first_position + i, span->pages, NULL};
-            alone.q = layer->op.q + row * width;
-            layer->trial.kernels->attention(layer->trial.device, &alone);
-            assert_near(alone.out, layer->op.out + row * width, width, 0);
-            assert_near(alone.log_sum_exp, layer->op.log_sum_exp + row * alone.n_heads,
-                        alone.n_heads, 0);
+            size_t row = span->first_row + i, position = span->first_position + i;
+            step.spans = (HpSpan[]){{0, 1, position, span->pages, NULL},
+                                    {1, 1, position, other_pages, NULL}};
+            memcpy(q, layer->op.q + row * width, width * sizeof *q);
+            layer->trial.kernels->attention(layer->trial.device, &step);
+            assert_near(step.out, layer->op.out + row * width, width, 0);
+            assert_near(step.log_sum_exp, layer->op.log_sum_exp + row * step.n_heads, step.n_heads,
+                        0);
         }
     }
 }
@@ -173,7 +180,7 @@ static void test_long_paths(gconstpointer data)
         g_auto(Layer) truth = layer_run(&hp_kernels_portable, 1, shape, tree);
         g_auto(Layer) layer = layer_run(kernels, 1, shape, tree);
         assert_layers_agree(&layer, &truth, tolerance);
-        assert_rows_agree_alone(&layer);
+        assert_decoding_agrees(&layer);
         g_auto(Layer) threaded = layer_run(kernels, 3, shape, tree);
         assert_layers_agree(&threaded, &layer, 0);
     }

@@ -12,11 +12,11 @@ enum {
 };
 
 typedef struct {
-    float strip[STRIP_WORDS];
-    float out[QUERY_ROOM * MAX_HEAD_STRIDE];
-    float scores[QUERY_ROOM * SCORE_STRIDE]; /* each row is then overwritten by its weights */
-    Vec totals[QUERY_BLOCK];                 /* of the weights so far */
-    float tops[QUERY_BLOCK];                 /* the highest score so far, which has weight 1 */
+    _Alignas(Vec) float strip[STRIP_WORDS];
+    _Alignas(Vec) float out[QUERY_ROOM * MAX_HEAD_STRIDE];
+    _Alignas(Vec) float scores[QUERY_ROOM * SCORE_STRIDE]; /* then overwritten by weights */
+    Vec totals[QUERY_BLOCK];                               /* of the weights so far */
+    float tops[QUERY_BLOCK]; /* the highest score so far, which has weight 1 */
     Left q[QUERY_ROOM * MAX_HEAD_STRIDE];
     Queries queries;
 } AttentionScratch;

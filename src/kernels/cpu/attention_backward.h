@@ -17,16 +17,17 @@ static const uint8_t key_classes[N_KEY_CLASSES] = {0, 4, 2, 6, 1, 5, 3, 7};
  * in another. With two steps to a word, that takes two copies. */
 enum { SECOND_COPY = WORD_STEPS > 1 };
 typedef struct {
-    float by_query[QUERY_ROOM / WORD_STEPS * MAX_HEAD_STRIDE];
+    _Alignas(Vec) float by_query[QUERY_ROOM / WORD_STEPS * MAX_HEAD_STRIDE];
     Left by_feature[SECOND_COPY ? QUERY_ROOM * MAX_HEAD_STRIDE : PANEL];
 } QueryRows;
 
 typedef struct {
-    float strip[STRIP_WORDS];
-    float dq[QUERY_ROOM * MAX_HEAD_STRIDE];
-    float dkeys[(KEY_BLOCK + TILE_ROWS) * MAX_HEAD_STRIDE]; /* dk, and then dv */
-    /* Scores and their weights' gradients at first. Then each first row of WORD_STEPS has words. */
-    float probs[QUERY_ROOM * SCORE_STRIDE], dscores[QUERY_ROOM * SCORE_STRIDE];
+    _Alignas(Vec) float strip[STRIP_WORDS];
+    _Alignas(Vec) float dq[QUERY_ROOM * MAX_HEAD_STRIDE];
+    _Alignas(Vec) float dkeys[(KEY_BLOCK + TILE_ROWS) * MAX_HEAD_STRIDE]; /* dk, and then dv */
+    /* These hold the scores and the probabilities' gradients at first. Then the first of every
+     * WORD_STEPS rows gets the words of those rows. */
+    _Alignas(Vec) float probs[QUERY_ROOM * SCORE_STRIDE], dscores[QUERY_ROOM * SCORE_STRIDE];
     QueryRows q, dout;
     Left dscores_by_key[SECOND_COPY ? QUERY_ROOM * SCORE_STRIDE : PANEL];
     float tops[QUERY_BLOCK];  /* the score that would have probability 1 */
@@ -150,7 +151,8 @@ INLINE void fetch_gradients(const Run *run, size_t key)
     }
 }
 
-/* Adds factor weights' rows to the keys' rows of `gradient`, where ' is the transpose. */
+/* Adds to each key's row of `gradient` a sum of the queries' rows, each times the key's weight for
+ * that query and `factor`. */
 static void add_key_gradients(const Run *run, float *gradient, float factor, const float *weights,
                               const QueryRows *rows, GradientScratch *s)
 {
@@ -184,6 +186,7 @@ static void run_backward(const Run *run, float scale, GradientScratch *s)
                     OVER_FEATURES, s->strip);
     size_t first = run->first / WORD_STEPS * WORD_STEPS, n_keys = count_keys(run);
     for (size_t query = first; query < run->end; query += WORD_STEPS) {
+        /* One key for each query, so that the fetching is spread over the arithmetic. */
         for (size_t key = query - first; key < min_size(query - first + WORD_STEPS, n_keys); key++)
             fetch_gradients(run, key);
         softmax_gradient(run, query, scale, s);

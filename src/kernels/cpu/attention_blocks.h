@@ -106,6 +106,11 @@ static bool is_long_enough(const Run *run, size_t end)
            (end - run->first) % (2 * TILE_ROWS) == 0;
 }
 
+static bool joins(const Run *run, size_t query)
+{
+    return sees_block(run, query) && shares_block(run, query) && !is_long_enough(run, query);
+}
+
 /* Moves on from a run, which is empty at first. False after the last. */
 static bool next_run(Run *run)
 {
@@ -117,9 +122,7 @@ static bool next_run(Run *run)
         return false;
     run->first = i;
     size_t earliest = queries->positions[i];
-    for (i++;
-         i < queries->n && sees_block(run, i) && shares_block(run, i) && !is_long_enough(run, i);
-         i++)
+    while (++i < queries->n && joins(run, i))
         earliest = min_size(earliest, queries->positions[i]);
     run->end = i;
     size_t window = window_start(queries->op, earliest) / HP_PAGE_TOKENS * HP_PAGE_TOKENS;
