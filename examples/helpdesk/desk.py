@@ -63,10 +63,10 @@ def score(task: dict[str, Any]) -> int:
 
 
 TICKETS = {
-    "refund": ["I paid twice for {}.", "I want my money back for {}.", "You overcharged {}."],
-    "invoice": ["I need a receipt for {}.", "Send me the bill of {}.", "I lost {}'s paperwork."],
-    "track": ["Where is {}?", "When will {} come?", "I'm still waiting for {}."],
-    "cancel": ["Don't send {}.", "I no longer need {}.", "I changed my mind about {}."],
+    "refund": ["Please refund {}.", "I want a refund for {}.", "{} broke, so refund it."],
+    "invoice": ["Please invoice {}.", "I need the invoice of {}.", "{} came with no invoice."],
+    "track": ["Please track {}.", "Can you track {} for me?", "{} is late, so track it."],
+    "cancel": ["Please cancel {}.", "I'd like to cancel {}.", "{} was a mistake, so cancel it."],
 }
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ static const HpRecipeKey declared[] = {
       "The engine's memory budget in MiB; 0 works it out from the model.", .max = 1e8}},
     {HP_KEYS_MACHINE,
      {KEY("kernels", policy.kernels),
-      .help = "portable, avx2, avx512f, avx512, neon or cuda; by default "
+      .help = "portable, avx2, avx512f, avx512, amx, neon or cuda; by default "
               "$HAIRPIN_KERNELS, or the best that the device has. "
               "It changes rounding, so a run keeps its own."}},
     {HP_KEYS_MACHINE,

@@ -129,6 +129,24 @@ static void test_exports_have_no_reasoning_in_history(void)
     assert_text_at(shown, "episodes.1.turns.1.reasoning", get_only_thought(at(pair, "rejected")));
 }
 
+/* ---- With replay ---- */
+
+/* At this temperature the model is sure of one way, so it loses at least one of the two tasks. */
+static void test_search_tries_other_calls(void)
+{
+    static const char *const wins[] = {", 'wins': ['a', 'x']", ", 'wins': ['b', 'y']"};
+    double n_first_tries_won = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(wins); i++) {
+        g_autofree char *desk = agent_desk_new(wins[i]);
+        g_autoptr(json_t) run = shell_json(
+            desk, "hairpin train r.yaml replay=true temperature=0.05 eval_temperature=0.05 "
+                  "stages.0.method=agentq stages.0.steps=1 stages.0.tasks=1 --out run --json");
+        g_assert_cmpfloat(number_at(run, "stages.0.history.0.metrics.solved"), ==, 1);
+        n_first_tries_won += number_at(run, "stages.0.history.0.metrics.success");
+    }
+    g_assert_cmpfloat(n_first_tries_won, <, 2);
+}
+
 /* ---- With a teacher ---- */
 
 static json_t *call_new(const char *name)
@@ -312,6 +330,7 @@ int main(int argc, char **argv)
     g_test_add_func("/own-agent/needs-replay", test_needs_replay);
     g_test_add_func("/own-agent/exports-have-no-reasoning-in-history",
                     test_exports_have_no_reasoning_in_history);
+    g_test_add_func("/own-agent/search-tries-other-calls", test_search_tries_other_calls);
     g_test_add_func("/own-agent/repairs-and-blames", test_repairs_and_blames);
     g_test_add_func("/own-agent/demonstrations", test_demonstrations);
     g_test_add_func("/own-agent/limits-on-a-reply", test_limits_on_a_reply);

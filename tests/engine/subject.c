@@ -189,7 +189,8 @@ static void run_case(gconstpointer data)
 
 void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test)
 {
-    static const char *const kernel_sets[] = {"portable", "avx2", "avx512f", "avx512", "neon"};
+    static const char *const kernel_sets[] = {"portable", "avx2", "avx512f",
+                                              "avx512",   "amx",  "neon"};
     static const char *const modes[] = {
         [HP_TRAIN_NONE] = "frozen", [HP_TRAIN_LORA] = "lora", [HP_TRAIN_FULL] = "full"};
     static GSList *cases; /* GLib would leak those that a filter leaves out */

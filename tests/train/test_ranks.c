@@ -23,8 +23,8 @@ static json_t *run_job(const char *desk, int n_ranks, const char *arguments)
  * lost or counted twice would move the gradient by a tenth or more. */
 static double rounding_of(const json_t *run)
 {
-    return g_str_equal(hp_json_get_string(at(run, "settings"), "kernels"), "avx512") ? 0x1p-8
-                                                                                     : 1e-5;
+    const char *kernels = hp_json_get_string(at(run, "settings"), "kernels");
+    return g_str_equal(kernels, "avx512") || g_str_equal(kernels, "amx") ? 0x1p-8 : 1e-5;
 }
 
 static void assert_metrics_agree(const json_t *one, const json_t *several)
