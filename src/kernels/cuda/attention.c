@@ -41,8 +41,10 @@ static const struct Sized {
 } sizes[] = {
     {64, hp_launch_attention_64, hp_launch_attention_dq_64, hp_launch_attention_dkv_64},
     {128, hp_launch_attention_128, hp_launch_attention_dq_128, hp_launch_attention_dkv_128},
-    {HP_GPU_HEAD_DIM, hp_launch_attention_256, hp_launch_attention_dq_256,
+    {HP_TILED_HEAD_DIM, hp_launch_attention_256, hp_launch_attention_dq_256,
      hp_launch_attention_dkv_256},
+    {HP_MAX_HEAD_DIM, hp_launch_attention_512, hp_launch_attention_dq_512,
+     hp_launch_attention_dkv_512},
 };
 
 static const struct Sized *sized_for(const HpAttention *op)
@@ -51,6 +53,19 @@ static const struct Sized *sized_for(const HpAttention *op)
     while (sized->dim < op->pages.head_dim)
         sized++;
     return sized;
+}
+
+static bool is_wide(const HpAttention *op)
+{
+    return op->pages.head_dim > HP_TILED_HEAD_DIM;
+}
+
+/* For tiles of queries, or shares of keys. With wide heads, each of their rows gets a block. */
+static HpGrid grid_of_tiles(const HpAttention *op, size_t n_tiles)
+{
+    size_t x = n_tiles * op->pages.n_kv_heads;
+    return is_wide(op) ? (HpGrid){x, HP_ATTENTION_ROWS, HP_WIDE_THREADS}
+                       : (HpGrid){x, 1, HP_ATTENTION_THREADS};
 }
 
 /* The heads for each key head. */
@@ -117,7 +132,7 @@ static HpAttentionArgs query_args(HpDevice *device, const HpAttention *op)
 
 static HpGrid grid_of_queries(const HpAttention *op)
 {
-    return (HpGrid){count_query_tiles(op) * op->pages.n_kv_heads, 1, HP_ATTENTION_THREADS};
+    return grid_of_tiles(op, count_query_tiles(op));
 }
 
 /* A power of two, so that it seldom changes as replies grow, and decoding keeps its graph. */
@@ -135,11 +150,12 @@ static size_t count_key_parts(const HpAttention *op, size_t n_blocks)
 void hp_cuda_attention(HpDevice *device, const HpAttention *op)
 {
     HpGrid grid = grid_of_queries(op);
-    grid.y = count_key_parts(op, grid.x);
-    if (grid.y == 1) {
+    size_t n_parts = is_wide(op) ? 1 : count_key_parts(op, grid.x);
+    if (n_parts == 1) {
         sized_for(op)->forward(device, grid, query_args(device, op));
         return;
     }
+    grid.y = n_parts;
     size_t n_queries = op->n_rows * op->n_heads, dim = op->pages.head_dim;
     float *parts = hp_cuda_scratch(device, grid.y * n_queries * (dim + 1) * sizeof *parts);
     HpAttentionArgs args = query_args(device, op);
@@ -286,8 +302,7 @@ void hp_cuda_attention_backward(HpDevice *device, const HpAttention *op)
     sized_for(op)->dq(device, grid_of_queries(op), for_queries);
 
     stage_keys(device, op, &for_keys, keys, &sharing);
-    sized_for(op)->dkv(device, (HpGrid){shares->len * n_kv_heads, 1, HP_ATTENTION_THREADS},
-                       for_keys);
+    sized_for(op)->dkv(device, grid_of_tiles(op, shares->len), for_keys);
     hp_launch_attention_dkv_merge(
         device, hp_grid_of_rows(splits->len * HP_ATTENTION_ROWS, n_kv_heads * op->pages.head_dim),
         for_keys);

@@ -7,3 +7,4 @@
 #include "kernels/cuda/recurrent.cuh"
 #include "kernels/cuda/rows.cuh"
 #include "kernels/cuda/softmax.cuh"
+#include "kernels/cuda/wide_attention.cuh"

@@ -14,6 +14,8 @@ enum {
     HP_OUTER_COLUMNS = 32,  /* that a block of adapter_gradients owns */
     HP_ATTENTION_ROWS = 64, /* queries or keys that a block of attention owns */
     HP_ATTENTION_THREADS = 128,
+    HP_TILED_HEAD_DIM = 256, /* wider heads go to wide_attention.cuh */
+    HP_WIDE_THREADS = 64,
     HP_PAGE_ALIGNMENT = 8, /* a head's features are padded to a multiple of this */
     HP_SPIN_CHAINS = 8,
 };
@@ -243,6 +245,9 @@ typedef struct {
     X(attention_256, HpAttentionArgs)                                                              \
     X(attention_dq_256, HpAttentionArgs)                                                           \
     X(attention_dkv_256, HpKeyGradientArgs)                                                        \
+    X(attention_512, HpAttentionArgs)                                                              \
+    X(attention_dq_512, HpAttentionArgs)                                                           \
+    X(attention_dkv_512, HpKeyGradientArgs)                                                        \
     X(spin, HpSpinArgs)
 
 HP_BOTH size_t hp_round_up(size_t n, size_t to)

@@ -21,7 +21,7 @@ enum {
 
 /* 16 x dim. */
 typedef struct {
-    uint32_t at[HP_MAX_HEAD_DIM / 16][4];
+    uint32_t at[HP_TILED_HEAD_DIM / 16][4];
 } Held;
 
 /* 16 x TILE_ROWS. at[n][2 * half + j] is in column_of(n, j). */
@@ -31,7 +31,7 @@ typedef struct {
 
 /* 16 x dim, laid out likewise. */
 typedef struct {
-    float at[HP_MAX_HEAD_DIM / 8][4];
+    float at[HP_TILED_HEAD_DIM / 8][4];
 } Sums;
 
 /* Counted within the block. */
