@@ -37,9 +37,7 @@ static bool check_limits(const HpModelConfig *config, GError **error)
 /* What the GPU's kernels lack for this model, or NULL. */
 static const char *find_gpu_obstacle(const HpModelConfig *config)
 {
-    G_STATIC_ASSERT(HP_GPU_HEAD_DIM == 256 && HP_GPU_STATE_DIM == 128);
-    if (widest_head(config) > HP_GPU_HEAD_DIM)
-        return "the GPU's attention takes heads of at most 256 features, and the model's are wider";
+    G_STATIC_ASSERT(HP_GPU_STATE_DIM == 128);
     if (widest_state(config) > HP_GPU_STATE_DIM)
         return "the GPU's recurrent layers take heads of at most 128 features, and the model's are "
                "wider";

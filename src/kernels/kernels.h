@@ -17,8 +17,7 @@ enum {
     HP_PAGE_TOKENS = 16, /* a cache page holds the positions from a multiple of this */
     HP_PACK_ROWS = 16,   /* a matrix is packed in parts that start at a multiple of this */
     HP_MAX_HEAD_DIM = 512,
-    HP_GPU_HEAD_DIM = 256,  /* the most on a GPU, which keeps a head in registers */
-    HP_GPU_STATE_DIM = 128, /* the same for HP_MAX_STATE_DIM */
+    HP_GPU_STATE_DIM = 128, /* HP_MAX_STATE_DIM on a GPU, which keeps a state in registers */
     HP_MAX_RANK = 512,
 };
 

@@ -263,7 +263,8 @@ static void try_narrow_heads(Trial *trial)
 static void try_wide_heads(Trial *trial)
 {
     try_attention(trial, 2, 1, 128, 0);
-    try_attention(trial, 1, 2, HP_GPU_HEAD_DIM, 0);
+    try_attention(trial, 1, 2, 256, 0);
+    try_attention(trial, 1, 2, HP_MAX_HEAD_DIM, 70);
 }
 
 /* ---- Rows and elements ---- */

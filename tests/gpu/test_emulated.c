@@ -227,16 +227,17 @@ static void test_small_card_takes_smaller_chunks(void)
     g_assert_cmpuint(info.chunk_tokens, ==, 512);
 }
 
-static void test_wide_heads_go_to_the_cpu(void)
+static void test_wide_states_go_to_the_cpu(void)
 {
     gpu();
-    g_autofree char *path = hp_test_source_path("tests/fixtures/families/gemma4-multimodal.json");
+    g_autofree char *path = hp_test_source_path("tests/fixtures/families/qwen3_5.json");
     HpModelConfig config;
     g_assert_true(hp_model_config_read(path, &config, NULL));
+    config.scan.value_dim = HP_GPU_STATE_DIM + 2;
     g_autoptr(HpEngine) engine =
         hp_engine_new(&config, hp_random_weights(), &(HpEngineOptions){0}, NULL);
     g_assert_false(hp_engine_info(engine).is_gpu);
-    g_assert_nonnull(strstr(hp_engine_info(engine).gpu_obstacle, "at most 256 features"));
+    g_assert_nonnull(strstr(hp_engine_info(engine).gpu_obstacle, "at most 128 features"));
     g_autoptr(GError) error = NULL;
     g_assert_false(hp_engine_check(&config, &(HpEngineOptions){.device = "cuda"}, &error));
     g_assert_error(error, HP_ERROR, HP_ERROR_UNSUPPORTED);
@@ -382,7 +383,7 @@ int main(int argc, char **argv)
     }
     subject_add_test("/graphs/decoding", "qwen3", HP_TRAIN_LORA, test_decoding_runs_as_a_graph);
     subject_add_test("/graphs/full-gpu", "qwen3", HP_TRAIN_LORA, test_full_gpu_does_without);
-    g_test_add_func("/limits/wide-heads-go-to-the-cpu", test_wide_heads_go_to_the_cpu);
+    g_test_add_func("/limits/wide-states-go-to-the-cpu", test_wide_states_go_to_the_cpu);
     g_test_add_func("/memory/qwen3-4b-fits-24-gb", test_qwen3_4b_fits_24_gb);
     g_test_add_func("/memory/follows-the-episodes", test_memory_follows_the_episodes);
     g_test_add_func("/memory/small-card-takes-smaller-chunks",
