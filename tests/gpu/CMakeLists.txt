@@ -21,7 +21,7 @@ target_link_options(emulated_gpu PRIVATE -Wl,-Bsymbolic)
 set_source_files_properties(emulation/threads.c emulation/cublas.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-fno-sanitize=all;-fcf-protection=none")
 
-add_executable(test_gpu_device test_device.c)
+add_executable(test_gpu_device test_device.c borrowed.c)
 target_link_libraries(test_gpu_device PRIVATE engine_support)
 add_dependencies(test_gpu_device emulated_gpu)
 

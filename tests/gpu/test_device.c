@@ -2,6 +2,7 @@
 #include "engine/batch.h"
 #include "engine/floats.h"
 #include "engine/subject.h"
+#include "gpu/borrowed.h"
 #include "kernels/check.h"
 #include "kernels/choose.h"
 
@@ -238,6 +239,33 @@ static void test_gradient_repeats(const Subject *subject)
     floats_assert_equal("the gradient", actual, expected);
 }
 
+/* Among bf16 products, an error of a few percent in a recurrent kernel would pass for rounding. */
+static void test_recurrence_is_exact(const Subject *subject)
+{
+    Subject exact = *subject;
+    exact.kernels = "portable";
+    g_autoptr(HpEngine) engine = subject_engine_new(&exact, (HpEngineOptions){.chunk_tokens = 45});
+    g_autoptr(GPtrArray) batch = batch_random(3, 6, subject->n_tokens);
+    g_autoptr(GArray) expected = batch_gradient_new(engine, batch);
+    hp_engine_clear_cache(engine);
+    borrowed_begin(engine, gpu());
+    g_autoptr(GArray) actual = batch_gradient_new(engine, batch);
+    g_assert_cmpuint(borrowed_end(engine), >, 0);
+    g_test_message("relative error %.2g", floats_relative_error(actual, expected));
+    g_assert_cmpfloat(floats_relative_error(actual, expected), <, 1e-4);
+    /* A decay's gradient is a running sum of terms that nearly cancel, so it keeps fewer digits. */
+    size_t n_params = 0;
+    const HpParam *params = hp_engine_params(engine, &n_params);
+    for (const HpParam *param = params; param < params + n_params; param++) {
+        const float *truth = floats(expected) + param->offset;
+        size_t n = param->rows * param->cols;
+        double error = floats_distance(floats(actual) + param->offset, truth, n) /
+                       floats_distance(truth, NULL, n);
+        if (!(error <= 1e-3))
+            g_test_fail_printf("%s is off by %.2g", param->name, error);
+    }
+}
+
 static void test_peak(const Subject *subject)
 {
     g_autoptr(HpEngine) engine = subject_engine_new(subject, (HpEngineOptions){0});
@@ -258,6 +286,10 @@ int main(int argc, char **argv)
     subject_add_test("/device/gradient-repeats", "families/qwen3_5_moe", HP_TRAIN_LORA,
                      test_gradient_repeats);
     subject_add_test("/device/gradient-repeats", "qwen3", HP_TRAIN_FULL, test_gradient_repeats);
+    const char *recurrent =
+        g_getenv("HAIRPIN_TEST_FAMILIES") ? *subject_recorded_models() : "families/qwen3_5";
+    subject_add_test("/device/recurrence-is-exact", recurrent, HP_TRAIN_FULL,
+                     test_recurrence_is_exact);
     subject_add_test("/device/peak", "llama", HP_TRAIN_NONE, test_peak);
     return g_test_run();
 }
