@@ -2,6 +2,7 @@
  * memory budget. */
 #include "engine/batch.h"
 #include "engine/floats.h"
+#include "engine/published.h"
 #include "engine/subject.h"
 
 enum { N_SAMPLES = 14 };
@@ -293,5 +294,6 @@ int main(int argc, char **argv)
     subject_add_test("/invariance/many-forks", "families/lfm2", HP_TRAIN_FULL, test_many_forks);
     subject_add_test("/invariance/many-forks", "families/nemotron_h", HP_TRAIN_LORA,
                      test_many_forks);
+    published_add_tests();
     return g_test_run();
 }
