@@ -113,10 +113,12 @@ test-server: all peers
 	cmake --build build --target render
 	HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest -rP tests/server
 
+test-families: export PYTHONDONTWRITEBYTECODE =
 test-families: all peers
 	tools/install-llama.sh $(HAIRPIN_LLAMA) $(PYTHON) source
 	tools/install-server.sh $(HAIRPIN_LLAMA) $(PYTHON)
-	cmake --build build
+	cmake --build build --target test_engine_pytorch_scores test_engine_pytorch_training \
+	    test_engine_invariance $$(grep -q cuda/queue.c build/compile_commands.json && echo test_gpu_device)
 	OMP_NUM_THREADS=1 HAIRPIN_LLAMA=$(HAIRPIN_LLAMA) $(PYTHON) -m pytest tests/families
 
 test-gpu: configure
