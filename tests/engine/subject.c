@@ -3,6 +3,7 @@
 
 #include "engine/floats.h"
 #include "engine/random_weights.h"
+#include "engine/routes.h"
 #include "model/model.h"
 #include "support/support.h"
 
@@ -50,6 +51,7 @@ HpEngine *subject_engine_new(const Subject *subject, HpEngineOptions options)
     HpEngine *engine = try_engine(subject, options, &error);
     g_assert_no_error(error);
     g_assert_cmpstr(hp_engine_info(engine).kernels, ==, subject->kernels);
+    routes_attach(engine);
     if (subject->train == HP_TRAIN_LORA) {
         g_autoptr(GArray) adapter = floats_new(hp_engine_n_trained(engine));
         HpRandom random = hp_random_seed(2);
@@ -125,6 +127,7 @@ char *subject_fixture_path_dup(const char *relative)
 typedef struct {
     Subject subject; /* its model is not yet opened */
     SubjectTest test;
+    bool follows_routes;
 } Case;
 
 static bool cpu_runs(const char *kernels)
@@ -145,6 +148,15 @@ static void run_on_checkpoint(const Case *c, const char *folder)
     subject.config = model->config;
     subject.source = (HpWeightSource){hp_model_read_rows, model};
     subject.n_tokens = model->n_tokens;
+    g_autoptr(Routes) routes = NULL;
+    if (c->follows_routes && subject.config.experts.n > 0 && !subject.is_fp32) {
+        Subject exact = subject;
+        exact.kernels = "portable";
+        exact.is_fp32 = true;
+        routes = routes_new();
+        c->test(&exact);
+        routes_follow(routes);
+    }
     c->test(&subject);
 }
 
@@ -187,7 +199,7 @@ static void run_case(gconstpointer data)
     }
 }
 
-void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test)
+static void add_cases(const char *path, Case c)
 {
     static const char *const kernel_sets[] = {"portable", "avx2", "avx512f", "avx512", "neon"};
     static const char *const modes[] = {
@@ -195,12 +207,25 @@ void subject_add_test(const char *path, const char *model, HpTrainMode train, Su
     static GSList *cases; /* GLib would leak those that a filter leaves out */
     const char *only = g_getenv("HAIRPIN_TEST_KERNELS");
     for (size_t i = 0; i < (only ? 1 : G_N_ELEMENTS(kernel_sets)); i++) {
-        const char *kernels = only ? only : kernel_sets[i];
-        Case c = {{model, kernels, train, .is_fp32 = g_str_equal(kernels, "portable")}, test};
-        g_autofree char *name = g_strjoin("/", path, model, modes[train], kernels, NULL);
+        Subject *subject = &c.subject;
+        subject->kernels = only ? only : kernel_sets[i];
+        subject->is_fp32 = g_str_equal(subject->kernels, "portable");
+        g_autofree char *name =
+            g_strjoin("/", path, subject->model, modes[subject->train], subject->kernels, NULL);
         cases = g_slist_prepend(cases, g_memdup2(&c, sizeof c));
         g_test_add_data_func(name, cases->data, run_case);
     }
+}
+
+void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test)
+{
+    add_cases(path, (Case){{.model = model, .train = train}, test, false});
+}
+
+void subject_add_comparison(const char *path, const char *model, HpTrainMode train,
+                            SubjectTest test)
+{
+    add_cases(path, (Case){{.model = model, .train = train}, test, true});
 }
 
 void subject_add_property(const char *path, SubjectTest test)

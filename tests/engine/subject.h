@@ -29,8 +29,12 @@ char *subject_fixture_path_dup(const char *relative);
  * for $HAIRPIN_TEST_MODEL, or "wide": random weights in matrices large enough to fill vector tiles
  * and to be split among threads. */
 void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test);
-/* The same for a set of models that covers each kind of block and both ways to train, or for the
- * models in $HAIRPIN_TEST_FAMILIES. */
+/* The same for a comparison of a checkpoint with PyTorch. If the model has experts, a fast set
+ * follows the routes that the portable one takes through the same test: see routes.h. */
+void subject_add_comparison(const char *path, const char *model, HpTrainMode train,
+                            SubjectTest test);
+/* As subject_add_test, for a set of models that covers each kind of block and both ways to train,
+ * or for the models in $HAIRPIN_TEST_FAMILIES. */
 void subject_add_property(const char *path, SubjectTest test);
 
 /* Fills in the options that the subject fixes. The default max_context is SUBJECT_MAX_CONTEXT. */

@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "engine/batch.h"
 #include "engine/floats.h"
+#include "engine/routes.h"
 #include "engine/subject.h"
 
 #include <math.h>
@@ -21,6 +22,7 @@ static void check_record(const Subject *subject, const json_t *record, double fp
     double error = floats_distance(floats(logp), floats(fp32), fp32->len) / sqrt(fp32->len);
     double allowed = floats_distance(floats(bf16), floats(fp32), fp32->len) / sqrt(fp32->len);
     g_test_message("RMS error %.2g; PyTorch's bf16 has %.2g", error, allowed);
+    routes_check_flips(json_number_value(json_object_get(record, "bf16_router_error")));
     g_assert_cmpfloat(error, <=, allowed);
     for (size_t i = 0; subject->is_fp32 && i < logp->len; i++)
         g_assert_cmpfloat_with_epsilon(floats(logp)[i], floats(fp32)[i], fp32_tolerance);
@@ -67,11 +69,12 @@ int main(int argc, char **argv)
     const char *const *models = subject_recorded_models();
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; models[i]; i++) {
-        subject_add_test("/pytorch/tree", models[i], HP_TRAIN_NONE, test_tree);
-        subject_add_test("/pytorch/temperature", models[i], HP_TRAIN_NONE, test_temperature);
-        subject_add_test("/pytorch/masks", models[i], HP_TRAIN_NONE, test_masks);
-        subject_add_test("/pytorch/long-positions", models[i], HP_TRAIN_NONE, test_long_positions);
+        subject_add_comparison("/pytorch/tree", models[i], HP_TRAIN_NONE, test_tree);
+        subject_add_comparison("/pytorch/temperature", models[i], HP_TRAIN_NONE, test_temperature);
+        subject_add_comparison("/pytorch/masks", models[i], HP_TRAIN_NONE, test_masks);
+        subject_add_comparison("/pytorch/long-positions", models[i], HP_TRAIN_NONE,
+                               test_long_positions);
     }
-    subject_add_test("/pytorch/real-model", "smollm2", HP_TRAIN_NONE, test_real_model);
+    subject_add_comparison("/pytorch/real-model", "smollm2", HP_TRAIN_NONE, test_real_model);
     return g_test_run();
 }

@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "engine/batch.h"
 #include "engine/floats.h"
+#include "engine/routes.h"
 #include "engine/subject.h"
 #include "model/safetensors.h"
 
@@ -81,6 +82,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Training, training_clear)
 typedef struct {
     const GArray *advantage, *old_logp;
     double clip;
+    const json_t *pinned; /* if not NULL, whether each token is clipped, whatever its ratio */
     size_t n_clipped;
 } ClippedLoss;
 
@@ -90,6 +92,8 @@ static float clipped_gradient(void *data, size_t index, float logp)
     double advantage = floats(loss->advantage)[index];
     double ratio = exp((double)logp - floats(loss->old_logp)[index]);
     bool clipped = advantage > 0 ? ratio > 1 + loss->clip : ratio < 1 - loss->clip;
+    if (loss->pinned)
+        clipped = json_integer_value(json_array_get(loss->pinned, index));
     loss->n_clipped += clipped;
     return clipped ? 0 : (float)(-advantage * ratio / loss->advantage->len);
 }
@@ -98,21 +102,24 @@ static void backward(const Training *training, const json_t *step)
 {
     g_autoptr(GArray) advantage = floats_from_json(json_object_get(training->record, "advantage"));
     g_autoptr(GArray) old_logp = floats_from_json(json_object_get(step, "old_logp"));
-    ClippedLoss loss = {advantage, old_logp, number(step, "clip"), 0};
+    const json_t *pinned = training->subject->is_fp32 ? NULL : json_object_get(step, "clipped");
+    ClippedLoss loss = {advantage, old_logp, number(step, "clip"), pinned, 0};
     g_array_unref(batch_backward(training->engine, training->batch, clipped_gradient, &loss));
     g_assert_cmpuint(loss.n_clipped, >, advantage->len / 10);
 }
 
 /* The fp32 kernels are held to `fp32_tolerance` in every tensor. The others are held to the error
- * of PyTorch's bf16 run: overall, and in every tensor to that of its worst tensor. */
+ * that the record allows bf16: overall, and in every tensor to that of its worst tensor. That is
+ * the error of PyTorch's bf16 run, or for some gradients what tools/fixtures/rounding.py
+ * finds. */
 static void compare(const Training *training, const GArray *actual, const char *group,
                     double fp32_tolerance)
 {
     g_autoptr(GArray) expected = recorded_vector_new(training, group);
     const json_t *bf16 = json_object_get(json_object_get(training->record, "bf16_error"), group);
     double overall = floats_relative_error(actual, expected);
-    g_test_message("relative error %.2g; PyTorch's bf16 has %.2g", overall,
-                   number(bf16, "overall"));
+    g_test_message("relative error %.2g; bf16 is allowed %.2g", overall, number(bf16, "overall"));
+    routes_check_flips(json_number_value(json_object_get(bf16, "router")));
 
     double allowed = training->subject->is_fp32 ? fp32_tolerance : number(bf16, "worst");
     size_t n_params = 0;
@@ -177,8 +184,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; models[i]; i++) {
         for (HpTrainMode train = HP_TRAIN_LORA; train <= HP_TRAIN_FULL; train++) {
-            subject_add_test("/pytorch/gradient", models[i], train, test_gradient);
-            subject_add_test("/pytorch/ten-steps", models[i], train, test_ten_steps);
+            subject_add_comparison("/pytorch/gradient", models[i], train, test_gradient);
+            subject_add_comparison("/pytorch/ten-steps", models[i], train, test_ten_steps);
         }
     }
     return g_test_run();
