@@ -3,6 +3,7 @@
 #include "engine/batch.h"
 #include "engine/floats.h"
 #include "engine/random_weights.h"
+#include "model/layout.h"
 #include "support/support.h"
 
 #include <math.h>
@@ -31,6 +32,17 @@ static HpModelConfig config_of(const struct Shape *shape)
     return config;
 }
 
+/* Room for the weights once, where the default would keep their transposes too. */
+static size_t budget_bytes(const HpModelConfig *config)
+{
+    g_autoptr(GArray) layout = hp_model_layout_new(config);
+    size_t n_weights = 0;
+    for (guint i = 0; i < layout->len; i++)
+        n_weights +=
+            g_array_index(layout, HpTensor, i).rows * g_array_index(layout, HpTensor, i).cols;
+    return 2 * n_weights + ((size_t)3 << 29);
+}
+
 static float rising_gradient(G_GNUC_UNUSED void *data, G_GNUC_UNUSED size_t index,
                              G_GNUC_UNUSED float logp)
 {
@@ -51,6 +63,7 @@ static void test_samples_and_learns(gconstpointer shape)
     HpModelConfig config = config_of(shape);
     HpEngineOptions options = {.device = "cpu",
                                .n_threads = 1,
+                               .memory_bytes = budget_bytes(&config),
                                .max_context = 64,
                                .train = HP_TRAIN_LORA,
                                .lora_rank = 4,
