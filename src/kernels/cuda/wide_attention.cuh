@@ -70,11 +70,14 @@ DEVICE void write_own_sums(float *row, const OwnSums *sums, float factor, const 
 {
     UNROLL
     for (int i = 0; i < OWN_WORDS; i++) {
-        float2 values = two_floats(add, add ? width : 0, own_word(i));
+        if (2 * own_word(i) >= width)
+            continue;
+        float2 values = {0, 0};
+        if (add)
+            values = ((const float2 *)add)[own_word(i)];
         values.x += factor * sums->at[i].x;
         values.y += factor * sums->at[i].y;
-        if (2 * own_word(i) < width)
-            ((float2 *)row)[own_word(i)] = values;
+        ((float2 *)row)[own_word(i)] = values;
     }
 }
 
