@@ -40,7 +40,7 @@ static size_t budget_bytes(const HpModelConfig *config)
     for (guint i = 0; i < layout->len; i++)
         n_weights +=
             g_array_index(layout, HpTensor, i).rows * g_array_index(layout, HpTensor, i).cols;
-    return 2 * n_weights + ((size_t)3 << 29);
+    return 2 * n_weights + ((size_t)5 << 29);
 }
 
 static float rising_gradient(G_GNUC_UNUSED void *data, G_GNUC_UNUSED size_t index,

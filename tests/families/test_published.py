@@ -1,5 +1,5 @@
 """Published shapes at their real size, with random weights. These are the ones that take seconds.
-For all, which need 17 GB: build/tests/test_engine_invariance -m thorough -p /published"""
+For all, which need 18 GB: build/tests/test_engine_invariance -m thorough -p /published"""
 
 import pytest
 from programs import run
