@@ -1,4 +1,4 @@
-# The tutorial's refund agent (docs/tutorial.md): it imitates the logs, then learns from its mistakes.
+# The agent of examples/refund/README.md: it imitates the logs, then learns from its mistakes.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 env: exec:python3 examples/refund/environment.py
 max_reply_tokens: 64

@@ -14,9 +14,9 @@ static const struct Shape {
     const char *name;
     size_t n_layers; /* 0 for all */
 } shapes[] = {
-    {"gemma-3-270m", 0}, {"lfm2-350m", 0},       {"qwen3.5-0.8b", 0},
-    {"smollm3-3b", 0},   {"gemma-4-e2b", 0},     {"nemotron-h-4b", 0},
-    {"mistral-7b", 0},   {"nemotron-3-nano", 2}, {"qwen3.5-35b-a3b", 1},
+    {"gemma-3-270m", 0},    {"lfm2-350m", 0},     {"qwen3.5-0.8b", 0}, {"smollm3-3b", 0},
+    {"gemma-4-e2b", 0},     {"nemotron-h-4b", 0}, {"mistral-7b", 0},   {"nemotron-3-nano", 2},
+    {"qwen3.5-35b-a3b", 1}, {"qwen3-30b-a3b", 1}, {"mixtral-8x7b", 1},
 };
 
 static HpModelConfig config_of(const struct Shape *shape)

@@ -64,10 +64,11 @@ static void test_published_shapes(void)
         const char *name;
         uint64_t n_weights;
     } shapes[] = {
-        {"gemma-3-270m", 268098176}, {"gemma-4-e2b", 4628569379},
-        {"lfm2-350m", 354483968},    {"nemotron-3-nano", 31577940288},
-        {"qwen3.5-0.8b", 752393024}, {"qwen3.5-35b-a3b", 34660610688},
-        {"smollm3-3b", 3075098624},
+        {"gemma-3-270m", 268098176},    {"gemma-4-e2b", 4628569379},
+        {"lfm2-350m", 354483968},       {"nemotron-3-nano", 31577940288},
+        {"qwen3.5-0.8b", 752393024},    {"qwen3.5-35b-a3b", 34660610688},
+        {"smollm3-3b", 3075098624},     {"mixtral-8x7b", 46702792704},
+        {"qwen3-30b-a3b", 30532122624},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
         g_autofree char *relative =

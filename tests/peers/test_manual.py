@@ -25,7 +25,7 @@ ELSEWHERE = {
     "make mpi": "make test-hosts",
     "mpirun -n 8 build/hairpin train quickstart --out runs/big": "make test-hosts",
 }
-# test_tutorial.py follows the first of these. The others are for contributors.
+# tests/agents/test_tutorial.py follows the first of these. The others are for contributors.
 NOT_RUN = {"docs/tutorial.md", "docs/architecture.md", "docs/contributing.md", "docs/testing.md"}
 INDEX = (ROOT / "README.md").read_text().split("\n## Manual\n")[1].split("\n## ")[0]
 LISTED = re.findall(r"\]\((docs/[\w-]+\.md)\)", INDEX)

@@ -1,4 +1,4 @@
-"""The tutorial's agent, exported to GGUF, plays the shop's test customers in llama-server."""
+"""The refund agent, exported to GGUF, plays the shop's test customers in llama-server."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from test_gguf_llama import served_ids
 sys.path.insert(0, str(ROOT / "examples" / "refund"))
 from shop import SPLITS, TOOLS, Desk
 
-TRAINED = os.environ.get("HAIRPIN_TUTORIAL_RUN")
+TRAINED = os.environ.get("HAIRPIN_REFUND_RUN")
 N_CUSTOMERS = 100
 
 
@@ -29,7 +29,7 @@ def serve(url, customer, chats):
     return desk.success
 
 
-@pytest.mark.skipif(not TRAINED, reason="HAIRPIN_TUTORIAL_RUN is not set")
+@pytest.mark.skipif(not TRAINED, reason="HAIRPIN_REFUND_RUN is not set")
 def test_same_prompts_and_success(tmp_path):
     options = ["--tasks", str(N_CUSTOMERS), "threads=1", "--json"]
     [ours] = run("hairpin", "eval", TRAINED, *options, kernels="")

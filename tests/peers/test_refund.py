@@ -1,4 +1,4 @@
-"""docs/tutorial.md, with a tiny model in place of the real one."""
+"""examples/refund/README.md, with a tiny model in place of the real one."""
 
 import json
 import re
