@@ -1,5 +1,5 @@
 # Imitates BFCL's answers to some of its trading tasks, and is scored by BFCL on the others
-# (docs/your-agent.md).
+# (docs/results.md). bfcl_trading.py writes the two files in runs/.
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 env: agent:python3 examples/benchmarks/bfcl_trading.py
 task_file: runs/bfcl-tasks.jsonl

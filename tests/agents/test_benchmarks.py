@@ -2,6 +2,7 @@
 talks. Their scoring must tell the two apart."""
 
 import ast
+import json
 import os
 import sys
 import tarfile
@@ -92,6 +93,20 @@ def bfcl_player(folder):
         return calls([read_call(text, tools) for text in truth])
 
     return play
+
+
+def test_bfcl_trading_logs_hold_no_test_task(host, tmp_path):
+    script, root = python("benchmarks/bfcl_trading.py"), {"BFCL_PROJECT_ROOT": str(tmp_path)}
+    tasks = [json.loads(line) for line in run([*script, "--tasks"], tmp_path, **root).splitlines()]
+    unused = {"OPENAI_BASE_URL": host(lambda _: say("")).url}
+    logs = run([*script, "--logs"], tmp_path, **root, **unused).splitlines()
+    os.environ.update(root)
+    from bfcl_eval.utils import load_dataset_entry
+
+    openings = {e["id"]: e["question"][0][0] for e in load_dataset_entry("multi_turn_base")}
+    trained = [openings[task["id"]] for task in tasks if task["split"] == "train"]
+    assert [json.loads(line)["messages"][0] for line in logs] == trained
+    assert (len(tasks), len(trained)) == (47, 32)
 
 
 def test_bfcl(host, tmp_path):
