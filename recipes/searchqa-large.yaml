@@ -1,4 +1,4 @@
-# A few minutes of imitation on question answering, short enough for a large model on a CPU
+# A little imitation on question answering, short enough for a large model on a CPU
 # (docs/models.md). Name your copy of the files: env=searchqa:PATH,results=1,words=30,train=supported
 model: HuggingFaceTB/SmolLM2-1.7B-Instruct
 env: searchqa:searchqa/data,results=1,words=30,train=supported

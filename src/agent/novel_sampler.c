@@ -124,8 +124,10 @@ static size_t draw_by_weight(const double *weights, size_t n, double uniform)
         left += weights[i];
     left *= uniform;
     size_t drawn = n;
-    for (size_t i = 0; i < n && left >= 0; left -= weights[i++])
+    for (size_t i = 0; i < n && left >= 0; i++) {
         drawn = weights[i] > 0 ? i : drawn;
+        left -= weights[i];
+    }
     return drawn;
 }
 

@@ -55,8 +55,8 @@ typedef struct {
     bool recompute;      /* recompute activations even where the budget could keep them */
     HpTrainMode train;
     HpPrecision precision; /* int8 and int4 need a CPU, and don't go with HP_TRAIN_FULL */
-    size_t lora_rank;      /* required with HP_TRAIN_LORA */
     float lora_alpha;      /* the adapter's output is scaled by alpha / rank */
+    size_t lora_rank;      /* required with HP_TRAIN_LORA */
     uint64_t seed;         /* for the adapter's A matrices; B starts at 0 */
 } HpEngineOptions;
 

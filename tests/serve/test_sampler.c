@@ -167,7 +167,7 @@ static void test_engine_takes_the_samplers_word(void)
     hp_trie_add(trie, (HpToken[]){30, 9}, 2);
     HpGeneration pair[] = {generation_make(prompt, NULL), generation_make(prompt, trie)};
     g_autoptr(HpReply) free_reply = pair[0].reply, masked = pair[1].reply;
-    HpSampler sampler = {draw_last};
+    HpSampler sampler = {.draw = draw_last};
     pair[0].sampler = pair[1].sampler = &sampler;
     hp_engine_generate(engine, pair, 2);
     g_assert_cmpint(g_array_index(free_reply->ids, HpToken, 11), ==, (int)model->n_tokens - 1);
