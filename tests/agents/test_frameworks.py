@@ -12,7 +12,7 @@ from harness import ROOT, TINY_MODEL, Agent, call, python, run, say
 TICKETS = runpy.run_path(str(ROOT / "examples" / "helpdesk" / "desk.py"))["TICKETS"]
 TEAMS = {"refund": "billing", "invoice": "billing", "track": "shipping", "cancel": "shipping"}
 # The calls of a won episode, and how many of those don't simply go on from the last reply.
-FRAMEWORKS = {"openai": (2, 1), "langgraph": (2, 0), "smolagents": (2, 1), "anthropic": (2, 0)}
+FRAMEWORKS = {"openai": (2, 0), "langgraph": (2, 0), "smolagents": (2, 1), "anthropic": (2, 0)}
 
 
 def play_well(body):

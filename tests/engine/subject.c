@@ -128,6 +128,7 @@ typedef struct {
     Subject subject; /* its model is not yet opened */
     SubjectTest test;
     bool follows_routes;
+    enum { EVERY_SET, PORTABLE_SET, FAST_SETS } sets;
 } Case;
 
 static bool cpu_runs(const char *kernels)
@@ -211,6 +212,8 @@ static void add_cases(const char *path, Case c)
         Subject *subject = &c.subject;
         subject->kernels = only ? only : kernel_sets[i];
         subject->is_fp32 = g_str_equal(subject->kernels, "portable");
+        if (c.sets == (subject->is_fp32 ? FAST_SETS : PORTABLE_SET))
+            continue;
         g_autofree char *name =
             g_strjoin("/", path, subject->model, modes[subject->train], subject->kernels, NULL);
         cases = g_slist_prepend(cases, g_memdup2(&c, sizeof c));
@@ -220,13 +223,24 @@ static void add_cases(const char *path, Case c)
 
 void subject_add_test(const char *path, const char *model, HpTrainMode train, SubjectTest test)
 {
-    add_cases(path, (Case){{.model = model, .train = train}, test, false});
+    add_cases(path, (Case){{.model = model, .train = train}, test, false, EVERY_SET});
 }
 
 void subject_add_comparison(const char *path, const char *model, HpTrainMode train,
                             SubjectTest test)
 {
-    add_cases(path, (Case){{.model = model, .train = train}, test, true});
+    add_cases(path, (Case){{.model = model, .train = train}, test, true, EVERY_SET});
+}
+
+void subject_add_portable_test(const char *path, const char *model, HpTrainMode train,
+                               SubjectTest test)
+{
+    add_cases(path, (Case){{.model = model, .train = train}, test, false, PORTABLE_SET});
+}
+
+void subject_add_fast_test(const char *path, const char *model, HpTrainMode train, SubjectTest test)
+{
+    add_cases(path, (Case){{.model = model, .train = train}, test, false, FAST_SETS});
 }
 
 void subject_add_property(const char *path, SubjectTest test)

@@ -33,6 +33,11 @@ void subject_add_test(const char *path, const char *model, HpTrainMode train, Su
  * follows the routes that the portable one takes through the same test: see routes.h. */
 void subject_add_comparison(const char *path, const char *model, HpTrainMode train,
                             SubjectTest test);
+/* As subject_add_test, for the portable set alone, or for all but that. */
+void subject_add_portable_test(const char *path, const char *model, HpTrainMode train,
+                               SubjectTest test);
+void subject_add_fast_test(const char *path, const char *model, HpTrainMode train,
+                           SubjectTest test);
 /* As subject_add_test, for a set of models that covers each kind of block and both ways to train,
  * or for the models in $HAIRPIN_TEST_FAMILIES. */
 void subject_add_property(const char *path, SubjectTest test);

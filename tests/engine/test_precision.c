@@ -84,10 +84,6 @@ static bool equals_dequantised(const Subject *subject, HpPrecision precision, ui
 
 static void test_equals_dequantised_weights(const Subject *subject)
 {
-    if (!subject->is_fp32 && g_str_has_suffix(subject->model, "gemma4")) {
-        g_test_skip("with random weights, this model magnifies the rounding of keys to bf16");
-        return;
-    }
     /* In some batches a random DeltaNet's output is near 0 before its norm, or a route flips, and
      * rounding is then magnified many times, in bf16 too. A fault would show in every batch. */
     bool has_outliers = !subject->is_fp32 && g_str_has_suffix(subject->model, "qwen3_5_moe");
@@ -131,12 +127,9 @@ static void test_sampled_logp_is_trained_logp(const Subject *subject)
 
 /* ---- Memory ---- */
 
+/* Not for the portable kernels, which keep quantised weights in fp32. */
 static void test_auto_takes_the_first_that_fits(const Subject *subject)
 {
-    if (subject->is_fp32) {
-        g_test_skip("the portable kernels keep quantised weights in fp32");
-        return;
-    }
     HpEngineOptions options = {0};
     size_t before = SIZE_MAX;
     for (HpPrecision precision = HP_PRECISION_BF16; precision < HP_PRECISION_AUTO; precision++) {
@@ -191,15 +184,17 @@ static void test_8b_trains_in_10_gb(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    static const char *const models[] = {"wide", "llama", "families/gemma4",
-                                         "families/qwen3_5_moe"};
+    static const char *const models[] = {"wide", "llama", "families/qwen3_5_moe"};
     for (size_t i = 0; i < G_N_ELEMENTS(models); i++)
         subject_add_test("/precision/equals-dequantised-weights", models[i], HP_TRAIN_LORA,
                          test_equals_dequantised_weights);
+    /* With these random weights, a fast set's gradient is off by a tenth even in bf16. */
+    subject_add_portable_test("/precision/equals-dequantised-weights", "families/gemma4",
+                              HP_TRAIN_LORA, test_equals_dequantised_weights);
     subject_add_test("/precision/sampled-logp-is-trained-logp", "wide", HP_TRAIN_LORA,
                      test_sampled_logp_is_trained_logp);
-    subject_add_test("/precision/auto-takes-the-first-that-fits", "llama", HP_TRAIN_LORA,
-                     test_auto_takes_the_first_that_fits);
+    subject_add_fast_test("/precision/auto-takes-the-first-that-fits", "llama", HP_TRAIN_LORA,
+                          test_auto_takes_the_first_that_fits);
     subject_add_test("/precision/full-training-is-not-quantised", "llama", HP_TRAIN_FULL,
                      test_full_training_is_not_quantised);
     g_test_add_func("/precision/8b-trains-in-10-gb", test_8b_trains_in_10_gb);
