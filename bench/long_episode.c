@@ -39,6 +39,7 @@ static bool run(const char *config_path, size_t n_tokens, size_t memory_bytes,
     if (!hp_model_config_read(config_path, &config, error))
         return false;
     HpEngineOptions options = {.memory_bytes = memory_bytes,
+                               .max_context = n_tokens,
                                .train = HP_TRAIN_LORA,
                                .precision = precision,
                                .lora_rank = LORA_RANK,
@@ -48,13 +49,14 @@ static bool run(const char *config_path, size_t n_tokens, size_t memory_bytes,
         return false;
     HpEngineInfo plan = hp_engine_info(engine);
     if (n_tokens > plan.max_context)
-        return hp_fail(error, HP_ERROR_LIMIT, "the budget leaves a context of only %zu tokens",
+        return hp_fail(error, HP_ERROR_LIMIT, "the model has a context of only %zu tokens",
                        plan.max_context);
     double start = wall_seconds();
     if (!train(engine, config.vocab, n_tokens, error))
         return false;
-    hp_print_json_take(json_pack("{sf sb sb}", "seconds", wall_seconds() - start, "recompute",
-                                 plan.recompute, "both_packings", plan.both_packings));
+    hp_print_json_take(json_pack("{sf si si sb sb}", "seconds", wall_seconds() - start,
+                                 "chunk_tokens", (int)plan.chunk_tokens, "bands", (int)plan.n_bands,
+                                 "recompute", plan.recompute, "both_packings", plan.both_packings));
     return true;
 }
 

@@ -40,30 +40,33 @@ static void block_backward(const HpPass *pass, HpLoadedBlock *block)
         hp_scale(engine, run.n_rows, engine->config.hidden, 1, b->dnormed, b->dx, b->dx);
 }
 
-void hp_backward(const HpPass *pass, HpPendingGradients pending, size_t n_choices)
+void hp_backward(const HpPass *pass, HpBand band, HpPendingGradients pending, size_t n_choices)
 {
     HpEngine *engine = pass->engine;
-    for (const HpLoadedBlock *block = engine->blocks; block < engine->blocks + engine->n_blocks;
-         block++) {
+    for (const HpLoadedBlock *block = engine->blocks + band.first;
+         block < engine->blocks + band.end; block++) {
         if (!block->dk)
             continue;
         load_pending_gradients(pass, pending, hp_key_width(block), block->dk);
         load_pending_gradients(pass, pending, hp_key_width(block), block->dv);
     }
-    bool stopped = hp_stops_at_keys(engine, n_choices);
-    size_t n_run = stopped ? hp_last_mixing_block(engine) + 1 : engine->n_blocks;
+    bool is_last = band.end == engine->n_blocks;
+    bool stopped = is_last && hp_stops_at_keys(engine, n_choices);
+    size_t n_run = stopped ? hp_last_mixing_block(engine) + 1 : band.end;
     HpPass unread = *pass;
     unread.attending = HP_ATTEND_KEYS_ONLY;
-    for (size_t end = n_run, first = 0; end > 0; end = first) {
+    for (size_t end = n_run, first = 0; end > band.first; end = first) {
         first = end - 1 - engine->blocks[end - 1].place;
-        /* With recomputation all layers share their tapes, which still hold the last layer's
-         * activations. */
-        if (engine->plan.recompute && end < n_run)
+        /* With recomputation all layers share their tapes, which still hold the activations of
+         * the model's last layer. */
+        if (engine->plan.recompute && (end < n_run || !is_last))
             hp_forward_blocks(pass, first, end);
         for (size_t i = end; i-- > first;)
             block_backward(stopped && i + 1 == n_run ? &unread : pass, &engine->blocks[i]);
     }
-    hp_embed_backward(pass, engine->blocks[0].x);
+    if (band.first == 0) {
+        hp_embed_backward(pass, engine->blocks[0].x);
+        engine->backward_tokens += pass->n_rows;
+    }
     hp_submit(engine, false);
-    engine->backward_tokens += pass->n_rows;
 }

@@ -191,6 +191,7 @@ HpEngineInfo hp_engine_info(const HpEngine *engine)
                          .cache_tokens = (engine->plan.n_pages - 1) * HP_PAGE_TOKENS,
                          .memory_bytes = engine->plan.n_bytes,
                          .recompute = engine->plan.recompute,
+                         .n_bands = engine->plan.n_bands,
                          .both_packings = engine->plan.both_packings,
                          .requested_tokens = engine->requested_tokens,
                          .forward_tokens = engine->forward_tokens,

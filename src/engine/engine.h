@@ -92,6 +92,7 @@ typedef struct {
     size_t cache_tokens;
     size_t memory_bytes; /* all that it reserved, of which a CPU takes only what is used */
     bool recompute;
+    size_t n_bands;            /* groups of layers that the backward pass takes in turn */
     bool both_packings;        /* the backward pass keeps its own packing of the weights */
     uint64_t requested_tokens; /* what each sequence so far would have cost alone */
     uint64_t forward_tokens;   /* tokens that went through the model */

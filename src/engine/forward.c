@@ -174,6 +174,19 @@ const float *hp_forward_taped(HpPass *pass, size_t n_choices)
     return engine->buffers.output;
 }
 
+void hp_forward_until(HpPass *pass, size_t end)
+{
+    /* A token that is new to the cache needs its keys and values from every layer. */
+    for (size_t row = 0; row < pass->n_rows; row++) {
+        if (pass->slots[row] != HP_SPARE_PAGE * HP_PAGE_TOKENS) {
+            hp_forward_taped(pass, 0);
+            return;
+        }
+    }
+    embed(pass, true);
+    hp_forward_blocks(pass, 0, end - 1 - pass->engine->blocks[end - 1].place);
+}
+
 /* ---- Without a backward pass ---- */
 
 static HpBlockRun untaped_run(const HpPass *pass, size_t index, size_t n_rows)

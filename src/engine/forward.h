@@ -22,6 +22,8 @@ const float *hp_forward(HpPass *pass, const HpChoice *choices, size_t n_choices)
 /* The same for every row, keeping what the backward pass needs. It takes what it can of that from
  * the activation cache. */
 const float *hp_forward_taped(HpPass *pass, size_t n_choices);
+/* Under a plan that recomputes, gives each layer before block `end` its input. */
+void hp_forward_until(HpPass *pass, size_t end);
 
 /* Nothing from this block on matters to other tokens, but for its own keys, values or state. */
 size_t hp_last_mixing_block(const HpEngine *engine);

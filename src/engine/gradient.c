@@ -20,6 +20,7 @@ typedef struct {
     HpPath path;
     int32_t *key_rows; /* for each position of the path, its row of dk and dv */
     HpStateGradients *state_gradients;
+    HpBand band;
 } Training;
 
 /* The ancestors of a chunk's first node are computed before it, and again in their own chunk unless
@@ -127,6 +128,25 @@ static void prepare_nodes(const Training *training, size_t first, size_t end)
     phase_us[HP_PHASE_BACKWARD] -= phase_us[HP_PHASE_SCORE] - before_us;
 }
 
+/* Runs the chunk forward, and leaves the gradient of the band's output in buffers.dx. */
+static void forward_chunk(Training *training, size_t first)
+{
+    HpPass *pass = training->pass;
+    HpEngine *engine = pass->engine;
+    const HpBuffers *b = &engine->buffers;
+    size_t hidden = engine->config.hidden;
+    if (training->band.end < engine->n_blocks) {
+        hp_forward_until(pass, training->band.end);
+        hp_split(engine, pass->n_rows, hidden, b->between_bands + first * hidden, hidden, b->dx);
+        return;
+    }
+    const float *x = hp_forward_taped(pass, training->choices->len);
+    engine->kernels->zero(engine->device, b->dx, pass->n_rows * hidden * sizeof(float));
+    hp_head_run(engine, x, (HpChoice *)training->choices->data, training->choices->len,
+                &(HpChoiceGradient){choice_gradient, training});
+    hp_token_tree_report(training->tree, training->choices);
+}
+
 static void train_chunk(Training *training, size_t first, size_t end)
 {
     const HpTokenTree *tree = training->tree;
@@ -144,13 +164,12 @@ static void train_chunk(Training *training, size_t first, size_t end)
     HpPendingGradients pending = {training->key_rows + least_depth, least_depth,
                                   next_depth - least_depth};
     hp_state_gradients_assign(training->state_gradients, pass, pending);
-    const float *x = hp_forward_taped(pass, training->choices->len);
-    engine->kernels->zero(engine->device, engine->buffers.dx,
-                          pass->n_rows * engine->config.hidden * sizeof(float));
-    hp_head_run(engine, x, (HpChoice *)training->choices->data, training->choices->len,
-                &(HpChoiceGradient){choice_gradient, training});
-    hp_token_tree_report(tree, training->choices);
-    hp_backward(pass, pending, training->choices->len);
+    forward_chunk(training, first);
+    hp_backward(pass, training->band, pending, training->choices->len);
+    size_t hidden = engine->config.hidden;
+    if (training->band.first > 0)
+        hp_split(engine, pass->n_rows, hidden, engine->buffers.dx, hidden,
+                 engine->buffers.between_bands + first * hidden);
     hp_state_gradients_release(training->state_gradients, pass);
     g_array_set_size(training->choices, 0);
     hp_pass_clear(pass);
@@ -161,20 +180,23 @@ static void train_chunk(Training *training, size_t first, size_t end)
 static void train_tree(Training *training)
 {
     const HpTokenTree *tree = training->tree;
+    const HpEngine *engine = training->pass->engine;
     g_autoptr(GArray) cuts = g_array_new(FALSE, FALSE, sizeof(size_t));
-    for (size_t node = 0; node < tree->n_nodes;
-         node = chunk_end(tree, training->pass->engine, node))
+    for (size_t node = 0; node < tree->n_nodes; node = chunk_end(tree, engine, node))
         g_array_append_val(cuts, node);
     g_array_append_val(cuts, tree->n_nodes);
     /* Scoring is quickest all at once, unless its activations can be used. */
-    bool prepares_chunks = training->prepare && training->pass->engine->plan.activation_floats > 0;
+    bool prepares_chunks = training->prepare && engine->plan.activation_floats > 0;
     if (training->prepare && !prepares_chunks)
         prepare_nodes(training, 0, tree->n_nodes);
-    for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--) {
-        size_t first = g_array_index(cuts, size_t, i - 1), end = g_array_index(cuts, size_t, i);
-        if (prepares_chunks)
-            prepare_nodes(training, first, end);
-        train_chunk(training, first, end);
+    for (size_t band = engine->plan.n_bands; band-- > 0;) {
+        training->band = hp_band(engine, band);
+        for (size_t i = cuts->len - 1; i > 0 && !hp_halt_cuts(); i--) {
+            size_t first = g_array_index(cuts, size_t, i - 1), end = g_array_index(cuts, size_t, i);
+            if (prepares_chunks)
+                prepare_nodes(training, first, end);
+            train_chunk(training, first, end);
+        }
     }
 }
 
@@ -185,14 +207,21 @@ void hp_engine_backward_coupled(HpEngine *engine, const HpSequence *sequences, s
     gint64 start_us = g_get_monotonic_time();
     /* The gradient of each fork's recurrent state waits in a slot, and those are few. */
     size_t most_forks = hp_is_recurrent(engine) ? hp_max_spans(engine) : SIZE_MAX;
-    g_autoptr(GPtrArray) trees = hp_token_trees_new(engine, sequences, n, most_forks);
+    g_autoptr(GPtrArray) trees =
+        hp_token_trees_new(engine, sequences, n, most_forks, hp_band_nodes(engine));
     g_autoptr(HpPass) pass = hp_pass_new(engine);
     g_autoptr(HpPass) holder = hp_pass_new(engine);
     g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(HpChoice));
     g_autofree int32_t *key_rows = g_new(int32_t, engine->plan.max_context);
     g_auto(HpStateGradients) state_gradients = hp_state_gradients_begin(engine);
-    Training training = {NULL,   prepare, gradient, data,     pass,
-                         holder, choices, {0},      key_rows, &state_gradients};
+    Training training = {.prepare = prepare,
+                         .gradient = gradient,
+                         .data = data,
+                         .pass = pass,
+                         .holder = holder,
+                         .choices = choices,
+                         .key_rows = key_rows,
+                         .state_gradients = &state_gradients};
     engine->is_in_backward = true;
     for (size_t i = 0; i < trees->len; i++) {
         training.tree = trees->pdata[i];

@@ -1,6 +1,7 @@
 #include "engine/memory.h"
 
 #include "base/cluster.h"
+#include "engine/bands.h"
 #include "engine/block/block.h"
 #include "engine/weights.h"
 
@@ -217,8 +218,9 @@ static void take_block_buffers(Walk *walk, size_t index)
     block->tape = shares_tape ? engine->buffers.tapes[block->place] : take_tape(walk, &widths);
     double key_gradient_bytes =
         (double)(rows + engine->plan.max_context) * (double)hp_key_width(block) * sizeof(float);
-    block->dk = take_growing(walk, key_gradient_bytes);
-    block->dv = take_growing(walk, key_gradient_bytes);
+    const HpLoadedBlock *twin = hp_band_twin(engine, block);
+    block->dk = twin == block ? take_growing(walk, key_gradient_bytes) : twin->dk;
+    block->dv = twin == block ? take_growing(walk, key_gradient_bytes) : twin->dv;
 }
 
 static void take_backward_buffers(Walk *walk)
@@ -232,6 +234,8 @@ static void take_backward_buffers(Walk *walk)
     buffers->dnormed = take(walk, rows, hidden);
     buffers->dlow = take(walk, rows, engine->options.lora_rank);
     buffers->dpicked = take(walk, engine->plan.head_rows, hidden);
+    buffers->between_bands =
+        take(walk, engine->plan.n_bands > 1 ? hp_band_nodes(engine) : 0, hidden);
     buffers->state_gradients =
         take_growing(walk, (double)hp_max_state_gradients(engine) * hp_state_bytes(engine));
 }

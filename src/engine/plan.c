@@ -2,13 +2,17 @@
 
 #include "base/machine.h"
 #include "engine/activation_cache.h"
+#include "engine/bands.h"
 #include "engine/memory.h"
 #include "engine/weights.h"
+
+#include <math.h>
 
 enum {
     CPU_CHUNK_TOKENS = 512,
     GPU_CHUNK_TOKENS = 1024,
     CPU_HEAD_ROWS = 64,
+    BRISK_CHUNK_TOKENS = 128,
     LEAST_CHUNK_TOKENS = 32,
     AMPLE_CONTEXT = 8192,
     LEAST_CONTEXT = 1024,
@@ -39,29 +43,6 @@ static size_t least_states(const HpEngine *engine)
     if (!hp_is_recurrent(engine))
         return 0;
     return MAX(LEAST_STATES, engine->n_trained ? hp_max_state_gradients(engine) + 2 : 0);
-}
-
-/* Gives up one more thing to save memory, and returns false when nothing is left. What the options
- * ask for is never given up. */
-static bool shrink_plan(HpEngine *engine)
-{
-    HpPlan *plan = &engine->plan;
-    bool chooses_context = !engine->options.max_context;
-    bool only_context_is_left =
-        plan->recompute && !plan->both_packings &&
-        (engine->options.chunk_tokens || plan->chunk_tokens <= LEAST_CHUNK_TOKENS);
-    size_t least_context = only_context_is_left ? LEAST_CONTEXT : AMPLE_CONTEXT;
-    if (chooses_context && plan->max_context > least_context)
-        plan->max_context = MAX(plan->max_context / 2, least_context);
-    else if (only_context_is_left)
-        return false;
-    else if (!plan->recompute)
-        plan->recompute = true;
-    else if (plan->both_packings)
-        plan->both_packings = false;
-    else
-        plan->chunk_tokens /= 2;
-    return true;
 }
 
 /* What the cache's pages may take without a budget, and its recurrent states too. */
@@ -148,30 +129,79 @@ static bool refuse(const HpEngine *engine, double bytes, double budget, GError *
                    bytes, bytes / 1e9, tried_all ? ", even in 4 bits" : "", budget / 1e9, of_gpu);
 }
 
-/* Plans the least cache at that precision, and gives up what it must. Returns the bytes that it
- * takes, which exceed the budget if no plan fits. */
-static double plan_at(HpEngine *engine, HpPrecision precision, double budget)
+/* A way to save memory, with the least that chunks are halved to before the next is tried. */
+typedef struct {
+    size_t n_bands, least_chunk; /* 0 keeps the usual chunk */
+    bool both_packings, recompute;
+} Saving;
+
+/* The fastest first. A CPU is nearly as fast on short chunks, and recomputing adds a third. */
+static const Saving cpu_savings[] = {
+    {1, 0, .both_packings = true},
+    {1, BRISK_CHUNK_TOKENS, .both_packings = true},
+    {1, BRISK_CHUNK_TOKENS, .recompute = false},
+    {1, BRISK_CHUNK_TOKENS, .recompute = true},
+    {2, BRISK_CHUNK_TOKENS, .recompute = true},
+    {3, BRISK_CHUNK_TOKENS, .recompute = true},
+    {1, LEAST_CHUNK_TOKENS, .recompute = true},
+    {2, LEAST_CHUNK_TOKENS, .recompute = true},
+    {4, LEAST_CHUNK_TOKENS, .recompute = true},
+    {0},
+};
+static const Saving gpu_savings[] = {
+    {1, 0, .recompute = false},
+    {1, LEAST_CHUNK_TOKENS, .recompute = true},
+    {0},
+};
+
+/* Plans the least cache with the longest chunks that fit. What the options ask for is never given
+ * up. Returns the bytes that the plan takes. */
+static double plan_with(HpEngine *engine, Saving saving, double budget)
 {
     const HpEngineOptions *options = &engine->options;
     HpPlan *plan = &engine->plan;
-    bool is_gpu = engine->kernels->gpu != NULL;
-    size_t longest = engine->config.max_context;
-    size_t usual_chunk = is_gpu ? GPU_CHUNK_TOKENS : CPU_CHUNK_TOKENS;
-    *plan =
-        (HpPlan){.precision = precision,
-                 .max_context = options->max_context ? MIN(options->max_context, longest) : longest,
-                 .chunk_tokens = options->chunk_tokens ? options->chunk_tokens : usual_chunk,
-                 .head_rows = is_gpu ? HP_MAX_HEAD_ROWS : CPU_HEAD_ROWS,
-                 .recompute = options->recompute,
-                 .both_packings = !hp_reads_transposed(engine) && precision == HP_PRECISION_BF16};
-    hp_weights_set_bits(engine);
-    double bytes = 0;
-    do {
+    size_t usual_chunk = engine->kernels->gpu ? GPU_CHUNK_TOKENS : CPU_CHUNK_TOKENS;
+    plan->chunk_tokens = options->chunk_tokens ? options->chunk_tokens : usual_chunk;
+    plan->n_bands = saving.n_bands;
+    plan->recompute = saving.recompute || options->recompute;
+    plan->both_packings = saving.both_packings && !hp_reads_transposed(engine) &&
+                          plan->precision == HP_PRECISION_BF16;
+    for (;; plan->chunk_tokens /= 2) {
         plan->n_pages = least_pages(engine);
         plan->n_states = least_states(engine);
-        bytes = hp_memory_count(engine);
-    } while (bytes > budget && shrink_plan(engine));
-    return bytes;
+        double bytes = hp_memory_count(engine);
+        if (bytes <= budget || options->chunk_tokens || !saving.least_chunk ||
+            plan->chunk_tokens <= saving.least_chunk)
+            return bytes;
+    }
+}
+
+/* Plans the longest context that fits at that precision, but gives up no speed for more than an
+ * ample one. Returns the bytes that it takes, or if no plan fits, the least that one would. */
+static double plan_at(HpEngine *engine, HpPrecision precision, double budget)
+{
+    HpPlan *plan = &engine->plan;
+    bool is_gpu = engine->kernels->gpu != NULL;
+    size_t asked = engine->options.max_context, longest = engine->config.max_context;
+    *plan = (HpPlan){.precision = precision,
+                     .max_context = asked ? MIN(asked, longest) : longest,
+                     .head_rows = is_gpu ? HP_MAX_HEAD_ROWS : CPU_HEAD_ROWS};
+    hp_weights_set_bits(engine);
+    for (double least = INFINITY;;) {
+        bool has_spare_context = !asked && plan->max_context > AMPLE_CONTEXT;
+        for (const Saving *saving = is_gpu ? gpu_savings : cpu_savings; saving->n_bands; saving++) {
+            if (hp_bands_suit(engine, saving->n_bands))
+                least = fmin(least, plan_with(engine, *saving, budget));
+            if (least <= budget)
+                return least;
+            if (has_spare_context)
+                break;
+        }
+        if (asked || plan->max_context <= LEAST_CONTEXT)
+            return least;
+        plan->max_context =
+            MAX(plan->max_context / 2, has_spare_context ? AMPLE_CONTEXT : LEAST_CONTEXT);
+    }
 }
 
 /* Precision is the last thing to be given up, since it alone changes the model. */

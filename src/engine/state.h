@@ -75,6 +75,7 @@ typedef struct {
     size_t head_rows;                /* choices whose logits exist at once */
     size_t kept_tokens[2], activation_floats; /* of the activation cache, by HpKept and in all */
     bool recompute, both_packings;
+    size_t n_bands; /* see bands.h */
     size_t n_bytes; /* once allocated */
 } HpPlan;
 
@@ -98,6 +99,7 @@ typedef struct {
 
     float *dx, *dnormed, *dlow;
     float *dpicked;         /* head_rows */
+    float *between_bands;   /* hp_band_nodes, if there are several bands */
     float *state_gradients; /* hp_max_state_gradients slots */
     void *transposed;       /* room for any layer's matrix, without both_packings */
 } HpBuffers;

@@ -94,25 +94,27 @@ HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, si
     return tree_new(engine, sequences, (const Entry *)entries->data, entries->len);
 }
 
-/* Going from the last entry to the first, `forks` has those of the current entry's path. */
+/* Going from the last entry to the first, `forks` has those of the current entry's path, and
+ * n_added counts the nodes that the entries so far add to the one before them. */
 GPtrArray *hp_token_trees_new(HpEngine *engine, const HpSequence *sequences, size_t n,
-                              size_t most_forks)
+                              size_t most_forks, size_t most_nodes)
 {
     GPtrArray *trees = g_ptr_array_new_with_free_func((GDestroyNotify)hp_token_tree_free);
     g_autoptr(GArray) sorted = sorted_entries_new(engine, sequences, n);
     const Entry *entries = (const Entry *)sorted->data;
     g_autofree size_t *forks = g_new(size_t, sorted->len);
-    for (size_t i = sorted->len, end = i, n_forks = 0; i-- > 0;) {
+    for (size_t i = sorted->len, end = i, n_forks = 0, n_added = 0; i-- > 0;) {
         size_t start = i ? common_length(&entries[i - 1], &entries[i]) : 0;
         while (n_forks > 0 && forks[n_forks - 1] >= start)
             n_forks--;
         if (start > 0)
             forks[n_forks++] = start;
-        if (i > 0 && n_forks <= most_forks)
+        n_added += entries[i].length - start;
+        if (i > 0 && n_forks <= most_forks && entries[i - 1].length + n_added <= most_nodes)
             continue;
         g_ptr_array_add(trees, tree_new(engine, sequences, entries + i, end - i));
         end = i;
-        n_forks = 0;
+        n_forks = n_added = 0;
     }
     return trees;
 }

@@ -28,9 +28,10 @@ typedef struct {
  * and counts them in the engine's requested_tokens. */
 HpTokenTree *hp_token_tree_new(HpEngine *engine, const HpSequence *sequences, size_t n);
 /* The same as several trees. In none do more than most_forks positions of one path have a branch
- * that starts there and comes after the path's end. What two trees share is in both. */
+ * that starts there and comes after the path's end, and none has more than most_nodes, which is at
+ * least a whole context. What two trees share is in both. */
 GPtrArray *hp_token_trees_new(HpEngine *engine, const HpSequence *sequences, size_t n,
-                              size_t most_forks);
+                              size_t most_forks, size_t most_nodes);
 void hp_token_tree_free(HpTokenTree *tree);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpTokenTree, hp_token_tree_free)
 

@@ -162,23 +162,33 @@ static void test_full_training_is_not_quantised(const Subject *subject)
     g_assert_error(error, HP_ERROR, HP_ERROR_USAGE);
 }
 
-/* A second copy of the weights, even in 4 bits, would not fit. */
-static void test_8b_trains_in_10_gb(void)
+static void assert_trains(const char *shape, HpPrecision precision, size_t memory_bytes)
 {
-    g_autofree char *path = hp_test_source_path("bench/shapes/qwen3-8b.json");
+    g_autofree char *path = hp_test_source_path(shape);
     HpModelConfig config;
     g_assert_true(hp_model_config_read(path, &config, NULL));
     HpEngineOptions options = {.device = "cpu",
-                               .memory_bytes = 10000000000,
+                               .memory_bytes = memory_bytes,
                                .max_context = 4096,
-                               .chunk_tokens = 512,
                                .train = HP_TRAIN_LORA,
-                               .precision = HP_PRECISION_INT4,
+                               .precision = precision,
                                .lora_rank = 16};
     if (g_strcmp0(g_getenv("HAIRPIN_KERNELS"), "portable") == 0)
         g_test_skip("the portable kernels keep quantised weights in fp32");
     else
         g_assert_true(hp_engine_check(&config, &options, NULL));
+}
+
+/* A second copy of the weights, even in 4 bits, would not fit. */
+static void test_8b_trains_in_10_gb(void)
+{
+    assert_trains("bench/shapes/qwen3-8b.json", HP_PRECISION_INT4, 10000000000);
+}
+
+/* The gradients of all layers' keys and values would not fit. */
+static void test_1_7b_trains_in_4_gb(void)
+{
+    assert_trains("bench/shapes/smollm2-1.7b.json", HP_PRECISION_INT8, 4000000000);
 }
 
 int main(int argc, char **argv)
@@ -198,5 +208,6 @@ int main(int argc, char **argv)
     subject_add_test("/precision/full-training-is-not-quantised", "llama", HP_TRAIN_FULL,
                      test_full_training_is_not_quantised);
     g_test_add_func("/precision/8b-trains-in-10-gb", test_8b_trains_in_10_gb);
+    g_test_add_func("/precision/1.7b-trains-in-4-gb", test_1_7b_trains_in_4_gb);
     return g_test_run();
 }

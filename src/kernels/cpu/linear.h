@@ -133,8 +133,9 @@ typedef struct {
     const HpLinear *op;
     BlockProduct multiply;
     size_t panel; /* parts start at multiples of so many outputs */
-    size_t n_row_parts, n_out_parts;
-    size_t n_whole; /* row parts past these are taken in thirds, so that threads finish together */
+    size_t n_row_parts;
+    size_t n_whole;     /* the first row parts, each of which is one task */
+    size_t n_out_parts; /* tasks in each of the others */
 } LinearGrid;
 
 static void linear_range(const void *data, size_t first, size_t end, void *scratch)
@@ -142,12 +143,13 @@ static void linear_range(const void *data, size_t first, size_t end, void *scrat
     const LinearGrid *grid = data;
     const HpLinear *op = grid->op;
     for (size_t task = first; task < end; task++) {
-        size_t r = task / grid->n_out_parts, o = task % grid->n_out_parts;
-        size_t third = r + 2 * min_size(r, grid->n_whole), n_thirds = r < grid->n_whole ? 3 : 1;
-        size_t row = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third);
-        size_t row_end = cut(op->n_rows, TILE_ROWS, 3 * grid->n_row_parts, third + n_thirds);
-        size_t out = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o);
-        size_t out_end = cut(op->weight.n_out, grid->panel, grid->n_out_parts, o + 1);
+        size_t n_before = min_size(task, grid->n_whole);
+        size_t n_parts = task < grid->n_whole ? 1 : grid->n_out_parts;
+        size_t r = n_before + (task - n_before) / n_parts, o = (task - n_before) % n_parts;
+        size_t row = cut(op->n_rows, TILE_ROWS, grid->n_row_parts, r);
+        size_t row_end = cut(op->n_rows, TILE_ROWS, grid->n_row_parts, r + 1);
+        size_t out = cut(op->weight.n_out, grid->panel, n_parts, o);
+        size_t out_end = cut(op->weight.n_out, grid->panel, n_parts, o + 1);
         grid->multiply(op, start_block(op, row, row_end - row, out, out_end - out), row, out,
                        scratch);
     }
@@ -157,17 +159,20 @@ static void linear_in_blocks(HpDevice *device, const HpLinear *op, size_t panel,
                              BlockProduct multiply)
 {
     /* With many rows, threads share out the rows. With few, reading the weights is the cost, so
-     * they share out the weights. */
+     * they share out the weights. They also share the outputs of the last rows, so as to finish
+     * together. Each such part converts the rows again, so it needs many outputs. */
+    enum { PART_OUTPUTS = 192, MOST_PARTS = 4 };
     size_t n_threads = device->n_threads;
     size_t n_blocks = divide_up(op->n_rows, BLOCK_ROWS);
-    LinearGrid grid = {op, multiply, panel, n_blocks, 1, n_blocks};
+    LinearGrid grid = {op, multiply, panel, n_blocks, 0, 1};
     if (n_blocks < n_threads) {
         grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, panel));
     } else if (n_threads > 1) {
         grid.n_row_parts = round_up(n_blocks, n_threads);
         grid.n_whole = grid.n_row_parts - n_threads;
+        grid.n_out_parts = min_size(MOST_PARTS, divide_up(op->weight.n_out, PART_OUTPUTS));
     }
-    size_t n_tasks = (3 * grid.n_row_parts - 2 * grid.n_whole) * grid.n_out_parts;
+    size_t n_tasks = grid.n_whole + (grid.n_row_parts - grid.n_whole) * grid.n_out_parts;
     size_t cost = op->weight.n_out * op->weight.n_in * divide_up(op->n_rows, TILE_ROWS);
     hp_cpu_for(device, n_tasks, cost / n_tasks, linear_range, &grid);
 }
