@@ -25,7 +25,7 @@ static double in_cooldown(const HpStepContext *context, double rate, double peak
     if (!cooldown.end_step)
         return rate;
     double lowest = fmin(rate, peak * (1 - context->settings->optimiser.decay));
-    double left = (double)(cooldown.end_step - 1 - context->step) /
+    double left = fmax((double)cooldown.end_step - 1 - (double)context->step, 0) /
                   (double)(cooldown.end_step - cooldown.first_step);
     return lowest + left * (rate - lowest);
 }

@@ -74,3 +74,20 @@ size_t hp_plateau_find(const json_t *validations, const json_t *steps)
     }
     return 0;
 }
+
+/* Attempts at one task are alike, so the evidence is counted in tasks. */
+size_t hp_mastery_find(const json_t *steps, size_t n_tasks)
+{
+    enum { LEAST_TASKS = 100, EPISODES_PER_LOSS = 100 };
+    size_t n_needed = (LEAST_TASKS + n_tasks - 1) / n_tasks;
+    for (size_t end = 1, n_playing = 0; end <= json_array_size(steps); end++) {
+        Wins last = pool_steps(steps, end - 1, end);
+        n_playing = last.n_played > 0 ? n_playing + 1 : 0;
+        if (n_playing < n_needed || last.n_won < last.n_played)
+            continue;
+        Wins recent = pool_steps(steps, end - n_needed, end);
+        if (round(recent.n_played - recent.n_won) * EPISODES_PER_LOSS <= recent.n_played)
+            return end;
+    }
+    return 0;
+}

@@ -10,3 +10,7 @@ bool hp_decision_is_gain(const json_t *decision);
  * gain, either in validation or in training, or the first whose rival won every task. The lists
  * are a stage's records, as hp_read_validations and hp_read_steps give them. */
 size_t hp_plateau_find(const json_t *validations, const json_t *steps);
+
+/* The first step after which training has next to nothing left to learn from, or 0. That step won
+ * every episode, and at most 1% were lost on the last 100 tasks. Each step has n_tasks. */
+size_t hp_mastery_find(const json_t *steps, size_t n_tasks);

@@ -98,6 +98,12 @@ bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, G
         if (!steps)
             return false;
         step = hp_plateau_find(validations, steps);
+        /* The wins of a stage of demonstrations are the teacher's. */
+        size_t mastered = hp_stage_needs(settings).only_demonstrations
+                              ? 0
+                              : hp_mastery_find(steps, settings->tasks);
+        if (mastered > 0 && (step == 0 || mastered < step))
+            step = mastered;
     }
     step = hp_cluster_count(step, NULL);
     /* The cooldown takes half as many steps as lie between two validations. */

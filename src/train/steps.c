@@ -274,9 +274,12 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
         context.spent_share = hp_budget_spent_share(driver);
         if (!take_step(driver, &context, &position, result, error))
             return false;
-        position.finished = position.n_steps >= n_steps ||
-                            position.n_steps == context.cooldown.end_step ||
-                            hp_budget_spent_share(driver) >= 1;
+        if (hp_mean_get(result->success) == 1 &&
+            !hp_cooldown_find(driver, position.stage, &context.cooldown, error))
+            return false;
+        size_t end_step = context.cooldown.end_step ? context.cooldown.end_step : n_steps;
+        position.finished =
+            position.n_steps >= MIN(n_steps, end_step) || hp_budget_spent_share(driver) >= 1;
         g_autofree char *stop_reason =
             position.finished ? NULL : stop_reason_dup(settings, result, &streaks);
         bool validates = hp_validation_is_due(driver, position);

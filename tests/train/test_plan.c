@@ -110,6 +110,16 @@ static void test_stops_when_learnt(void)
     assert_same_runs(desk, "whole", "broken");
 }
 
+/* 13 steps are the first to hold 100 tasks. No validation has come by then. */
+static void test_stops_when_training_wins_all(void)
+{
+    g_autofree char *desk =
+        desk_new(LEARNT "temperature: 0.1\nstages: [" GOOD ", {method: grpo, group: 2}]\n");
+    g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json", NULL);
+    g_assert_cmpuint(json_array_size(at(summary, "stages.1.history")), ==, 13 + 10);
+    g_assert_cmpfloat(number_at(summary, "weights.evaluation.success"), ==, 1);
+}
+
 /* ---- Acceptance ---- */
 
 static void test_a_worse_stage_is_not_handed_back(void)
@@ -218,6 +228,7 @@ int main(int argc, char **argv)
     g_test_add_func("/plan/is-stored-as-a-recipe", test_stored_plan_is_a_recipe);
     g_test_add_func("/length/calls-are-shared-and-kept-to", test_calls_are_shared_and_kept_to);
     g_test_add_func("/length/stops-when-learnt", test_stops_when_learnt);
+    g_test_add_func("/length/stops-when-training-wins-all", test_stops_when_training_wins_all);
     g_test_add_func("/acceptance/a-worse-stage", test_a_worse_stage_is_not_handed_back);
     g_test_add_func("/acceptance/the-start", test_the_start_is_handed_back);
     g_test_add_func("/acceptance/inside-a-stage", test_weights_inside_a_stage);
