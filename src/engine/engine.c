@@ -189,6 +189,7 @@ HpEngineInfo hp_engine_info(const HpEngine *engine)
                          .max_context = engine->plan.max_context,
                          .chunk_tokens = engine->plan.chunk_tokens,
                          .cache_tokens = (engine->plan.n_pages - 1) * HP_PAGE_TOKENS,
+                         .kept_tokens = engine->plan.kept_tokens[HP_KEPT_ALL],
                          .memory_bytes = engine->plan.n_bytes,
                          .recompute = engine->plan.recompute,
                          .n_bands = engine->plan.n_bands,

@@ -90,6 +90,7 @@ typedef struct {
     size_t max_context;    /* no sequence may be longer: callers check this first */
     size_t chunk_tokens;   /* the rest is the memory plan */
     size_t cache_tokens;
+    size_t kept_tokens;  /* whose activations can wait for the backward pass */
     size_t memory_bytes; /* all that it reserved, of which a CPU takes only what is used */
     bool recompute;
     size_t n_bands;            /* groups of layers that the backward pass takes in turn */

@@ -340,6 +340,32 @@ static bool take_step(Probe *probe, size_t index, const HpStageSettings *stage,
            hp_record_step(probe->store, &record, result->trees, error);
 }
 
+/* The share of the tokens played for one step that its training computes again. */
+static double share_computed_again(const HpEngineInfo *engine, double n_played, size_t n_updates)
+{
+    return 1 - fmin((double)engine->kept_tokens / fmax(n_played, 1), 1) / (double)n_updates;
+}
+
+/* Makes the cost of a trial that played that of a part of a real step, which has `n_parts` such.
+ * The trial's few attempts often have equal rewards, and then it trains nothing. And it is so small
+ * that its activations are kept where a real step's may not be. */
+static void add_real_training(const Probe *probe, const HpStageSettings *whole, double n_parts,
+                              Cost *cost)
+{
+    HpEngine *engine = probe->driver->policy->engine;
+    HpEngineInfo after = hp_engine_info(engine);
+    double n_trained = (double)(after.backward_tokens - probe->engine.backward_tokens);
+    bool has_trained = n_trained > 0;
+    double n = has_trained ? n_trained : cost->n_computed;
+    double n_again = n * (share_computed_again(&after, n * n_parts, whole->updates) -
+                          (has_trained ? share_computed_again(&after, n, 1) : 0));
+    /* A token takes about as long forward as backward. */
+    double seconds_each =
+        hp_backward_time_measure(engine, N_TIMED_TOKENS, probe->limit_seconds / 4).per_token / 2;
+    cost->seconds += seconds_each * (n_again + (has_trained ? 0 : n));
+    cost->n_computed += n_again;
+}
+
 static bool try_stage(Probe *probe, size_t index)
 {
     const HpStageSettings *whole = &probe->driver->recipe->stages[index];
@@ -363,15 +389,9 @@ static bool try_stage(Probe *probe, size_t index)
     double n_updates = (double)hp_stage_n_steps(whole) * (double)whole->updates;
     cost.seconds += (n_updates / scale - 1) *
                     (after.seconds[HP_PHASE_UPDATE] - probe->engine.seconds[HP_PHASE_UPDATE]);
-    /* A trial's few attempts often have equal rewards, and then nothing is trained. A real step
-     * would train on them, so this adds the estimated cost of that. */
-    if (policy->ops->has_weights && !error &&
-        after.backward_tokens == probe->engine.backward_tokens) {
-        HpBackwardTime time =
-            hp_backward_time_measure(policy->engine, N_TIMED_TOKENS, probe->limit_seconds / 4);
-        cost.seconds += cost.n_computed * time.per_token;
-        cost.n_computed *= 2;
-    }
+    bool plays = !whole->data.path && !hp_stage_needs(whole).only_demonstrations;
+    if (policy->ops->has_weights && plays && !error)
+        add_real_training(probe, whole, scale / (double)hp_stage_n_steps(whole), &cost);
     if (whole->budget_tokens)
         scale = fmin(scale, (double)whole->budget_tokens / fmax(cost.n_computed, 1));
     add_part(probe, stage.method->name, cost, scale);
