@@ -95,6 +95,7 @@ static bool time_step(const HpRecipe *recipe, const HpAgent *agent, const char *
                              .n_updates = &n_updates,
                              .n_untrainable = &n_untrainable};
     g_autoptr(HpStepResult) result = hp_step_result_new();
+    hp_engine_expect_backward(agent->engine, true); /* as hp_take_step does */
     Mark start = mark(agent->engine);
     if (!hp_groups_play(&context, *hp_stage_find_count(context.settings, "group"), false, result,
                         error))
