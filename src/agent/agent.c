@@ -48,6 +48,11 @@ HpAgent *hp_agent_new_with(const HpAgentOps *ops, const HpEnv *env, const HpAgen
     return agent;
 }
 
+bool hp_agent_picks_action(const HpAgent *agent, const HpTurn *after)
+{
+    return agent->settings.constrain && after->actions;
+}
+
 void hp_agent_free(HpAgent *agent)
 {
     if (!agent)

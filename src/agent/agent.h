@@ -98,6 +98,8 @@ HpClient *hp_agent_get_client(const HpAgent *agent);
  * teacher the style and the limits of episodes that were played elsewhere. */
 HpAgent *hp_agent_new_with(const HpAgentOps *ops, const HpEnv *env, const HpAgentSettings *settings,
                            GError **error);
+/* Whether the reply after this turn is held to a list of actions. */
+bool hp_agent_picks_action(const HpAgent *agent, const HpTurn *after);
 /* Whether the reasoning in a logged reply is trained. It isn't where prompts ask for none. */
 bool hp_agent_learns_reasoning(const HpAgent *agent);
 void hp_agent_free(HpAgent *agent);

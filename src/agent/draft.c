@@ -142,7 +142,7 @@ HpDraft *hp_draft_new(const HpAgent *agent, HpEpisode *episode, double temperatu
         .data = draft,
         .reply = turn->reply,
     };
-    bool constrained = agent->settings.constrain && turn->parent->actions;
+    bool constrained = hp_agent_picks_action(agent, turn->parent);
     g_autoptr(GError) error = NULL;
     if (!constrained && agent->style->chats)
         plan_message(draft, &error);

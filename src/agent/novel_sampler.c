@@ -142,8 +142,9 @@ static size_t draw(HpSampler *sampler, float *logits, const HpToken *allowed, si
         likeliest = logits[i] > logits[likeliest] ? i : likeliest;
     g_autofree double *weights = g_new(double, n);
     for (size_t i = 0; i < n; i++)
-        weights[i] = exp((logits[i] - logits[likeliest]) / novel->temperature) *
-                     factor_of(novel, followed, allowed ? allowed[i] : (HpToken)i);
+        weights[i] = exp((logits[i] - logits[likeliest]) / novel->temperature);
+    for (size_t i = 0; i < n && followed->len > 0; i++)
+        weights[i] *= factor_of(novel, followed, allowed ? allowed[i] : (HpToken)i);
     size_t drawn = draw_by_weight(weights, n, uniform);
     return drawn < n ? drawn : likeliest;
 }

@@ -197,17 +197,12 @@ static GPtrArray *replies_taken_new(const HpNode *node)
     return replies;
 }
 
-static bool lists_actions(const HpAgent *agent, const HpNode *node)
-{
-    return agent->settings.constrain && node->turn->actions;
-}
-
 /* Whether the node's replies are held to tools, and drawn without replacement. */
 static bool avoids_replies(const Rounds *rounds, const HpNode *node)
 {
     const HpAgent *agent = rounds->agent;
     return rounds->plan->where_unsure && agent->vocab && agent->settings.temperature > 0 &&
-           !lists_actions(agent, node);
+           !hp_agent_picks_action(agent, node->turn);
 }
 
 /* What is drawn without replacement is drawn one by one, and other replies all at once. Whether the
@@ -215,7 +210,8 @@ static bool avoids_replies(const Rounds *rounds, const HpNode *node)
 static void propose(const Rounds *rounds, Visit *visit, GPtrArray *episodes)
 {
     const HpNode *node = visit->node;
-    bool listed = lists_actions(rounds->agent, node), avoids = avoids_replies(rounds, node);
+    bool listed = hp_agent_picks_action(rounds->agent, node->turn),
+         avoids = avoids_replies(rounds, node);
     if (listed && node->children->len == g_strv_length(node->turn->actions))
         visit->n_wanted = 0;
     size_t n =
@@ -401,7 +397,7 @@ static void finish(Rounds *rounds, HpSearch *search)
 static size_t count_wanted(const Rounds *rounds, const HpNode *node)
 {
     const HpSearchPlan *plan = rounds->plan;
-    bool is_new = lists_actions(rounds->agent, node) || avoids_replies(rounds, node);
+    bool is_new = hp_agent_picks_action(rounds->agent, node->turn) || avoids_replies(rounds, node);
     size_t room = plan->settings->proposals - MIN(node->children->len, plan->settings->proposals);
     return plan->where_unsure && is_new && !plan->ranker.rank ? MIN(room, 1) : room;
 }

@@ -44,13 +44,12 @@ static const HpKernels *gpu_kernels(GError **error)
     return mismatch ? NULL : search.kernels;
 }
 
-/* The tests may have run AMX only in emulation, so it has to show that it works here. */
 static bool is_sound(const HpKernels *kernels, GError **error)
 {
-    if (!g_str_equal(kernels->name, "amx") || hp_kernels_check_linear(kernels, error))
+    if (!kernels->if_wrong || hp_kernels_check_linear(kernels, error))
         return true;
-    g_prefix_error(error,
-                   "the amx kernels failed their self-check (kernels=avx512f does without): ");
+    g_prefix_error(error, "the %s kernels failed their self-check (kernels=%s does without): ",
+                   kernels->name, kernels->if_wrong);
     return false;
 }
 

@@ -236,6 +236,8 @@ typedef struct {
 typedef struct {
     const char *name;
     const HpGpu *gpu; /* NULL for a CPU */
+    /* For a set that the tests may have run only in emulation: the one to name if it is wrong. */
+    const char *if_wrong;
 
     /* NULL if threads or memory can't be had. Closing frees all that was allocated. */
     HpDevice *(*open)(size_t n_threads, size_t max_context);

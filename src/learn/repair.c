@@ -97,7 +97,7 @@ static void review_if_lost(void *data, HpEpisode *episode, size_t place)
 static HpEpisode *branch_by_advice(const HpAgent *agent, HpTurn *after, const char *const *accepted)
 {
     HpEpisode *branch = hp_episode_branch(after, HP_EPISODE_SEARCH);
-    if (agent->settings.constrain && after->actions)
+    if (hp_agent_picks_action(agent, after))
         hp_episode_allow_only(branch, accepted);
     else
         branch->next_action = g_strdup(accepted[0]);

@@ -254,6 +254,7 @@ static void fill_table(void)
 {
     table = hp_kernels_avx512f;
     table.name = "amx";
+    table.if_wrong = hp_kernels_avx512f.name;
     table.linear = linear;
     table.spin = spin;
 }
