@@ -359,10 +359,13 @@ static void add_real_training(const Probe *probe, const HpStageSettings *whole, 
     double n = has_trained ? n_trained : cost->n_computed;
     double n_again = n * (share_computed_again(&after, n * n_parts, whole->updates) -
                           (has_trained ? share_computed_again(&after, n, 1) : 0));
+    double n_untimed = n_again + (has_trained ? 0 : n);
+    if (n_untimed == 0)
+        return;
     /* A token takes about as long forward as backward. */
     double seconds_each =
         hp_backward_time_measure(engine, N_TIMED_TOKENS, probe->limit_seconds / 4).per_token / 2;
-    cost->seconds += seconds_each * (n_again + (has_trained ? 0 : n));
+    cost->seconds += seconds_each * n_untimed;
     cost->n_computed += n_again;
 }
 

@@ -85,8 +85,8 @@ static void test_large_tree(const Subject *shallow)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    subject_add_test("/bands/gradient-keeps-its-bits", "llama", HP_TRAIN_LORA,
-                     test_gradient_keeps_its_bits);
+    subject_add_fast_test("/bands/gradient-keeps-its-bits", "llama", HP_TRAIN_LORA,
+                          test_gradient_keeps_its_bits);
     subject_add_portable_test("/bands/large-tree", "llama", HP_TRAIN_FULL, test_large_tree);
     return g_test_run();
 }
