@@ -135,7 +135,8 @@ typedef struct {
     bool both_packings, recompute;
 } Saving;
 
-/* The fastest first. A CPU is nearly as fast on short chunks, and recomputing adds a third. */
+/* Roughly the fastest first. On AVX2, chunks of 128 tokens are as fast as those of 512, whereas
+ * recomputing adds a forward pass. Shorter chunks read the weights too often for a faster CPU. */
 static const Saving cpu_savings[] = {
     {1, 0, .both_packings = true},
     {1, BRISK_CHUNK_TOKENS, .both_packings = true},
