@@ -162,7 +162,8 @@ static void test_full_training_is_not_quantised(const Subject *subject)
     g_assert_error(error, HP_ERROR, HP_ERROR_USAGE);
 }
 
-static void assert_trains(const char *shape, HpPrecision precision, size_t memory_bytes)
+static void assert_trains(const char *shape, HpPrecision precision, size_t chunk_tokens,
+                          size_t memory_bytes)
 {
     g_autofree char *path = hp_test_source_path(shape);
     HpModelConfig config;
@@ -170,6 +171,7 @@ static void assert_trains(const char *shape, HpPrecision precision, size_t memor
     HpEngineOptions options = {.device = "cpu",
                                .memory_bytes = memory_bytes,
                                .max_context = 4096,
+                               .chunk_tokens = chunk_tokens,
                                .train = HP_TRAIN_LORA,
                                .precision = precision,
                                .lora_rank = 16};
@@ -182,13 +184,13 @@ static void assert_trains(const char *shape, HpPrecision precision, size_t memor
 /* A second copy of the weights, even in 4 bits, would not fit. */
 static void test_8b_trains_in_10_gb(void)
 {
-    assert_trains("bench/shapes/qwen3-8b.json", HP_PRECISION_INT4, 10000000000);
+    assert_trains("bench/shapes/qwen3-8b.json", HP_PRECISION_INT4, 512, 10000000000);
 }
 
 /* The gradients of all layers' keys and values would not fit. */
 static void test_1_7b_trains_in_4_gb(void)
 {
-    assert_trains("bench/shapes/smollm2-1.7b.json", HP_PRECISION_INT8, 4000000000);
+    assert_trains("bench/shapes/smollm2-1.7b.json", HP_PRECISION_INT8, 128, 4000000000);
 }
 
 int main(int argc, char **argv)
