@@ -222,7 +222,7 @@ GArray *hp_activation_cache_add(const HpPass *pass)
     for (HpKept kept = 0; kept < HP_KEPT_NOTHING; kept++) {
         Pool *pool = &engine->activation_cache->pools[kept];
         for (size_t row = 0, n_added = 0; row < pass->n_rows && n_added < pool->n_slots; row++) {
-            if (pass->slots[row] == HP_SPARE_PAGE * HP_PAGE_TOKENS)
+            if (hp_pass_row_is_cached(pass, row))
                 continue;
             const Slot *slot = add_node(pool, pass->nodes[row], engine->is_in_backward);
             if (!slot)

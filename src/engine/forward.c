@@ -178,7 +178,7 @@ void hp_forward_until(HpPass *pass, size_t end)
 {
     /* A token that is new to the cache needs its keys and values from every layer. */
     for (size_t row = 0; row < pass->n_rows; row++) {
-        if (pass->slots[row] != HP_SPARE_PAGE * HP_PAGE_TOKENS) {
+        if (!hp_pass_row_is_cached(pass, row)) {
             hp_forward_taped(pass, 0);
             return;
         }

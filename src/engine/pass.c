@@ -115,7 +115,7 @@ void hp_pass_add(HpPass *pass, HpPath *path, HpText text, size_t end)
         pass->tokens[pass->n_rows] = token;
         pass->positions[pass->n_rows] = (int32_t)path->length;
         pass->slots[pass->n_rows] = claim_slot(pass, path, token);
-        n_cached += pass->slots[pass->n_rows] == HP_SPARE_PAGE * HP_PAGE_TOKENS;
+        n_cached += hp_pass_row_is_cached(pass, pass->n_rows);
         pass->nodes[pass->n_rows] = hp_path_node(*path);
         if (pass->row_states)
             pass->row_states[pass->n_rows] = (HpRowState){hp_path_node(*path), -1, -1};

@@ -72,6 +72,12 @@ static inline size_t hp_pass_room(const HpPass *pass)
     return engine->plan.chunk_tokens - pass->n_rows;
 }
 
+/* Whether the row adds nothing to the cache: its token was there already, or it is padding. */
+static inline bool hp_pass_row_is_cached(const HpPass *pass, size_t row)
+{
+    return pass->slots[row] == HP_SPARE_PAGE * HP_PAGE_TOKENS;
+}
+
 /* Moves the path back until a span can start from it. Only in a recurrent model can't one start
  * everywhere: it needs the state. */
 void hp_pass_rewind(HpPass *pass, HpPath *path);
