@@ -54,14 +54,41 @@ static void unpack_rows(HpDevice *device, float *to, HpMatrix from, const int32_
         &(HpRows){.to = to, .from = from.data, .from_rows = rows, .n = n, .width = from.n_in});
 }
 
+enum { ROWS_AT_ONCE = 4 };
+
+/* Sets y[r] to row_dot of w with row r of x, for up to ROWS_AT_ONCE rows. One sum alone would
+ * spend most of its time waiting for its last addition. */
+static void row_dots(float *y, const float *x, size_t n_rows, const float *w, size_t n)
+{
+    if (n_rows < ROWS_AT_ONCE) {
+        for (size_t r = 0; r < n_rows; r++)
+            y[r] = row_dot(x + r * n, w, n);
+        return;
+    }
+    Vec sums[ROWS_AT_ONCE] = {{0}};
+    size_t whole = n / LANES * LANES;
+    for (size_t i = 0; i < whole; i += LANES) {
+        UNROLL
+        for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+            sums[r] = vec_fma(vec_load(x + r * n + i), vec_load(w + i), sums[r]);
+    }
+    Vec rest = vec_load_part(w + whole, n - whole);
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        y[r] = vec_sum(vec_fma(vec_load_part(x + r * n + whole, n - whole), rest, sums[r]));
+}
+
 static void linear_range(const void *data, size_t first, size_t end, void *scratch)
 {
     (void)scratch;
     const HpLinear *op = data;
     size_t n_in = op->weight.n_in, n_out = op->weight.n_out, rank = op->down.n_out;
     for (size_t out = first; out < end; out++) {
+        float dots[ROWS_AT_ONCE];
         for (size_t row = 0; row < op->n_rows; row++) {
-            float y = row_dot(op->x + row * n_in, matrix_row(op->weight, out), n_in);
+            if (row % ROWS_AT_ONCE == 0)
+                row_dots(dots, op->x + row * n_in, op->n_rows - row, matrix_row(op->weight, out),
+                         n_in);
+            float y = dots[row % ROWS_AT_ONCE];
             if (op->down.data)
                 y += row_dot(op->low + row * rank, matrix_row(op->up, out), rank);
             if (op->bias)

@@ -119,19 +119,28 @@ INLINE Vec vec_exp(Vec x)
     return x;
 }
 
+/* The last lanes are taken after the loop. With vec_load_n in it, GCC 12 keeps the portable set's
+ * sum in memory, which is over three times as slow. */
 static inline float row_dot(const float *a, const float *b, size_t n)
 {
     Vec sum = {0};
-    for (size_t i = 0; i < n; i += LANES)
-        sum = vec_fma(vec_load_n(a + i, n - i), vec_load_n(b + i, n - i), sum);
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        sum = vec_fma(vec_load(a + i), vec_load(b + i), sum);
+    if (i < n)
+        sum = vec_fma(vec_load_part(a + i, n - i), vec_load_part(b + i, n - i), sum);
     return vec_sum(sum);
 }
 
 /* to += scale * from */
 static inline void row_add(float *to, const float *from, float scale, size_t n)
 {
-    for (size_t i = 0; i < n; i += LANES)
-        vec_store_n(to + i, vec_load_n(to + i, n - i) + scale * vec_load_n(from + i, n - i), n - i);
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        vec_store(to + i, vec_load(to + i) + scale * vec_load(from + i));
+    if (i < n)
+        vec_store_part(
+            to + i, vec_load_part(to + i, n - i) + scale * vec_load_part(from + i, n - i), n - i);
 }
 
 static inline float row_max(const float *x, size_t n)
