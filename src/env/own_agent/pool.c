@@ -2,23 +2,20 @@
 
 #include "base/halt.h"
 #include "base/machine.h"
+#include "env/own_agent/pace.h"
 
 #include <pthread.h>
 #include <time.h>
 
 enum { FEWEST_STARTING = 4, MOST_FAILED_TASKS = 3, SHUTDOWN_SECONDS = 2 };
 #define LOOK_AGAIN_SECONDS 0.1
-/* After a process has started, the model gets the cores for this many times as long, if it is using
- * at least this share of them. Otherwise the first episodes would wait for dozens of starts. */
-#define REST_AFTER_START 2
-#define BUSY_SHARE 0.1
 enum { LEAST_WIND_DOWN_SECONDS = 2, MOST_WIND_DOWN_CALLS = 64 };
 
 struct HpProgramPool {
     const char *command;
     GPtrArray *other_models;
     const HpEnvSettings *settings;
-    size_t n_cores, most_starting;
+    size_t most_starting;
     pthread_mutex_t lock; /* of the rest */
     pthread_cond_t changed;
     GQueue idle; /* those that are through come before those that were left in an episode */
@@ -26,10 +23,7 @@ struct HpProgramPool {
     double start_seconds;    /* that the first process to make a call took; 0 until then */
     size_t n_failed_tasks;   /* until then */
     const char *failed_task; /* the last of those */
-    int64_t rest_end;        /* a deadline */
-    int64_t looked_us;       /* when is_busy was last worked out */
-    clock_t looked_clock;    /* hairpin's own processor time by then */
-    bool is_busy;
+    HpPace pace;
 };
 
 HpProgramPool *hp_program_pool_new(const char *command, GPtrArray *other_models,
@@ -39,10 +33,10 @@ HpProgramPool *hp_program_pool_new(const char *command, GPtrArray *other_models,
     *pool = (HpProgramPool){command,
                             other_models,
                             settings,
-                            hp_usable_cores(),
                             MAX(hp_usable_cores(), FEWEST_STARTING),
                             PTHREAD_MUTEX_INITIALIZER,
-                            .changed = PTHREAD_COND_INITIALIZER};
+                            .changed = PTHREAD_COND_INITIALIZER,
+                            .pace.n_cores = hp_usable_cores()};
     return pool;
 }
 
@@ -145,7 +139,7 @@ static HpProgram *begin_new(HpProgramPool *pool, const char *task_line, double s
     pthread_mutex_lock(&pool->lock);
     pool->n_starting--;
     if (has_called)
-        pool->rest_end = hp_deadline_in(REST_AFTER_START * g_timer_elapsed(timer, NULL));
+        hp_pace_note_start(&pool->pace, hp_moment_now(), g_timer_elapsed(timer, NULL));
     if (pool->start_seconds == 0 && has_called) {
         pool->start_seconds = g_timer_elapsed(timer, NULL);
     } else if (pool->start_seconds == 0) {
@@ -162,17 +156,8 @@ static HpProgram *begin_new(HpProgramPool *pool, const char *task_line, double s
 /* With the lock held. Until one has shown that the command works, processes start singly. */
 static bool may_start(HpProgramPool *pool)
 {
-    int64_t now_us = g_get_monotonic_time();
-    double seconds = (double)(now_us - pool->looked_us) / G_USEC_PER_SEC;
-    if (seconds >= LOOK_AGAIN_SECONDS) {
-        double used_seconds = (double)(clock() - pool->looked_clock) / CLOCKS_PER_SEC;
-        pool->is_busy = used_seconds > BUSY_SHARE * seconds * (double)pool->n_cores;
-        pool->looked_us = now_us;
-        pool->looked_clock = clock();
-    }
-    if (pool->is_busy && now_us < pool->rest_end)
-        return false;
-    return pool->n_starting < (pool->start_seconds > 0 ? pool->most_starting : 1);
+    return hp_pace_allows_start(&pool->pace, hp_moment_now()) &&
+           pool->n_starting < (pool->start_seconds > 0 ? pool->most_starting : 1);
 }
 
 /* Waits for an idle program, or else for leave to start one, which leaves *idle NULL. */
