@@ -15,7 +15,7 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wredundant-decls
                     -ffp-contract=off -fno-math-errno)
 add_compile_definitions(_GNU_SOURCE HAIRPIN_VERSION="${PROJECT_VERSION}")
 if(HAIRPIN_WERROR)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: install-packages.sh build|deb|lint|fuzz|python|arm|browser|swe|mpi|shells
+# Usage: install-packages.sh build|cache|deb|lint|fuzz|python|arm|browser|swe|mpi|shells
 # Installs the system packages of that group which are missing. Without apt-get, lists them.
 set -euo pipefail
 
@@ -27,6 +27,9 @@ build)
     need libarchive-dev pkg-config libarchive
     need libcivetweb-dev cc -E -include civetweb.h -x c /dev/null
     need libwslay-dev cc -E -include wslay/wslay.h -x c /dev/null
+    ;;
+cache)
+    need ccache command -v ccache
     ;;
 deb)
     need dpkg-dev command -v dpkg-shlibdeps
@@ -71,7 +74,7 @@ python)
     need python3-venv python3 -c 'import ensurepip'
     ;;
 *)
-    echo "usage: $0 build|deb|lint|python|arm|browser|swe|mpi|shells" >&2
+    echo "usage: $0 build|cache|deb|lint|fuzz|python|arm|browser|swe|mpi|shells" >&2
     exit 2
     ;;
 esac
