@@ -5,4 +5,4 @@
 #define hp_kernels_amx hp_emulated_amx
 #define hp_kernels_avx512f hp_kernels_avx2
 #pragma GCC diagnostic ignored "-Wredundant-decls" /* that name is now declared twice */
-#include "kernels/cpu/amx.c" /* NOLINT(bugprone-suspicious-include) */
+#include "kernels/cpu/amx.c"                       /* NOLINT(bugprone-suspicious-include) */
