@@ -14,7 +14,7 @@ PAPERS = (
 OURS = (
     ("Ours: `agentq` beats GRPO", "agentq", "grpo"),
     ("Ours: repairs beat demonstrations at equal calls", "pivotq", "sft-few"),
-    ("Ours: they beat demonstrations without limit", "pivotq", "sft"),
+    ("Ours: they beat demonstrations with no limit on calls", "pivotq", "sft"),
 )
 NOT_RUN = ["", "Not run yet"]
 UNTOLD = "Can't be told"
