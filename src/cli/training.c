@@ -61,7 +61,7 @@ static void began(void *data, int stage, HpStageProgress progress)
                    : stage == HP_STAGE_START ? "first"
                                              : "accepted",
                    progress.n_done, progress.n_steps);
-    hp_meter_follow_limits(&view->meter, progress.spent, progress.allowed);
+    hp_meter_follow_limits(&view->meter, progress.spent, progress.allowed, progress.end_step);
 }
 
 static void stepped(void *data, const HpStepRecord *record, const GPtrArray *notes)

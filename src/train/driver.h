@@ -11,6 +11,8 @@ typedef struct {
     size_t n_done, n_steps;
     const HpSpending *spent; /* lent, and kept up to date as the stage goes on */
     HpSpending allowed;      /* INFINITY where there is no limit */
+    /* NULL unless the stage may stop early. Lent until its last step, and 0 until that is known. */
+    const size_t *end_step;
 } HpStageProgress;
 
 /* Tells the user how a run goes. No function may be NULL. If the watcher cancels a step or a hosted

@@ -86,10 +86,15 @@ void hp_budget_limit_calls(const HpDriver *driver)
 
 /* ---- Stopping early ---- */
 
+bool hp_may_stop_early(const HpStageSettings *settings)
+{
+    return settings->stop_early && settings->validations > 0;
+}
+
 bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, GError **error)
 {
     const HpStageSettings *settings = &driver->recipe->stages[stage];
-    if (!settings->stop_early || settings->validations == 0)
+    if (!hp_may_stop_early(settings))
         return true;
     size_t step = 0;
     if (hp_is_leader()) {

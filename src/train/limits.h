@@ -13,6 +13,7 @@ double hp_budget_spent_share(const HpDriver *driver);
 /* Tells the teacher and the critic how many calls this rank may still make. */
 void hp_budget_limit_calls(const HpDriver *driver);
 
-/* Collective. Sets `cooldown` for a stage with stop_early, and leaves it zeroed while that
+bool hp_may_stop_early(const HpStageSettings *settings);
+/* Collective. Sets `cooldown` for a stage that may, and leaves it zeroed while that
  * improves. */
 bool hp_cooldown_find(const HpDriver *driver, int stage, HpCooldown *cooldown, GError **error);

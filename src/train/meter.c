@@ -11,10 +11,14 @@ void hp_progress_env_notes(const HpEnv *env)
 }
 
 /* Of the stage, by whichever will end it first. */
+static double share_at(const HpMeter *meter, size_t n_done, double spent_share)
+{
+    return fmin(fmax((double)n_done / (double)MAX(meter->n_steps, 1), spent_share), 1);
+}
+
 static double share_done(const HpMeter *meter)
 {
-    return fmin(fmax((double)meter->n_done / (double)MAX(meter->n_steps, 1), meter->spent_share),
-                1);
+    return share_at(meter, meter->n_done, meter->spent_share);
 }
 
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
@@ -23,12 +27,12 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
     *meter = (HpMeter){.engine = engine,
                        .n_done = n_done,
                        .n_steps = n_steps,
+                       .first_n_done = n_done,
                        .success = NAN,
                        .first_tokens = engine ? hp_engine_info(engine).forward_tokens : 0,
                        .start_us = g_get_monotonic_time()};
     g_strlcpy(meter->label, label, sizeof meter->label);
     hp_progress_restart();
-    meter->first_share = share_done(meter);
 }
 
 static void read_spending(HpMeter *meter)
@@ -36,12 +40,14 @@ static void read_spending(HpMeter *meter)
     meter->spent_share = meter->spent ? hp_spending_share(*meter->spent, meter->allowed) : 0;
 }
 
-void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed)
+void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed,
+                            const size_t *end_step)
 {
     meter->spent = spent;
     meter->allowed = allowed;
+    meter->end_step = end_step;
     read_spending(meter);
-    meter->first_share = share_done(meter);
+    meter->first_spent_share = meter->spent_share;
 }
 
 static void append_step(GString *text, const HpMeter *meter, size_t step)
@@ -62,10 +68,10 @@ static double seconds_between(gint64 from_us, gint64 to_us)
 static double seconds_of_steps_left(const HpMeter *meter)
 {
     double share = share_done(meter);
-    if (share == meter->first_share)
+    double first_share = share_at(meter, meter->first_n_done, meter->first_spent_share);
+    if (share == first_share)
         return NAN;
-    double whole =
-        seconds_between(meter->start_us, meter->stepped_us) / (share - meter->first_share);
+    double whole = seconds_between(meter->start_us, meter->stepped_us) / (share - first_share);
     return fmax(whole * (1 - share) - seconds_between(meter->stepped_us, g_get_monotonic_time()),
                 0);
 }
@@ -73,7 +79,6 @@ static double seconds_of_steps_left(const HpMeter *meter)
 /* `success` and `seconds_left` are NAN where they are unknown. */
 static void append_figures(GString *text, const HpMeter *meter, double success, double seconds_left)
 {
-
     if (!isnan(success))
         g_string_append_printf(text, "  success %.0f%%", 100 * success);
     if (meter->engine) {
@@ -83,8 +88,9 @@ static void append_figures(GString *text, const HpMeter *meter, double success, 
                                    seconds_between(meter->start_us, g_get_monotonic_time()));
     }
     if (!isnan(seconds_left))
-        g_string_append_printf(text, "  %.0f:%02.0f left", floor(seconds_left / 60),
-                               floor(fmod(seconds_left, 60)));
+        g_string_append_printf(text, "  %s%.0f:%02.0f left",
+                               meter->end_step && seconds_left > 0 ? "at most " : "",
+                               floor(seconds_left / 60), floor(fmod(seconds_left, 60)));
 }
 
 bool hp_meter_report(void *data, const char *phase, const HpTally *through, size_t n_episodes,
@@ -111,9 +117,19 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
     return true;
 }
 
+/* Once a stage knows that it will stop early, the meter counts towards that step. */
+static void read_end_step(HpMeter *meter)
+{
+    if (!meter->end_step || *meter->end_step == 0)
+        return;
+    meter->n_steps = MIN(meter->n_steps, *meter->end_step);
+    meter->end_step = NULL;
+}
+
 void hp_meter_step(HpMeter *meter, const HpStepRecord *record)
 {
     meter->n_done++;
+    read_end_step(meter);
     read_spending(meter);
     meter->stepped_us = g_get_monotonic_time();
     meter->success = hp_step_record_get(record, HP_METRIC_SUCCESS);

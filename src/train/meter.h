@@ -16,9 +16,11 @@ typedef struct {
     size_t n_done, n_steps;  /* n_steps is 0 in an evaluation */
     const HpSpending *spent; /* NULL unless it follows limits */
     HpSpending allowed;
-    double spent_share; /* as the last step ended */
-    double first_share; /* of the stage, that was done when the meter started */
-    double success;     /* in the last step; NAN before there is one */
+    const size_t *end_step; /* NULL unless n_steps is only the most that the stage may take */
+    double spent_share;     /* as the last step ended */
+    size_t first_n_done;    /* when the meter started */
+    double first_spent_share;
+    double success; /* in the last step; NAN before there is one */
     uint64_t first_tokens;
     gint64 start_us, stepped_us;
 } HpMeter;
@@ -26,8 +28,9 @@ typedef struct {
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,
                     size_t n_steps);
 /* Just after the start: the stage may also end when `spent`, which is lent and may be NULL, reaches
- * any of the limits. */
-void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed);
+ * any of the limits, or at `end_step`, as in HpStageProgress. */
+void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed,
+                            const size_t *end_step);
 /* An HpWatcher's `report`, whose data is the meter. */
 bool hp_meter_report(void *meter, const char *phase, const HpTally *through, size_t n_episodes,
                      GError **error);

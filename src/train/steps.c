@@ -263,7 +263,8 @@ bool hp_driver_take_steps(HpDriver *driver, HpPosition position, const float *re
     context.n_untrainable = &n_untrainable;
     driver->callbacks.began(
         driver->callbacks.watcher.data, position.stage,
-        (HpStageProgress){position.n_steps, n_steps, &driver->spent, driver->allowed});
+        (HpStageProgress){position.n_steps, n_steps, &driver->spent, driver->allowed,
+                          hp_may_stop_early(settings) ? &context.cooldown.end_step : NULL});
     if (!hp_cooldown_find(driver, position.stage, &context.cooldown, error))
         return false;
     if (hp_validation_is_due(driver, position) && !validate(driver, position, &context, error))

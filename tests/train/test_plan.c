@@ -91,8 +91,9 @@ static void test_calls_are_shared_and_kept_to(void)
 
 static void test_stops_when_learnt(void)
 {
-    g_autofree char *desk = desk_new(LEARNT "stages: [{method: sft, lr: 0.02}]\n");
-    g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json --out whole", NULL);
+    g_autofree char *desk = desk_new(LEARNT "stages: [{method: sft, lr: 0.02}]\n"),
+                    *progress = NULL;
+    g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json --out whole", &progress);
     g_assert_cmpfloat(number_at(summary, "stages.0.steps"), ==, 320);
     g_assert_cmpfloat(number_at(summary, "weights.evaluation.success"), ==, 1);
     const json_t *history = at(summary, "stages.0.history");
@@ -102,7 +103,13 @@ static void test_stops_when_learnt(void)
     g_assert_cmpfloat_with_epsilon(number_at(json_array_get(history, n_steps - 1), "metrics.lr"),
                                    0.1 * 0.02, 1e-9);
 
-    g_autofree char *cue = g_strdup_printf("step %zu/320", n_steps - 4);
+    /* Progress counts towards the cap until the stage knows its end, and then towards that. */
+    g_autofree char *both = g_strdup_printf("step %zu/320 .* at most [0-9:]+ left(?s:.*)"
+                                            "step %zu/%zu .*tokens/s  [0-9:]+ left",
+                                            n_steps - 10, n_steps - 9, n_steps);
+    g_assert_true(g_regex_match_simple(both, progress, 0, 0));
+
+    g_autofree char *cue = g_strdup_printf("step %zu/%zu", n_steps - 4, n_steps);
     g_autoptr(Outcome) stopped =
         rigged_run(desk, "train r.yaml --out broken", (Mishap){.cue = cue, .signal = SIGINT});
     assert_refused(stopped, 1, "interrupted");
