@@ -212,6 +212,17 @@ GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t
     return load_take(store, false, rows, error);
 }
 
+GPtrArray *hp_wins_load(HpStore *store, size_t stage, size_t step, GError **error)
+{
+    HpDatabase *database = hp_store_get_database(store);
+    json_t *rows =
+        !database ? json_array()
+                  : hp_database_query_take(
+                        database, "SELECT * FROM wins WHERE stage = ? AND step = ? ORDER BY id",
+                        json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
+    return load_take(store, true, rows, error);
+}
+
 static json_t *draw_rows(HpDatabase *database, size_t stage, size_t step, size_t n, HpRandom random,
                          GError **error)
 {

@@ -39,6 +39,7 @@ GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t
 
 /* Likewise for wins. */
 bool hp_wins_save(HpStore *store, size_t stage, size_t step, const GPtrArray *wins, GError **error);
+GPtrArray *hp_wins_load(HpStore *store, size_t stage, size_t step, GError **error);
 /* Up to n different ones, at random, of the latest that the stage saved before `step`. The policy
  * has mastered older ones, so there are this many times n to draw from. */
 enum { HP_WINS_KEPT_PER_DRAWN = 12 };

@@ -53,7 +53,9 @@ const HpKey hp_data_keys[] = {
          "The least reward of a won episode, in the data or among demonstrations. By default its "
          "success says so, or else in a log its reward, if all are 0 or 1."},
     {HP_KEY_NAMED(HpStageSettings, data.epochs, "epochs"), "1",
-     "Passes over the data, unless steps is set. A stage that names no length takes up to 3.",
+     "Passes over the data, unless steps is set. A stage that names no length takes up to 3. "
+     "Without data, sft's passes over its demonstrations, of which only the first asks the "
+     "teacher.",
      .min = 1e-6, .max = 1e3},
     {HP_KEY_NAMED(HpStageSettings, data.held_out, "held_out"), "0.05",
      "The share of the data, up to 200 lines, that measures the loss and is not trained on.",

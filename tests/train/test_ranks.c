@@ -75,6 +75,10 @@ static const struct Case {
     int n_ranks;
 } cases[] = {
     {"sft-2", SETTINGS STAGE("method: sft, episodes: 5, " DESCENT), 2},
+    {"sft-3-with-a-second-pass",
+     SETTINGS STAGE(
+         "method: sft, episodes: 2, epochs: 2, steps: 2, epsilon: 1, lr: 0.01, decay: 0"),
+     3},
     {"pivotopd-2",
      SETTINGS STAGE("method: pivotopd, tasks: 5, group: 4, updates: 1, candidates: 2, "
                     "max_recoveries: 23, " DESCENT),

@@ -3,8 +3,11 @@
 #include "learn/dataset.h"
 #include "learn/demonstration.h"
 #include "learn/hint_examples.h"
+#include "learn/imitation_replay.h"
 #include "learn/tasks.h"
 #include "teacher/expert.h"
+
+#include <math.h>
 
 enum { EPISODES_PER_STEP = 4 };
 
@@ -33,12 +36,20 @@ static const HpKey keys[] = {
 
 static const HpLength length = {"episodes", .most = 1280, .under_budget = HP_ENDLESS};
 
-static size_t n_steps(const HpStageSettings *stage)
+/* The steps of one pass over the demonstrations. The teacher plays them in the first. */
+static size_t n_steps_of_pass(const HpStageSettings *stage)
 {
     const Settings *settings = hp_own_settings(stage);
     if (stage->steps)
-        return MIN(stage->steps, settings->episodes);
+        return MIN((size_t)ceil((double)stage->steps / fmax(stage->data.epochs, 1)),
+                   settings->episodes);
     return (settings->episodes + EPISODES_PER_STEP - 1) / EPISODES_PER_STEP;
+}
+
+static size_t n_steps(const HpStageSettings *stage)
+{
+    size_t n = (size_t)ceil((double)n_steps_of_pass(stage) * fmax(stage->data.epochs, 1));
+    return stage->steps ? MIN(stage->steps, n) : n;
 }
 
 static HpDefault choose_default(G_GNUC_UNUSED const HpStageSettings *stage, HpRecipeFacts facts)
@@ -64,13 +75,17 @@ static bool is_kept(const char *min_reward, const HpTeacher *teacher, const HpEp
            hp_episode_get_last(episode)->success;
 }
 
-static void add_turns(const HpStepContext *context, const HpEpisode *episode, HpBatch *batch)
+/* `shown` gets the turns that the teacher chose. */
+static void add_turns(const HpStepContext *context, const HpEpisode *episode, HpBatch *batch,
+                      GPtrArray *shown)
 {
     const Settings *settings = hp_own_settings(context->settings);
     for (size_t i = 0; i < episode->turns->len; i++) {
         const HpTurn *turn = episode->turns->pdata[i];
-        if (!turn->gold)
+        if (!turn->gold) {
             hp_batch_add(batch, turn, 1);
+            g_ptr_array_add(shown, episode->turns->pdata[i]);
+        }
         hp_hint_examples_add(context->agent, turn, settings->hinted, batch);
     }
 }
@@ -95,8 +110,8 @@ static GPtrArray *demonstrate(const HpStepContext *context, const HpTeacher *tea
                               HpStepResult *result, GError **error)
 {
     const Settings *settings = hp_own_settings(context->settings);
-    size_t first = settings->episodes * context->step / n_steps(context->settings);
-    size_t end = settings->episodes * (context->step + 1) / n_steps(context->settings);
+    size_t first = settings->episodes * context->step / n_steps_of_pass(context->settings);
+    size_t end = settings->episodes * (context->step + 1) / n_steps_of_pass(context->settings);
     if (!hp_tasks_draw(context, first, end - first, result, error) ||
         !hp_demonstrate(context, teacher, result->trees, settings->noise, error))
         return NULL;
@@ -109,7 +124,7 @@ static GPtrArray *demonstrate(const HpStepContext *context, const HpTeacher *tea
                                                                    : NULL;
 }
 
-static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
+static bool step_on_new(const HpStepContext *context, HpStepResult *result, GError **error)
 {
     const Settings *settings = hp_own_settings(context->settings);
     g_autoptr(HpTeacher) expert =
@@ -124,11 +139,12 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         result->n_expert_actions = hp_duty_count_calls(expert->spent, HP_DUTY_ADVISE);
 
     g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);
+    g_autoptr(GPtrArray) shown = g_ptr_array_new();
     size_t n_kept = 0;
     for (size_t i = 0; i < episodes->len; i++) {
         if (!is_kept(context->settings->data.min_reward, teacher, episodes->pdata[i]))
             continue;
-        add_turns(context, episodes->pdata[i], batch);
+        add_turns(context, episodes->pdata[i], batch, shown);
         n_kept++;
     }
     hp_hint_examples_add_for_chats(context->agent, settings->hinted, batch);
@@ -136,10 +152,22 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (n_kept == 0 && episodes->len > 0)
         explain_none_kept(episodes, result);
 
+    if (context->settings->data.epochs > 1 && !hp_imitation_save(context, shown, error))
+        return false;
     if (!hp_batch_update(batch, result, error))
         return false;
     hp_hint_examples_log(result->trees, batch, result);
     return true;
+}
+
+/* Each later pass repeats the steps of the first, in an order of its own. */
+static bool step(const HpStepContext *context, HpStepResult *result, GError **error)
+{
+    size_t n_of_pass = n_steps_of_pass(context->settings);
+    if (context->step < n_of_pass)
+        return step_on_new(context, result, error);
+    g_autofree size_t *repeated = hp_indices_draw(context, context->step, 1, n_of_pass);
+    return hp_imitation_replay(context, *repeated, result, error);
 }
 
 /* ---- From a log. Each reply is trained under the prompt that a server would have made. ---- */
