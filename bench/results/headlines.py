@@ -28,8 +28,8 @@ class Headline:
 ROOMS = {"seen": "valid_seen", "unseen": "valid_unseen"}
 # A row's label, its weights, and its keys.
 ALFWORLD = {
-    "trie": ("After `dagger`, with the action trie", "1", ()),
-    "free": ("Without it", "1", ("constrain=false",)),
+    "trie": ("After `pivotq`, with the action trie", "best", ()),
+    "free": ("Without it", "best", ("constrain=false",)),
     "warm-trie": ("The warm start (`sft`), with the trie", "0", ()),
     "warm-free": ("Without it", "0", ("constrain=false",)),
 }

@@ -119,7 +119,8 @@ def test_a_headline_keeps_a_whole_split_and_not_the_path_of_its_files(setup):
     files = f"{os.environ['HAIRPIN_DATA']}/webshop"
     recipe = yaml.safe_load((ROOT / "recipes" / "webshop-best.yaml").read_text())
     recipe |= {"model": str(FIXTURES / "llama"), "max_turns": 1, "max_reply_tokens": 1}
-    recipe |= {"validation_tasks": 1, "stages": [recipe["stages"][0] | {"episodes": 1, "steps": 1}]}
+    stage = recipe["stages"][0] | {"episodes": 1, "steps": 1, "validations": 1}
+    recipe |= {"validation_tasks": 1, "stages": [stage]}
     (setup.recipes.parent / "webshop-best.yaml").write_text(yaml.safe_dump(recipe))
     headlines.run(setup, "webshop", files)
     kept = setup.read("webshop-best")
