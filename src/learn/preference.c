@@ -195,6 +195,10 @@ static size_t backward(void *data, size_t index, double *loss)
         for (size_t j = 0; j < count_moves(members[i].pair); j++)
             member_of[update.n_of_pairs++] = &members[i];
     }
+    /* Under its masks a win would leave the forced tokens untrained, and the policy would forget
+     * how to write an action where nothing constrains it. */
+    for (size_t i = update.n_of_pairs; i < moves->len; i++)
+        g_array_index(moves, HpSequence, i).masks = (HpMasks){0};
     size_t n_tokens = 0;
     for (size_t i = n_pairs, first = update.n_of_pairs; i < pairs->len;
          first += count_moves(pairs->pdata[i++]))

@@ -110,7 +110,8 @@ static float minus_one(G_GNUC_UNUSED void *data, G_GNUC_UNUSED size_t sequence,
     return -1;
 }
 
-/* That game has one win for each task, whose cross-entropy is all that w_wins adds. */
+/* That game has one win for each task, whose cross-entropy is all that w_wins adds. It is over the
+ * whole vocabulary, although the win was played under masks. */
 static void test_wins_are_rehearsed(void)
 {
     const RigOptions options = {.max_turns = 2, .kernels = "portable"};
@@ -135,6 +136,8 @@ static void test_wins_are_rehearsed(void)
             const HpTurn *last = turns->pdata[i];
             for (const HpTurn *turn = last; last->success && turn->parent; turn = turn->parent) {
                 HpSequence sequence = hp_reply_sequence(turn->reply, turn->prompt, 1, NULL);
+                g_assert_cmpuint(turn->reply->mask_ids->len, >, 0);
+                sequence.masks = (HpMasks){0};
                 hp_engine_backward(twin->engine, &sequence, 1, minus_one, NULL);
             }
         }
