@@ -253,6 +253,8 @@ static void close_line(HpDraft *draft, const HpLine *line)
     g_autoptr(GArray) end = g_array_new(FALSE, FALSE, sizeof(HpToken));
     hp_line_add_end(draft->agent, line, end);
     hp_reply_force(reply, (const HpToken *)end->data, end->len);
+    if (draft->generation.stop == HP_STOP_LENGTH)
+        hp_reply_mark_filler(reply, reply->ids->len - end->len);
 }
 
 HpGeneration *hp_draft_next(HpDraft *draft)
@@ -264,7 +266,10 @@ HpGeneration *hp_draft_next(HpDraft *draft)
         return &draft->thought;
     }
     if (draft->phase == THINKING) {
+        size_t n_written = reply->ids->len;
         hp_thought_close(draft->agent->model, reply);
+        if (draft->thought.stop == HP_STOP_LENGTH)
+            hp_reply_mark_filler(reply, n_written);
         draft->answer_start = reply->ids->len;
         size_t limit = draft->rules ? hp_reply_rules_get_max_tokens(draft->rules) : SIZE_MAX;
         size_t left = limit - MIN(draft->answer_start, limit - 1);

@@ -15,6 +15,8 @@ static void script_thought(const HpAgent *agent, HpTurn *turn, const char *reaso
     if (agent->thinks || reasoning)
         hp_thought_script(agent->model, reasoning, turn->reply);
     turn->n_untrained = reasoning ? 0 : turn->reply->ids->len;
+    if (!reasoning)
+        hp_reply_mark_filler(turn->reply, 0);
 }
 
 HpTurn *hp_script_turn(const HpAgent *agent, HpEpisode *episode, const char *action)

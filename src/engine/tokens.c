@@ -6,7 +6,8 @@ HpReply *hp_reply_new(void)
     *reply = (HpReply){.ids = g_array_new(FALSE, FALSE, sizeof(HpToken)),
                        .logp = g_array_new(FALSE, FALSE, sizeof(float)),
                        .mask_starts = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
-                       .mask_ids = g_array_new(FALSE, FALSE, sizeof(HpToken))};
+                       .mask_ids = g_array_new(FALSE, FALSE, sizeof(HpToken)),
+                       .filler = g_array_new(FALSE, FALSE, sizeof(int32_t))};
     g_array_set_size(reply->mask_starts, 1);
     return reply;
 }
@@ -18,6 +19,7 @@ HpReply *hp_reply_dup(const HpReply *reply)
     g_array_append_vals(copy->logp, reply->logp->data, reply->logp->len);
     g_array_append_vals(copy->mask_starts, hp_reply_masks(reply).starts + 1, reply->ids->len);
     g_array_append_vals(copy->mask_ids, reply->mask_ids->data, reply->mask_ids->len);
+    g_array_append_vals(copy->filler, reply->filler->data, reply->filler->len);
     return copy;
 }
 
@@ -29,6 +31,7 @@ void hp_reply_free(HpReply *reply)
     g_array_unref(reply->logp);
     g_array_unref(reply->mask_starts);
     g_array_unref(reply->mask_ids);
+    g_array_unref(reply->filler);
     g_free(reply);
 }
 
@@ -45,6 +48,20 @@ void hp_reply_force(HpReply *reply, const HpToken *ids, size_t n_ids)
 {
     for (size_t i = 0; i < n_ids; i++)
         hp_reply_add(reply, ids[i], 0, ids + i, 1);
+}
+
+void hp_reply_mark_filler(HpReply *reply, size_t first)
+{
+    for (int32_t index = (int32_t)first; index < (int32_t)reply->ids->len; index++)
+        g_array_append_val(reply->filler, index);
+}
+
+bool hp_reply_is_filler(const HpReply *reply, size_t index)
+{
+    for (size_t i = 0; i < reply->filler->len; i++)
+        if ((size_t)g_array_index(reply->filler, int32_t, i) == index)
+            return true;
+    return false;
 }
 
 void hp_reply_shorten(HpReply *reply, size_t n_ids)

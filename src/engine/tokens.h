@@ -20,6 +20,7 @@ typedef struct {
     GArray *logp;        /* float, one for each id */
     GArray *mask_starts; /* uint32_t, one more than there are ids */
     GArray *mask_ids;    /* HpToken */
+    GArray *filler;      /* int32_t, the indices that hp_reply_mark_filler noted */
 } HpReply;
 
 HpReply *hp_reply_new(void);
@@ -27,9 +28,13 @@ HpReply *hp_reply_dup(const HpReply *reply);
 void hp_reply_free(HpReply *reply);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HpReply, hp_reply_free)
 void hp_reply_add(HpReply *reply, HpToken id, float logp, const HpToken *allowed, size_t n_allowed);
-/* Appends tokens that were given, not chosen: their log-prob is 0 and they are never trained. */
+/* Appends tokens that were given, not chosen: their log-prob is 0. */
 void hp_reply_force(HpReply *reply, const HpToken *ids, size_t n_ids);
-/* Keeps only its first tokens. */
+/* Notes that the forced tokens from `first` on are filler, which no loss may teach: they end a text
+ * that reached its length limit, or stand in for a thought. */
+void hp_reply_mark_filler(HpReply *reply, size_t first);
+bool hp_reply_is_filler(const HpReply *reply, size_t index);
+/* Keeps only its first tokens, which must include any filler. */
 void hp_reply_shorten(HpReply *reply, size_t n_ids);
 /* Lent until the reply changes. */
 HpMasks hp_reply_masks(const HpReply *reply);

@@ -3,6 +3,7 @@
 
 #include "agent/prompt.h"
 #include "base/cluster.h"
+#include "learn/allowed.h"
 #include "learn/loss.h"
 
 #include <math.h>
@@ -96,7 +97,7 @@ static HpSample *add_take(HpBatch *batch, const HpTurn *turn, GArray *prompt, do
         g_new0(float, n),
     };
     for (size_t i = 0; i < n; i++)
-        entry->sample.weight[i] = i < turn->n_untrained ? 0 : (float)weight;
+        entry->sample.weight[i] = hp_reply_is_filler(turn->reply, i) ? 0 : (float)weight;
     g_ptr_array_add(batch->entries, entry);
     if (!g_hash_table_contains(batch->by_turn, turn))
         g_hash_table_insert(batch->by_turn, (void *)turn, &entry->sample);
@@ -198,7 +199,7 @@ void hp_score_as_reference(const HpStepContext *context, const HpSequence *seque
 static bool counts(const Entry *entry, size_t index)
 {
     if (entry->objective == HP_OBJECTIVE_IMITATE)
-        return index >= entry->sample.turn->n_untrained;
+        return !hp_reply_is_filler(entry->sample.turn->reply, index);
     return hp_reply_chose(entry->sample.turn->reply, index);
 }
 
@@ -266,16 +267,20 @@ static float token_gradient(void *data, size_t sequence, size_t index, float log
 /* Adds the update's gradient to the engine's, and returns its loss. */
 static double backward(Update *update)
 {
+    const HpBatch *batch = update->batch;
     size_t n = update->entries->len;
     g_autofree HpSequence *sequences = g_new(HpSequence, n);
+    g_autofree const HpReply **replies = g_new(const HpReply *, n);
     for (size_t i = 0; i < n; i++) {
         const Entry *entry = update->entries->pdata[i];
-        sequences[i] = entry_sequence(update->batch, entry, entry->sample.logp);
+        sequences[i] = entry_sequence(batch, entry, entry->sample.logp);
+        replies[i] = entry->sample.turn->reply;
     }
-    hp_engine_backward(update->batch->context->agent->engine, sequences, n, token_gradient, update);
+    HpMaskedPass pass = {sequences, replies, n, NULL, token_gradient, update};
+    double loss = hp_backward_allowed(batch->context->agent->engine, pass,
+                                      batch->ppo.w_allowed / (double)update->n_counted);
 
     /* Summed afterwards, as the engine visits tokens in an order that depends on its chunks. */
-    double loss = 0;
     for (size_t i = 0; i < n; i++) {
         const Entry *entry = update->entries->pdata[i];
         for (size_t j = 0; j < sequences[i].n_response; j++)

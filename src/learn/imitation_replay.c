@@ -3,6 +3,7 @@
 
 #include "base/cluster.h"
 #include "learn/batch.h"
+#include "learn/loss.h"
 #include "learn/pair.h"
 
 static void add_move(HpPair *demonstration, const HpTurn *turn)
@@ -39,9 +40,9 @@ typedef struct {
 } Replay;
 
 static float token_gradient(void *data, G_GNUC_UNUSED size_t sequence, G_GNUC_UNUSED size_t index,
-                            G_GNUC_UNUSED float logp)
+                            float logp)
 {
-    return (float)(-1 / (double)((const Replay *)data)->n_tokens);
+    return (float)(hp_loss_cross_entropy(logp).dlogp / (double)((const Replay *)data)->n_tokens);
 }
 
 static size_t backward(void *data, size_t index, double *loss)
@@ -71,7 +72,7 @@ static size_t backward(void *data, size_t index, double *loss)
     *loss = 0;
     for (size_t i = 0; i < sequences->len; i++)
         for (size_t j = 0; j < scored[i].n_response; j++)
-            *loss -= scored[i].logp[j] / (double)replay->n_tokens;
+            *loss += hp_loss_cross_entropy(scored[i].logp[j]).value / (double)replay->n_tokens;
     return n_own;
 }
 

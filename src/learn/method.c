@@ -82,6 +82,11 @@ size_t hp_stage_count_drawn(const HpStageSettings *stage)
     return (size_t)ceil(stage->data.epochs * (double)stage->data.n_examples);
 }
 
+double hp_stage_count_passes(const HpStageSettings *stage)
+{
+    return MAX(stage->data.epochs, 1);
+}
+
 size_t hp_stage_n_steps(const HpStageSettings *stage)
 {
     if (stage->data.path)

@@ -100,6 +100,8 @@ const HpLength *hp_stage_length(const HpStageSettings *stage);
 size_t hp_stage_n_steps(const HpStageSettings *stage);
 /* The examples that all its steps draw from that log. */
 size_t hp_stage_count_drawn(const HpStageSettings *stage);
+/* How often a stage on demonstrations trains on each. All are played, so it is at least 1. */
+double hp_stage_count_passes(const HpStageSettings *stage);
 /* The stage's own, or else its method's. */
 double hp_stage_peak_rate(const HpStageSettings *stage, HpTrainMode train);
 

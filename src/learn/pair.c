@@ -45,13 +45,18 @@ void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn)
     g_array_append_val(pair->sides[side], move);
 }
 
-static void unmask(HpMove *move)
+void hp_pair_unmask(HpPair *pair, HpSide side)
 {
-    HpReply *bare = hp_reply_new();
-    for (size_t i = 0; i < move->reply->ids->len; i++)
-        hp_reply_add(bare, g_array_index(move->reply->ids, HpToken, i), 0, NULL, 0);
-    hp_reply_free(move->reply);
-    move->reply = bare;
+    for (size_t i = 0; i < pair->sides[side]->len; i++) {
+        HpMove *move = &g_array_index(pair->sides[side], HpMove, i);
+        g_autoptr(HpReply) masked = move->reply;
+        move->reply = hp_reply_new();
+        for (size_t j = 0; j < masked->ids->len; j++) {
+            const HpToken *id = &g_array_index(masked->ids, HpToken, j);
+            hp_reply_add(move->reply, *id, 0, id, hp_reply_is_filler(masked, j) ? 1 : 0);
+        }
+        g_array_append_vals(move->reply->filler, masked->filler->data, masked->filler->len);
+    }
 }
 
 void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected)
@@ -60,7 +65,7 @@ void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *re
     hp_pair_add_turn(pair, HP_CHOSEN, chosen);
     hp_pair_add_turn(pair, HP_REJECTED, rejected);
     if (chosen->reply->mask_ids->len == 0 && rejected->reply->mask_ids->len > 0)
-        unmask(&g_array_index(pair->sides[HP_REJECTED], HpMove, 0));
+        hp_pair_unmask(pair, HP_REJECTED);
     hp_turns_mark_pair(chosen, rejected);
 }
 
@@ -76,8 +81,10 @@ static json_t *move_record_new(const HpMove *move, const GArray *before)
             reply, json_pack("[i, f, o]", g_array_index(move->reply->ids, HpToken, i),
                              (double)g_array_index(move->reply->logp, float, i),
                              hp_ids_list_new(move->reply->mask_ids, starts[i], starts[i + 1])));
-    return json_pack("{s:I, s:o, s:o}", "shared_tokens", (json_int_t)n_shared, "prompt_rest",
-                     hp_ids_list_new(move->prompt, n_shared, move->prompt->len), "reply", reply);
+    const GArray *filler = move->reply->filler;
+    return json_pack("{s:I, s:o, s:o, s:o*}", "shared_tokens", (json_int_t)n_shared, "prompt_rest",
+                     hp_ids_list_new(move->prompt, n_shared, move->prompt->len), "reply", reply,
+                     "filler", filler->len ? hp_ids_list_new(filler, 0, filler->len) : NULL);
 }
 
 /* *before is the prompt of the move before these, and is moved on. */
@@ -145,6 +152,7 @@ static bool read_move(json_t *record, const GArray *before, HpMove *move)
     if (before)
         g_array_append_vals(move->prompt, before->data, (guint)n_shared);
     hp_ids_append_list(move->prompt, rest);
+    hp_ids_append_list(move->reply->filler, json_object_get(record, "filler"));
 
     for (size_t i = 0; i < json_array_size(reply); i++) {
         int id = 0;
@@ -197,30 +205,30 @@ static GPtrArray *load_take(HpStore *store, bool are_wins, json_t *own, GError *
     return g_steal_pointer(&pairs);
 }
 
+static GPtrArray *load(HpStore *store, bool are_wins, size_t stage, size_t first_step,
+                       size_t last_step, GError **error)
+{
+    HpDatabase *database = hp_store_get_database(store);
+    if (!database)
+        return load_take(store, are_wins, json_array(), error);
+    g_autofree char *query =
+        g_strdup_printf("SELECT * FROM %s WHERE stage = ? AND step BETWEEN ? AND ? ORDER BY id",
+                        are_wins ? "wins" : "pairs");
+    json_t *bounds =
+        json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)first_step, (json_int_t)last_step);
+    return load_take(store, are_wins, hp_database_query_take(database, query, bounds, error),
+                     error);
+}
+
 GPtrArray *hp_pairs_load(HpStore *store, size_t stage, size_t first_step, size_t last_step,
                          GError **error)
 {
-    HpDatabase *database = hp_store_get_database(store);
-    json_t *rows =
-        !database ? json_array()
-                  : hp_database_query_take(
-                        database,
-                        "SELECT * FROM pairs WHERE stage = ? AND step BETWEEN ? AND ? ORDER BY id",
-                        json_pack("[I, I, I]", (json_int_t)stage, (json_int_t)first_step,
-                                  (json_int_t)last_step),
-                        error);
-    return load_take(store, false, rows, error);
+    return load(store, false, stage, first_step, last_step, error);
 }
 
 GPtrArray *hp_wins_load(HpStore *store, size_t stage, size_t step, GError **error)
 {
-    HpDatabase *database = hp_store_get_database(store);
-    json_t *rows =
-        !database ? json_array()
-                  : hp_database_query_take(
-                        database, "SELECT * FROM wins WHERE stage = ? AND step = ? ORDER BY id",
-                        json_pack("[I, I]", (json_int_t)stage, (json_int_t)step), error);
-    return load_take(store, true, rows, error);
+    return load(store, true, stage, step, step, error);
 }
 
 static json_t *draw_rows(HpDatabase *database, size_t stage, size_t step, size_t n, HpRandom random,

@@ -25,6 +25,9 @@ GPtrArray *hp_pairs_new(void);
 /* Adds a pair whose sides are still empty. */
 HpPair *hp_pairs_add(GPtrArray *pairs, const char *task);
 void hp_pair_add_turn(HpPair *pair, HpSide side, const HpTurn *turn);
+/* Has that side weighed over the whole vocabulary, but for its filler. Its
+ * reference log-probs are lost. */
+void hp_pair_unmask(HpPair *pair, HpSide side);
 /* Adds the pair of two sibling turns, and marks them. If the chosen one was scripted, and so has no
  * masks, the other loses its own: both are then weighed over the whole vocabulary. */
 void hp_pairs_add_turns(GPtrArray *pairs, const HpTurn *chosen, const HpTurn *rejected);

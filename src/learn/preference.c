@@ -3,6 +3,7 @@
 #include "learn/preference.h"
 
 #include "base/cluster.h"
+#include "learn/allowed.h"
 #include "learn/batch.h"
 
 #include <math.h>
@@ -158,8 +159,7 @@ static void select_for_update(const Training *training, const GPtrArray *all, si
     }
 }
 
-/* A win's derivative is a constant, so it needs no scoring. Returns its tokens that had a choice.
- */
+/* A win's derivative is a constant, so it needs no scoring. Returns its trained tokens. */
 static size_t weigh_win(const HpPair *win, double *dlogp)
 {
     size_t n_tokens = 0;
@@ -170,6 +170,19 @@ static size_t weigh_win(const HpPair *win, double *dlogp)
             n_tokens += hp_reply_chose(reply, j);
     }
     return n_tokens;
+}
+
+/* A new array that lends them, in the order of sequences_new. */
+static GPtrArray *list_replies(const GPtrArray *pairs)
+{
+    GPtrArray *replies = g_ptr_array_new();
+    for (size_t i = 0; i < pairs->len; i++) {
+        const HpPair *pair = pairs->pdata[i];
+        for (HpSide side = 0; side < HP_N_SIDES; side++)
+            for (size_t j = 0; j < pair->sides[side]->len; j++)
+                g_ptr_array_add(replies, g_array_index(pair->sides[side], HpMove, j).reply);
+    }
+    return replies;
 }
 
 static size_t backward(void *data, size_t index, double *loss)
@@ -195,16 +208,17 @@ static size_t backward(void *data, size_t index, double *loss)
         for (size_t j = 0; j < count_moves(members[i].pair); j++)
             member_of[update.n_of_pairs++] = &members[i];
     }
-    /* Under its masks a win would leave the forced tokens untrained, and the policy would forget
-     * how to write an action where nothing constrains it. */
-    for (size_t i = update.n_of_pairs; i < moves->len; i++)
-        g_array_index(moves, HpSequence, i).masks = (HpMasks){0};
     size_t n_tokens = 0;
     for (size_t i = n_pairs, first = update.n_of_pairs; i < pairs->len;
          first += count_moves(pairs->pdata[i++]))
         n_tokens += weigh_win(pairs->pdata[i], dlogp + first);
-    hp_engine_backward_coupled(agent->engine, update.moves, moves->len, score_pairs,
-                               constant_gradient, &update);
+    g_autoptr(GPtrArray) replies = list_replies(pairs);
+    HpMaskedPass pass = {update.moves,      (const HpReply *const *)replies->pdata,
+                         moves->len,        score_pairs,
+                         constant_gradient, &update};
+    /* DPO pulls on each token in proportion to beta. */
+    hp_backward_allowed(agent->engine, pass,
+                        training->dpo.w_allowed * training->dpo.beta / fmax(update.n_terms, 1));
 
     for (size_t i = 0; i < n_pairs; i++)
         *loss += weigh_pair(training, members[i].pair, update.moves + members[i].first_move,

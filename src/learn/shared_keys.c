@@ -35,11 +35,22 @@ const HpKey hp_candidates_key[] = {
     {0},
 };
 
+static const HpKey allowed_key[] = {
+    {.name = "w_allowed",
+     HP_KEY_REAL,
+     0,
+     "1",
+     "The weight of the loss that keeps the model to the constraint unaided.",
+     .max = 1e3},
+    {0},
+};
+
 const HpKey hp_ppo_keys[] = {
     {HP_KEY(HpPpoSettings, clip), "0.2", "How far a token's probability ratio may move from 1.",
      .max = 100},
     {HP_KEY(HpPpoSettings, kl_weight), "0",
      "The weight of the penalty for leaving the stage's first weights.", .max = 1e3},
+    {HP_INCLUDE_KEYS(HpPpoSettings, w_allowed, allowed_key)},
     {0},
 };
 
@@ -50,6 +61,7 @@ const HpKey hp_dpo_keys[] = {
      "The weight of the winner's cross-entropy beside DPO.", .max = 1e3},
     {HP_KEY(HpDpoSettings, buffer), "3", "The latest steps whose pairs are trained on.", .min = 1,
      .max = 1e6},
+    {HP_INCLUDE_KEYS(HpDpoSettings, w_allowed, allowed_key)},
     {0},
 };
 

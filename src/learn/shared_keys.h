@@ -12,13 +12,14 @@ extern const HpKey hp_candidates_key[]; /* size_t */
 /* PPO's clipped surrogate loss, with a KL penalty. A kl_weight above 0 needs the reference
  * weights. */
 typedef struct {
-    double clip, kl_weight;
+    double clip, kl_weight, w_allowed;
 } HpPpoSettings;
 extern const HpKey hp_ppo_keys[];
 
 typedef struct {
     double beta, w_likelihood;
     size_t buffer;
+    double w_allowed;
 } HpDpoSettings;
 extern const HpKey hp_dpo_keys[];
 

@@ -118,6 +118,8 @@ GPtrArray *hp_wins_new(const HpStepContext *context, HpWinsSettings settings,
         HpPair *win = hp_pairs_add(wins, tree->task);
         win->weight = fmin(pow(settings.discount, (double)last->depth - usual), MOST_WEIGHT);
         add_turns(win, last, NULL, losers);
+        /* Under masks, the model would forget how to write an action unaided: see allowed.h. */
+        hp_pair_unmask(win, HP_CHOSEN);
         if (took_a_search(last) && win->sides[HP_CHOSEN]->len > 0)
             g_ptr_array_add(hard_won, win);
     }

@@ -102,7 +102,7 @@ static Cost forecast(const HpRecipe *recipe, const HpStageSettings *stage, const
         return (Cost){2 * pilot->seconds * (double)hp_stage_count_drawn(stage), 0};
     if (needs.only_demonstrations)
         return (Cost){2 * pilot->seconds * count_of(stage, "episodes") *
-                          fmax(stage->data.epochs, 1),
+                          hp_stage_count_passes(stage),
                       pilot->turns * count_of(stage, "episodes")};
     double n_reviews = count_of(stage, "repairs") * (1 - pilot->success);
     double n_episodes = needs.search

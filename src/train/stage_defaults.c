@@ -53,7 +53,8 @@ static bool set_length(HpRecipe *recipe, size_t index, GError **error)
     bool has_own_key = length != &hp_length_in_steps;
     if (stage->steps || (has_own_key && hp_recipe_gives_in_stage(recipe, index, length->key)))
         return true;
-    if (hp_stage_needs(stage).only_demonstrations && stage->data.epochs > 1)
+    /* A stage that stopped early would never come to its later passes. */
+    if (hp_stage_needs(stage).only_demonstrations && hp_stage_count_passes(stage) > 1)
         return true;
     if (stage->budget_tokens && length->under_budget)
         return set_count(recipe, index, length->key, length->under_budget, error);

@@ -159,8 +159,10 @@ static void test_scripted_thought_is_not_trained(void)
     g_assert_cmpstr(turn->text, ==, OPEN CLOSE "take");
     g_assert_cmpuint(turn->n_untrained, ==, hp_thought_count_markup(rig->model));
     g_autofree float *logp = rig_score(rig, turn->prompt, turn->reply);
-    for (size_t i = 0; i < turn->reply->ids->len; i++)
+    for (size_t i = 0; i < turn->reply->ids->len; i++) {
         g_assert_cmpint(logp[i] == 0, ==, i < turn->n_untrained);
+        g_assert_cmpint(hp_reply_is_filler(turn->reply, i), ==, i < turn->n_untrained);
+    }
 }
 
 static void test_split(void)

@@ -41,14 +41,14 @@ static size_t n_steps_of_pass(const HpStageSettings *stage)
 {
     const Settings *settings = hp_own_settings(stage);
     if (stage->steps)
-        return MIN((size_t)ceil((double)stage->steps / fmax(stage->data.epochs, 1)),
+        return MIN((size_t)ceil((double)stage->steps / hp_stage_count_passes(stage)),
                    settings->episodes);
     return (settings->episodes + EPISODES_PER_STEP - 1) / EPISODES_PER_STEP;
 }
 
 static size_t n_steps(const HpStageSettings *stage)
 {
-    size_t n = (size_t)ceil((double)n_steps_of_pass(stage) * fmax(stage->data.epochs, 1));
+    size_t n = (size_t)ceil((double)n_steps_of_pass(stage) * hp_stage_count_passes(stage));
     return stage->steps ? MIN(stage->steps, n) : n;
 }
 
@@ -152,7 +152,7 @@ static bool step_on_new(const HpStepContext *context, HpStepResult *result, GErr
     if (n_kept == 0 && episodes->len > 0)
         explain_none_kept(episodes, result);
 
-    if (context->settings->data.epochs > 1 && !hp_imitation_save(context, shown, error))
+    if (hp_stage_count_passes(context->settings) > 1 && !hp_imitation_save(context, shown, error))
         return false;
     if (!hp_batch_update(batch, result, error))
         return false;

@@ -1,0 +1,24 @@
+/* A loss under masks says nothing about the tokens that they bar, so training can raise those
+ * unseen, until the model can't write an action where nothing constrains it. This adds a loss that
+ * holds them down: at each constrained token, the probability that the model would write a barred
+ * one unaided.
+ *
+ * Minus the log of the allowed tokens' probability would be simpler. But it raises each of them in
+ * proportion to its odds, and for a model that doesn't know the form yet it outweighs the rewards,
+ * so the policy collapses on its first habit. */
+#pragma once
+
+#include "engine/engine.h"
+
+/* A backward pass over replies, each under its own masks. */
+typedef struct {
+    const HpSequence *sequences; /* their `logp` may not be NULL */
+    const HpReply *const *replies;
+    size_t n;
+    HpLossPreparation prepare; /* optional */
+    HpLossGradient gradient;
+    void *data;
+} HpMaskedPass;
+
+/* As hp_engine_backward_coupled, with `weight` times that loss added. Returns the added loss. */
+double hp_backward_allowed(HpEngine *engine, HpMaskedPass pass, double weight);
