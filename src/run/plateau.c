@@ -55,7 +55,7 @@ static bool rival_won_all(const json_t *decision)
 
 size_t hp_plateau_find(const json_t *validations, const json_t *steps)
 {
-    Wins before = {0};
+    Wins earlier = {0}, before = {0}; /* the last two stretches between validations */
     for (size_t i = 0, first = 0, n_flat = 0; i < json_array_size(validations); i++) {
         const json_t *validation = json_array_get(validations, i);
         const json_t *decision = json_object_get(validation, "decision");
@@ -66,9 +66,12 @@ size_t hp_plateau_find(const json_t *validations, const json_t *steps)
             before = pool_steps(steps, 0, first);
         }
         Wins after = pool_steps(steps, first, step);
-        n_flat = hp_decision_is_gain(decision) || training_rose(before, after) ? 0 : n_flat + 1;
+        /* A rise too slow to show from one stretch to the next may show over both flat ones. */
+        bool rose = training_rose(before, after) || (n_flat > 0 && training_rose(earlier, after));
+        n_flat = hp_decision_is_gain(decision) || rose ? 0 : n_flat + 1;
         if (n_flat >= 2 || rival_won_all(decision))
             return step;
+        earlier = before;
         before = after;
         first = step;
     }

@@ -52,10 +52,34 @@ static void test_an_agent_at_90_percent_goes_on(void)
     g_assert_cmpuint(n_stopped, <, N_RUNS / 20);
 }
 
+/* Each stretch is two steps of 80 episodes, and ends in a validation that shows no gain. */
+static size_t find_plateau(const size_t *won_of_80, size_t n_stretches)
+{
+    g_autoptr(json_t) steps = json_array();
+    g_autoptr(json_t) validations = json_array();
+    for (size_t i = 0; i < n_stretches; i++) {
+        add_step(steps, won_of_80[i], 80);
+        add_step(steps, won_of_80[i], 80);
+        json_array_append_new(
+            validations,
+            json_pack("{s:I, s:{}}", "step", (json_int_t)json_array_size(steps), "decision"));
+    }
+    return hp_plateau_find(validations, steps);
+}
+
+/* Near 75%, a rise must be over 7 points to show. Those of the second case are 5 each. */
+static void test_a_slow_rise_is_no_plateau(void)
+{
+    g_assert_cmpuint(find_plateau((const size_t[]){20, 56, 56, 56, 56, 56}, 6), ==, 8);
+    g_assert_cmpuint(find_plateau((const size_t[]){20, 56, 60, 64, 68, 72}, 6), ==, 0);
+    g_assert_cmpuint(find_plateau((const size_t[]){20, 56, 60, 64, 64, 64}, 6), ==, 12);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/mastery/counts-the-last-tasks", test_counts_the_last_tasks);
     g_test_add_func("/mastery/an-agent-at-90-percent-goes-on", test_an_agent_at_90_percent_goes_on);
+    g_test_add_func("/plateau/a-slow-rise-is-none", test_a_slow_rise_is_no_plateau);
     return g_test_run();
 }
