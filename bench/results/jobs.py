@@ -85,7 +85,10 @@ def run_all(
 
 def probe_all(setup: Setup, arms: Sequence[str], seeds: Sequence[int], n_jobs: int) -> None:
     """Of arms that have run."""
-    work: dict[str, Callable[[], Record]] = {}
+    played = ["warm", *(f"{arm}-{seed}" for seed in seeds for arm in arms)]
+    work: dict[str, Callable[[], Record]] = {
+        f"free-{name}": partial(probes.play_freely, setup, name) for name in played
+    }
     if RECOVERING in arms:
         train(setup, Run("mistakes", "mistakes", []))
         for name in ("warm", *(f"{RECOVERING}-{seed}" for seed in seeds)):

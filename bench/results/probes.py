@@ -1,4 +1,4 @@
-"""What the papers' claims need besides success: replays of mistakes, and search.
+"""What is measured besides success: replays of mistakes, search and free decoding.
 
 Each is kept in the form of an evaluation, so that `hairpin compare` can pool and pair it.
 """
@@ -36,6 +36,13 @@ def recover(setup: Setup, name: str) -> Record:
         if "replays" in one and leaves_time(one, int(origin["settings"]["max_turns"]))
     ]
     return as_evaluation(origin, "recovery", outcomes)
+
+
+def play_freely(setup: Setup, name: str) -> Record:
+    """As an exported model plays, with nothing to hold it to the listed actions."""
+    tasks = ("--split", "test", "--tasks", str(setup.probe_tasks))
+    found = setup.ask("eval", setup.runs / name, *tasks, "constrain=false", "threads=1")
+    return as_evaluation(setup.read(name), "free", found["outcomes"])
 
 
 def search(setup: Setup, name: str) -> Record:

@@ -12,14 +12,21 @@ def list_begun(setup: Setup) -> list[str]:
     return [arm for arm in ARMS if setup.list_kept(arm)]
 
 
+def success_when_free(setup: Setup, names: list[str]) -> str:
+    kept = [f"free-{name}" for name in names if setup.has([f"free-{name}"])]
+    won = [one["success"] for name in kept for one in setup.read(name)["outcomes"]]
+    return f"{100 * mean(won):.0f}" if won else ""
+
+
 def methods(setup: Setup) -> str:
     arms = list_begun(setup)
     names = ["warm", *(name for arm in arms for name in setup.list_kept(arm))]
     warm, *groups = compare(setup, map(setup.read, names))
-    rows = [["`warm`", "The warm start", percent(warm, "success"), "", "", ""]]
+    free = success_when_free(setup, ["warm"])
+    rows = [["`warm`", "The warm start", percent(warm, "success"), "", free, "", ""]]
     if setup.has(["teacher"]):
         success = percent(setup.read("teacher"), "success")
-        rows.append(["`teacher`", "The small model that teaches", success, "", "", ""])
+        rows.append(["`teacher`", "The small model that teaches", success, "", "", "", ""])
     for arm, group in zip(arms, groups, strict=True):
         costs = [run["training"] for run in group["runs"]]
         rows.append(
@@ -28,11 +35,12 @@ def methods(setup: Setup) -> str:
                 ARMS[arm],
                 percent(group, "success"),
                 ", ".join(f"{100 * run['success']:.1f}" for run in group["runs"]),
+                success_when_free(setup, setup.list_kept(arm)),
                 f"{mean(cost['computed_tokens'] for cost in costs) / 1000:,.0f}k",
                 f"{mean(cost['teacher_calls'] for cost in costs):,.0f}",
             ]
         )
-    head = ["Recipe", "What it is", "Success, %", "By seed", "Tokens", "Teacher calls"]
+    head = ["Recipe", "What it is", "Success, %", "By seed", "Free, %", "Tokens", "Teacher calls"]
     missing = ", ".join(f"`{arm}`" for arm in ARMS if arm not in arms)
     return table(head, rows) + (f"\nNot run yet: {missing}.\n" if missing else "")
 

@@ -69,6 +69,7 @@ def test_claims_are_judged_once_their_runs_and_probes_are_there(setup):
     assert list_judged() == [taught]
     jobs.probe_all(setup, ["agentq"], SEEDS, 2)
     assert list_judged() == ["Search adds to training", "And more than plain tries would", taught]
+    assert len(setup.read("free-agentq-1")["outcomes"]) == setup.probe_tasks
 
 
 @pytest.mark.parametrize(
