@@ -3,9 +3,9 @@
  * holds them down: at each constrained token, the probability that the model would write a barred
  * one unaided.
  *
- * Minus the log of the allowed tokens' probability would be simpler. But it raises each of them in
- * proportion to its odds, and for a model that doesn't know the form yet it outweighs the rewards,
- * so the policy collapses on its first habit. */
+ * It raises each allowed token in proportion to its odds. So in a model that doesn't know the form
+ * yet it can outweigh sparse rewards, and collapse the policy on its first habit. Minus the log of
+ * the allowed tokens' probability would be simpler, but does that more strongly. */
 #pragma once
 
 #include "engine/engine.h"

@@ -39,7 +39,7 @@ static const HpKey allowed_key[] = {
     {.name = "w_allowed",
      HP_KEY_REAL,
      0,
-     "1",
+     "0",
      "The weight of the loss that keeps the model to the constraint unaided.",
      .max = 1e3},
     {0},

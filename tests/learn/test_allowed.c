@@ -98,7 +98,7 @@ static double count_slips(const Rig *rig)
 static void test_method(gconstpointer method)
 {
     double slips[2];
-    for (int is_default = 0; is_default <= 1; is_default++) {
+    for (int has_loss = 0; has_loss <= 1; has_loss++) {
         g_autoptr(Stage) stage = stage_new(method, (RigOptions){0});
         stage_warm_up(stage, 16, 0);
         g_autoptr(HpStore) store = stage_store_new(stage);
@@ -106,10 +106,10 @@ static void test_method(gconstpointer method)
         stage->settings.optimiser.lr = 3e-3;
         stage_set(stage, "rehearsal", 0); /* its examples would teach the form too */
         stage_set(stage, "group", 4);
-        if (!is_default)
-            stage_set(stage, "w_allowed", 0);
+        if (!has_loss || !g_str_equal(method, "pivotopd")) /* which has it by default */
+            stage_set(stage, "w_allowed", has_loss);
         stage_run(stage);
-        slips[is_default] = count_slips(stage->rig);
+        slips[has_loss] = count_slips(stage->rig);
     }
     g_test_message("%g slips without it, and %g with it", slips[0], slips[1]);
     g_assert_cmpfloat(slips[1], <, slips[0] / 2);

@@ -169,7 +169,7 @@ const HpMethod hp_agentq = {
     .step = step,
     .keys = keys,
     HP_DEFAULTS({"tasks", "16"}, {"updates", "4"}, {"beta", "1"}, {"buffer", "1"},
-                {"discount", "0.9"}, {"w_allowed", "0"}),
+                {"discount", "0.9"}),
     .needs = needs,
     .choose_lr = choose_lr,
     .choose_default = choose_default,

@@ -305,7 +305,7 @@ const HpMethod hp_pivotopd = {
     .name = "pivotopd",
     .step = take_step,
     .keys = keys,
-    HP_DEFAULTS({"updates", "2"}, {"group", "1"}),
+    HP_DEFAULTS({"updates", "2"}, {"group", "1"}, {"w_allowed", "1"}),
     .needs = needs,
     .choose_lr = choose_lr,
 };

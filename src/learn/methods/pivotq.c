@@ -155,6 +155,6 @@ const HpMethod hp_pivotq = {
     .step = step,
     .keys = keys,
     HP_DEFAULTS({"tasks", "16"}, {"updates", "4"}, {"group", "1"}, {"beta", "1"}, {"buffer", "1"},
-                {"discount", "0.9"}, {"w_allowed", "0"}),
+                {"discount", "0.9"}),
     .needs = needs,
 };
