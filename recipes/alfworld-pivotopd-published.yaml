@@ -21,6 +21,7 @@ stages:
     candidates: 5
     recovery_turns: 2
     w_prev: 0.001
+    w_allowed: 0
     w_traj: 0.001
     w_rec: 1
     d_clip: 5

@@ -40,7 +40,8 @@ static const HpKey allowed_key[] = {
      HP_KEY_REAL,
      0,
      "0",
-     "The weight of the loss that keeps the model to the constraint unaided.",
+     "The weight of the loss that keeps the model to the constraint unaided. Where pivotopd "
+     "recovers, the default is 1.",
      .max = 1e3},
     {0},
 };

@@ -106,8 +106,7 @@ static void test_method(gconstpointer method)
         stage->settings.optimiser.lr = 3e-3;
         stage_set(stage, "rehearsal", 0); /* its examples would teach the form too */
         stage_set(stage, "group", 4);
-        if (!has_loss || !g_str_equal(method, "pivotopd")) /* which has it by default */
-            stage_set(stage, "w_allowed", has_loss);
+        stage_set(stage, "w_allowed", has_loss);
         stage_run(stage);
         slips[has_loss] = count_slips(stage->rig);
     }

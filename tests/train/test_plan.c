@@ -76,6 +76,16 @@ static void test_stored_plan_is_a_recipe(void)
     g_assert_cmpfloat(number_at(again, "stages.0.cost.teacher_calls"), ==, 12);
 }
 
+static void test_pivotopd_keeps_to_the_constraint(void)
+{
+    g_autofree char *desk =
+        desk_new(LEARNT "validations: 0\nstages: [{method: pivotopd, steps: 1}]\n");
+    rigged_ok(desk, "train r.yaml --out run");
+    g_autofree char *path = g_build_filename(desk, "run", "recipe.yaml", NULL), *recipe = NULL;
+    g_assert_true(g_file_get_contents(path, &recipe, NULL, NULL));
+    assert_contains(recipe, "w_allowed: 1\n");
+}
+
 /* ---- Lengths ---- */
 
 static void test_calls_are_shared_and_kept_to(void)
@@ -241,5 +251,7 @@ int main(int argc, char **argv)
     g_test_add_func("/acceptance/inside-a-stage", test_weights_inside_a_stage);
     g_test_add_func("/acceptance/logs", test_logs_go_by_held_out_loss);
     g_test_add_func("/teacher/a-model-can-start-an-agent", test_a_model_can_start_an_agent);
+    g_test_add_func("/defaults/pivotopd-keeps-to-the-constraint",
+                    test_pivotopd_keeps_to_the_constraint);
     return g_test_run();
 }

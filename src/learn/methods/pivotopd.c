@@ -301,13 +301,21 @@ static double choose_lr(const HpStageSettings *stage)
     return samples_with_hints(hp_own_settings(stage)) ? 6e-4 : 1e-4;
 }
 
+/* At the higher rate, a policy soon forgets how to act without the constraint. */
+static HpDefault choose_default(const HpStageSettings *stage, G_GNUC_UNUSED HpRecipeFacts facts)
+{
+    return samples_with_hints(hp_own_settings(stage)) ? (HpDefault){"w_allowed", "1"}
+                                                      : (HpDefault){0};
+}
+
 const HpMethod hp_pivotopd = {
     .name = "pivotopd",
     .step = take_step,
     .keys = keys,
-    HP_DEFAULTS({"updates", "2"}, {"group", "1"}, {"w_allowed", "1"}),
+    HP_DEFAULTS({"updates", "2"}, {"group", "1"}),
     .needs = needs,
     .choose_lr = choose_lr,
+    .choose_default = choose_default,
 };
 
 /* ---- Diagnostics, which change no weight ---- */
