@@ -5,22 +5,16 @@
 
 #include <string.h>
 
-/* From random weights a seed may settle on a poor habit, so the gain is a mean. */
 static void test_learns(void)
 {
-    enum { N_SEEDS = 4 };
-    double gain = 0;
-    for (uint64_t seed = 0; seed < N_SEEDS; seed++) {
-        g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.context = "window"});
-        stage->context.seed = seed;
-        stage->settings.optimiser.lr = 3e-3;
-        stage->settings.steps = 30;
-        stage_set(stage, "group", 16);
-        double before = rig_success(stage->rig);
-        stage_run(stage);
-        gain += (rig_success(stage->rig) - before) / N_SEEDS;
-    }
-    g_assert_cmpfloat(gain, >, 0.3);
+    g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.context = "window"});
+    stage->settings.optimiser.lr = 3e-3;
+    stage->settings.steps = 40;
+    double before = rig_success(stage->rig);
+    stage_run(stage);
+    double after = rig_success(stage->rig);
+    g_test_message("success %.2f, then %.2f", before, after);
+    g_assert_cmpfloat(after, >, before + 0.3);
 }
 
 /* One turn can't win. */

@@ -168,7 +168,6 @@ static void test_gradient(gconstpointer data)
     stage_set(stage, "rehearsal", c->rehearsal);
     stage->settings.steps = 1; /* too few to spend any on teaching hints */
     stage_set(stage, "d_clip", 0.25);
-    stage_set(stage, "w_allowed", 0); /* test_allowed.c checks that term */
     stage_set_text(stage, "correct", c->correct ? "true" : "false");
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_true(c->w_prev == 0 || metric(result, "share_prev") > 0.01);
