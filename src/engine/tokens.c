@@ -64,6 +64,17 @@ bool hp_reply_is_filler(const HpReply *reply, size_t index)
     return false;
 }
 
+HpReply *hp_reply_unmask_new(const HpReply *reply, bool (*is_skipped)(const HpReply *, size_t))
+{
+    HpReply *copy = hp_reply_new();
+    for (size_t i = 0; i < reply->ids->len; i++) {
+        const HpToken *id = &g_array_index(reply->ids, HpToken, i);
+        hp_reply_add(copy, *id, 0, id, is_skipped(reply, i) ? 1 : 0);
+    }
+    g_array_append_vals(copy->filler, reply->filler->data, reply->filler->len);
+    return copy;
+}
+
 void hp_reply_shorten(HpReply *reply, size_t n_ids)
 {
     g_array_set_size(reply->mask_ids, g_array_index(reply->mask_starts, uint32_t, n_ids));

@@ -34,6 +34,9 @@ void hp_reply_force(HpReply *reply, const HpToken *ids, size_t n_ids);
  * that reached its length limit, or stand in for a thought. */
 void hp_reply_mark_filler(HpReply *reply, size_t first);
 bool hp_reply_is_filler(const HpReply *reply, size_t index);
+/* A copy without masks or log-probs. It forces the tokens that `is_skipped` picks, so that the
+ * engine neither scores nor trains them. */
+HpReply *hp_reply_unmask_new(const HpReply *reply, bool (*is_skipped)(const HpReply *, size_t));
 /* Keeps only its first tokens, which must include any filler. */
 void hp_reply_shorten(HpReply *reply, size_t n_ids);
 /* Lent until the reply changes. */

@@ -2,6 +2,8 @@
  * under the mask. So each reply gets a twin without masks, which costs the engine only the head. */
 #include "learn/allowed.h"
 
+#include "learn/batch.h"
+
 #include <math.h>
 
 typedef struct {
@@ -18,15 +20,14 @@ static bool is_constrained(const HpReply *reply, size_t index)
     return starts[index + 1] > starts[index] && !hp_reply_is_filler(reply, index);
 }
 
-/* The engine skips forced tokens, so the twin forces all that the loss leaves out. */
+static bool is_unconstrained(const HpReply *reply, size_t index)
+{
+    return !is_constrained(reply, index);
+}
+
 static HpReply *twin_new(const HpReply *reply)
 {
-    HpReply *twin = hp_reply_new();
-    for (size_t i = 0; i < reply->ids->len; i++) {
-        const HpToken *id = &g_array_index(reply->ids, HpToken, i);
-        hp_reply_add(twin, *id, 0, id, is_constrained(reply, i) ? 0 : 1);
-    }
-    return twin;
+    return hp_reply_unmask_new(reply, is_unconstrained);
 }
 
 static double allowed_mass(const Twinned *twinned, size_t reply, size_t index)
@@ -103,4 +104,19 @@ double hp_backward_allowed(HpEngine *engine, HpMaskedPass pass, double weight)
             if (is_constrained(pass.replies[i], j))
                 loss += 1 - allowed_mass(&twinned, i, j);
     return weight * loss;
+}
+
+double hp_turn_measure_allowed(HpEngine *engine, const HpTurn *turn)
+{
+    g_autoptr(HpReply) masked = hp_reply_dup(turn->reply), twin = twin_new(turn->reply);
+    const HpSequence sequences[] = {
+        hp_reply_sequence(masked, turn->prompt, 1, (float *)masked->logp->data),
+        hp_reply_sequence(twin, turn->prompt, 1, (float *)twin->logp->data),
+    };
+    hp_engine_score(engine, sequences, G_N_ELEMENTS(sequences));
+    double log_mass = 0;
+    for (size_t i = 0; i < masked->ids->len; i++)
+        if (is_constrained(masked, i))
+            log_mass += (double)sequences[1].logp[i] - sequences[0].logp[i];
+    return exp(log_mass);
 }

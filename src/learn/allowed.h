@@ -5,9 +5,11 @@
  *
  * It raises each allowed token in proportion to its odds. So in a model that doesn't know the form
  * yet it can outweigh sparse rewards, and collapse the policy on its first habit. Minus the log of
- * the allowed tokens' probability would be simpler, but does that more strongly. */
+ * the allowed tokens' probability would be simpler, but does that more strongly. Such a model needs
+ * methods/form.c first. */
 #pragma once
 
+#include "agent/episode.h"
 #include "engine/engine.h"
 
 /* A backward pass over replies, each under its own masks. */
@@ -22,3 +24,7 @@ typedef struct {
 
 /* As hp_engine_backward_coupled, with `weight` times that loss added. Returns the added loss. */
 double hp_backward_allowed(HpEngine *engine, HpMaskedPass pass, double weight);
+
+/* The chance that the model would have kept to the constraint unaided, at every token of a reply
+ * that it sampled. It is 1 for a reply that had none. */
+double hp_turn_measure_allowed(HpEngine *engine, const HpTurn *turn);

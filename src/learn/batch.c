@@ -5,6 +5,7 @@
 #include "base/cluster.h"
 #include "learn/allowed.h"
 #include "learn/loss.h"
+#include "learn/reference.h"
 
 #include <math.h>
 #include <string.h>
@@ -176,22 +177,6 @@ HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double 
         .temperature = (float)temperature,
         .logp = logp,
     };
-}
-
-void hp_score_as_reference(const HpStepContext *context, const HpSequence *sequences, size_t n)
-{
-    g_assert(context->reference);
-    HpEngine *engine = context->agent->engine;
-    size_t n_trained = hp_engine_n_trained(engine);
-    g_autofree float *policy = g_new(float, n_trained);
-    hp_engine_read(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
-    /* Writing weights empties the cache, which until the stage's first update serves both. */
-    bool differs = memcmp(policy, context->reference, n_trained * sizeof *policy) != 0;
-    if (differs)
-        hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, context->reference);
-    hp_engine_score(engine, sequences, n);
-    if (differs)
-        hp_engine_write(engine, HP_STATE_WEIGHTS, 0, n_trained, policy);
 }
 
 /* ---- One update ---- */

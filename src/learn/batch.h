@@ -51,8 +51,6 @@ double hp_reply_prob(const HpReply *reply, const float *logp);
 /* The reply after `prompt`, under the masks that it was sampled with. */
 HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
                              float *logp);
-/* As hp_engine_score, with the weights that the stage began with. */
-void hp_score_as_reference(const HpStepContext *context, const HpSequence *sequences, size_t n);
 
 /* Takes the step's updates with hp_optimise, each on a share of the tasks. Each loss is a mean over
  * its update's tokens, weightless ones included. An update with no weight is left out. Each turn is

@@ -1,6 +1,5 @@
 #include "learn/groups.h"
 
-#include "learn/loss.h"
 #include "learn/tasks.h"
 
 /* The mean of -logp over sampled tokens estimates the policy's entropy at no cost. */
@@ -66,7 +65,7 @@ GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees)
 }
 
 /* Returns whether the group's rewards differ. */
-static bool add_group(const HpTree *tree, bool normalise, double weight, HpBatch *batch)
+static bool add_group(const HpTree *tree, HpScale scale, double weight, HpBatch *batch)
 {
     g_autoptr(GPtrArray) group = g_ptr_array_new();
     g_autofree double *rewards = g_new(double, tree->episodes->len);
@@ -78,7 +77,7 @@ static bool add_group(const HpTree *tree, bool normalise, double weight, HpBatch
         rewards[group->len] = hp_episode_return(episode);
         g_ptr_array_add(group, episode);
     }
-    bool differ = hp_group_advantages(rewards, group->len, normalise, advantages);
+    bool differ = hp_group_advantages(rewards, group->len, scale, advantages);
     for (size_t i = 0; i < group->len; i++) {
         const HpEpisode *episode = group->pdata[i];
         for (size_t j = 0; j < episode->turns->len; j++)
@@ -87,12 +86,13 @@ static bool add_group(const HpTree *tree, bool normalise, double weight, HpBatch
     return differ;
 }
 
-bool hp_groups_add_advantages(HpBatch *batch, bool normalise, double weight, HpStepResult *result)
+bool hp_groups_add_advantages(HpBatch *batch, HpScale scale, double weight, HpStepResult *result)
 {
     size_t n_equal = 0;
     for (size_t i = 0; i < result->trees->len; i++)
-        n_equal += !add_group(result->trees->pdata[i], normalise, weight, batch);
-    hp_metric_add_mean(result, "equal_groups", (double)n_equal, result->trees->len);
+        n_equal += !add_group(result->trees->pdata[i], scale, weight, batch);
+    hp_metric_add_mean(result, hp_metric_name(HP_METRIC_EQUAL_GROUPS), (double)n_equal,
+                       result->trees->len);
     return n_equal < result->trees->len;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "learn/batch.h"
+#include "learn/loss.h"
 
 /* Draws the step's tasks, plays group_size attempts at each, and logs how they went. The result
  * then has a tree for each task, whose episodes are those attempts. keep_states makes it cheaper to
@@ -17,7 +18,7 @@ GPtrArray *hp_groups_list_unbroken(const GPtrArray *trees);
 
 /* Adds every turn of those attempts to the batch, with `weight` times its episode's advantage (see
  * hp_group_advantages). Returns whether the rewards differed in any group. */
-bool hp_groups_add_advantages(HpBatch *batch, bool normalise, double weight, HpStepResult *result);
+bool hp_groups_add_advantages(HpBatch *batch, HpScale scale, double weight, HpStepResult *result);
 
 /* As hp_batch_update, and tells the user if equal rewards left nothing to train on. */
 bool hp_groups_update(HpBatch *batch, bool rewards_differ, HpStepResult *result, GError **error);

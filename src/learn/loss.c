@@ -27,20 +27,21 @@ HpLoss hp_loss_kl(double logp, double reference_logp)
     return (HpLoss){expm1(k) - k, -expm1(k)};
 }
 
-bool hp_group_advantages(const double *rewards, size_t n, bool normalise, double *advantages)
+bool hp_group_advantages(const double *rewards, size_t n, HpScale scale, double *advantages)
 {
     /* Measured from the first reward, equal rewards are exactly 0 and nothing is left to round. */
-    double mean = 0, squares = 0;
+    double mean = 0, squares = 0, lowest = 0;
     for (size_t i = 0; i < n; i++)
         mean += (rewards[i] - rewards[0]) / (double)n;
     for (size_t i = 0; i < n; i++) {
         advantages[i] = rewards[i] - rewards[0] - mean;
         squares += advantages[i] * advantages[i];
+        lowest = fmin(lowest, advantages[i]);
     }
     if (squares == 0)
         return false;
-    double scale = normalise ? sqrt(squares / (double)(n - 1)) + 1e-6 : 1;
-    for (size_t i = 0; i < n; i++)
-        advantages[i] /= scale;
+    double divisor = scale == HP_SCALE_MEAN ? -lowest : sqrt(squares / (double)(n - 1));
+    for (size_t i = 0; scale != HP_SCALE_NONE && i < n; i++)
+        advantages[i] /= divisor + 1e-6;
     return true;
 }

@@ -50,12 +50,7 @@ void hp_pair_unmask(HpPair *pair, HpSide side)
     for (size_t i = 0; i < pair->sides[side]->len; i++) {
         HpMove *move = &g_array_index(pair->sides[side], HpMove, i);
         g_autoptr(HpReply) masked = move->reply;
-        move->reply = hp_reply_new();
-        for (size_t j = 0; j < masked->ids->len; j++) {
-            const HpToken *id = &g_array_index(masked->ids, HpToken, j);
-            hp_reply_add(move->reply, *id, 0, id, hp_reply_is_filler(masked, j) ? 1 : 0);
-        }
-        g_array_append_vals(move->reply->filler, masked->filler->data, masked->filler->len);
+        move->reply = hp_reply_unmask_new(masked, hp_reply_is_filler);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "base/cluster.h"
 #include "learn/allowed.h"
 #include "learn/batch.h"
+#include "learn/reference.h"
 
 #include <math.h>
 
@@ -29,23 +30,31 @@ static void sequence_clear(void *data)
     g_free(((HpSequence *)data)->logp);
 }
 
-/* Every move of the pairs, in order. Its log-probs go to new room, or else replace its own. */
-static GArray *sequences_new(const GPtrArray *pairs, double temperature, bool in_place)
+/* A new array that lends every move of the pairs, in order. */
+static GPtrArray *list_moves(const GPtrArray *pairs)
 {
-    GArray *sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
-    g_array_set_clear_func(sequences, in_place ? NULL : sequence_clear);
+    GPtrArray *moves = g_ptr_array_new();
     for (size_t i = 0; i < pairs->len; i++) {
         const HpPair *pair = pairs->pdata[i];
-        for (HpSide side = 0; side < HP_N_SIDES; side++) {
-            for (size_t j = 0; j < pair->sides[side]->len; j++) {
-                const HpMove *move = &g_array_index(pair->sides[side], HpMove, j);
-                float *logp = in_place ? (float *)move->reply->logp->data
-                                       : g_new(float, move->reply->ids->len);
-                HpSequence sequence =
-                    hp_reply_sequence(move->reply, move->prompt, temperature, logp);
-                g_array_append_val(sequences, sequence);
-            }
-        }
+        for (HpSide side = 0; side < HP_N_SIDES; side++)
+            for (size_t j = 0; j < pair->sides[side]->len; j++)
+                g_ptr_array_add(moves, &g_array_index(pair->sides[side], HpMove, j));
+    }
+    return moves;
+}
+
+/* One for each of those moves. Its log-probs go to new room, or else replace its own. */
+static GArray *sequences_new(const GPtrArray *pairs, double temperature, bool in_place)
+{
+    g_autoptr(GPtrArray) moves = list_moves(pairs);
+    GArray *sequences = g_array_new(FALSE, FALSE, sizeof(HpSequence));
+    g_array_set_clear_func(sequences, in_place ? NULL : sequence_clear);
+    for (size_t i = 0; i < moves->len; i++) {
+        const HpMove *move = moves->pdata[i];
+        float *logp =
+            in_place ? (float *)move->reply->logp->data : g_new(float, move->reply->ids->len);
+        HpSequence sequence = hp_reply_sequence(move->reply, move->prompt, temperature, logp);
+        g_array_append_val(sequences, sequence);
     }
     return sequences;
 }
@@ -73,7 +82,6 @@ static Sums sum_side(const GArray *moves, const HpSequence *scored)
 static double weigh_pair(Training *training, const HpPair *pair, const HpSequence *scored,
                          double *dlogp, size_t *n_tokens)
 {
-
     size_t n_won = pair->sides[HP_CHOSEN]->len, n_lost = pair->sides[HP_REJECTED]->len;
     Sums won = sum_side(pair->sides[HP_CHOSEN], scored);
     Sums lost = sum_side(pair->sides[HP_REJECTED], scored + n_won);
@@ -172,16 +180,12 @@ static size_t weigh_win(const HpPair *win, double *dlogp)
     return n_tokens;
 }
 
-/* A new array that lends them, in the order of sequences_new. */
+/* A new array that lends them, in the order of list_moves. */
 static GPtrArray *list_replies(const GPtrArray *pairs)
 {
-    GPtrArray *replies = g_ptr_array_new();
-    for (size_t i = 0; i < pairs->len; i++) {
-        const HpPair *pair = pairs->pdata[i];
-        for (HpSide side = 0; side < HP_N_SIDES; side++)
-            for (size_t j = 0; j < pair->sides[side]->len; j++)
-                g_ptr_array_add(replies, g_array_index(pair->sides[side], HpMove, j).reply);
-    }
+    GPtrArray *replies = list_moves(pairs);
+    for (size_t i = 0; i < replies->len; i++)
+        replies->pdata[i] = ((const HpMove *)replies->pdata[i])->reply;
     return replies;
 }
 

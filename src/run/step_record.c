@@ -15,6 +15,7 @@ const char *hp_metric_name(HpMetricId id)
         [HP_METRIC_SOLVED] = "solved",
         [HP_METRIC_RESOLVED] = "resolved",
         [HP_METRIC_CONFIRMED] = "confirmed",
+        [HP_METRIC_EQUAL_GROUPS] = "equal_groups",
         [HP_METRIC_REPLIES] = "replies",
         [HP_METRIC_CUT_REPLIES] = "cut_replies",
         [HP_METRIC_HOSTED_QUESTIONS] = "hosted_questions",

@@ -15,9 +15,10 @@ typedef enum {
     HP_METRIC_LOSS,
     HP_METRIC_HELD_OUT_LOSS,
     HP_METRIC_HELD_OUT_LOSS_BEFORE,
-    HP_METRIC_SOLVED,    /* the share of tasks that any try won */
-    HP_METRIC_RESOLVED,  /* the share of the teacher's actions that were allowed ones */
-    HP_METRIC_CONFIRMED, /* the share of the teacher's advice that outcomes bore out */
+    HP_METRIC_SOLVED,       /* the share of tasks that any try won */
+    HP_METRIC_RESOLVED,     /* the share of the teacher's actions that were allowed ones */
+    HP_METRIC_CONFIRMED,    /* the share of the teacher's advice that outcomes bore out */
+    HP_METRIC_EQUAL_GROUPS, /* the share of tasks whose attempts all earned the same */
     HP_METRIC_REPLIES,
     HP_METRIC_CUT_REPLIES,
     HP_METRIC_HOSTED_QUESTIONS,

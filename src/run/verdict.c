@@ -257,6 +257,14 @@ static char *stall_dup(const Case *c, const json_t *last)
                            c->index, c->index);
 }
 
+/* A policy that is sure of a wrong action never tries the right one, and so can't learn it. A group
+ * of one is equal whatever the policy does. */
+static bool has_stopped_exploring(const Case *c, const json_t *last)
+{
+    return setting(c, "group", true) > 1 && recent_mean(c, HP_METRIC_EQUAL_GROUPS) > 0.9 &&
+           recent_mean(c, HP_METRIC_SUCCESS) < 0.9 && hp_json_get_number(last, "success") < 0.9;
+}
+
 /* The key that ended the stage. */
 static char *limit_dup(const Case *c)
 {
@@ -301,6 +309,10 @@ static char *advice_dup(const json_t *summary)
     char *obstacle = obstacle_dup(&c);
     if (obstacle || !json_object_get(decision, "rival"))
         return obstacle;
+    if (has_stopped_exploring(&c, last))
+        return g_strdup_printf("The attempts at a task now end alike, even where they lose, which "
+                               "teaches nothing: train again with a larger stages.%d.group.",
+                               c.index);
     if (!any_gained(c.validations))
         return stall_dup(&c, last);
     bool is_cut_short = hp_decision_is_gain(decision) &&

@@ -1,6 +1,7 @@
 #include "train/pilot.h"
 
 #include "base/cluster.h"
+#include "learn/allowed.h"
 #include "run/evaluation.h"
 
 enum { N_TASKS = 16 };
@@ -10,6 +11,21 @@ static bool has_expert(const HpEnv *env, const char *task)
     HpStep first;
     g_autoptr(HpEnvState) state = hp_env_reset(env, task, 0, &first, NULL);
     return state && hp_env_get_expert(state);
+}
+
+/* Collective. At later turns the model has its own constrained replies to copy. */
+static double measure_allowed(HpEngine *engine, const GPtrArray *episodes)
+{
+    double sums[2] = {0};
+    for (size_t i = 0; i < episodes->len; i++) {
+        const GPtrArray *turns = ((const HpEpisode *)episodes->pdata[i])->turns;
+        if (turns->len == 0)
+            continue;
+        sums[0] += hp_turn_measure_allowed(engine, turns->pdata[0]);
+        sums[1]++;
+    }
+    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
+    return sums[1] > 0 ? sums[0] / sums[1] : 1;
 }
 
 bool hp_driver_play_pilot(HpDriver *driver, HpWatcher watcher, HpPilot *pilot, GError **error)
@@ -35,6 +51,7 @@ bool hp_driver_play_pilot(HpDriver *driver, HpWatcher watcher, HpPilot *pilot, G
                        .turns = hp_json_get_number(totals, "turns"),
                        .seconds = hp_leader_seconds_since(start_us) / tasks->len,
                        .computed_tokens = (double)n_computed / tasks->len};
+    pilot->allowed = measure_allowed(engine, episodes);
     pilot->has_expert = hp_cluster_any(hp_is_leader() && has_expert(driver->env, tasks->pdata[0]));
     hp_engine_clear_cache(engine);
     return hp_cluster_check(error);

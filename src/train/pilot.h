@@ -7,6 +7,7 @@
 typedef struct {
     size_t n_episodes; /* 0 if none was played; the next four are means over them */
     double success, turns, seconds, computed_tokens;
+    double allowed; /* the mean over their first turns of hp_turn_measure_allowed */
     bool has_expert;
 } HpPilot;
 

@@ -7,6 +7,8 @@
 
 /* An agent that wins less than this finds too few wins of its own to learn from. */
 #define WEAK_SUCCESS 0.25
+/* One that keeps to the constraint unaided less often than this has yet to learn the form. */
+#define KNOWN_FORM 0.9
 enum { FEWEST_STEPS = 50 }; /* of a stage that stops early: two validations, and its cooldown */
 #define N_DEMONSTRATIONS "200"
 #define N_DEMONSTRATION_STEPS "100"
@@ -28,11 +30,10 @@ static bool has_teacher(const HpRecipe *recipe, const HpPilot *pilot)
                                                   : !g_str_equal(recipe->teacher, "none");
 }
 
-/* pivotopd is never chosen, since it trains on advice that no outcome has borne out. */
-static const char *improver_name(const HpRecipe *recipe, bool can_go_back, const HpPilot *pilot)
+/* The method for an environment that can go back. pivotopd is never chosen, since it trains on
+ * advice that no outcome has borne out. */
+static const char *repairer_name(const HpRecipe *recipe, const HpPilot *pilot)
 {
-    if (!can_go_back)
-        return "grpo";
     return has_teacher(recipe, pilot) ? "pivotq" : "agentq";
 }
 
@@ -60,6 +61,25 @@ static bool add_warm_start(HpRecipe *recipe, const HpPilot *pilot, GError **erro
            hp_recipe_set_in_stage(recipe, 0, "steps", N_DEMONSTRATION_STEPS, error);
 }
 
+/* The other methods imitate their wins, which teaches the form. grpo can only keep it. */
+static bool add_grpo(HpRecipe *recipe, const HpPilot *pilot, GError **error)
+{
+    bool needs_form = recipe->n_stages == 0 && pilot->allowed < KNOWN_FORM;
+    if (needs_form && !add_stage(recipe, "form", error))
+        return false;
+    size_t index = recipe->n_stages;
+    return add_stage(recipe, "grpo", error) &&
+           hp_recipe_set_in_stage(recipe, index, "w_allowed", "1", error) &&
+           hp_recipe_set_in_stage(recipe, index, "normalise_by", "mean", error);
+}
+
+static bool add_improver(const HpDriver *driver, const HpPilot *pilot, GError **error)
+{
+    return hp_env_check_branching(driver->env, NULL)
+               ? add_stage(driver->recipe, repairer_name(driver->recipe, pilot), error)
+               : add_grpo(driver->recipe, pilot, error);
+}
+
 bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error)
 {
     HpRecipe *recipe = driver->recipe;
@@ -67,8 +87,7 @@ bool hp_planner_choose(HpDriver *driver, HpPilot *pilot, GError **error)
         return false;
     if (!add_warm_start(recipe, pilot, error))
         return false;
-    bool can_go_back = driver->env && hp_env_check_branching(driver->env, NULL);
-    if (driver->env && !add_stage(recipe, improver_name(recipe, can_go_back, pilot), error))
+    if (driver->env && !add_improver(driver, pilot, error))
         return false;
     return hp_recipe_suggest(recipe, "search.graded", "true", error);
 }
@@ -118,6 +137,8 @@ static const char *purpose_of(const HpStageSettings *stage)
         return "imitate the won episodes of the logs";
     if (needs.only_demonstrations)
         return "imitate the teacher's demonstrations";
+    if (g_str_equal(stage->method->name, "form"))
+        return "learn to write an allowed action without the constraint";
     if (needs.teacher)
         return "have the teacher repair lost episodes, and learn from the repairs that win";
     return needs.search ? "search each task, and learn from the better branches"
@@ -143,7 +164,7 @@ static void note_way_back(const HpDriver *driver, const HpPilot *pilot)
         hp_progress_note("It never goes back to an earlier turn, since actions may have real "
                          "effects. If they are safe to repeat, replay=true would train by %s, "
                          "which tries other replies at the turns where episodes are lost.",
-                         improver_name(driver->recipe, true, pilot));
+                         repairer_name(driver->recipe, pilot));
 }
 
 void hp_planner_announce(const HpDriver *driver, const HpPilot *pilot)

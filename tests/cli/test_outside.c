@@ -119,10 +119,30 @@ static void test_plan_respects_effects(void)
     shell_ok(desk, "sed -i '/^stages/,$d' r.yaml");
     const char *line = "hairpin train r.yaml teacher=none max_minutes=0.001 --json";
     g_autoptr(json_t) real = shell_json(desk, line);
-    g_assert_cmpstr(json_string_value(at(real, "stages.0.method")), ==, "grpo");
+    g_assert_cmpstr(json_string_value(at(real, "stages.1.method")), ==, "grpo");
     g_autofree char *allowed = g_strconcat(line, " replay=true", NULL);
     g_autoptr(json_t) safe = shell_json(desk, allowed);
     g_assert_cmpstr(json_string_value(at(safe, "stages.0.method")), ==, "agentq");
+}
+
+/* grpo alone would leave a model that can act only under the constraint. */
+static void test_plan_teaches_the_form(void)
+{
+    g_autofree char *desk = climb_desk_new("", "{method: sft, steps: 40, lr: 0.01}");
+    shell_ok(desk, "hairpin train r.yaml train=full validations=0 --out taught && "
+                   "sed -i '/^stages/,$d' r.yaml");
+    const struct {
+        const char *keys, *first;
+    } cases[] = {{"", "form"}, {"constrain=false", "grpo"}, {"from=taught", "grpo"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *line = g_strconcat(
+            "hairpin train r.yaml teacher=none max_minutes=0.001 --json ", cases[i].keys, NULL);
+        g_autoptr(json_t) summary = shell_json(desk, line);
+        g_assert_cmpstr(json_string_value(at(summary, "stages.0.method")), ==, cases[i].first);
+        const json_t *weight = json_object_get(
+            at(summary, "settings"), i == 0 ? "stages.1.w_allowed" : "stages.0.w_allowed");
+        g_assert_cmpstr(json_string_value(weight), ==, "1");
+    }
 }
 
 /* A server may have no more sessions than that. */
@@ -164,6 +184,7 @@ int main(int argc, char **argv)
     g_test_add_func("/outside/served-equals-built-in", test_served_equals_built_in);
     g_test_add_func("/outside/play-a-chat", test_play_a_chat);
     g_test_add_func("/outside/plan-respects-effects", test_plan_respects_effects);
+    g_test_add_func("/outside/plan-teaches-the-form", test_plan_teaches_the_form);
     g_test_add_func("/outside/dagger-keeps-to-live-episodes", test_dagger_keeps_to_live_episodes);
     g_test_add_func("/outside/check", test_check);
     return g_test_run();

@@ -91,7 +91,7 @@ static void test_needs_replay(void)
     }
     g_autoptr(Outcome) planned = shell(desk, "hairpin train r.yaml max_minutes=0.0001 --out run");
     assert_status(planned, 0);
-    assert_contains(planned->err, "stage 0, grpo");
+    assert_contains(planned->err, "stage 1, grpo");
     assert_contains(planned->err, "replay=true would train by agentq");
 }
 

@@ -41,7 +41,7 @@ SETTINGS = {
     "search": {"critic": "expert", "rollouts": 4, "proposals": 2},
 }
 # opd is apart, because its teacher must be a model.
-METHODS = ["dagger", "grpo", "gigpo", "opsd", "pivotopd", "rft", "dpo", "agentq", "pivotq"]
+METHODS = ["form", "dagger", "grpo", "gigpo", "opsd", "pivotopd", "rft", "dpo", "agentq", "pivotq"]
 STAGES = [
     {"method": "sft", "episodes": 4, "steps": 2},
     *({"method": method, "steps": 1, "tasks": 4} for method in METHODS),

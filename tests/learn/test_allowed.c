@@ -86,6 +86,22 @@ static void test_against_each_token(void)
     g_assert_cmpfloat(relative_error(gradient, summed), <, 1e-4);
 }
 
+static void test_chance_of_a_whole_reply(void)
+{
+    g_autoptr(Rig) rig = rig_new((RigOptions){.style = "react", .kernels = "portable"});
+    g_autoptr(GPtrArray) trees = rig_play(rig, 1, 1, 1);
+    g_autoptr(GPtrArray) turns = rig_list_turns(trees, HP_EPISODE_ROLLOUT);
+    const HpTurn *turn = turns->pdata[0];
+    const uint32_t *starts = hp_reply_masks(turn->reply).starts;
+    double expected = 0;
+    for (size_t i = 0; i < turn->reply->ids->len; i++)
+        if (starts[i + 1] > starts[i] && !hp_reply_is_filler(turn->reply, i))
+            expected += log(1 - add_token_by_token(rig, turn, i));
+    g_assert_cmpfloat(expected, <, -1);
+    g_assert_cmpfloat_with_epsilon(log(hp_turn_measure_allowed(rig->engine, turn)), expected,
+                                   -1e-4 * expected);
+}
+
 /* The tokens of a turn that the model would get wrong unaided, on average. */
 static double count_slips(const Rig *rig)
 {
@@ -142,6 +158,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/allowed/against-each-token", test_against_each_token);
+    g_test_add_func("/allowed/chance-of-a-whole-reply", test_chance_of_a_whole_reply);
     g_test_add_func("/allowed/filler-stays-forced", test_filler_stays_forced);
     static const char *const methods[] = {"grpo", "gigpo", "opsd", "pivotopd", "dpo"};
     for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {

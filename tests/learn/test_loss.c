@@ -55,12 +55,21 @@ static void test_advantages(void)
 {
     static const double rewards[] = {1, 0, 0, 0}; /* mean 1/4, sample deviation 1/2 */
     double advantages[4];
-    g_assert_true(hp_group_advantages(rewards, 4, false, advantages));
+    g_assert_true(hp_group_advantages(rewards, 4, HP_SCALE_NONE, advantages));
     g_assert_cmpfloat(advantages[0], ==, 0.75);
     g_assert_cmpfloat(advantages[3], ==, -0.25);
-    g_assert_true(hp_group_advantages(rewards, 4, true, advantages));
+    g_assert_true(hp_group_advantages(rewards, 4, HP_SCALE_DEVIATION, advantages));
     g_assert_cmpfloat_with_epsilon(advantages[0], 0.75 / 0.500001, 1e-12);
     g_assert_cmpfloat_with_epsilon(advantages[3], -0.25 / 0.500001, 1e-12);
+
+    /* The same with a cost of 5 on every episode, which changes nothing. */
+    static const double lowered[] = {-4, -5, -5, -5};
+    for (int is_lowered = 0; is_lowered <= 1; is_lowered++) {
+        g_assert_true(
+            hp_group_advantages(is_lowered ? lowered : rewards, 4, HP_SCALE_MEAN, advantages));
+        g_assert_cmpfloat_with_epsilon(advantages[0], 0.75 / 0.250001, 1e-12);
+        g_assert_cmpfloat_with_epsilon(advantages[3], -0.25 / 0.250001, 1e-12);
+    }
 }
 
 static void test_equal_rewards(void)
@@ -68,7 +77,7 @@ static void test_equal_rewards(void)
     static const double rewards[] = {0.35, 0.35, 0.35, 0.35, 0.35, 0.35, 0.35, 0.35};
     for (size_t n = 1; n <= G_N_ELEMENTS(rewards); n++) {
         double advantages[] = {9, 9, 9, 9, 9, 9, 9, 9};
-        g_assert_false(hp_group_advantages(rewards, n, true, advantages));
+        g_assert_false(hp_group_advantages(rewards, n, HP_SCALE_DEVIATION, advantages));
         for (size_t i = 0; i < n; i++)
             g_assert_cmpfloat(advantages[i], ==, 0);
     }

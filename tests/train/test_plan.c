@@ -81,9 +81,8 @@ static void test_pivotopd_keeps_to_the_constraint(void)
     g_autofree char *desk =
         desk_new(LEARNT "validations: 0\nstages: [{method: pivotopd, steps: 1}]\n");
     rigged_ok(desk, "train r.yaml --out run");
-    g_autofree char *path = g_build_filename(desk, "run", "recipe.yaml", NULL), *recipe = NULL;
-    g_assert_true(g_file_get_contents(path, &recipe, NULL, NULL));
-    assert_contains(recipe, "w_allowed: 1\n");
+    g_autoptr(GBytes) recipe = hp_test_read(desk, "run/recipe.yaml");
+    assert_contains(g_bytes_get_data(recipe, NULL), "w_allowed: 1\n");
 }
 
 /* ---- Lengths ---- */
@@ -215,6 +214,15 @@ static void test_logs_go_by_held_out_loss(void)
     assert_contains(json_string_value(at(summary, "verdict.0")), "a held-out loss of");
 }
 
+/* So near a temperature of 0, the untrained model makes the same mistakes at every attempt. */
+static void test_says_when_nothing_is_explored(void)
+{
+    g_autofree char *desk =
+        desk_new(LEARNT "temperature: 0.01\nstages: [{method: grpo, steps: 4}]\n");
+    g_autoptr(json_t) summary = run_json(desk, "train r.yaml --json", NULL);
+    assert_contains(json_string_value(at(summary, "verdict.2")), "a larger stages.0.group");
+}
+
 /* ---- Teachers ---- */
 
 static void test_a_model_can_start_an_agent(void)
@@ -250,6 +258,7 @@ int main(int argc, char **argv)
     g_test_add_func("/acceptance/the-start", test_the_start_is_handed_back);
     g_test_add_func("/acceptance/inside-a-stage", test_weights_inside_a_stage);
     g_test_add_func("/acceptance/logs", test_logs_go_by_held_out_loss);
+    g_test_add_func("/verdict/nothing-is-explored", test_says_when_nothing_is_explored);
     g_test_add_func("/teacher/a-model-can-start-an-agent", test_a_model_can_start_an_agent);
     g_test_add_func("/defaults/pivotopd-keeps-to-the-constraint",
                     test_pivotopd_keeps_to_the_constraint);

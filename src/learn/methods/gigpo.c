@@ -70,8 +70,8 @@ static size_t weigh_turns(const Settings *settings, const HpTree *tree, HpBatch 
         const Anchor *anchor = value;
         size_t n = anchor->turns->len;
         g_autofree double *advantages = g_new(double, n);
-        if (hp_group_advantages((const double *)anchor->returns->data, n, settings->normalise,
-                                advantages))
+        if (hp_group_advantages((const double *)anchor->returns->data, n,
+                                hp_scale_of(settings->normalise), advantages))
             n_weighed += n;
         for (size_t i = 0; i < n; i++) {
             HpSample *sample = hp_batch_get(batch, anchor->turns->pdata[i]);
@@ -89,7 +89,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         return false;
 
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
-    bool rewards_differ = hp_groups_add_advantages(batch, settings->normalise, 1, result);
+    bool rewards_differ =
+        hp_groups_add_advantages(batch, hp_scale_of(settings->normalise), 1, result);
     size_t n_weighed = 0;
     for (size_t i = 0; i < result->trees->len; i++)
         n_weighed += weigh_turns(settings, result->trees->pdata[i], batch);

@@ -252,7 +252,7 @@ static bool take_step(const HpStepContext *context, HpStepResult *result, GError
     if (!play(context, settings, &reviews, result, error))
         return false;
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
-    hp_groups_add_advantages(batch, settings->normalise, settings->w_rl, result);
+    hp_groups_add_advantages(batch, hp_scale_of(settings->normalise), settings->w_rl, result);
 
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
     if (rehearses(settings) && hp_hint_practice_is_due(context, episodes, result))

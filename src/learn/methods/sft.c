@@ -190,8 +190,9 @@ static bool measure_held_out(const HpStepContext *context, HpMean *loss, GError 
         }
         hp_engine_score(context->agent->engine, sequences, turns->len);
         for (size_t j = 0; j < turns->len; j++)
-            for (size_t k = g_array_index(turns, HpLoggedTurn, j).turn->n_untrained;
-                 k < sequences[j].n_response; k++) {
+            for (size_t k = 0; k < sequences[j].n_response; k++) {
+                if (hp_reply_is_filler(g_array_index(turns, HpLoggedTurn, j).turn->reply, k))
+                    continue;
                 loss->sum -= sequences[j].logp[k];
                 loss->count++;
             }

@@ -4,6 +4,7 @@
 // clang-format off
 #define METHODS(ROW) \
     ROW(sft) \
+    ROW(form) \
     ROW(dagger) \
     ROW(grpo) \
     ROW(gigpo) \

@@ -17,6 +17,35 @@ static void test_learns(void)
     g_assert_cmpfloat(after, >, before + 0.3);
 }
 
+/* A lone winner among four gets 3 by the mean, and 1.5 by the deviation. */
+static void test_normalises_by_the_mean(void)
+{
+    g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){0});
+    stage->settings.tasks = CUES_N_TASKS;
+    stage_set_text(stage, "normalise_by", "mean");
+    g_autoptr(HpStepResult) result = stage_step(stage);
+    size_t n_lone = 0;
+    for (size_t i = 0; i < result->trees->len; i++) {
+        const GPtrArray *group = ((const HpTree *)result->trees->pdata[i])->episodes;
+        const HpTurn *winner = NULL;
+        size_t n_won = 0;
+        for (size_t j = 0; j < group->len; j++) {
+            const HpTurn *last = hp_episode_get_last(group->pdata[j]);
+            n_won += last->success;
+            winner = last->success ? last : winner;
+        }
+        if (n_won != 1)
+            continue;
+        n_lone++;
+        const json_t *weights = json_object_get(winner->marks, "weights");
+        json_int_t most = 0;
+        for (size_t j = 0; j < json_array_size(weights); j++)
+            most = MAX(most, json_integer_value(json_array_get(weights, j)));
+        g_assert_cmpint(most, ==, 3000);
+    }
+    g_assert_cmpuint(n_lone, >, 0);
+}
+
 /* One turn can't win. */
 static void test_equal_rewards(void)
 {
@@ -110,6 +139,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/grpo/learns", test_learns);
+    g_test_add_func("/grpo/normalises-by-the-mean", test_normalises_by_the_mean);
     g_test_add_func("/grpo/equal-rewards-say-so", test_equal_rewards);
     g_test_add_func("/grpo/reference-is-the-stage-start", test_reference_is_the_stage_start);
     g_test_add_func("/grpo/no-stream-is-used-twice", test_no_stream_is_used_twice);
