@@ -53,6 +53,13 @@ static bool rival_won_all(const json_t *decision)
     return n_tasks > 0 && hp_json_get_number(decision, "rival_won") == n_tasks;
 }
 
+/* An agent that seldom wins has few wins to learn from, so it stays flat for longer before it
+ * rises. One that never wins has none. */
+static size_t count_flat_needed(Wins stretch)
+{
+    return stretch.n_won > 0 && stretch.n_won < stretch.n_played / 4 ? 4 : 2;
+}
+
 size_t hp_plateau_find(const json_t *validations, const json_t *steps)
 {
     Wins earlier = {0}, before = {0}; /* the last two stretches between validations */
@@ -69,7 +76,7 @@ size_t hp_plateau_find(const json_t *validations, const json_t *steps)
         /* A rise too slow to show from one stretch to the next may show over both flat ones. */
         bool rose = training_rose(before, after) || (n_flat > 0 && training_rose(earlier, after));
         n_flat = hp_decision_is_gain(decision) || rose ? 0 : n_flat + 1;
-        if (n_flat >= 2 || rival_won_all(decision))
+        if (n_flat >= count_flat_needed(after) || rival_won_all(decision))
             return step;
         earlier = before;
         before = after;

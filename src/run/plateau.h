@@ -7,7 +7,8 @@
 bool hp_decision_is_gain(const json_t *decision);
 
 /* The step of the first validation that shows so, or 0. It is the second in a row that brought no
- * gain, either in validation or in training, or the first whose rival won every task. The lists
+ * gain, either in validation or in training, or the first whose rival won every task. While
+ * training wins some episodes, but under a quarter, it is the fourth in a row. The lists
  * are a stage's records, as hp_read_validations and hp_read_steps give them. */
 size_t hp_plateau_find(const json_t *validations, const json_t *steps);
 

@@ -75,11 +75,20 @@ static void test_a_slow_rise_is_no_plateau(void)
     g_assert_cmpuint(find_plateau((const size_t[]){20, 56, 60, 64, 64, 64}, 6), ==, 12);
 }
 
+static void test_few_wins_get_more_time(void)
+{
+    g_assert_cmpuint(find_plateau((const size_t[]){10, 10, 10, 10, 10, 10}, 6), ==, 8);
+    g_assert_cmpuint(find_plateau((const size_t[]){10, 10, 10, 30, 50, 70}, 6), ==, 0);
+    g_assert_cmpuint(find_plateau((const size_t[]){20, 20, 20, 20, 20, 20}, 6), ==, 4);
+    g_assert_cmpuint(find_plateau((const size_t[]){0, 0, 0, 0, 0, 0}, 6), ==, 4);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/mastery/counts-the-last-tasks", test_counts_the_last_tasks);
     g_test_add_func("/mastery/an-agent-at-90-percent-goes-on", test_an_agent_at_90_percent_goes_on);
     g_test_add_func("/plateau/a-slow-rise-is-none", test_a_slow_rise_is_no_plateau);
+    g_test_add_func("/plateau/few-wins-get-more-time", test_few_wins_get_more_time);
     return g_test_run();
 }
