@@ -5,16 +5,21 @@
 
 #include <string.h>
 
+/* The tiny model explores little. At a temperature of 1, a quarter of the seeds gain nothing. */
 static void test_learns(void)
 {
-    g_autoptr(Stage) stage = stage_new("grpo", (RigOptions){.context = "window"});
-    stage->settings.optimiser.lr = 3e-3;
-    stage->settings.steps = 40;
-    double before = rig_success(stage->rig);
-    stage_run(stage);
-    double after = rig_success(stage->rig);
-    g_test_message("success %.2f, then %.2f", before, after);
-    g_assert_cmpfloat(after, >, before + 0.3);
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        g_autoptr(Stage) stage =
+            stage_new("grpo", (RigOptions){.context = "window", .temperature = 4});
+        stage->context.seed = seed;
+        stage->settings.optimiser.lr = 3e-3;
+        stage->settings.steps = 40;
+        double before = rig_success(stage->rig);
+        stage_run(stage);
+        double after = rig_success(stage->rig);
+        g_test_message("success %.2f, then %.2f", before, after);
+        g_assert_cmpfloat(after, >, before + 0.3);
+    }
 }
 
 /* A lone winner among four gets 3 by the mean, and 1.5 by the deviation. */
