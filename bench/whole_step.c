@@ -78,8 +78,7 @@ static bool learn(const HpStepContext *context, HpStepResult *result, GError **e
         const HpEpisode *episode = episodes->pdata[i];
         if (episode->error)
             return hp_fail(error, HP_ERROR_INPUT, "an episode broke off: %s", episode->error);
-        for (size_t j = 0; j < episode->turns->len; j++)
-            hp_batch_add(batch, episode->turns->pdata[j], fixed_advantage(episode));
+        hp_batch_add_episode(batch, episode, fixed_advantage(episode));
     }
     return hp_batch_update(batch, result, error);
 }

@@ -180,6 +180,10 @@ typedef struct {
     float *logp;       /* out, n_response values. A token that its mask forces gets 0. */
 } HpSequence;
 
+/* The reply after `prompt`, under the masks that it was sampled with. */
+HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
+                             float *logp);
+
 void hp_engine_score(HpEngine *engine, const HpSequence *sequences, size_t n);
 
 /* The derivative of the loss by the log-prob of response token `index` of sequence `sequence`.

@@ -70,6 +70,20 @@ static void score_branch(Scoring *scoring, const HpBranch *branch)
     }
 }
 
+HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
+                             float *logp)
+{
+    return (HpSequence){
+        .prompt = (const HpToken *)prompt->data,
+        .n_prompt = prompt->len,
+        .response = (const HpToken *)reply->ids->data,
+        .n_response = reply->ids->len,
+        .masks = hp_reply_masks(reply),
+        .temperature = (float)temperature,
+        .logp = logp,
+    };
+}
+
 void hp_engine_score(HpEngine *engine, const HpSequence *sequences, size_t n)
 {
     gint64 start_us = g_get_monotonic_time();

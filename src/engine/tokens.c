@@ -1,5 +1,7 @@
 #include "engine/tokens.h"
 
+#include <math.h>
+
 HpReply *hp_reply_new(void)
 {
     HpReply *reply = g_new(HpReply, 1);
@@ -87,6 +89,20 @@ HpMasks hp_reply_masks(const HpReply *reply)
 {
     return (HpMasks){(const uint32_t *)reply->mask_starts->data,
                      (const HpToken *)reply->mask_ids->data};
+}
+
+bool hp_reply_chose(const HpReply *reply, size_t index)
+{
+    const uint32_t *starts = hp_reply_masks(reply).starts;
+    return starts[index + 1] - starts[index] != 1;
+}
+
+double hp_reply_prob(const HpReply *reply, const float *logp)
+{
+    double sum = 0;
+    for (size_t i = 0; i < reply->ids->len; i++)
+        sum += logp[i];
+    return exp(sum);
 }
 
 struct HpTrie {

@@ -41,6 +41,10 @@ HpReply *hp_reply_unmask_new(const HpReply *reply, bool (*is_skipped)(const HpRe
 void hp_reply_shorten(HpReply *reply, size_t n_ids);
 /* Lent until the reply changes. */
 HpMasks hp_reply_masks(const HpReply *reply);
+/* Whether the policy had a choice at that token. Forced tokens are neither trained nor counted. */
+bool hp_reply_chose(const HpReply *reply, size_t index);
+/* The probability of a whole reply, from the log-probs of its tokens. */
+double hp_reply_prob(const HpReply *reply, const float *logp);
 
 /* A set of token sequences. Decoding ends at a leaf, so none may be a prefix of another: give
  * each a terminator. The order in which they are added makes no difference. */

@@ -2,8 +2,6 @@
  * under the mask. So each reply gets a twin without masks, which costs the engine only the head. */
 #include "learn/allowed.h"
 
-#include "learn/batch.h"
-
 #include <math.h>
 
 typedef struct {

@@ -121,6 +121,12 @@ HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight)
     return add_take(batch, turn, g_array_ref(turn->prompt), weight, batch->objective);
 }
 
+void hp_batch_add_episode(HpBatch *batch, const HpEpisode *episode, double weight)
+{
+    for (size_t i = 0; i < episode->turns->len; i++)
+        hp_batch_add(batch, episode->turns->pdata[i], weight);
+}
+
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn)
 {
     g_assert(turn->episode->kind == HP_EPISODE_HINTED);
@@ -149,34 +155,6 @@ GPtrArray *hp_batch_list_turns(const HpBatch *batch)
     for (size_t i = 0; i < batch->entries->len; i++)
         g_ptr_array_add(turns, (void *)((const Entry *)batch->entries->pdata[i])->sample.turn);
     return turns;
-}
-
-bool hp_reply_chose(const HpReply *reply, size_t index)
-{
-    const uint32_t *starts = hp_reply_masks(reply).starts;
-    return starts[index + 1] - starts[index] != 1;
-}
-
-double hp_reply_prob(const HpReply *reply, const float *logp)
-{
-    double sum = 0;
-    for (size_t i = 0; i < reply->ids->len; i++)
-        sum += logp[i];
-    return exp(sum);
-}
-
-HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
-                             float *logp)
-{
-    return (HpSequence){
-        .prompt = (const HpToken *)prompt->data,
-        .n_prompt = prompt->len,
-        .response = (const HpToken *)reply->ids->data,
-        .n_response = reply->ids->len,
-        .masks = hp_reply_masks(reply),
-        .temperature = (float)temperature,
-        .logp = logp,
-    };
 }
 
 /* ---- One update ---- */

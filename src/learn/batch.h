@@ -34,6 +34,8 @@ HpObjective hp_batch_get_objective(const HpBatch *batch);
 /* Adds a turn under its unhinted prompt, with one weight on all its tokens. old_logp starts as the
  * reply's own. The turn must outlive the batch, which owns the sample. */
 HpSample *hp_batch_add(HpBatch *batch, const HpTurn *turn, double weight);
+/* Adds each of the episode's turns in that way. */
+void hp_batch_add_episode(HpBatch *batch, const HpEpisode *episode, double weight);
 /* Adds a scripted turn to imitate, whatever the batch's objective, under its hinted prompt: the one
  * way to train on a hint's text. */
 void hp_batch_add_hinted_example(HpBatch *batch, const HpTurn *turn);
@@ -43,14 +45,6 @@ void hp_batch_add_decoy(HpBatch *batch, const HpTurn *turn, const char *text);
 HpSample *hp_batch_get(const HpBatch *batch, const HpTurn *turn);
 /* A new array that lends its turns, in the order that they were added. */
 GPtrArray *hp_batch_list_turns(const HpBatch *batch);
-
-/* Whether the policy had a choice at that token. Forced tokens are neither trained nor counted. */
-bool hp_reply_chose(const HpReply *reply, size_t index);
-/* The probability of a whole reply, from the log-probs of its tokens. */
-double hp_reply_prob(const HpReply *reply, const float *logp);
-/* The reply after `prompt`, under the masks that it was sampled with. */
-HpSequence hp_reply_sequence(const HpReply *reply, const GArray *prompt, double temperature,
-                             float *logp);
 
 /* Takes the step's updates with hp_optimise, each on a share of the tasks. Each loss is a mean over
  * its update's tokens, weightless ones included. An update with no weight is left out. Each turn is

@@ -78,11 +78,8 @@ static bool add_group(const HpTree *tree, HpScale scale, double weight, HpBatch 
         g_ptr_array_add(group, episode);
     }
     bool differ = hp_group_advantages(rewards, group->len, scale, advantages);
-    for (size_t i = 0; i < group->len; i++) {
-        const HpEpisode *episode = group->pdata[i];
-        for (size_t j = 0; j < episode->turns->len; j++)
-            hp_batch_add(batch, episode->turns->pdata[j], weight * advantages[i]);
-    }
+    for (size_t i = 0; i < group->len; i++)
+        hp_batch_add_episode(batch, group->pdata[i], weight * advantages[i]);
     return differ;
 }
 

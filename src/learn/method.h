@@ -33,6 +33,7 @@ typedef struct {
     /* Sets the loss on the examples that hp_dataset_read_held_out gives, under the present
      * weights. */
     bool (*measure_held_out)(const HpStepContext *context, HpMean *loss, GError **error);
+    const char *purpose; /* as a method's */
 } HpDataMethod;
 
 typedef struct {
@@ -60,6 +61,7 @@ struct HpMethod {
     HpStepFunction *step;
 
     /* The rest is optional. */
+    const char *purpose; /* what the printed plan says it will do; needed if the plan may pick it */
     /* Its own, which describe the struct that hp_own_settings gives. None may have the name of a
      * key that every stage has (stage.c). */
     const HpKey *keys;

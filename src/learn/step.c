@@ -1,10 +1,19 @@
 #include "learn/step.h"
 
+#include "base/cluster.h"
+
 #include <math.h>
 
 double hp_mean_get(HpMean mean)
 {
     return mean.count > 0 ? mean.sum / mean.count : NAN;
+}
+
+HpMean hp_mean_pool(HpMean own)
+{
+    double sums[] = {own.sum, own.count};
+    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
+    return (HpMean){sums[0], sums[1]};
 }
 
 HpStepResult *hp_step_result_new(void)

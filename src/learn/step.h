@@ -43,6 +43,8 @@ typedef struct {
 
 /* NAN where the count is 0. */
 double hp_mean_get(HpMean mean);
+/* Collective. The mean of what all ranks counted. */
+HpMean hp_mean_pool(HpMean own);
 
 typedef struct {
     const char *name;  /* a static string */

@@ -57,7 +57,7 @@ static bool rival_won_all(const json_t *decision)
  * rises. One that never wins has none. */
 static size_t count_flat_needed(Wins stretch)
 {
-    return stretch.n_won > 0 && stretch.n_won < stretch.n_played / 4 ? 4 : 2;
+    return stretch.n_won > 0 && stretch.n_won < HP_WEAK_SUCCESS * stretch.n_played ? 4 : 2;
 }
 
 size_t hp_plateau_find(const json_t *validations, const json_t *steps)

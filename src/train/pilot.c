@@ -16,16 +16,16 @@ static bool has_expert(const HpEnv *env, const char *task)
 /* Collective. At later turns the model has its own constrained replies to copy. */
 static double measure_allowed(HpEngine *engine, const GPtrArray *episodes)
 {
-    double sums[2] = {0};
+    HpMean own = {0};
     for (size_t i = 0; i < episodes->len; i++) {
         const GPtrArray *turns = ((const HpEpisode *)episodes->pdata[i])->turns;
         if (turns->len == 0)
             continue;
-        sums[0] += hp_turn_measure_allowed(engine, turns->pdata[0]);
-        sums[1]++;
+        own.sum += hp_turn_measure_allowed(engine, turns->pdata[0]);
+        own.count++;
     }
-    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
-    return sums[1] > 0 ? sums[0] / sums[1] : 1;
+    HpMean all = hp_mean_pool(own);
+    return all.count > 0 ? hp_mean_get(all) : 1;
 }
 
 bool hp_driver_play_pilot(HpDriver *driver, HpWatcher watcher, HpPilot *pilot, GError **error)

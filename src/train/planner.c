@@ -1,13 +1,12 @@
 #include "train/planner.h"
 
+#include "run/plateau.h"
 #include "run/verdict.h"
 #include "train/meter.h"
 
 #include <math.h>
 
-/* An agent that wins less than this finds too few wins of its own to learn from. */
-#define WEAK_SUCCESS 0.25
-/* One that keeps to the constraint unaided less often than this has yet to learn the form. */
+/* A model that keeps to the constraint unaided less often than this has yet to learn the form. */
 #define KNOWN_FORM 0.9
 enum { FEWEST_STEPS = 50 }; /* of a stage that stops early: two validations, and its cooldown */
 #define N_DEMONSTRATIONS "200"
@@ -54,7 +53,7 @@ static bool add_warm_start(HpRecipe *recipe, const HpPilot *pilot, GError **erro
                hp_recipe_set_in_stage(recipe, 0, "data", logs, error);
     }
     bool has_demonstrator = has_teacher(recipe, pilot) && !g_str_equal(recipe->teacher, "self");
-    if (!(pilot->success < WEAK_SUCCESS) || !has_demonstrator)
+    if (!(pilot->success < HP_WEAK_SUCCESS) || !has_demonstrator)
         return true;
     return add_stage(recipe, "sft", error) &&
            hp_recipe_set_in_stage(recipe, 0, "episodes", N_DEMONSTRATIONS, error) &&
@@ -132,17 +131,8 @@ static Cost forecast(const HpRecipe *recipe, const HpStageSettings *stage, const
 
 static const char *purpose_of(const HpStageSettings *stage)
 {
-    HpNeeds needs = hp_stage_needs(stage);
-    if (stage->data.path)
-        return "imitate the won episodes of the logs";
-    if (needs.only_demonstrations)
-        return "imitate the teacher's demonstrations";
-    if (g_str_equal(stage->method->name, "form"))
-        return "learn to write an allowed action without the constraint";
-    if (needs.teacher)
-        return "have the teacher repair lost episodes, and learn from the repairs that win";
-    return needs.search ? "search each task, and learn from the better branches"
-                        : "play each task several times, and learn from the better tries";
+    const HpDataMethod *from_data = hp_stage_data_method(stage);
+    return from_data ? from_data->purpose : stage->method->purpose;
 }
 
 static char *cost_dup(const HpRecipe *recipe, const HpPilot *pilot, Cost cost)

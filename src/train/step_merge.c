@@ -43,8 +43,7 @@ void hp_step_result_merge(HpStepResult *result)
         hp_step_result_note(result, "%s", json_string_value(json_array_get(notes, i)));
     result->is_idle = hp_json_get_number(all, "busy") == 0;
 
-    hp_cluster_sum(&result->success.sum, 1);
-    hp_cluster_sum(&result->success.count, 1);
+    result->success = hp_mean_pool(result->success);
     result->n_episodes = hp_cluster_count(result->n_episodes, NULL);
     result->n_expert_actions = hp_cluster_count(result->n_expert_actions, NULL);
 }

@@ -167,9 +167,7 @@ static bool measure_loss(Comparison *comparison, const Candidate *candidate,
         !hp_stage_data_method(context->settings)->measure_held_out(context, &own, error) ||
         !hp_driver_check_halt(comparison->driver, error))
         return false;
-    hp_cluster_sum(&own.sum, 1);
-    hp_cluster_sum(&own.count, 1);
-    *loss = hp_mean_get(own);
+    *loss = hp_mean_get(hp_mean_pool(own));
     return hp_cluster_check(error);
 }
 

@@ -59,6 +59,7 @@ static void check_plan(gconstpointer data)
     g_autofree char *methods = methods_dup(summary);
     g_assert_cmpstr(methods, ==, plan->methods);
     assert_contains(progress, "The plan:\n  stage 0, ");
+    g_assert_null(strstr(progress, "(null)")); /* each planned method has a purpose */
     assert_contains(progress, "teacher calls at most. max_minutes and max_teacher_calls");
     g_assert_cmpuint(json_array_size(at(summary, "stages.0.history")), ==, 1);
     g_assert_true(hp_test_exists(desk, "runs/run-1/recipe.yaml"));

@@ -166,6 +166,7 @@ static HpDefault choose_default(const HpStageSettings *stage, HpRecipeFacts fact
 
 const HpMethod hp_agentq = {
     .name = "agentq",
+    .purpose = "search each task, and learn from the better branches",
     .step = step,
     .keys = keys,
     HP_DEFAULTS({"tasks", "16"}, {"updates", "4"}, {"beta", "1"}, {"buffer", "1"},

@@ -44,9 +44,7 @@ static bool add_teacher_episodes(const HpStepContext *context, const GPtrArray *
         return false;
     for (size_t i = 0; i < trees->len; i++) {
         const GPtrArray *episodes = ((const HpTree *)trees->pdata[i])->episodes;
-        const HpEpisode *led = episodes->pdata[episodes->len - 1];
-        for (size_t j = 0; j < led->turns->len; j++)
-            hp_batch_add(batch, led->turns->pdata[j], 1);
+        hp_batch_add_episode(batch, episodes->pdata[episodes->len - 1], 1);
     }
     return true;
 }

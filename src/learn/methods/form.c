@@ -28,11 +28,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
         return false;
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
     g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);
-    for (size_t i = 0; i < episodes->len; i++) {
-        const HpEpisode *episode = episodes->pdata[i];
-        for (size_t j = 0; j < episode->turns->len; j++)
-            hp_batch_add(batch, episode->turns->pdata[j], 1);
-    }
+    for (size_t i = 0; i < episodes->len; i++)
+        hp_batch_add_episode(batch, episodes->pdata[i], 1);
     return hp_batch_update(batch, result, error);
 }
 
@@ -43,6 +40,7 @@ static HpNeeds needs(G_GNUC_UNUSED const HpStageSettings *stage)
 
 const HpMethod hp_form = {
     .name = "form",
+    .purpose = "learn to write an allowed action without the constraint",
     .lr = 3e-4, /* at sft's rate, the model loses what little it makes of the observations */
     .step = step,
     .keys = keys,

@@ -38,4 +38,11 @@ static HpNeeds needs(const HpStageSettings *stage)
     return (HpNeeds){.reference = settings->ppo.kl_weight > 0};
 }
 
-const HpMethod hp_grpo = {.name = "grpo", .lr = 1e-4, .step = step, .keys = keys, .needs = needs};
+const HpMethod hp_grpo = {
+    .name = "grpo",
+    .purpose = "play each task several times, and learn from the better tries",
+    .lr = 1e-4,
+    .step = step,
+    .keys = keys,
+    .needs = needs,
+};

@@ -22,8 +22,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (!hp_groups_play(context, settings->group, false, result, error))
         return false;
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
-    hp_groups_add_advantages(batch, HP_SCALE_NONE, 0,
-                             result); /* every turn starts with no weight */
+    /* Every turn starts with no weight. */
+    hp_groups_add_advantages(batch, HP_SCALE_NONE, 0, result);
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
 
     g_autoptr(HpLogRatios) ratios =

@@ -25,8 +25,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     if (!reviews)
         return false;
     g_autoptr(HpBatch) batch = hp_batch_new_policy(context, settings->ppo);
-    hp_groups_add_advantages(batch, HP_SCALE_NONE, 0,
-                             result); /* every turn starts with no weight */
+    /* Every turn starts with no weight. */
+    hp_groups_add_advantages(batch, HP_SCALE_NONE, 0, result);
     g_autoptr(GPtrArray) episodes = hp_groups_list_unbroken(result->trees);
     hp_reviews_take_lessons(reviews, episodes, result);
 

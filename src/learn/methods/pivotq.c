@@ -151,6 +151,7 @@ static HpNeeds needs(G_GNUC_UNUSED const HpStageSettings *stage)
 
 const HpMethod hp_pivotq = {
     .name = "pivotq",
+    .purpose = "have the teacher repair lost episodes, and learn from the repairs that win",
     .lr = 4e-4,
     .step = step,
     .keys = keys,

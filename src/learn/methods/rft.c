@@ -20,10 +20,8 @@ static bool step(const HpStepContext *context, HpStepResult *result, GError **er
     g_autoptr(HpBatch) batch = hp_batch_new_imitation(context);
     for (size_t i = 0; i < episodes->len; i++) {
         const HpEpisode *episode = episodes->pdata[i];
-        if (!hp_episode_get_last(episode)->success)
-            continue;
-        for (size_t j = 0; j < episode->turns->len; j++)
-            hp_batch_add(batch, episode->turns->pdata[j], 1);
+        if (hp_episode_get_last(episode)->success)
+            hp_batch_add_episode(batch, episode, 1);
     }
     if (hp_tally(episodes).successes == 0)
         hp_step_result_note(result, "nothing to imitate: none of the %u episodes succeeded",

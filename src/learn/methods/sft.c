@@ -229,10 +229,12 @@ static bool step_on_log(const HpStepContext *context, HpStepResult *result, GErr
     return hp_dataset_log_final_loss(context, result, error);
 }
 
-static const HpDataMethod from_log = {HP_DATA_CONVERSATIONS, .step = step_on_log, measure_held_out};
+static const HpDataMethod from_log = {HP_DATA_CONVERSATIONS, .step = step_on_log, measure_held_out,
+                                      .purpose = "imitate the won episodes of the logs"};
 
 const HpMethod hp_sft = {
     .name = "sft",
+    .purpose = "imitate the teacher's demonstrations",
     .lr = 1e-3,
     .step = step,
     .keys = keys,
