@@ -14,6 +14,7 @@ ARMS = {
     "pivotq": "Default stages, the expert as teacher",
     "pivotq-wrong": "Default stages, a teacher that errs",
     "pivotq-local": "Default stages, a small model as teacher",
+    "agentq-long": "Default stages, no teacher",
     "pivotopd": "A bare `pivotopd`",
     "sft-few": "`sft`, at 300 calls",
     "sft": "`sft`, at equal tokens",
