@@ -35,9 +35,16 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
     hp_progress_restart();
 }
 
+/* An agent asks its teacher less as it improves, so the pace of its calls so far gives no bound on
+ * the time that the rest will last. */
 static void read_spending(HpMeter *meter)
 {
-    meter->spent_share = meter->spent ? hp_spending_share(*meter->spent, meter->allowed) : 0;
+    if (!meter->spent)
+        return;
+    HpSpending paced = meter->allowed;
+    if (meter->shows_bound && meter->spent->calls < paced.calls)
+        paced.calls = INFINITY;
+    meter->spent_share = hp_spending_share(*meter->spent, paced);
 }
 
 void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending allowed,
@@ -46,6 +53,7 @@ void hp_meter_follow_limits(HpMeter *meter, const HpSpending *spent, HpSpending 
     meter->spent = spent;
     meter->allowed = allowed;
     meter->end_step = end_step;
+    meter->shows_bound = end_step != NULL;
     read_spending(meter);
     meter->first_spent_share = meter->spent_share;
 }

@@ -17,8 +17,9 @@ typedef struct {
     const HpSpending *spent; /* NULL unless it follows limits */
     HpSpending allowed;
     const size_t *end_step; /* NULL unless n_steps is only the most that the stage may take */
-    double spent_share;     /* as the last step ended */
-    size_t first_n_done;    /* when the meter started */
+    bool shows_bound;    /* it began with an end_step, and so with the most time that may be left */
+    double spent_share;  /* as the last step ended */
+    size_t first_n_done; /* when the meter started */
     double first_spent_share;
     double success; /* in the last step; NAN before there is one */
     uint64_t first_tokens;
