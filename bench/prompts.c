@@ -5,7 +5,6 @@
 #include "agent/prompt.h"
 #include "agent/script.h"
 #include "cli/command.h"
-#include "learn/batch.h"
 #include "measure.h"
 #include "run/policy.h"
 

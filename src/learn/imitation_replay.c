@@ -2,8 +2,8 @@
 #include "learn/imitation_replay.h"
 
 #include "base/cluster.h"
-#include "learn/batch.h"
 #include "learn/loss.h"
+#include "learn/optimise.h"
 #include "learn/pair.h"
 
 static void add_move(HpPair *demonstration, const HpTurn *turn)

@@ -4,7 +4,7 @@
 
 #include "base/cluster.h"
 #include "learn/allowed.h"
-#include "learn/batch.h"
+#include "learn/optimise.h"
 #include "learn/reference.h"
 
 #include <math.h>

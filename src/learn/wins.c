@@ -49,17 +49,17 @@ static void add_turns(HpPair *win, const HpTurn *turn, const HpTurn *next, GHash
     hp_turn_mark_take(turn, "rehearsed", json_true());
 }
 
-/* Collective. */
+/* Collective. The mean length of the step's wins, or 0 if it has none. */
 static double mean_turns(const GPtrArray *trees)
 {
-    double sums[2] = {0};
+    HpMean own = {0};
     for (size_t i = 0; i < trees->len; i++) {
         const HpTurn *last = hp_tree_find_win(trees->pdata[i]);
-        sums[0] += last ? (double)last->depth : 0;
-        sums[1] += last != NULL;
+        own.sum += last ? (double)last->depth : 0;
+        own.count += last != NULL;
     }
-    hp_cluster_sum(sums, G_N_ELEMENTS(sums));
-    return sums[0] / fmax(sums[1], 1);
+    HpMean turns = hp_mean_pool(own);
+    return turns.count > 0 ? hp_mean_get(turns) : 0;
 }
 
 static bool took_a_search(const HpTurn *win)

@@ -1,6 +1,5 @@
 /* The loss that keeps a model to its constraint, against sums over each allowed token. */
 #include "learn/allowed.h"
-#include "learn/batch.h"
 #include "learn/pair.h"
 #include "learn/stored.h"
 

@@ -1,7 +1,7 @@
 /* Agent Q (Putta et al., arXiv 2408.07199): each step searches its tasks, and learns by DPO to
  * prefer the better of two sibling turns. */
-#include "learn/batch.h"
 #include "learn/preference.h"
+#include "learn/shared_keys.h"
 #include "learn/step_search.h"
 #include "learn/text_pairs.h"
 #include "learn/wins.h"

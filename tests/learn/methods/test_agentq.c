@@ -1,6 +1,5 @@
 /* Agent Q and its baselines: what they train on, what they say when that is nothing, and that they
  * learn. */
-#include "learn/batch.h"
 #include "learn/pair.h"
 #include "learn/siblings.h"
 #include "learn/stored.h"

@@ -1,6 +1,5 @@
 /* The method that teaches a model to keep to the constraint unaided. */
 #include "learn/allowed.h"
-#include "learn/batch.h"
 #include "learn/stage_rig.h"
 
 #include <math.h>
