@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* A thread spins through the gap between two operations. A longer wait means that the thread it
  * waits for has lost its core to another program, and by sleeping it offers its own. Yielding would
@@ -16,6 +17,16 @@ typedef struct {
     pthread_t thread;
 } Worker;
 
+/* What is left of one thread's share of a loop. Its owner takes from the front, and other threads
+ * from the back. The padding gives each share a cache line of its own. */
+typedef struct {
+    uint32_t first, end;
+} Tasks;
+typedef struct {
+    _Atomic Tasks left;
+    char padding[120];
+} Share;
+
 typedef struct {
     atomic_size_t n_sleeping;
     pthread_cond_t wake;
@@ -25,7 +36,7 @@ struct HpPool {
     /* The loop. It is read only by a thread that holds one of its tasks. */
     HpTask task;
     const void *data;
-    size_t n_tasks;
+    Share *shares; /* the caller's, and then each worker's */
     atomic_size_t n_unclaimed, n_unfinished;
 
     atomic_bool closing;
@@ -74,6 +85,19 @@ static void wake_all(HpPool *pool, Waiters *waiters)
     pthread_mutex_unlock(&pool->lock);
 }
 
+/* For a thread that has claimed a task, so that some share has one for it. */
+static size_t take_task(HpPool *pool, size_t thread)
+{
+    for (size_t owner = thread;; owner = (owner + 1) % (pool->n_workers + 1)) {
+        Tasks left = atomic_load(&pool->shares[owner].left);
+        while (left.first < left.end) {
+            Tasks rest = {left.first + (owner == thread), left.end - (owner != thread)};
+            if (atomic_compare_exchange_weak(&pool->shares[owner].left, &left, rest))
+                return owner == thread ? left.first : rest.end;
+        }
+    }
+}
+
 static bool run_one(HpPool *pool, size_t thread)
 {
     size_t left = atomic_load(&pool->n_unclaimed);
@@ -81,7 +105,7 @@ static bool run_one(HpPool *pool, size_t thread)
         continue;
     if (!left)
         return false;
-    pool->task(pool->data, pool->n_tasks - left, thread);
+    pool->task(pool->data, take_task(pool, thread), thread);
     if (atomic_fetch_sub(&pool->n_unfinished, 1) == 1)
         wake_all(pool, &pool->for_end);
     return true;
@@ -100,6 +124,7 @@ static void *work(void *data)
 HpPool *hp_pool_new(size_t n_threads)
 {
     HpPool *pool = g_malloc0(sizeof *pool + n_threads * sizeof(Worker));
+    pool->shares = g_new0(Share, n_threads);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->for_work.wake, NULL);
     pthread_cond_init(&pool->for_end.wake, NULL);
@@ -125,6 +150,7 @@ void hp_pool_free(HpPool *pool)
     pthread_cond_destroy(&pool->for_work.wake);
     pthread_cond_destroy(&pool->for_end.wake);
     pthread_mutex_destroy(&pool->lock);
+    g_free(pool->shares);
     g_free(pool);
 }
 
@@ -136,7 +162,12 @@ void hp_pool_run(HpPool *pool, size_t n_tasks, HpTask task, const void *data)
     }
     pool->task = task;
     pool->data = data;
-    pool->n_tasks = n_tasks;
+    g_assert(n_tasks <= UINT32_MAX);
+    for (size_t i = 0, n_threads = pool->n_workers + 1; i < n_threads; i++) {
+        Tasks share = {(uint32_t)(n_tasks * i / n_threads),
+                       (uint32_t)(n_tasks * (i + 1) / n_threads)};
+        atomic_store_explicit(&pool->shares[i].left, share, memory_order_relaxed);
+    }
     atomic_store(&pool->n_unfinished, n_tasks);
     atomic_store(&pool->n_unclaimed, n_tasks);
     wake_all(pool, &pool->for_work);

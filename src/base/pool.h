@@ -1,6 +1,9 @@
 /* A thread pool for short parallel loops. Workers spin between loops and sleep only when none has
  * come for a while. The caller works too, and never waits for a worker that has taken no task, so
- * sharing the cores with another program slows a loop down without stalling it. */
+ * sharing the cores with another program slows a loop down without stalling it.
+ *
+ * Each thread starts on the same share of every loop, and only then helps with the others'. So what
+ * one loop wrote is still in the right core's cache for the next. */
 #pragma once
 
 #include <stddef.h>

@@ -134,8 +134,8 @@ typedef struct {
     BlockProduct multiply;
     size_t panel; /* parts start at multiples of so many outputs */
     size_t n_row_parts;
-    size_t n_whole;     /* the first row parts, each of which is one task */
-    size_t n_out_parts; /* tasks in each of the others */
+    /* The tasks come in groups: so many row parts whole, and then one in n_out_parts. */
+    size_t n_whole, n_out_parts;
 } LinearGrid;
 
 static void linear_range(const void *data, size_t first, size_t end, void *scratch)
@@ -143,9 +143,10 @@ static void linear_range(const void *data, size_t first, size_t end, void *scrat
     const LinearGrid *grid = data;
     const HpLinear *op = grid->op;
     for (size_t task = first; task < end; task++) {
-        size_t n_before = min_size(task, grid->n_whole);
-        size_t n_parts = task < grid->n_whole ? 1 : grid->n_out_parts;
-        size_t r = n_before + (task - n_before) / n_parts, o = (task - n_before) % n_parts;
+        size_t group_tasks = grid->n_whole + grid->n_out_parts, place = task % group_tasks;
+        size_t n_before = min_size(place, grid->n_whole);
+        size_t n_parts = place < grid->n_whole ? 1 : grid->n_out_parts;
+        size_t r = task / group_tasks * (grid->n_whole + 1) + n_before, o = place - n_before;
         size_t row = cut(op->n_rows, TILE_ROWS, grid->n_row_parts, r);
         size_t row_end = cut(op->n_rows, TILE_ROWS, grid->n_row_parts, r + 1);
         size_t out = cut(op->weight.n_out, grid->panel, n_parts, o);
@@ -159,8 +160,8 @@ static void linear_in_blocks(HpDevice *device, const HpLinear *op, size_t panel,
                              BlockProduct multiply)
 {
     /* With many rows, threads share out the rows. With few, reading the weights is the cost, so
-     * they share out the weights. They also share the outputs of the last rows, so as to finish
-     * together. Each such part converts the rows again, so it needs many outputs. */
+     * they share out the weights. They also share the outputs of each one's last rows, so as to
+     * finish together. Each such part converts the rows again, so it needs many outputs. */
     enum { PART_OUTPUTS = 192, MOST_PARTS = 4 };
     size_t n_threads = device->n_threads;
     size_t n_blocks = divide_up(op->n_rows, BLOCK_ROWS);
@@ -169,10 +170,10 @@ static void linear_in_blocks(HpDevice *device, const HpLinear *op, size_t panel,
         grid.n_out_parts = min_size(n_threads, divide_up(op->weight.n_out, panel));
     } else if (n_threads > 1) {
         grid.n_row_parts = round_up(n_blocks, n_threads);
-        grid.n_whole = grid.n_row_parts - n_threads;
+        grid.n_whole = grid.n_row_parts / n_threads - 1;
         grid.n_out_parts = min_size(MOST_PARTS, divide_up(op->weight.n_out, PART_OUTPUTS));
     }
-    size_t n_tasks = grid.n_whole + (grid.n_row_parts - grid.n_whole) * grid.n_out_parts;
+    size_t n_tasks = grid.n_row_parts / (grid.n_whole + 1) * (grid.n_whole + grid.n_out_parts);
     size_t cost = op->weight.n_out * op->weight.n_in * divide_up(op->n_rows, TILE_ROWS);
     hp_cpu_for(device, n_tasks, cost / n_tasks, linear_range, &grid);
 }
