@@ -1,5 +1,6 @@
 #include "kernels/quantised_cases.h"
 
+#include "base/bf16.h"
 #include "base/random.h"
 #include "kernels/cpu/device.h"
 
@@ -132,21 +133,33 @@ typedef struct {
     size_t n_rows, n_out, n_in;
 } Shape;
 
-/* Going forwards, each x may move by half of 1 / 32767 of its row's largest. Otherwise there is
- * only the rounding of fp32. */
+static bool multiplies_back_in_bf16(const HpKernels *kernels)
+{
+    return g_str_equal(kernels->name, "avx512");
+}
+
+static float operand(float value, bool is_bf16)
+{
+    return is_bf16 ? hp_bf16_to_float(hp_bf16_from_float(value)) : value;
+}
+
+/* Going forwards, each x may move by half of 1 / 32767 of its row's largest. Going backwards, one
+ * set rounds both operands to bf16. Otherwise there is only the rounding of fp32. */
 static void assert_near_exact(const Packed *packed, bool is_backward, const float *x, size_t n_rows,
                               const float *bias, const float *add, const float *y)
 {
     g_autofree float *weights = unpacked_new(packed);
     size_t n_in = packed->matrix.n_in, n_out = packed->matrix.n_out;
     size_t width = is_backward ? n_in : n_out, depth = is_backward ? n_out : n_in;
+    bool is_bf16 = is_backward && multiplies_back_in_bf16(packed->kernels);
     for (size_t row = 0; row < n_rows; row++, x += depth) {
         double moved = is_backward ? 0 : largest_of(x, depth) / 65534;
         for (size_t i = 0, at = row * width; i < width; i++, at++) {
             double sum = (bias ? (double)bias[i] : 0) + (add ? add[at] : 0), allowed = 2e-6;
             for (size_t k = 0; k < depth; k++) {
-                double weight = weights[is_backward ? k * n_in + i : i * n_in + k];
-                sum += weight * x[k];
+                double weight =
+                    operand(weights[is_backward ? k * n_in + i : i * n_in + k], is_bf16);
+                sum += weight * operand(x[k], is_bf16);
                 allowed += fabs(weight) * (moved + 1e-6 * fabsf(x[k]));
             }
             g_assert_cmpfloat_with_epsilon(y[at], sum, allowed);
@@ -172,21 +185,32 @@ static void check_product(const Packed *packed, const Packed *twin, size_t n_row
     g_assert_cmpmem(alone, width * sizeof *y, y + last * width, width * sizeof *y);
 }
 
-/* The twin has other threads. For a fast set it is also another set, where this CPU has one. */
+/* The first of this CPU's fast sets that should give the same bits, or else the set itself. */
+static const HpKernels *twin_set(const HpKernels *kernels, bool is_backward)
+{
+    for (size_t i = 0; kernels != &hp_kernels_portable && hp_kernels_get(i) != &hp_kernels_portable;
+         i++)
+        if (!is_backward ||
+            multiplies_back_in_bf16(hp_kernels_get(i)) == multiplies_back_in_bf16(kernels))
+            return hp_kernels_get(i);
+    return kernels;
+}
+
+/* The twin has other threads. */
 static void test_products(gconstpointer kernels)
 {
-    static const Shape shapes[] = {{1, 5, 7},     {2, 16, 32},   {3, 33, 33},  {4, 47, 95},
-                                   {5, 70, 48},   {6, 9, 130},   {13, 64, 64}, {7, 35, 2100},
-                                   {8, 290, 530}, {203, 40, 50}, {300, 8, 20}};
-    bool keeps_set = kernels == &hp_kernels_portable || hp_kernels_get(0) == &hp_kernels_portable;
+    static const Shape shapes[] = {{1, 5, 7},     {2, 16, 32},    {3, 33, 33},   {4, 47, 95},
+                                   {5, 70, 48},   {6, 9, 130},    {13, 64, 64},  {7, 35, 2100},
+                                   {8, 290, 530}, {7, 555, 1100}, {203, 40, 50}, {300, 8, 20}};
     for (const Shape *shape = shapes; shape < shapes + G_N_ELEMENTS(shapes); shape++) {
         g_autofree float *weights = random_new(shape->n_out * shape->n_in, 6);
         for (size_t bits = 4; bits <= 8; bits += 4) {
             g_auto(Packed) packed = pack(kernels, 1, weights, shape->n_out, shape->n_in, bits);
-            g_auto(Packed) twin = pack(keeps_set ? kernels : hp_kernels_get(0), 3, weights,
-                                       shape->n_out, shape->n_in, bits);
-            check_product(&packed, &twin, shape->n_rows, false);
-            check_product(&packed, &twin, shape->n_rows, true);
+            for (int is_backward = 0; is_backward <= 1; is_backward++) {
+                g_auto(Packed) twin = pack(twin_set(kernels, is_backward), 3, weights, shape->n_out,
+                                           shape->n_in, bits);
+                check_product(&packed, &twin, shape->n_rows, is_backward);
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ typedef uint16_t Left;
 #include "kernels/cpu/attention_backward.h"
 #include "kernels/cpu/linear.h"
 #include "kernels/cpu/outer.h"
+#include "kernels/cpu/quantised_backward_bf16.h"
 #include "kernels/cpu/table.h"
 #include "kernels/cpu/vector512.h"
 #include "kernels/cpu/vnni.h"
@@ -43,6 +44,19 @@ INLINE Vec load_weights(const void *pairs, size_t step)
 INLINE Vec multiply_add(Vec left, Vec weights, Vec sum)
 {
     return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)weights);
+}
+
+const HpQuantisedKernels *hp_quantised_without_bf16(void)
+{
+    return has_vnni() ? &quantised_kernels : hp_kernels_avx2.quantised();
+}
+
+static const HpQuantisedKernels *quantised(void)
+{
+    static const HpQuantisedKernels with_bf16 = {quantised_bytes, quantised_pack,
+                                                 quantised_unpack_rows, quantised_linear,
+                                                 quantised_backward_bf16};
+    return has_vnni() ? &with_bf16 : hp_kernels_avx2.quantised();
 }
 
 const HpKernels hp_kernels_avx512 = CPU_KERNELS("avx512");

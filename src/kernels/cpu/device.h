@@ -8,6 +8,9 @@ extern const HpKernels hp_kernels_portable, hp_kernels_avx2, hp_kernels_avx512f,
     hp_kernels_neon;
 /* Only for a CPU that can run it. */
 const HpKernels *hp_kernels_amx(void);
+/* For avx512f, since AVX-512-F alone has no products of 16-bit integers. They are built with the
+ * avx512 set but use no bf16 instruction, and give way to AVX2's where the CPU lacks VNNI. */
+const HpQuantisedKernels *hp_quantised_without_bf16(void);
 
 /* Each thread's scratch has a fixed part, and a part for each position of the context. */
 enum { HP_SCRATCH_BYTES = 2 << 20, HP_SCRATCH_POSITION_BYTES = 64 };

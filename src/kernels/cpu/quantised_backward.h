@@ -24,6 +24,15 @@ typedef struct {
     size_t first, n;
 } Extent;
 
+/* dx += dy times a patch: some outputs and inputs of the matrix. */
+typedef struct {
+    Sums dx;
+    const float *dy; /* from the patch's first output */
+    HpMatrix matrix;
+    Extent outs, ins;
+    size_t bits;
+} BackwardPart;
+
 static float *patch_at(Patch *patch, size_t out, size_t in)
 {
     return &patch->strips[in / TILE_WIDTH][out][in % TILE_WIDTH];
@@ -46,9 +55,14 @@ static void prefetch_tile(const float *tile, size_t stride, size_t n_columns)
             __builtin_prefetch(tile + row * stride + i, 0, 2);
 }
 
-/* dx += dy times the patch. A tile of dy's rows stays in the first-level cache. */
-static void multiply_patch(Sums dx, const float *dy, size_t dy_stride, Patch *patch, size_t n_outs)
+/* A tile of dy's rows stays in the first-level cache. */
+static void multiply_patch(const BackwardPart *part, void *scratch)
 {
+    Patch *patch = scratch;
+    fill_patch(patch, part->matrix, part->outs, part->ins, part->bits);
+    Sums dx = part->dx;
+    const float *dy = part->dy;
+    size_t dy_stride = part->matrix.n_out, n_outs = part->outs.n;
     for (size_t row = 0; row < dx.n_rows; row += TILE_ROWS) {
         size_t next = row + TILE_ROWS;
         for (size_t in = 0; in < dx.n_columns; in += TILE_WIDTH) {
@@ -65,9 +79,12 @@ static void multiply_patch(Sums dx, const float *dy, size_t dy_stride, Patch *pa
     }
 }
 
+typedef void (*PatchProduct)(const BackwardPart *part, void *scratch);
+
 typedef struct {
     const HpLinear *op;
-    size_t bits, n_row_parts, n_in_parts;
+    PatchProduct multiply;
+    size_t patch, bits, n_row_parts, n_in_parts;
 } BackwardGrid;
 
 static Extent part_of(size_t n, size_t unit, size_t n_parts, size_t index)
@@ -86,24 +103,30 @@ static void quantised_backward_range(const void *data, size_t first, size_t end,
         Extent ins = part_of(n_in, PATCH_UNIT, grid->n_in_parts, task % grid->n_in_parts);
         size_t offset = rows.first * n_in + ins.first;
         Sums dx = {op->y + offset, op->add ? op->add + offset : NULL, n_in, rows.n, ins.n};
-        for (size_t out = 0; out < n_out; out += PATCH) {
-            Extent outs = {out, min_size(PATCH, n_out - out)};
-            fill_patch(scratch, op->weight, outs, ins, grid->bits);
-            multiply_patch(dx, op->x + rows.first * n_out + out, n_out, scratch, outs.n);
+        for (size_t out = 0; out < n_out; out += grid->patch) {
+            Extent outs = {out, min_size(grid->patch, n_out - out)};
+            const float *dy = op->x + rows.first * n_out + out;
+            grid->multiply(&(BackwardPart){dx, dy, op->weight, outs, ins, grid->bits}, scratch);
             dx.from = dx.to;
         }
     }
 }
 
 /* Threads share out the inputs where they can, so that each weight is unpacked once. */
-static void quantised_backward(HpDevice *device, const HpLinear *op, size_t bits)
+static void backward_in_patches(HpDevice *device, const HpLinear *op, size_t bits, size_t patch,
+                                PatchProduct multiply)
 {
     size_t n_threads = device->n_threads, n_in = op->weight.n_in;
     size_t n_in_parts =
-        min_size(round_up(divide_up(n_in, PATCH), n_threads), divide_up(n_in, LEAST_PATCH));
+        min_size(round_up(divide_up(n_in, patch), n_threads), divide_up(n_in, LEAST_PATCH));
     size_t n_row_parts =
         min_size(divide_up(n_threads, n_in_parts), divide_up(op->n_rows, BLOCK_ROWS));
     size_t cost = op->weight.n_out * n_in / n_in_parts * divide_up(op->n_rows, TILE_ROWS);
     hp_cpu_for(device, n_row_parts * n_in_parts, cost, quantised_backward_range,
-               &(BackwardGrid){op, bits, n_row_parts, n_in_parts});
+               &(BackwardGrid){op, multiply, patch, bits, n_row_parts, n_in_parts});
+}
+
+static void quantised_backward(HpDevice *device, const HpLinear *op, size_t bits)
+{
+    backward_in_patches(device, op, bits, PATCH, multiply_patch);
 }

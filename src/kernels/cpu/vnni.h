@@ -15,12 +15,12 @@ INLINE Bits dot_pairs(Bits a, Bits b, Bits sum)
 #endif
 }
 
-static const HpQuantisedKernels *quantised(void)
+static bool has_vnni(void)
 {
 #ifdef __AVX512BW__
-    if (!__builtin_cpu_supports("avx512vnni") || !__builtin_cpu_supports("avx512bw") ||
-        !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512dq"))
-        return hp_kernels_avx2.quantised();
+    return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+#else
+    return true;
 #endif
-    return &quantised_kernels;
 }

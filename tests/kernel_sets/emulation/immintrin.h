@@ -83,6 +83,21 @@ EMULATED __m256i _mm512_cvtneps_pbh(__m512 v)
     return rounded;
 }
 
+EMULATED __m512bh _mm512_cvtne2ps_pbh(__m512 high, __m512 low)
+{
+    __m512bh rounded = {0};
+    for (int i = 0; i < 32; i++)
+        rounded[i] = hp_bf16_from_float(flush(i < 16 ? low[i] : high[i - 16]));
+    return rounded;
+}
+
+EMULATED __m512i _mm512_permutex2var_epi32(__m512i a, __m512i indices, __m512i b)
+{
+    for (int i = 0; i < 16; i++)
+        indices[i] = (indices[i] & 16 ? b : a)[indices[i] & 15];
+    return indices;
+}
+
 static inline __attribute__((always_inline)) Half flush_half(HalfBits bits)
 {
     return (Half)(bits & (((bits & 0x7f800000) != 0) | INT32_MIN));
