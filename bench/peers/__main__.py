@@ -47,7 +47,7 @@ def read_arguments() -> argparse.Namespace:
     )
     add("--peers", nargs="*", choices=sides.PEERS, help="default: those that are installed")
     add("--tries", type=positive, default=3, help="the most in a round; default: 3")
-    add("--seconds", type=int, default=10, help="after which no further try starts; default: 10")
+    add("--seconds", type=int, default=30, help="after which no further try starts; default: 30")
     add("--llama", type=Path, help="the folder of install-llama.sh")
     add("--unsloth", type=Path, help="the folder of install-unsloth.sh")
     add("--cache", type=Path, default=CACHE, help="for model files; default: %(default)s")
