@@ -5,7 +5,7 @@ Each is kept in the form of an evaluation, so that `hairpin compare` can pool an
 
 from bench.results.plan import Record, Setup
 
-SEARCH = ("search.critic=none", "search.tokens=1500")
+SEARCH = ("--selection", "ucb", "search.critic=none", "search.tokens=1500")
 SPARE_TURNS = 4  # a policy must look for things that the distance knows the place of
 PLAYS = ("search", "one_try", "best_of_n")
 

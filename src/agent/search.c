@@ -116,7 +116,9 @@ static void select_due(const HpSearchPlan *plan, const HpSearch *search, GPtrArr
     if (n_left == 0)
         return;
     if (plan->where_unsure) {
-        hp_unsure_select(search, n_left, plan->settings->proposals, to_expand, to_roll_out);
+        /* Where one win is enough, branches side by side would only overshoot the budget. */
+        size_t n_now = plan->stop_at_success ? 1 : n_left;
+        hp_unsure_select(search, n_now, plan->settings->proposals, to_expand, to_roll_out);
         return;
     }
     HpNode *node = hp_node_select(search->nodes->pdata[0], plan->settings->exploration);

@@ -45,6 +45,15 @@ static void print_search(json_t *summary)
     hp_print_warnings(summary);
 }
 
+static bool check_selection(const HpEvalRequest *request, GError **error)
+{
+    if (!request->searches)
+        return hp_fail(error, HP_ERROR_USAGE, "--selection is for an evaluation with --search");
+    return g_str_equal(request->selection, "unsure") || g_str_equal(request->selection, "ucb") ||
+           hp_fail(error, HP_ERROR_USAGE, "--selection is unsure or ucb, not \"%.80s\"",
+                   request->selection);
+}
+
 static bool run_eval(const HpArguments *arguments, GError **error)
 {
     uint64_t n_tasks = 0, n_tries = 1, max_tasks = (uint64_t)hp_setting_find_key("eval_tasks")->max;
@@ -60,10 +69,13 @@ static bool run_eval(const HpArguments *arguments, GError **error)
         .n_tries = n_tries,
         .judge = hp_flag_text(arguments, "judge", NULL),
         .searches = hp_flag_text(arguments, "search", NULL),
+        .selection = hp_flag_text(arguments, "selection", NULL),
     };
     if (request.searches && (request.judge || n_tries > 1))
         return hp_fail(error, HP_ERROR_USAGE, "--%s is for an evaluation without --search",
                        request.judge ? "judge" : "tries");
+    if (request.selection && !check_selection(&request, error))
+        return false;
 
     g_autoptr(json_t) summary = hp_eval_new(&request, error);
     if (!summary)
@@ -88,6 +100,9 @@ const HpCommand hp_command_eval = {
             {"tries", "K",
              "play each task K times, and also give the share won in all (default: 1)"},
             {"search", NULL, "play by tree search, beside best-of-n sampling at the same cost"},
+            {"selection", "HOW",
+             "where the search branches: unsure or ucb, as in agentq (default: unsure; for a "
+             "hosted model, ucb)"},
             {"judge", "TEACHER",
              "also have it say which episodes were won, and print how often it is right"},
             {0}},

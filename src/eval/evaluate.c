@@ -10,8 +10,30 @@
 #include "train/meter.h"
 #include "train/model_pool.h"
 
+/* At equal tokens this wins more than UCB1 does, so it is the default where it can be had. */
+static bool searches_unsure(const HpEvalRequest *request, const HpAgent *agent)
+{
+    return request->selection ? g_str_equal(request->selection, "unsure")
+                              : request->searches && agent->ops->has_logprobs;
+}
+
+/* The policy's own probabilities guide that search, so it pays for a critic only if the command
+ * names one. */
+static bool prepare_unsure_search(const HpEvalRequest *request, const HpAgent *agent,
+                                  HpRecipe *recipe, GError **error)
+{
+    if (!agent->ops->has_logprobs)
+        return hp_fail(error, HP_ERROR_USAGE,
+                       "--selection unsure needs a local model, since a hosted one doesn't say how "
+                       "sure it is; give --selection ucb");
+    for (char **override = request->overrides; *override; override++)
+        if (g_str_has_prefix(*override, "search.critic="))
+            return true;
+    return hp_recipe_set(recipe, "search.critic", "none", "search.critic", error);
+}
+
 static json_t *search(HpModelPool *pool, const HpAgent *agent, const GPtrArray *tasks,
-                      HpWatcher watcher, GError **error)
+                      bool where_unsure, HpWatcher watcher, GError **error)
 {
     const HpRecipe *recipe = pool->recipe;
     const char *spec = hp_recipe_get_critic(recipe);
@@ -20,7 +42,7 @@ static json_t *search(HpModelPool *pool, const HpAgent *agent, const GPtrArray *
     if (spec && !critic)
         return NULL;
     return hp_search_evaluation_new(agent, critic, tasks, recipe->eval_seed, &recipe->search,
-                                    watcher, error);
+                                    where_unsure, watcher, error);
 }
 
 /* Adds a try at each task to the evaluation, and its trees to `trees` unless that is NULL. */
@@ -110,13 +132,14 @@ static bool check_ranks_agree(const HpEvalRequest *request, const HpTarget *targ
                               const json_t *origin, GError **error)
 {
     g_autofree char *keys = g_strjoinv(" ", request->overrides);
-    g_autoptr(json_t) own = json_pack(
-        "{s:s?, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:o}", "model_identity",
-        hp_json_get_string(json_object_get(origin, "digests"), "model"), "the checkpoint",
-        hp_json_nullable_new(target->checkpoint), "key=value", hp_json_string_new(keys), "env",
-        hp_json_nullable_new(request->env), "split", hp_json_nullable_new(request->split), "tasks",
-        (json_int_t)request->n_tasks, "tries", (json_int_t)request->n_tries, "search",
-        request->searches, "judge", hp_json_nullable_new(request->judge));
+    g_autoptr(json_t) own =
+        json_pack("{s:s?, s:o, s:o, s:o, s:o, s:I, s:I, s:b, s:s?, s:o}", "model_identity",
+                  hp_json_get_string(json_object_get(origin, "digests"), "model"), "the checkpoint",
+                  hp_json_nullable_new(target->checkpoint), "key=value", hp_json_string_new(keys),
+                  "env", hp_json_nullable_new(request->env), "split",
+                  hp_json_nullable_new(request->split), "tasks", (json_int_t)request->n_tasks,
+                  "tries", (json_int_t)request->n_tries, "search", request->searches, "selection",
+                  request->selection, "judge", hp_json_nullable_new(request->judge));
     return hp_cluster_check_same(own, "models or settings", error);
 }
 
@@ -128,9 +151,10 @@ static json_t *measure_new(const HpEvalRequest *request, const HpTarget *target,
     HpMeter meter;
     HpWatcher watcher = {hp_meter_report, &meter};
     hp_meter_start(&meter, agent->engine, target->recipe.eval_split, 0, 0);
-    g_autoptr(json_t) summary = request->searches ? search(pool, agent, tasks, watcher, error)
-                                                  : play(pool, agent, tasks, request->n_tries,
-                                                         request->judge, watcher, error);
+    g_autoptr(json_t) summary =
+        request->searches
+            ? search(pool, agent, tasks, searches_unsure(request, agent), watcher, error)
+            : play(pool, agent, tasks, request->n_tries, request->judge, watcher, error);
     hp_model_pool_report_bill(pool, summary);
     hp_progress_clear();
     if (!summary)
@@ -162,6 +186,9 @@ json_t *hp_eval_new(const HpEvalRequest *request, GError **error)
     bool appoints = !request->judge || recipe->teacher_settings.judge;
     if (!agent ||
         (appoints && !hp_judge_appoint(agent, &pool->teacher_factory, &pool->judge, error)))
+        return NULL;
+    if (searches_unsure(request, agent) &&
+        !prepare_unsure_search(request, agent, &target->recipe, error))
         return NULL;
     g_autoptr(json_t) origin = hp_result_origin_new(target, agent->model, request->searches, error);
     if (!origin || !check_ranks_agree(request, target, origin, error))

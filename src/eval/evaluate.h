@@ -17,6 +17,7 @@ typedef struct {
     size_t n_tries;    /* of each task; at least 1 */
     const char *judge; /* a teacher whose verdicts are checked against the environment; or NULL */
     bool searches;     /* then n_tries is 1, and there is no such judge */
+    const char *selection; /* the search's: "unsure", "ucb", or NULL for what suits the model */
 } HpEvalRequest;
 
 /* Collective. Returns the evaluation's summary with its origin (result.h), as --json prints it. */

@@ -335,8 +335,11 @@ static void prepare_for_comparison(json_t *result, const char *name)
     json_object_del(result, "traits");
     if (!settings)
         return;
-    if (json_object_get(result, "best_of_n"))
-        json_object_set_new(settings, "--search", json_string("true"));
+    if (json_object_get(result, "best_of_n")) {
+        /* A saved search that names no selection was by UCB1. */
+        const char *selection = hp_json_get_string(result, "selection");
+        json_object_set_new(settings, "--search", json_string(selection ? selection : "ucb"));
+    }
     const char *seed_key = is_trained ? "seed" : "eval_seed";
     json_object_set_new(result, "seed",
                         hp_json_nullable_new(hp_json_get_string(settings, seed_key)));

@@ -100,11 +100,14 @@ static json_t *critic_account_new(const HpCritic *critic)
     return account;
 }
 
-static json_t *sees_new(const HpCritic *critic)
+static json_t *sees_new(const HpCritic *critic, bool where_unsure)
 {
     json_t *sees = json_pack(
         "[s, s]", "Search and best-of-n see the true reward of every try, and keep their best.",
         "Search may go back to any earlier turn; best-of-n starts each try afresh.");
+    if (where_unsure)
+        json_array_append_new(sees, json_string("Search branches where the agent was unsure, and "
+                                                "plays on from there at eval_temperature."));
     if (hp_critic_is_expert(critic))
         json_array_append_new(
             sees, json_string("Search also asks the environment's expert; best-of-n does not."));
@@ -113,8 +116,8 @@ static json_t *sees_new(const HpCritic *critic)
 
 json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
                                  const GPtrArray *tasks, uint64_t seed,
-                                 const HpSearchSettings *settings, HpWatcher watcher,
-                                 GError **error)
+                                 const HpSearchSettings *settings, bool where_unsure,
+                                 HpWatcher watcher, GError **error)
 {
     g_assert(tasks->len > 0);
     HpSearchSettings budgeted = *settings;
@@ -122,7 +125,7 @@ json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
     if (!budgeted.tokens && !measure_budget(agent, tasks, seed, &budgeted, watcher, error))
         return NULL;
     HpSearchPlan tree = {&budgeted, hp_critic_ranker(&critic), .stop_at_success = true,
-                         .watcher = watcher};
+                         .where_unsure = where_unsure, .watcher = watcher};
     HpSearchPlan flat = {&budgeted, .stop_at_success = true, .best_of_n = true, .watcher = watcher};
     g_auto(Trial) searched = {0};
     g_auto(Trial) sampled = {0};
@@ -132,11 +135,12 @@ json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
 
     hp_critic_sum_ranks(&critic);
     json_t *result = row_new(agent, &searched), *baseline = row_new(agent, &sampled);
-    json_object_update_new(result,
-                           json_pack("{s:o, s:o, s:o, s:I, s:o, s:o}", "best_of_n", baseline,
-                                     "one_try", summary_new(agent, &sampled, get_first),
-                                     "over_best_of_n", hp_evaluation_gain_new(baseline, result),
-                                     "budget_tokens", (json_int_t)budgeted.tokens, "sees",
-                                     sees_new(&critic), "critic", critic_account_new(&critic)));
+    json_object_update_new(
+        result,
+        json_pack("{s:o, s:o, s:o, s:I, s:s, s:o, s:o}", "best_of_n", baseline, "one_try",
+                  summary_new(agent, &sampled, get_first), "over_best_of_n",
+                  hp_evaluation_gain_new(baseline, result), "budget_tokens",
+                  (json_int_t)budgeted.tokens, "selection", where_unsure ? "unsure" : "ucb", "sees",
+                  sees_new(&critic, where_unsure), "critic", critic_account_new(&critic)));
     return result;
 }

@@ -11,14 +11,15 @@
  *   "one_try"       the summary of the baseline's first tries
  *   "over_best_of_n" the paired gain, as from hp_evaluation_gain_new
  *   "budget_tokens" for each task: the settings', or what `rollouts` plain episodes cost
+ *   "selection"     "unsure" (search_unsure.h) or "ucb"
  *   "sees"          sentences that say what the search knew
  *   "critic"        "name", "rankings", "unreadable", "compared", and "agreement" with the expert,
  *                   its "interval" and "chance", which are missing where nothing was compared
  * `tasks` holds at least one id. `ranker` is the critic, or NULL. */
 json_t *hp_search_evaluation_new(const HpAgent *agent, const HpTeacher *ranker,
                                  const GPtrArray *tasks, uint64_t seed,
-                                 const HpSearchSettings *settings, HpWatcher watcher,
-                                 GError **error);
+                                 const HpSearchSettings *settings, bool where_unsure,
+                                 HpWatcher watcher, GError **error);
 
 /* `evaluation` is hp_search_evaluation_new's. */
 char *hp_search_table_new(const json_t *evaluation);

@@ -183,7 +183,7 @@ static const HpRecipeKey declared[] = {
      {TEXT("search.critic", search.critic, TEACHER), "self",
       .help =
           "Who puts a node's candidate actions in order: none, teacher (the run's), or anything "
-          "that teacher may be. In a run that trains by agentq with selection unsure, the "
+          "that teacher may be. Where agentq or eval --search has the selection unsure, the "
           "default is none."}},
     {HP_KEYS_SEARCH,
      {KEY("search.proposals", search.proposals), "4", "Replies that are sampled at a node.",

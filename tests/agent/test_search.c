@@ -203,14 +203,15 @@ static void test_counting_tokens(void)
 }
 
 /* A task stops at its first success, or within one try of its budget. */
-static void test_budget(const void *best_of_n)
+static void test_budget(const void *kind)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.max_turns = 2});
     HpSearchSettings settings = defaults;
     settings.tokens = 55;
-    g_auto(Found) found =
-        search(rig, CUES_N_TASKS,
-               (HpSearchPlan){&settings, .stop_at_success = true, .best_of_n = best_of_n != NULL});
+    HpSearchPlan plan = {&settings, .stop_at_success = true,
+                         .where_unsure = g_str_equal(kind, "unsure"),
+                         .best_of_n = g_str_equal(kind, "best-of-n")};
+    g_auto(Found) found = search(rig, CUES_N_TASKS, plan);
     size_t n_won = 0;
     for (size_t i = 0; i < CUES_N_TASKS; i++) {
         const HpSearch *one = found.searches->pdata[i];
@@ -389,8 +390,9 @@ int main(int argc, char **argv)
     g_test_add_data_func("/search/ranker/orders-the-unvisited", "yes", test_ranker);
     g_test_add_data_func("/search/ranker/no-answer-is-no-order", NULL, test_ranker);
     g_test_add_func("/search/free-replies-merge", test_free_replies_merge);
-    g_test_add_data_func("/search/budget/tree", NULL, test_budget);
-    g_test_add_data_func("/search/budget/best-of-n", "yes", test_budget);
+    g_test_add_data_func("/search/budget/ucb", "ucb", test_budget);
+    g_test_add_data_func("/search/budget/unsure", "unsure", test_budget);
+    g_test_add_data_func("/search/budget/best-of-n", "best-of-n", test_budget);
     g_test_add_func("/search/prefixes-are-computed-once", test_prefixes_are_computed_once);
     g_test_add_func("/search/batching-changes-nothing", test_batching_changes_nothing);
     g_test_add_func("/search/small-memory", test_small_memory);

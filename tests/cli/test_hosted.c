@@ -113,6 +113,10 @@ static void test_hosted_agent(void)
                         "search.tokens=100 --json");
     g_assert_cmpfloat(number_at(searched, "best_of_n.tries"), ==, 100.0 / (2 * MOCK_TOKENS));
     g_assert_cmpfloat(number_at(searched, "critic.rankings"), >, 0);
+    g_assert_cmpstr(hp_json_get_string(searched, "selection"), ==, "ucb");
+    g_autoptr(Outcome) unsure =
+        try_line(scene, "hairpin eval $URL --env household:easy --search --selection unsure");
+    assert_refused(unsure, 2, "needs a local model");
 }
 
 static void test_pairs_of_a_hosted_agent(void)

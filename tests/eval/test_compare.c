@@ -155,6 +155,26 @@ static void test_tries_of_a_base_model(void)
     refuses("hairpin eval a1 --tries 2 --search", 2, "--tries is for");
 }
 
+/* The run stores search.critic: self, which only UCB1 asks unbidden. */
+static void test_kinds_of_search(void)
+{
+    g_autoptr(json_t) unsure =
+        shell_json(desk, "hairpin eval a1 --search search.rollouts=2 threads=1 --json");
+    assert_json(unsure, "selection", "'unsure'");
+    assert_json(unsure, "critic.name", "'none'");
+    g_autoptr(json_t) ucb = shell_json(
+        desk, "hairpin eval a1 --search --selection ucb search.rollouts=2 threads=1 --json");
+    assert_json(ucb, "selection", "'ucb'");
+    g_assert_cmpfloat(number_at(ucb, "critic.rankings"), >, 0);
+    refuses("hairpin eval a1 --selection ucb", 2, "--selection is for");
+    refuses("hairpin eval a1 --search --selection UCB1", 2, "unsure or ucb, not \"UCB1\"");
+
+    save("names-none", "w l", "{'settings': {}, 'best_of_n': {}}");
+    save("names-unsure", "w l", "{'settings': {}, 'best_of_n': {}, 'selection': 'unsure'}");
+    g_autoptr(json_t) all = shell_json(desk, "hairpin compare names-none names-unsure --json");
+    assert_json(all, "differences", "{'--search':['ucb','unsure']}");
+}
+
 static void answer_in_turns(G_GNUC_UNUSED void *data, const MockRequest *request,
                             MockResponse *response)
 {
@@ -306,6 +326,7 @@ int main(int argc, char **argv)
                     test_warm_starts_of_other_seeds_pool);
     g_test_add_func("/compare/a-file-stands-for-its-run", test_a_file_stands_for_its_run);
     g_test_add_func("/compare/tries-of-a-base-model", test_tries_of_a_base_model);
+    g_test_add_func("/compare/kinds-of-search", test_kinds_of_search);
     g_test_add_func("/compare/invalid-actions-and-cost-of-a-hosted-model",
                     test_invalid_actions_and_cost_of_a_hosted_model);
     g_test_add_func("/compare/invalid-calls", test_invalid_calls);

@@ -5,15 +5,16 @@
 
 #include <string.h>
 
-static json_t *evaluate(const Rig *rig, const char *critic, size_t rollouts, size_t tokens)
+static json_t *evaluate(const Rig *rig, bool where_unsure, const char *critic, size_t rollouts,
+                        size_t tokens)
 {
     HpSearchSettings settings = {critic,           .proposals = 3,   .rollouts = rollouts,
                                  .tokens = tokens, .exploration = 1, .live_tasks = 8};
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) tasks = hp_sample_tasks(rig->env, "test", CUES_N_TASKS, NULL);
     g_autoptr(HpTeacher) ranker = open_critic(rig, critic);
-    json_t *result =
-        hp_search_evaluation_new(rig->agent, ranker, tasks, 1, &settings, (HpWatcher){0}, &error);
+    json_t *result = hp_search_evaluation_new(rig->agent, ranker, tasks, 1, &settings, where_unsure,
+                                              (HpWatcher){0}, &error);
     g_assert_no_error(error);
     return result;
 }
@@ -29,7 +30,7 @@ static double number(const json_t *object, const char *key)
 static void test_expert_is_declared(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.max_turns = 2});
-    g_autoptr(json_t) result = evaluate(rig, "expert", 1, 150);
+    g_autoptr(json_t) result = evaluate(rig, false, "expert", 1, 150);
     const json_t *baseline = json_object_get(result, "best_of_n");
     g_assert_cmpfloat(number(result, "success"), ==, 1);
     g_assert_cmpfloat(number(baseline, "success"), <, 1);
@@ -49,7 +50,7 @@ static void test_expert_is_declared(void)
 static void test_budgets_are_equal(void)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.quirks = "long", .max_turns = 4});
-    g_autoptr(json_t) result = evaluate(rig, "self", 3, 0);
+    g_autoptr(json_t) result = evaluate(rig, false, "self", 3, 0);
     g_autoptr(GPtrArray) trees = rig_play(rig, CUES_N_TASKS, 1, 2);
     double n_plain = 0, budget = number(result, "budget_tokens");
     for (size_t i = 0; i < trees->len; i++) {
@@ -71,10 +72,10 @@ static void test_budgets_are_equal(void)
     g_assert_null(strstr(text, "also asks"));
 }
 
-static void test_every_task_counts(void)
+static void test_every_task_counts(const void *where_unsure)
 {
     g_autoptr(Rig) rig = rig_new((RigOptions){.quirks = "flaky"});
-    g_autoptr(json_t) result = evaluate(rig, "none", 1, 1000);
+    g_autoptr(json_t) result = evaluate(rig, *(const bool *)where_unsure, "none", 1, 1000);
     g_assert_cmpfloat(number(result, "success"), ==, 0.5);
     const json_t *rows[] = {result, json_object_get(result, "best_of_n"),
                             json_object_get(result, "one_try")};
@@ -84,6 +85,7 @@ static void test_every_task_counts(void)
     }
     g_autofree char *text = hp_search_table_new(result);
     g_assert_nonnull(strstr(text, "was dropped: cues-48 won't start"));
+    g_assert_cmpint(strstr(text, "was unsure") != NULL, ==, *(const bool *)where_unsure);
 }
 
 int main(int argc, char **argv)
@@ -91,6 +93,9 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/search-evaluation/expert-is-declared", test_expert_is_declared);
     g_test_add_func("/search-evaluation/budgets-are-equal", test_budgets_are_equal);
-    g_test_add_func("/search-evaluation/every-task-counts", test_every_task_counts);
+    g_test_add_data_func("/search-evaluation/every-task-counts/ucb", &(bool){false},
+                         test_every_task_counts);
+    g_test_add_data_func("/search-evaluation/every-task-counts/unsure", &(bool){true},
+                         test_every_task_counts);
     return g_test_run();
 }

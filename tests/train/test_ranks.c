@@ -177,7 +177,7 @@ static void test_evaluation_with_search(void)
         return;
     g_autofree char *desk = desk_new("");
     const char *arguments = "eval model --env household:easy --tasks 3 --search threads=1 "
-                            "max_turns=3 search.rollouts=3 --json";
+                            "max_turns=3 search.rollouts=3 search.critic=self --json";
     g_autoptr(json_t) one = run_job(desk, 1, arguments);
     g_autoptr(json_t) several = run_job(desk, 2, arguments);
     static const char *const keys[] = {"outcomes", "tokens", "budget_tokens", "critic.rankings",
