@@ -10,7 +10,7 @@
 #include "train/meter.h"
 #include "train/model_pool.h"
 
-/* At equal tokens this wins more than UCB1 does, so it is the default where it can be had. */
+/* The default where it can be had, as in agentq. docs/results.md sets it beside UCB1. */
 static bool searches_unsure(const HpEvalRequest *request, const HpAgent *agent)
 {
     return request->selection ? g_str_equal(request->selection, "unsure")
