@@ -171,13 +171,15 @@ static void test_kill_and_resume(void)
                                    2e-3 * loss);
 }
 
-static void test_evaluation_with_search(void)
+static void test_evaluation_with_search(gconstpointer selection)
 {
     if (!has_mpi())
         return;
     g_autofree char *desk = desk_new("");
-    const char *arguments = "eval model --env household:easy --tasks 3 --search threads=1 "
-                            "max_turns=3 search.rollouts=3 search.critic=self --json";
+    g_autofree char *arguments =
+        g_strdup_printf("eval model --env household:easy --tasks 3 --search --selection %s "
+                        "threads=1 max_turns=3 search.rollouts=3 search.critic=self --json",
+                        (const char *)selection);
     g_autoptr(json_t) one = run_job(desk, 1, arguments);
     g_autoptr(json_t) several = run_job(desk, 2, arguments);
     static const char *const keys[] = {"outcomes", "tokens", "budget_tokens", "critic.rankings",
@@ -223,7 +225,8 @@ int main(int argc, char **argv)
     g_test_add_data_func("/ranks/same-wins/pivotq", "pivotq", test_ranks_replay_the_same_wins);
     g_test_add_data_func("/ranks/same-wins/agentq", "agentq", test_ranks_replay_the_same_wins);
     g_test_add_func("/ranks/kill-and-resume", test_kill_and_resume);
-    g_test_add_func("/ranks/evaluation-with-search", test_evaluation_with_search);
+    g_test_add_data_func("/ranks/search/unsure", "unsure", test_evaluation_with_search);
+    g_test_add_data_func("/ranks/search/ucb", "ucb", test_evaluation_with_search);
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++) {
         g_autofree char *path = g_strconcat("/ranks/refused/", refusals[i].name, NULL);
         g_test_add_data_func(path, &refusals[i], test_refusal);
