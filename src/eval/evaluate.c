@@ -64,6 +64,23 @@ static bool try_tasks(const HpAgent *agent, const GPtrArray *tasks, uint64_t see
     return hp_cluster_check(error);
 }
 
+/* Shows a watcher all the tries at the tasks as one piece of work. */
+typedef struct {
+    HpWatcher watcher;
+    uint64_t n_tries;
+    HpTally earlier, through; /* in the tries before this one, and with it */
+} Tries;
+
+static bool report_tries(void *data, const char *phase, const HpTally *through, size_t n_episodes,
+                         GError **error)
+{
+    Tries *tries = data;
+    tries->through = (HpTally){.episodes = tries->earlier.episodes + through->episodes,
+                               .successes = tries->earlier.successes + through->successes};
+    return hp_watcher_report(tries->watcher, phase, &tries->through, tries->n_tries * n_episodes,
+                             error);
+}
+
 static json_t *play(HpModelPool *pool, const HpAgent *agent, const GPtrArray *tasks,
                     uint64_t n_tries, const char *judge_spec, HpWatcher watcher, GError **error)
 {
@@ -73,11 +90,14 @@ static json_t *play(HpModelPool *pool, const HpAgent *agent, const GPtrArray *ta
         return NULL;
     g_autoptr(json_t) evaluation = json_object();
     g_autoptr(GPtrArray) trees = hp_trees_new();
+    Tries tries = {watcher, .n_tries = n_tries};
     /* eval_seed has 32 bits and the try's number goes above them, so no two tries share a seed. */
-    for (uint64_t i = 0; i < n_tries; i++)
-        if (!try_tasks(agent, tasks, pool->recipe->eval_seed + (i << 32), watcher, evaluation,
-                       judge ? trees : NULL, error))
+    for (uint64_t i = 0; i < n_tries; i++) {
+        if (!try_tasks(agent, tasks, pool->recipe->eval_seed + (i << 32),
+                       (HpWatcher){report_tries, &tries}, evaluation, judge ? trees : NULL, error))
             return NULL;
+        tries.earlier = tries.through;
+    }
     g_autoptr(GPtrArray) episodes = hp_trees_list(trees, HP_EPISODE_ROLLOUT);
     if (judge && json_object_set_new(evaluation, "judge", hp_verdicts_new(judge, episodes, error)))
         return NULL;

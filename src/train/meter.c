@@ -31,6 +31,7 @@ void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, s
                        .success = NAN,
                        .first_tokens = engine ? hp_engine_info(engine).forward_tokens : 0,
                        .start_us = g_get_monotonic_time()};
+    meter->pass.reported_us = meter->start_us;
     g_strlcpy(meter->label, label, sizeof meter->label);
     hp_progress_restart();
 }
@@ -101,10 +102,22 @@ static void append_figures(GString *text, const HpMeter *meter, double success, 
                                floor(seconds_left / 60), floor(fmod(seconds_left, 60)));
 }
 
+/* A pass began after the report before if the phase has changed or the count has gone back. */
+static void follow_pass(HpMeter *meter, const char *phase, size_t n_through)
+{
+    phase = g_intern_string(phase);
+    if (phase != meter->pass.phase || n_through < meter->pass.n_through)
+        meter->pass.start_us = meter->pass.reported_us;
+    meter->pass.phase = phase;
+    meter->pass.n_through = n_through;
+    meter->pass.reported_us = g_get_monotonic_time();
+}
+
 bool hp_meter_report(void *data, const char *phase, const HpTally *through, size_t n_episodes,
                      G_GNUC_UNUSED GError **error)
 {
-    const HpMeter *meter = data;
+    HpMeter *meter = data;
+    follow_pass(meter, phase, through->episodes);
     if (!hp_progress_is_due())
         return true;
     g_autoptr(GString) text = g_string_new(meter->label);
@@ -119,7 +132,7 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
         append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
     else
         append_figures(text, meter, (double)through->successes / n_through,
-                       seconds_between(meter->start_us, g_get_monotonic_time()) *
+                       seconds_between(meter->pass.start_us, meter->pass.reported_us) *
                            ((double)n_episodes / n_through - 1));
     hp_progress_show(text->str);
     return true;

@@ -24,6 +24,12 @@ typedef struct {
     double success; /* in the last step; NAN before there is one */
     uint64_t first_tokens;
     gint64 start_us, stepped_us;
+    /* An evaluation may go through its tasks several times. This is the pass that is under way. */
+    struct {
+        const char *phase; /* interned; NULL before the first report */
+        size_t n_through;
+        gint64 start_us, reported_us;
+    } pass;
 } HpMeter;
 
 void hp_meter_start(HpMeter *meter, const HpEngine *engine, const char *label, size_t n_done,

@@ -155,6 +155,14 @@ static void test_tries_of_a_base_model(void)
     refuses("hairpin eval a1 --tries 2 --search", 2, "--tries is for");
 }
 
+/* On a terminal, which `script` provides, the first status line is shown at once. */
+static void test_progress_counts_every_try(void)
+{
+    g_autofree char *shown = shell_text(
+        desk, "script -qec 'hairpin eval a1 --tasks 3 --tries 2 max_turns=2 threads=1' /dev/null");
+    assert_contains(shown, "evaluation 0/6");
+}
+
 /* The run stores search.critic: self, which only UCB1 asks unbidden. */
 static void test_kinds_of_search(void)
 {
@@ -326,6 +334,7 @@ int main(int argc, char **argv)
                     test_warm_starts_of_other_seeds_pool);
     g_test_add_func("/compare/a-file-stands-for-its-run", test_a_file_stands_for_its_run);
     g_test_add_func("/compare/tries-of-a-base-model", test_tries_of_a_base_model);
+    g_test_add_func("/compare/progress-counts-every-try", test_progress_counts_every_try);
     g_test_add_func("/compare/kinds-of-search", test_kinds_of_search);
     g_test_add_func("/compare/invalid-actions-and-cost-of-a-hosted-model",
                     test_invalid_actions_and_cost_of_a_hosted_model);

@@ -1,4 +1,4 @@
-/* How far along the status line takes a stage to be. */
+/* How far along the status line takes a stage or an evaluation to be. */
 #include "train/meter.h"
 
 #include <math.h>
@@ -23,9 +23,29 @@ static void test_calls_give_no_bound(void)
     g_assert_cmpfloat(share_after((HpSpending){.calls = 300, .seconds = 15}, true), ==, 1);
 }
 
+/* A search has taken an hour over 5 of 9 tasks. Is that hour in the pace of the next report? */
+static bool counts_the_hour(const char *phase, size_t n_through)
+{
+    HpMeter meter;
+    hp_meter_start(&meter, NULL, "test", 0, 0);
+    meter.pass.reported_us -= G_TIME_SPAN_HOUR;
+    g_assert_true(hp_meter_report(&meter, "search", &(HpTally){.episodes = 5}, 9, NULL));
+    g_assert_true(hp_meter_report(&meter, phase, &(HpTally){.episodes = n_through}, 9, NULL));
+    return meter.pass.reported_us - meter.pass.start_us >= G_TIME_SPAN_HOUR;
+}
+
+static void test_each_pass_has_its_own_pace(void)
+{
+    g_assert_true(counts_the_hour("search", 5));
+    g_assert_true(counts_the_hour("search", 6));
+    g_assert_false(counts_the_hour("best-of-n", 6));
+    g_assert_false(counts_the_hour("search", 1));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/meter/calls-give-no-bound", test_calls_give_no_bound);
+    g_test_add_func("/meter/each-pass-has-its-own-pace", test_each_pass_has_its_own_pace);
     return g_test_run();
 }
