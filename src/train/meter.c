@@ -73,16 +73,17 @@ static double seconds_between(gint64 from_us, gint64 to_us)
     return (double)MAX(to_us - from_us, 1) / G_USEC_PER_SEC;
 }
 
-/* NAN until a step has ended. */
-static double seconds_of_steps_left(const HpMeter *meter)
+double hp_meter_seconds_left(const HpMeter *meter, gint64 now_us)
 {
     double share = share_done(meter);
     double first_share = share_at(meter, meter->first_n_done, meter->first_spent_share);
     if (share == first_share)
         return NAN;
-    double whole = seconds_between(meter->start_us, meter->stepped_us) / (share - first_share);
-    return fmax(whole * (1 - share) - seconds_between(meter->stepped_us, g_get_monotonic_time()),
-                0);
+    double taken = seconds_between(meter->start_us, meter->stepped_us);
+    /* Time beyond a usual step's, such as a long validation's, brings the end no nearer. */
+    double of_step = fmin(seconds_between(meter->stepped_us, now_us),
+                          taken / (double)(meter->n_done - meter->first_n_done));
+    return fmax(taken * (1 - share) / (share - first_share) - of_step, 0);
 }
 
 /* `success` and `seconds_left` are NAN where they are unknown. */
@@ -105,10 +106,9 @@ static void append_figures(GString *text, const HpMeter *meter, double success, 
 /* A pass began after the report before if the phase has changed or the count has gone back. */
 static void follow_pass(HpMeter *meter, const char *phase, size_t n_through)
 {
-    phase = g_intern_string(phase);
-    if (phase != meter->pass.phase || n_through < meter->pass.n_through)
+    if (!g_str_equal(phase, meter->pass.phase) || n_through < meter->pass.n_through)
         meter->pass.start_us = meter->pass.reported_us;
-    meter->pass.phase = phase;
+    g_strlcpy(meter->pass.phase, phase, sizeof meter->pass.phase);
     meter->pass.n_through = n_through;
     meter->pass.reported_us = g_get_monotonic_time();
 }
@@ -129,7 +129,8 @@ bool hp_meter_report(void *data, const char *phase, const HpTally *through, size
 
     double n_through = through->episodes ? (double)through->episodes : NAN;
     if (meter->n_steps)
-        append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
+        append_figures(text, meter, meter->success,
+                       hp_meter_seconds_left(meter, meter->pass.reported_us));
     else
         append_figures(text, meter, (double)through->successes / n_through,
                        seconds_between(meter->pass.start_us, meter->pass.reported_us) *
@@ -156,7 +157,7 @@ void hp_meter_step(HpMeter *meter, const HpStepRecord *record)
     meter->success = hp_step_record_get(record, HP_METRIC_SUCCESS);
     g_autoptr(GString) text = g_string_new(meter->label);
     append_step(text, meter, meter->n_done);
-    append_figures(text, meter, meter->success, seconds_of_steps_left(meter));
+    append_figures(text, meter, meter->success, hp_meter_seconds_left(meter, meter->stepped_us));
     double loss = hp_step_record_get(record, HP_METRIC_LOSS);
     if (!isnan(loss) && !hp_progress_is_live())
         g_string_append_printf(text, "  loss %.3g", loss);

@@ -26,7 +26,7 @@ typedef struct {
     gint64 start_us, stepped_us;
     /* An evaluation may go through its tasks several times. This is the pass that is under way. */
     struct {
-        const char *phase; /* interned; NULL before the first report */
+        char phase[64];
         size_t n_through;
         gint64 start_us, reported_us;
     } pass;
@@ -43,3 +43,5 @@ bool hp_meter_report(void *meter, const char *phase, const HpTally *through, siz
                      GError **error);
 
 void hp_meter_step(HpMeter *meter, const HpStepRecord *record);
+/* Of a stage, at its pace so far. NAN until a step has ended. */
+double hp_meter_seconds_left(const HpMeter *meter, gint64 now_us);

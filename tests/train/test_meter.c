@@ -23,6 +23,16 @@ static void test_calls_give_no_bound(void)
     g_assert_cmpfloat(share_after((HpSpending){.calls = 300, .seconds = 15}, true), ==, 1);
 }
 
+/* Two of ten steps have taken a minute each. */
+static void test_validation_brings_the_end_no_nearer(void)
+{
+    const HpMeter meter = {.n_done = 2, .n_steps = 10, .stepped_us = 2 * G_TIME_SPAN_MINUTE};
+    g_assert_cmpfloat_with_epsilon(
+        hp_meter_seconds_left(&meter, meter.stepped_us + 20 * G_TIME_SPAN_SECOND), 460, 1e-6);
+    g_assert_cmpfloat_with_epsilon(
+        hp_meter_seconds_left(&meter, meter.stepped_us + G_TIME_SPAN_HOUR), 420, 1e-6);
+}
+
 /* A search has taken an hour over 5 of 9 tasks. Is that hour in the pace of the next report? */
 static bool counts_the_hour(const char *phase, size_t n_through)
 {
@@ -46,6 +56,8 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/meter/calls-give-no-bound", test_calls_give_no_bound);
+    g_test_add_func("/meter/validation-brings-the-end-no-nearer",
+                    test_validation_brings_the_end_no_nearer);
     g_test_add_func("/meter/each-pass-has-its-own-pace", test_each_pass_has_its_own_pace);
     return g_test_run();
 }
