@@ -110,14 +110,15 @@ static void follow_pass(HpMeter *meter, const char *phase, size_t n_through)
         meter->pass.start_us = meter->pass.reported_us;
     g_strlcpy(meter->pass.phase, phase, sizeof meter->pass.phase);
     meter->pass.n_through = n_through;
-    meter->pass.reported_us = g_get_monotonic_time();
 }
 
 bool hp_meter_report(void *data, const char *phase, const HpTally *through, size_t n_episodes,
                      G_GNUC_UNUSED GError **error)
 {
     HpMeter *meter = data;
-    follow_pass(meter, phase, through->episodes);
+    if (n_episodes) /* a wait, which counts nothing, may come in the middle of a pass */
+        follow_pass(meter, phase, through->episodes);
+    meter->pass.reported_us = g_get_monotonic_time();
     if (!hp_progress_is_due())
         return true;
     g_autoptr(GString) text = g_string_new(meter->label);

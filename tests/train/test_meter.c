@@ -33,13 +33,15 @@ static void test_validation_brings_the_end_no_nearer(void)
         hp_meter_seconds_left(&meter, meter.stepped_us + G_TIME_SPAN_HOUR), 420, 1e-6);
 }
 
-/* A search has taken an hour over 5 of 9 tasks. Is that hour in the pace of the next report? */
+/* A search has taken an hour over 5 of 9 tasks, and has then waited. Is that hour in the pace of
+ * the next count? */
 static bool counts_the_hour(const char *phase, size_t n_through)
 {
     HpMeter meter;
     hp_meter_start(&meter, NULL, "test", 0, 0);
     meter.pass.reported_us -= G_TIME_SPAN_HOUR;
     g_assert_true(hp_meter_report(&meter, "search", &(HpTally){.episodes = 5}, 9, NULL));
+    g_assert_true(hp_meter_report(&meter, "asking a hosted model", &(HpTally){0}, 0, NULL));
     g_assert_true(hp_meter_report(&meter, phase, &(HpTally){.episodes = n_through}, 9, NULL));
     return meter.pass.reported_us - meter.pass.start_us >= G_TIME_SPAN_HOUR;
 }
