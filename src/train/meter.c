@@ -1,5 +1,6 @@
 #include "train/meter.h"
 
+#include "run/verdict.h"
 #include "train/limits.h"
 
 #include <math.h>
@@ -97,10 +98,11 @@ static void append_figures(GString *text, const HpMeter *meter, double success, 
                                (double)n_tokens /
                                    seconds_between(meter->start_us, g_get_monotonic_time()));
     }
-    if (!isnan(seconds_left))
-        g_string_append_printf(text, "  %s%.0f:%02.0f left",
-                               meter->end_step && seconds_left > 0 ? "at most " : "",
-                               floor(seconds_left / 60), floor(fmod(seconds_left, 60)));
+    if (!isnan(seconds_left)) {
+        g_autofree char *time = hp_duration_dup(seconds_left);
+        g_string_append_printf(text, "  %s%s left",
+                               meter->end_step && seconds_left > 0 ? "at most " : "", time);
+    }
 }
 
 /* A pass began after the report before if the phase has changed or the count has gone back. */

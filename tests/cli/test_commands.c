@@ -24,8 +24,8 @@ static void test_train_prints_results(void)
                                        "Task easy-(.*\n)+> (.*\n)+The run is in runs/r-1\n$",
                                        first->out, 0, 0));
     g_assert_true(g_regex_match_simple(
-        "sft step 1/2  success \\d+%  \\d+ tokens/s  \\d+:\\d\\d left  loss [0-9.]+\n", first->err,
-        0, 0));
+        "sft step 1/2  success \\d+%  \\d+ tokens/s  \\d+ (s|min|h) left  loss [0-9.]+\n",
+        first->err, 0, 0));
     g_assert_null(strpbrk(first->err, "\r\033"));
 
     g_autoptr(Outcome) second = shell(desk, "hairpin train r.yaml threads=2 stages.0.w_rec=2");

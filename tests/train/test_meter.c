@@ -1,6 +1,8 @@
 /* How far along the status line takes a stage or an evaluation to be. */
 #include "train/meter.h"
 
+#include "run/verdict.h"
+
 #include <math.h>
 
 static double share_after(HpSpending spent, bool may_stop_early)
@@ -54,6 +56,19 @@ static void test_each_pass_has_its_own_pace(void)
     g_assert_false(counts_the_hour("search", 1));
 }
 
+static void test_a_time_names_its_unit(void)
+{
+    const struct {
+        double seconds;
+        const char *text;
+    } cases[] = {{0, "0 s"},       {119, "119 s"}, {120, "2 min"},
+                 {3176, "53 min"}, {7200, "2 h"},  {25863, "7 h"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = hp_duration_dup(cases[i].seconds);
+        g_assert_cmpstr(text, ==, cases[i].text);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -61,5 +76,6 @@ int main(int argc, char **argv)
     g_test_add_func("/meter/validation-brings-the-end-no-nearer",
                     test_validation_brings_the_end_no_nearer);
     g_test_add_func("/meter/each-pass-has-its-own-pace", test_each_pass_has_its_own_pace);
+    g_test_add_func("/meter/a-time-names-its-unit", test_a_time_names_its_unit);
     return g_test_run();
 }

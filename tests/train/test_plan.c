@@ -114,8 +114,8 @@ static void test_stops_when_learnt(void)
                                    0.1 * 0.02, 1e-9);
 
     /* Progress counts towards the cap until the stage knows its end, and then towards that. */
-    g_autofree char *both = g_strdup_printf("step %zu/320 .* at most [0-9:]+ left(?s:.*)"
-                                            "step %zu/%zu .*tokens/s  [0-9:]+ left",
+    g_autofree char *both = g_strdup_printf("step %zu/320 .* at most \\d+ (s|min|h) left(?s:.*)"
+                                            "step %zu/%zu .*tokens/s  \\d+ (s|min|h) left",
                                             n_steps - 10, n_steps - 9, n_steps);
     g_assert_true(g_regex_match_simple(both, progress, 0, 0));
 

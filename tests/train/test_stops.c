@@ -179,7 +179,7 @@ static void test_time_left_follows_limits(void)
         g_autofree char *line = g_strdup_printf("hairpin train r.yaml %s --out %zu", limits[i], i);
         g_autoptr(Outcome) outcome = shell(desk, line);
         assert_status(outcome, 0);
-        assert_contains(outcome->err, "  0:00 left");
+        assert_contains(outcome->err, "  0 s left");
     }
 }
 
