@@ -28,16 +28,20 @@ add_executable(hairpin_every_set ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 target_link_libraries(hairpin_every_set PRIVATE every_set cli)
 set_target_properties(hairpin_every_set PROPERTIES OUTPUT_NAME hairpin)
 add_dependencies(test_train_ranks hairpin_every_set)
-target_link_libraries(test_learn_browser PRIVATE every_set)
-target_link_libraries(test_learn_teachers PRIVATE every_set)
+foreach(name allowed browser preference teachers)
+  target_link_libraries(test_learn_${name} PRIVATE every_set)
+endforeach()
 
 foreach(set portable avx2 avx512f avx512 neon)
+  add_test(NAME test_${set}_allowed COMMAND test_learn_allowed -p /allowed/is-taught-by/gigpo)
   add_test(NAME test_${set}_browser COMMAND test_learn_browser)
+  add_test(NAME test_${set}_buffer COMMAND test_learn_preference -p /preference/buffer)
   add_test(NAME test_${set}_teachers COMMAND test_learn_teachers -p /teachers/learning)
   add_test(NAME test_${set}_ranks COMMAND test_train_ranks -p /ranks/same-step)
   set(variables HAIRPIN_KERNELS=${set} HAIRPIN_TEST_PROGRAM=$<TARGET_FILE:hairpin_every_set>
                 G_SLICE=always-malloc CUDA_VISIBLE_DEVICES=-1)
-  set_tests_properties(test_${set}_browser test_${set}_teachers test_${set}_ranks PROPERTIES
-                       TIMEOUT 600 ENVIRONMENT "${variables}"
-                       FAIL_REGULAR_EXPRESSION "\n1\\.\\.0\n")
+  foreach(name allowed browser buffer teachers ranks)
+    set_tests_properties(test_${set}_${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${variables}"
+                         FAIL_REGULAR_EXPRESSION "\n1\\.\\.0\n")
+  endforeach()
 endforeach()

@@ -109,24 +109,32 @@ static double count_slips(const Rig *rig)
     return add_turns(rig, turns) / turns->len;
 }
 
-/* After a warm start, the same steps with and without the loss. */
+static double count_slips_after(const char *method, uint64_t seed, double w_allowed)
+{
+    g_autoptr(Stage) stage = stage_new(method, (RigOptions){0});
+    stage->context.seed = seed;
+    stage_warm_up(stage, 16, 0);
+    g_autoptr(HpStore) store = stage_store_new(stage);
+    stage->settings.steps = 20;
+    stage->settings.optimiser.lr = 3e-3;
+    stage_set(stage, "rehearsal", 0); /* its examples would teach the form too */
+    stage_set(stage, "group", 4);
+    stage_set(stage, "w_allowed", w_allowed);
+    stage_run(stage);
+    return count_slips(stage->rig);
+}
+
+/* After a warm start, the same steps with and without the loss. One seed of gigpo keeps anything
+ * from 15% to 58% of its slips, so the seeds are pooled. */
 static void test_method(gconstpointer method)
 {
-    double slips[2];
-    for (int has_loss = 0; has_loss <= 1; has_loss++) {
-        g_autoptr(Stage) stage = stage_new(method, (RigOptions){0});
-        stage_warm_up(stage, 16, 0);
-        g_autoptr(HpStore) store = stage_store_new(stage);
-        stage->settings.steps = 20;
-        stage->settings.optimiser.lr = 3e-3;
-        stage_set(stage, "rehearsal", 0); /* its examples would teach the form too */
-        stage_set(stage, "group", 4);
-        stage_set(stage, "w_allowed", has_loss);
-        stage_run(stage);
-        slips[has_loss] = count_slips(stage->rig);
+    double without = 0, with = 0;
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        without += count_slips_after(method, seed, 0);
+        with += count_slips_after(method, seed, 1);
     }
-    g_test_message("%g slips without it, and %g with it", slips[0], slips[1]);
-    g_assert_cmpfloat(slips[1], <, slips[0] / 2);
+    g_test_message("%g slips without it, and %g with it", without, with);
+    g_assert_cmpfloat(with, <, without / 2);
 }
 
 /* A thought that the limit ended would otherwise teach the model to break off. */

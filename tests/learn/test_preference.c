@@ -168,23 +168,34 @@ static void test_first_loss(const void *method)
     }
 }
 
-static void test_buffer(void)
+static void check_buffer(uint64_t seed)
 {
     g_autoptr(Stage) stage = small_stage_new("agentq", (RigOptions){0});
+    stage->context.seed = seed;
     g_autoptr(HpStore) store = stage_store_new(stage);
     stage_set(stage, "buffer", 2);
-    stage->settings.optimiser.lr = 1e-4; /* enough for one step to show through bf16 */
+    /* One step then gains a margin of about 0.01, where bf16 products move it by 0.002. */
+    stage->settings.optimiser.lr = 1e-3;
     double n_before = 0;
     for (size_t i = 0; i < 3; i++) {
         g_autoptr(HpStepResult) result = stage_step(stage);
         g_assert_cmpfloat(metric(result, "buffer_pairs"), ==, n_before + metric(result, "pairs"));
-        /* Older pairs keep the reference that they were sampled with, and have gained on it. */
-        g_assert_cmpint(metric(result, "margin") > 0, ==, i > 0);
+        /* Older pairs keep the reference that they were sampled with. Only the first are sure to
+         * have gained on it, since only they had an update to themselves. */
+        g_assert_cmpint(metric(result, "margin") != 0, ==, i > 0);
+        if (i == 1)
+            g_assert_cmpfloat(metric(result, "margin"), >, 0);
         n_before = metric(result, "pairs");
     }
     stage_follow(stage, "dpo");
     g_autoptr(HpStepResult) result = stage_step(stage);
     g_assert_cmpfloat(metric(result, "buffer_pairs"), ==, metric(result, "pairs"));
+}
+
+static void test_buffer(void)
+{
+    for (uint64_t seed = 1; seed <= 8; seed++)
+        check_buffer(seed);
 }
 
 static void test_updates_share_out_tasks(void)
