@@ -6,4 +6,4 @@ eval_tasks: 0
 validation_tasks: 48
 stages:
   - {method: sft, episodes: 200, epochs: 4, steps: 400, noise: 0.08, warmup: 0.04, validations: 1}
-  - {method: pivotq, budget_tokens: 1200000, validations: 2}
+  - {method: pivotq, budget_tokens: 2400000, validations: 3}
