@@ -245,11 +245,16 @@ static const Entrant *first_of(const Field *field, size_t group)
     return ((const GPtrArray *)field->groups->pdata[group])->pdata[0];
 }
 
-static bool differs(const Field *field, const char *key, const json_t *value)
+/* Whether some group differs from `own` in a trait of `own`. A group that has the same setting, and
+ * only doesn't count it as a trait, does not. */
+static bool differs(const Field *field, const Entrant *own, const char *key)
 {
     for (size_t i = 0; i < field->groups->len; i++) {
-        const json_t *traits = get(first_of(field, i), "traits");
-        if (traits && !json_equal(json_object_get(traits, key), value))
+        const Entrant *other = first_of(field, i);
+        const json_t *traits = get(other, "traits"), *value = json_object_get(traits, key);
+        if (!value)
+            value = json_object_get(get(other, "settings"), key);
+        if (traits && !json_equal(value, json_object_get(get(own, "traits"), key)))
             return true;
     }
     return false;
@@ -283,8 +288,7 @@ static json_t *differences_new(const Field *field)
         json_t *traits = (json_t *)get(first_of(field, i), "traits");
         for (void *at = json_object_iter(traits); at; at = json_object_iter_next(traits, at)) {
             const char *key = json_object_iter_key(at);
-            if (!json_object_get(differences, key) &&
-                differs(field, key, json_object_iter_value(at)))
+            if (!json_object_get(differences, key) && differs(field, first_of(field, i), key))
                 json_object_set_new(differences, key, values_new(field, key));
         }
     }

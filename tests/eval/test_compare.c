@@ -68,7 +68,7 @@ static void test_best_weights_pool(void)
                          "v$1@best --json >v$1.json; }; go 1 && go 2 && "
                          "hairpin compare v1.json v2.json v1@last --json");
     assert_json(all, "groups.0.seeds", "2");
-    assert_json(all, "differences.weights", "['best',null]");
+    assert_json(all, "differences", "{'weights':['best',null]}");
     g_assert_true(
         json_equal(at(all, "groups.0.runs.0.training"), at(all, "groups.1.runs.0.training")));
 
